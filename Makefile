@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+
+# LOGS reaches the shell as a variable, so spaces and quotes in a path stay text.
+export LOGS
+
+.PHONY: bench test lint notebooks
+
+bench: .venv/core
+	$(BIN)/dshlab bench $(if $(LOGS),--logs "$$LOGS") $(ARGS)
+
+test: .venv/dev
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+notebooks: .venv/notebooks
+	$(BIN)/jupyter lab notebooks $(ARGS)
+
+.venv/pyvenv.cfg:
+	$(PYTHON) -m venv .venv
+
+.venv/core: pyproject.toml | .venv/pyvenv.cfg
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/dev .venv/notebooks: pyproject.toml | .venv/pyvenv.cfg
+	$(BIN)/python -m pip install --quiet --editable ".[$(@F)]"
+	touch $@ .venv/core

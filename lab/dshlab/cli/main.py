@@ -1,0 +1,75 @@
+"""The entry point: picks a command, imports only that one, and turns errors into messages."""
+
+import argparse
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+from dshlab import __version__
+from dshlab.cli.output import warn
+from dshlab.log.errors import LabError
+
+# Each name is a module of this package with `add_arguments(parser)` and `run(args) -> int`.
+# Its docstring, examples included, is the command's help.
+COMMANDS = {
+    "report": "rebuild a report from the records in a folder",
+}
+
+EXAMPLES = """\
+examples:
+  dshlab scan                  find stalled and poisoned sessions in your DSH home
+  dshlab blame SESSION         name the plugin that makes a session hang
+  dshlab repair SESSION        show how a session that fails every turn would be mended
+  dshlab bench --quick         run the lab and write a report
+
+exit status: 0 done, 1 findings or a failed check, 2 bad usage or nothing readable
+"""
+
+
+def build_parser(chosen: str | None) -> argparse.ArgumentParser:
+    verbatim = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(
+        prog="dshlab",
+        description="Find out why a DeepSeek Harness session stalls or fails, and what to do.",
+        epilog=EXAMPLES,
+        formatter_class=verbatim,
+    )
+    parser.add_argument("--version", action="version", version=f"dshlab {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, formatter_class=verbatim)
+        if name == chosen:
+            module = import_module(f"dshlab.cli.{name}")
+            command.description = module.__doc__
+            module.add_arguments(command)
+            command.add_argument("--json", action="store_true", help="print one JSON object")
+            command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A console may lack an id's letters.
+    args = build_parser(words[0] if words else None).parse_args(words or ["--help"])
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: warn(str(message))
+            status: int = args.run(args)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (LabError, OSError) as error:
+        warn(str(error), label="error")
+        return 2
+    except MemoryError:
+        warn("this input needs more memory than the process may use", label="error")
+        return 2
+    except KeyboardInterrupt:
+        warn("interrupted", label="error")
+        return 130
+    return status

@@ -1,0 +1,1 @@
+"""Read-only access to session logs, formats v0 to v4."""

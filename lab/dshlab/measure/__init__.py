@@ -1,0 +1,1 @@
+"""Experiments: they run things and return records."""

@@ -1,0 +1,1 @@
+"""Typed, versioned observations with machine metadata, and their files."""

@@ -1,0 +1,133 @@
+"""Record files: one per study, a heading line and then one JSON line per observation."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from dshlab.log.errors import LabError
+from dshlab.records.machine import Machine, this_machine
+
+# Released records must stay readable: add fields with defaults, or raise this and migrate.
+FORMAT_VERSION = 1
+SUFFIX = ".records.jsonl"
+
+SettingsT = TypeVar("SettingsT")
+RowT = TypeVar("RowT")
+KindT = TypeVar("KindT")
+
+
+class _Version(msgspec.Struct):
+    dshlab_records: int
+
+
+class _Heading(_Version):
+    study: str
+    started: str
+    machine: Machine
+    settings: Any
+
+
+@dataclass(frozen=True)
+class Records(Generic[SettingsT, RowT]):
+    study: str
+    started: str
+    machine: Machine
+    settings: SettingsT
+    rows: list[RowT]
+
+    def of(self, kind: type[KindT]) -> list[KindT]:
+        """The rows of one struct type."""
+        return [row for row in self.rows if isinstance(row, kind)]
+
+    def provenance(self) -> str:
+        commit = f" ({self.machine.commit})" if self.machine.commit else ""
+        return (
+            f"Recorded {self.started} in `{self.study}{SUFFIX}` by dshlab "
+            f"{self.machine.dshlab}{commit} on {self.machine.describe()}; "
+            f"load {self.machine.load_1min} at the start."
+        )
+
+
+@dataclass(frozen=True)
+class RecordFile(Generic[SettingsT, RowT]):
+    """One study's file. `row_type` is a struct, or a union of tagged structs."""
+
+    study: str
+    settings_type: type[SettingsT]
+    row_type: Any
+
+    def path(self, directory: Path) -> Path:
+        return directory / f"{self.study}{SUFFIX}"
+
+    @contextmanager
+    def create(self, directory: Path, settings: SettingsT) -> Iterator[Callable[[RowT], None]]:
+        """Start the file with the run's settings, and yield a function that saves a row at once."""
+        directory.mkdir(parents=True, exist_ok=True)
+        started = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+        with self.path(directory).open("wb") as file:
+
+            def save(row: object) -> None:
+                file.write(msgspec.json.encode(row) + b"\n")
+                file.flush()
+
+            save(_Heading(FORMAT_VERSION, self.study, started, this_machine(), settings))
+            yield save
+
+    def load(self, directory: Path) -> Records[SettingsT, RowT] | None:
+        """The study's records in `directory`, or None if it was not run there."""
+        path = self.path(directory)
+        if not path.is_file():
+            return None
+        try:
+            first, _, rest = path.read_text(encoding="utf-8-sig").lstrip().partition("\n")
+            version = msgspec.json.decode(first, type=_Version).dshlab_records
+            if version > FORMAT_VERSION:
+                raise LabError(
+                    f"{path} is in record format {version}, and this dshlab reads up to "
+                    f"{FORMAT_VERSION}. Upgrade dshlab."
+                )
+            heading = msgspec.json.decode(first, type=_Heading)
+            settings = msgspec.convert(heading.settings, self.settings_type)
+            rows = msgspec.json.Decoder(self.row_type).decode_lines(_without_cut_row(rest))
+        except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
+            raise LabError(f"{path} is not a dshlab record file: {error}") from error
+        return Records(heading.study, heading.started, heading.machine, settings, rows)
+
+    def require(self, directory: Path) -> Records[SettingsT, RowT]:
+        records = self.load(directory)
+        if records is None:
+            raise LabError(f"{directory} holds no {self.study} records.")
+        return records
+
+
+def _without_cut_row(text: str) -> str:
+    """Drop the half-written last row of a run that was killed."""
+    whole, _, last = text.rpartition("\n")
+    try:
+        msgspec.json.decode(last)
+    except msgspec.DecodeError:
+        return whole
+    return text
+
+
+def results_folder(chosen: Path | str | None, command: str) -> Path:
+    """Create the chosen folder, or a new one under results/runs so that no run replaces another."""
+    if chosen is not None:
+        folder = Path(chosen).expanduser()
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+    stem = f"{time.strftime('%Y%m%d-%H%M%S')}-{command}"
+    for attempt in count(1):
+        folder = Path("results", "runs", stem if attempt == 1 else f"{stem}-{attempt}")
+        try:
+            folder.mkdir(parents=True)
+        except FileExistsError:
+            continue
+        break
+    return folder

@@ -1,0 +1,1 @@
+"""Figures, tables, HTML and Markdown, built from records alone."""

@@ -1,0 +1,102 @@
+"""What a report is made of. Every string is plain text, in which `backticks` mark code.
+
+The renderers escape all of it, so ids and plugin names can go in as they are.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from markupsafe import Markup
+from matplotlib.axes import Axes
+
+from dshlab.records.store import Records
+from dshlab.report.plotting import draw_svg
+
+Source = Literal[
+    "measured here", "from field logs", "from your logs", "published by others", "simulated"
+]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """One card at the top of the report: a question, a word or two, and the evidence in brief."""
+
+    question: str
+    verdict: str
+    text: str
+    tone: Literal["good", "bad", "neutral"] = "neutral"
+    code: str | None = None  # Something to paste, such as a config block.
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+    language: str = ""
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells are formatted by `dshlab.text.cell`, so pass numbers as numbers."""
+
+    columns: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    caption: str
+    sources: Sequence[Source]
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A plot. `name` is its file name; `draw` gets fresh axes in the report's style."""
+
+    name: str
+    draw: Callable[[Axes], None]
+    caption: str
+    sources: Sequence[Source]
+    height_inches: float = 3.8
+
+    def _repr_svg_(self) -> str:
+        return draw_svg(self.draw, self.height_inches)
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """A whole `<svg>` element, shown inline so that its tooltips work. Its maker escapes it."""
+
+    name: str
+    svg: Markup
+    caption: str
+    sources: Sequence[Source]
+
+    def _repr_svg_(self) -> str:
+        return self.svg
+
+
+Block = Heading | Text | Bullets | Code | Table | Figure | Drawing
+
+
+@dataclass(frozen=True)
+class Chapter:
+    """One study. The page shows every chapter's answers, then findings, method and advice."""
+
+    title: str
+    records: Records[Any, Any]  # For the machine and the date.
+    answers: Sequence[Answer]
+    findings: Sequence[Block]
+    method: Sequence[Block]
+    advice: Sequence[Block] = ()

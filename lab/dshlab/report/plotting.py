@@ -1,0 +1,64 @@
+"""The look of every figure."""
+
+import io
+import warnings
+from collections.abc import Callable
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+# Okabe and Ito's colour-blind safe palette.
+BLUE, ORANGE, GREEN = "#0072B2", "#D55E00", "#009E73"
+PINK, YELLOW, SKY, GREY = "#CC79A7", "#E69F00", "#56B4E9", "#777777"
+
+WIDTH_INCHES = 6.4  # Narrow enough that 10-point labels can be read on a phone.
+
+
+def draw_svg(draw: Callable[[Axes], None], height_inches: float) -> str:
+    style = matplotlib.rc_context(
+        {
+            "axes.spines.right": False,
+            "axes.spines.top": False,
+            "font.size": 10,
+            "legend.fontsize": 9,
+            "legend.frameon": False,
+            "svg.fonttype": "none",
+            "svg.hashsalt": "dshlab",  # The same records give the same file.
+            "text.parse_math": False,  # A `$` in a plugin's name is no formula.
+        }
+    )
+    with style, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The viewer's fonts draw the text.
+        figure = Figure(figsize=(WIDTH_INCHES, height_inches), layout="constrained")
+        draw(figure.subplots())
+        for axes in figure.axes:
+            for axis in (axes.xaxis, axes.yaxis):
+                if axis.get_scale() == "log":
+                    _label_log_axis(axis)
+        svg = io.StringIO()
+        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    return svg.getvalue()
+
+
+def legend_below(axes: Axes, columns: int = 2) -> None:
+    """A legend that can cover no data."""
+    axes.figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=columns)
+
+
+def _label_log_axis(axis: Axis) -> None:
+    low, high = sorted(axis.get_view_interval())
+    if high < 3 * low:
+        axis.set_major_locator(LogLocator(subs="all"))
+    elif high < 300 * low:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: _short(value)))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def _short(value: float) -> str:
+    if value >= 1e6:
+        return f"{value / 1e6:g}M"
+    return f"{value / 1e3:g}k" if value >= 1e3 else f"{value:g}"

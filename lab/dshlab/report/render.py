@@ -1,0 +1,40 @@
+"""Chapters into one self-contained HTML page and its Markdown twin."""
+
+import base64
+from collections.abc import Mapping, Sequence
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
+
+from dshlab.report import escaping
+from dshlab.report.document import Chapter, Table
+from dshlab.text import cell
+
+
+def _numeric_columns(table: Table) -> list[bool]:
+    return [
+        not any(isinstance(row[column], str | bool) for row in table.rows)
+        for column in range(len(table.columns))
+    ]
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("dshlab.report"),
+    autoescape=select_autoescape(["html"]),
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters.update(
+    cell=cell,
+    code_lines=escaping.code_lines,
+    html=escaping.html_text,
+    kind=lambda block: type(block).__name__,
+    md=escaping.markdown_text,
+    md_code=escaping.markdown_code,
+    numeric_columns=_numeric_columns,
+    svg_url=lambda svg: "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode(),
+)
+
+
+def render(template: str, chapters: Sequence[Chapter], svg_of: Mapping[str, str]) -> str:
+    return _TEMPLATES.get_template(template).render(chapters=chapters, svg_of=svg_of) + "\n"

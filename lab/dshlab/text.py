@@ -1,0 +1,31 @@
+"""Values as text for people, the same in the terminal and in reports."""
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, direction overrides and lone surrogates as escapes."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def number(value: float) -> str:
+    """Three significant digits, and whole numbers from 100 up."""
+    return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:.3g}"
+
+
+def cell(value: object) -> str:
+    """One table cell."""
+    match value:
+        case None:
+            return "-"
+        case bool():
+            return "yes" if value else "no"
+        case int():
+            return f"{value:,}"
+        case float():
+            return number(value)
+    return printable(str(value))
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""Whole jobs: measure, save the records, analyse them and write the report."""
