@@ -1,0 +1,46 @@
+"""The real DeepSeek Harness, run on copies in a private home against a mock model."""
+
+from dshlab.harness.channel import OperationFailed
+from dshlab.harness.driver import Harness
+from dshlab.harness.errors import (
+    HarnessError,
+    HarnessExited,
+    HarnessTimeout,
+    HarnessUnavailable,
+    LogRefused,
+)
+from dshlab.harness.mock_model import MockModel, ModelRequest
+from dshlab.harness.options import Plugin, Setup, bundled_plugin
+from dshlab.harness.profile import find_profile
+from dshlab.harness.releases import RELEASES, Release, release_for_format
+from dshlab.harness.results import CompactResult, Loaded, Measurement, TurnResult
+from dshlab.harness.runtime import install
+from dshlab.harness.sandbox import can_isolate_network
+from dshlab.harness.wire import Reply, ToolCall
+
+__all__ = [
+    "RELEASES",
+    "CompactResult",
+    "Harness",
+    "HarnessError",
+    "HarnessExited",
+    "HarnessTimeout",
+    "HarnessUnavailable",
+    "Loaded",
+    "LogRefused",
+    "Measurement",
+    "MockModel",
+    "ModelRequest",
+    "OperationFailed",
+    "Plugin",
+    "Release",
+    "Reply",
+    "Setup",
+    "ToolCall",
+    "TurnResult",
+    "bundled_plugin",
+    "can_isolate_network",
+    "find_profile",
+    "install",
+    "release_for_format",
+]

@@ -1,0 +1,116 @@
+"""Pinned wheels, unpacked into the user's cache on first use.
+
+Every entry is built in a folder of its own and published by one rename, so an entry that exists
+is whole, whatever was interrupted and however many processes install at once.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+import zipfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from dshlab.harness.errors import HarnessUnavailable
+from dshlab.harness.releases import Wheel
+from dshlab.progress import progress
+
+_PARTIAL_PREFIX = ".partial-"
+_ABANDONED_AFTER_S = 6 * 3600
+_PIP_PROGRESS = re.compile(r"Progress (\d+) of (\d+)")
+
+
+def cache_folder() -> Path:
+    chosen = os.environ.get("DSHLAB_CACHE")
+    return Path(chosen).expanduser().absolute() if chosen else user_cache_path("dshlab", False)
+
+
+def cached(name: str, build: Callable[[Path], None]) -> Path:
+    """The cache entry `name`. If it is missing, `build` fills the empty folder it is given."""
+    entry = cache_folder() / name
+    if entry.is_dir():
+        return entry
+    try:
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        _remove_abandoned(entry.parent)
+        with tempfile.TemporaryDirectory(prefix=_PARTIAL_PREFIX, dir=entry.parent) as partial:
+            built = Path(partial, name)
+            built.mkdir()
+            build(built)
+            built.rename(entry)
+    except OSError as error:
+        if not entry.is_dir():  # Otherwise another process published it first.
+            raise HarnessUnavailable(
+                f"Cannot install {name} in {entry.parent}: {error.strerror}. "
+                "Set DSHLAB_CACHE to a writable folder with 2 GB free."
+            ) from error
+    return entry
+
+
+def unpacked(wheel: Wheel) -> Path:
+    """The folder that holds the contents of this platform's wheel."""
+
+    def build(folder: Path) -> None:
+        with zipfile.ZipFile(_download(wheel, folder.parent)) as archive:
+            for member in archive.infolist():
+                path = Path(archive.extract(member, folder))
+                if member.external_attr >> 16 & 0o111:  # zipfile drops the mode.
+                    path.chmod(0o755)
+
+    return cached(f"{wheel.project}-{wheel.version}", build)
+
+
+def _download(wheel: Wheel, folder: Path) -> Path:
+    """Have pip fetch and verify the wheel, so the user's index, proxy and certificates apply."""
+    pin = f"{wheel.project}=={wheel.version}"
+    requirements = folder / "requirements.txt"
+    hashes = " ".join(f"--hash=sha256:{digest}" for digest in wheel.sha256)
+    requirements.write_text(f"{pin} {hashes}\n", encoding="utf-8")
+    command = [
+        *(sys.executable, "-m", "pip", "download", "--requirement", str(requirements)),
+        *("--dest", str(folder), "--require-hashes", "--no-deps", "--only-binary=:all:"),
+        *("--no-cache-dir", "--no-input", "--disable-pip-version-check", "--progress-bar=raw"),
+    ]
+    print(f"Installing {pin} in {cache_folder()} (first use only)", file=sys.stderr)
+    complaints = []
+    with (
+        progress(pin, None, unit="MB") as bar,
+        subprocess.Popen(
+            command,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+        ) as pip,
+    ):
+        try:
+            for line in pip.stdout or ():
+                if sizes := _PIP_PROGRESS.match(line):
+                    bar.total = int(sizes[2]) // 10**6
+                    bar.update(int(sizes[1]) // 10**6 - bar.n)
+                elif "error" in line.lower() or "No module named" in line:
+                    complaints.append(line.strip())
+        except BaseException:
+            pip.kill()
+            raise
+    if pip.returncode != 0:
+        raise HarnessUnavailable(
+            f"Cannot install {pin}. It needs pip's package index, and has wheels for Linux "
+            f"(glibc 2.28), macOS 14 and Windows only. pip said: {' '.join(complaints[-2:])[:400]}"
+        )
+    return next(folder.glob("*.whl"))
+
+
+def _remove_abandoned(cache: Path) -> None:
+    """Clear what killed installs left. Recent folders may belong to one still running."""
+    for partial in cache.glob(f"{_PARTIAL_PREFIX}*"):
+        with suppress(OSError):
+            if time.time() - partial.stat().st_mtime > _ABANDONED_AFTER_S:
+                shutil.rmtree(partial)

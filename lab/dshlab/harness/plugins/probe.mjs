@@ -1,0 +1,88 @@
+// Lets the lab drive one agent. Other plugins add operations with
+// ctx.on('dshlab/NAME', (params, agent) => result).
+import { randomUUID } from 'node:crypto'
+import { connect } from './channel.mjs'
+
+export const name = 'dshlab-probe'
+export const inject = ['agents', 'sessions', 'tokenMeter', 'commands']
+
+const agentOptions = { provider: 'deepseek-official', model: 'deepseek-v4-flash' }
+const MARKED = new Set(['turn/start', 'step/start', 'turn/end', 'compaction/start', 'compaction/end'])
+
+export function apply(ctx) {
+  let agent
+
+  const size = () => ({ seq: agent.session.seq, surface_nodes: agent.session.surface.nodes.length })
+
+  /** In the web profile, tools and compaction come from a preset mounted on each agent. */
+  async function open(method, options, wantedPreset) {
+    const presets = ctx.get('agentPresets')
+    const preset = await presets?.resolve(wantedPreset ?? undefined).catch(() => presets.resolve())
+    const setup = preset && (async (agentCtx) => void (await presets.mount(agentCtx, preset.id)))
+    const started = performance.now()
+    agent = (await ctx.agents[method]({ ...options, agentOptions, setup })).agent
+    const load_ms = performance.now() - started
+    return { session_id: agent.session.id, load_ms, preset: preset?.id ?? null, ...size() }
+  }
+
+  /** Run `work`, sending the time of each boundary event the moment it is appended. */
+  async function marking(note, work) {
+    const mark = (type, details) => note({ type, at_ms: performance.now(), ...size(), ...details })
+    const onEvent = (session, { type, seq, data }) => {
+      if (session === agent.session && MARKED.has(type)) mark(type, { seq, reason: data.reason })
+    }
+    // First in line, so other listeners to turn/start fall inside the window, as in the log.
+    const stop = ctx.on('session/event', onEvent, { prepend: true })
+    try {
+      mark('begin')
+      const result = await work()
+      mark('end')
+      return result
+    } finally {
+      stop()
+    }
+  }
+
+  const operations = {
+    ready: () => new Promise((resolve) => ctx.get('appReady').onReady(resolve)),
+
+    create: ({ sessionId }) => open('create', { sessionId, meta: { cwd: process.cwd() } }),
+
+    resume: ({ sessionId, preset }) => open('resume', { resumeSessionId: sessionId }, preset),
+
+    turn: ({ text }, note) =>
+      marking(note, () => {
+        const content = [{ type: 'text', text }]
+        agent.followup({ id: randomUUID(), role: 'user', content, source: { kind: 'user' } })
+        return agent.whenIdle()
+      }),
+
+    compact: (_, note) =>
+      marking(note, async () => {
+        const run = await ctx.commands.execute(agent, '/compact', [], new AbortController().signal)
+        if (run === undefined) throw new Error('this profile has no /compact command')
+        return run.result
+      }),
+
+    measure({ bare }) {
+      const meter = bare ? ctx.tokenMeter[Symbol.for('cordis.original')] : ctx.tokenMeter
+      const started = performance.now()
+      const measured = meter.measure(agent.session)
+      return { elapsed_ms: performance.now() - started, measured }
+    },
+
+    flush: () => ctx.sessions.flush(agent.session).then(() => null),
+  }
+
+  function handle(operation, params, note) {
+    if (Object.hasOwn(operations, operation)) return operations[operation](params, note)
+    const offered = ctx.events._hooks[`dshlab/${operation}`]?.[0]
+    if (offered === undefined) throw new Error(`no loaded plugin offers the operation ${operation}`)
+    return offered.callback(params, agent)
+  }
+
+  ctx.effect(() => {
+    const socket = connect('probe', handle)
+    return () => socket.destroy()
+  })
+}

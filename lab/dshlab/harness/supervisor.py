@@ -1,0 +1,136 @@
+"""The process between the lab and the harness. It is run as a script and imports none of dshlab.
+
+It owns the scratch folder, the network namespace and the harness process, and takes orders as JSON
+lines on stdin. When stdin closes, which happens however the lab ends, it clears everything away.
+"""
+
+import ctypes
+import json
+import os
+import shutil
+import signal
+import socket
+import struct
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+_CLONE_NEWUSER, _CLONE_NEWNET = 0x10000000, 0x40000000
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
+
+_libc = ctypes.CDLL(None, use_errno=True) if sys.platform == "linux" else None
+
+
+def isolate_network(handover_fd: int) -> bool:
+    """Move to a network with only loopback, and hand the lab two listening sockets inside it."""
+    if sys.platform != "linux" or _libc is None:
+        return False
+    import fcntl
+
+    user, group = os.geteuid(), os.getegid()
+    try:
+        # The user namespace needs no root, and keeps even root from rejoining the real network.
+        if _libc.unshare(_CLONE_NEWUSER | _CLONE_NEWNET) != 0:
+            return False
+        Path("/proc/self/setgroups").write_bytes(b"deny")
+        Path("/proc/self/uid_map").write_bytes(b"%d %d 1" % (user, user))
+        Path("/proc/self/gid_map").write_bytes(b"%d %d 1" % (group, group))
+        with socket.socket() as any_socket:
+            fcntl.ioctl(any_socket, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
+    except OSError:
+        return False
+    with (
+        socket.socket(fileno=handover_fd) as lab,
+        socket.create_server(("127.0.0.1", 0)) as first,
+        socket.create_server(("127.0.0.1", 0)) as second,
+    ):
+        socket.send_fds(lab, [b"."], [first.fileno(), second.fileno()])
+    return True
+
+
+def start(order: dict[str, Any]) -> "subprocess.Popen[bytes]":
+    with Path(order["output"]).open("wb") as output:
+        return subprocess.Popen(
+            order["command"],
+            env=order["env"],
+            cwd=order["cwd"],
+            stdin=subprocess.PIPE,  # Held open: the harness leaves when its stdin ends.
+            stdout=subprocess.DEVNULL,  # It echoes every session event.
+            stderr=output,
+            start_new_session=True,
+            preexec_fn=_die_with_parent if _libc else None,
+        )
+
+
+def _die_with_parent() -> None:
+    if _libc:
+        _libc.prctl(_PR_SET_PDEATHSIG, 9)
+
+
+def kill(child: "subprocess.Popen[bytes] | None") -> None:
+    """End the harness and whatever it started."""
+    if child is None:
+        return
+    import psutil
+
+    descendants = psutil.Process().children(recursive=True)
+    if sys.platform != "win32":
+        with suppress(OSError):
+            os.killpg(child.pid, signal.SIGKILL)
+    for process in descendants:
+        with suppress(psutil.Error):
+            process.kill()
+    child.communicate()
+    psutil.wait_procs(descendants, timeout=5)
+
+
+def remove(folder: str) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    for parent, folders, files in os.walk(folder):  # Only read-only things are left.
+        for path in (Path(parent, name) for name in folders + files):
+            with suppress(OSError):
+                if not path.is_symlink():
+                    path.chmod(0o700)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def answer(**fields: object) -> None:
+    print(json.dumps(fields), flush=True)
+
+
+def main() -> None:
+    if len(sys.argv) > 1 and not isolate_network(int(sys.argv[1])):
+        return  # Possibly half inside a namespace, so the lab starts another supervisor.
+    if _libc:
+        _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1)  # Daemons of the harness stay our descendants.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    child = None
+    scratch = os.path.realpath(tempfile.mkdtemp(prefix="dshlab-"))
+    try:
+        answer(scratch=scratch)
+        for line in sys.stdin:
+            order = json.loads(line)
+            if order["do"] == "quit":
+                break
+            if order["do"] != "poll":
+                kill(child)
+                child = None
+            try:
+                child = start(order) if order["do"] == "start" else child
+            except OSError as error:
+                answer(error=error.strerror)
+            else:
+                answer(pid=child and child.pid, status=child and child.poll())
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        kill(child)
+        remove(scratch)
+
+
+if __name__ == "__main__":
+    with suppress(BrokenPipeError):
+        main()
