@@ -9,12 +9,34 @@ __version__ = "0.1.0"
 _MODULE_OF = {
     "LabError": "log.errors",
     "build_report": "report.build",
+    "LabWarning": "log.errors",
+    "LogReader": "log.reader",
+    "find_logs": "log.discovery",
+    "Turn": "log.turns",
+    "Trace": "tracing",
+    "trace": "tracing",
+    "Measurement": "meter",
+    "TokenMeter": "meter",
+    "measure_log": "meter",
+    "Recipe": "synth",
+    "generate": "synth",
 }
 __all__ = list(_MODULE_OF)
 
 if TYPE_CHECKING:
+    from dshlab.log.discovery import find_logs as find_logs
     from dshlab.log.errors import LabError as LabError
+    from dshlab.log.errors import LabWarning as LabWarning
+    from dshlab.log.reader import LogReader as LogReader
+    from dshlab.log.turns import Turn as Turn
+    from dshlab.meter import Measurement as Measurement
+    from dshlab.meter import TokenMeter as TokenMeter
+    from dshlab.meter import measure_log as measure_log
     from dshlab.report.build import build_report as build_report
+    from dshlab.synth import Recipe as Recipe
+    from dshlab.synth import generate as generate
+    from dshlab.tracing import Trace as Trace
+    from dshlab.tracing import trace as trace
 else:
 
     def __getattr__(name: str) -> object:

@@ -15,6 +15,9 @@ from dshlab.log.errors import LabError
 # Each name is a module of this package with `add_arguments(parser)` and `run(args) -> int`.
 # Its docstring, examples included, is the command's help.
 COMMANDS = {
+    "trace": "list every turn with its preStep, cold or warm",
+    "meter": "count a log's tokens as the harness does",
+    "generate": "write a synthetic log of any size, with faults on request",
     "report": "rebuild a report from the records in a folder",
 }
 

@@ -1,5 +1,43 @@
 """The exceptions that users see. They live here because `log` imports nothing else of ours."""
 
+from pathlib import Path
+
 
 class LabError(Exception):
     """A problem the user can fix. The message says what was found and what to do."""
+
+
+class LabWarning(UserWarning):
+    """The result stands, but covers less than was asked for."""
+
+
+class LogError(LabError):
+    """A file that cannot be read as a session log."""
+
+    def __init__(self, path: Path, cause: str, seq: int | None = None) -> None:
+        super().__init__(path, cause, seq)
+        self.path = path
+        self.cause = cause
+        self.seq = seq
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.cause}"
+
+
+class SeqBreakError(LogError):
+    """A gap or a repeat in the numbering. `seq` is the number that should have come next."""
+
+
+class EventError(LabError):
+    """An event that the harness would throw on. Whoever knows the file makes it a LogError."""
+
+    def __init__(self, seq: int, problem: str) -> None:
+        super().__init__(seq, problem)
+        self.seq = seq
+        self.problem = problem
+
+    def __str__(self) -> str:
+        return f"the event at seq {self.seq} {self.problem}"
+
+    def in_file(self, path: Path) -> LogError:
+        return LogError(path, str(self), self.seq)

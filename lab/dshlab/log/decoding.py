@@ -1,0 +1,106 @@
+"""Lines into typed rows: a whole block in one call, or line by line where that fails."""
+
+import re
+from functools import lru_cache, reduce
+from operator import or_
+from typing import Any
+
+import msgspec
+
+from dshlab.log.events import TYPED_KINDS, Row, kind_of
+from dshlab.log.legacy import LEGACY_TYPES, upgrade
+
+# JavaScript writes lone surrogates as escapes, which msgspec refuses. This noncharacter stands
+# in for them: it has the same UTF-16 length, and that is all the lab reads from text.
+LONE_SURROGATE = "\ufdd0"
+_ESCAPE = re.compile(
+    rb"\\(?:u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F][0-9a-fA-F]{2})|\\)"
+)
+_MAX_KINDS = 256
+# Nearly every log has these; naming them saves learning them from a failed block.
+_USUAL_TYPES = (
+    *("agent/inbox/spliced", "approval/policy", "permission/preset", "request/context"),
+    *("sandbox/mode", "session/title", "session/title-llm-request", "todo/write"),
+)
+_JSON_ERRORS = (msgspec.MsgspecError, UnicodeError, RecursionError)
+
+
+class BadRowError(Exception):
+    """Says what is wrong with a line, without quoting it."""
+
+
+class _Tag(msgspec.Struct):
+    type: str
+
+
+class _BlockDecoder:
+    """msgspec needs every tag beforehand, so each new event type joins the union when first met."""
+
+    def __init__(self) -> None:
+        self._kinds = {name: kind_of(name) for name in (*TYPED_KINDS, *_USUAL_TYPES)}
+        self._decoder: msgspec.json.Decoder[Row] | None = None
+
+    def learn(self, event_type: str) -> None:
+        if event_type not in self._kinds and len(self._kinds) < _MAX_KINDS:
+            self._kinds[event_type] = kind_of(event_type)
+            self._decoder = None
+
+    def decode(self, block: bytes) -> list[Row] | None:
+        """The rows, or None if some line needs `decode_line`."""
+        decoder = self._decoder or msgspec.json.Decoder(reduce(or_, list(self._kinds.values())))
+        self._decoder = decoder
+        try:
+            return decoder.decode_lines(block)
+        except _JSON_ERRORS:
+            return None
+
+
+_BLOCKS = _BlockDecoder()
+_TAGS = msgspec.json.Decoder(_Tag)
+decode_block = _BLOCKS.decode
+
+
+def decode_line(line: bytes) -> tuple[Row, bool]:
+    """The row, and whether it holds a lone surrogate."""
+    try:
+        try:
+            return _decode(line), False
+        except msgspec.DecodeError:
+            mended = _ESCAPE.sub(lambda found: rb"\ufdd0" if found[1] else found[0], line)
+            if mended == line:
+                raise
+            return _decode(mended), True
+    except RecursionError:
+        raise BadRowError("is nested deeper than the limit") from None
+    except UnicodeError:
+        raise BadRowError("is not UTF-8") from None
+    except msgspec.ValidationError as error:
+        # msgspec quotes a rejected value, which could be message text.
+        reason = re.sub(r"(value) .*?( - at `\$[\w.\[\]]*`)?$", r"\1\2", str(error), flags=re.S)
+        raise BadRowError(f"is malformed: {reason}") from None
+    except msgspec.DecodeError:
+        raise BadRowError("is not JSON") from None
+
+
+def _decode(line: bytes) -> Row:
+    event_type = _TAGS.decode(line).type
+    if event_type in LEGACY_TYPES:
+        return _decode(msgspec.json.encode(upgrade(msgspec.json.decode(line))))
+    _BLOCKS.learn(event_type)
+    try:
+        return _decoder_for(event_type).decode(line)
+    except msgspec.ValidationError:
+        row: dict[str, Any] = msgspec.json.decode(line)
+        if (upgraded := upgrade(row)) is row:
+            raise
+        return _decoder_for(event_type).decode(msgspec.json.encode(upgraded))
+
+
+@lru_cache(maxsize=_MAX_KINDS)
+def _decoder_for(event_type: str) -> "msgspec.json.Decoder[Row]":
+    return msgspec.json.Decoder(kind_of(event_type))
+
+
+def decode_raw(raw: msgspec.Raw) -> Any:
+    """Decode a field that was left raw; None if it was absent."""
+    return msgspec.json.decode(raw) if len(raw) else None

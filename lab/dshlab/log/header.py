@@ -1,0 +1,55 @@
+"""The first line of a log."""
+
+import json
+from pathlib import Path
+
+import msgspec
+
+from dshlab.log.errors import LogError
+from dshlab.log.formats import FORMATS, Format
+
+
+class Header(msgspec.Struct, frozen=True, rename="camel"):
+    version: int
+    id: str
+    created_at: float = 0
+    cwd: str | None = None
+    parent_session: str | None = None
+    origin: str | None = None
+    agent_preset: str | None = None
+    seed_length: int = 0
+    is_seeded: bool = False
+
+    @property
+    def format(self) -> Format:
+        return FORMATS[self.version]
+
+    def __repr__(self) -> str:  # Without the working directory, which is private.
+        return f"Header(version={self.version}, id={self.id!r})"
+
+
+def parse_header(line: bytes, path: Path) -> Header:
+    try:
+        fields = json.loads(line.decode("utf-8-sig"))
+    except (ValueError, RecursionError):
+        raise LogError(
+            path, "not a session log: its first line is not a JSON header in UTF-8"
+        ) from None
+    if not isinstance(fields, dict) or fields.get("type") != "session":
+        is_event = isinstance(fields, dict) and ("seq" in fields or "seq0" in fields)
+        found = "an event, so the header is missing" if is_event else "not a session header"
+        raise LogError(path, f"not a session log: its first line is {found}")
+    version = fields.get("version")
+    if type(version) is int and version > max(FORMATS):
+        raise LogError(
+            path,
+            f"format version {version} is newer than this dshlab reads (v0 to v{max(FORMATS)}). "
+            "Upgrade dshlab.",
+        )
+    try:
+        header = msgspec.convert(fields, Header)
+    except ValueError as error:
+        raise LogError(path, f"the session header is malformed: {error}") from None
+    if header.version not in FORMATS:
+        raise LogError(path, f"there is no format version {header.version}")
+    return header

@@ -1,0 +1,15 @@
+"""Bounds on input, far above real use: the largest reported log is 179 MB."""
+
+MIB = 2**20
+
+MAX_HEADER_BYTES = MIB
+MAX_ROW_BYTES = 256 * MIB
+MAX_PLAIN_BYTES = 16_384 * MIB
+# Real logs expand 2 to 30 times. Past the allowance, a larger ratio marks a decompression bomb.
+MAX_EXPANSION = 200
+EXPANSION_ALLOWANCE_BYTES = 512 * MIB
+MAX_BLANK_BYTES = 16 * MIB  # Of empty rows in succession.
+
+
+def max_plain_bytes(file_bytes: int) -> int:
+    return min(MAX_PLAIN_BYTES, max(EXPANSION_ALLOWANCE_BYTES, MAX_EXPANSION * file_bytes))

@@ -1,0 +1,95 @@
+"""The one reader: typed rows in order, checked for a dense seq."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from itertools import chain
+from pathlib import Path
+
+from dshlab.log.decoding import BadRowError, decode_block, decode_line
+from dshlab.log.errors import EventError, LabWarning, LogError, SeqBreakError
+from dshlab.log.events import RUN_KINDS, Row
+from dshlab.log.text import LogText, split_lines
+
+
+class LogReader(LogText):
+    """Streams a log. `event_count` and `lone_surrogate_seqs` cover the rows yielded so far."""
+
+    def __init__(self, log: Path | str) -> None:
+        super().__init__(log)
+        self.event_count = 0
+        self.lone_surrogate_seqs: list[int] = []
+
+    def batches(self) -> Iterator[list[Row]]:
+        """Lists of rows, packed runs kept as runs. The good rows come before any error."""
+        self.event_count = 0
+        self.lone_surrogate_seqs = []
+        blocks = self.blocks()
+        for block in blocks:
+            rows = decode_block(block)
+            problem = None
+            if rows is None:
+                rows, problem = self._decode_lines(block)
+            damage = self._count_events(rows)
+            if problem and not damage:
+                cause = f"the row at seq {self.event_count} {problem}"
+                damage = LogError(self.path, cause, self.event_count)
+            yield rows
+            if damage:
+                # The harness drops a plain log's damaged end, unless a finished turn lies in it.
+                rest = chain(split_lines(block)[len(rows) :], blocks)
+                if self.compressed or any(b'"turn/end"' in text for text in rest):
+                    raise damage
+                self.torn_tail = damage.cause
+                return
+
+    def fold(self, *consumers: Callable[[list[Row]], object]) -> None:
+        """Give every batch to each consumer, in one pass."""
+        try:
+            for rows in self.batches():
+                for consume in consumers:
+                    consume(rows)
+        except EventError as error:
+            raise error.in_file(self.path) from None
+
+    def torn_tail_warning(self) -> str | None:
+        return self.torn_tail and (
+            f"{self.path}: torn tail: {self.torn_tail}. "
+            f"Only the {self.event_count:,} complete events were read."
+        )
+
+    def warn_if_torn(self) -> None:
+        if warning := self.torn_tail_warning():
+            warnings.warn(warning, LabWarning, stacklevel=3)
+
+    def _decode_lines(self, block: bytes) -> tuple[list[Row], str | None]:
+        rows: list[Row] = []
+        for line in split_lines(block):
+            try:
+                row, has_lone_surrogate = decode_line(line)
+            except BadRowError as error:
+                return rows, str(error)
+            rows.append(row)
+            if has_lone_surrogate:
+                self.lone_surrogate_seqs.append(row.seq)
+        return rows, None
+
+    def _count_events(self, rows: list[Row]) -> LogError | None:
+        """Advance the count. At a break, cut `rows` short and return the error."""
+        seq = self.event_count
+        for row in rows:
+            if row.seq != seq:
+                del rows[next(at for at, other in enumerate(rows) if other is row) :]
+                self.event_count = seq
+                return SeqBreakError(self.path, _describe_break(seq, row.seq), seq)
+            seq += len(row.data.dt) + 1 if type(row) in RUN_KINDS else 1  # type: ignore[attr-defined]
+        self.event_count = seq
+        return None
+
+
+def _describe_break(expected: int, found: int) -> str:
+    if found < expected:
+        return f"seq break: seq {found} is a duplicate, found where {expected} was expected"
+    missing = (
+        f"seq {expected} is" if found == expected + 1 else f"seqs {expected} to {found - 1} are"
+    )
+    return f"seq break: there is a gap, {missing} missing"

@@ -1,0 +1,145 @@
+"""A log file as lines of JSON, streamed in blocks: compressed or plain, whole or torn."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import zstandard
+
+from dshlab.log import frames, limits
+from dshlab.log.discovery import resolve_log
+from dshlab.log.errors import LogError
+from dshlab.log.header import parse_header
+
+
+class LogText:
+    """The header, read at once, and the lines after it, as the file stood when this was made."""
+
+    def __init__(self, log: Path | str) -> None:
+        self.path = resolve_log(log)
+        self.torn_tail: str | None = None  # What was left out; final once the lines are read.
+        self.lacks_final_newline = False
+        with self._open() as file:
+            self.file_bytes = file.seek(0, 2)
+            file.seek(0)
+            self.compressed = frames.is_zstd(file.read(4))
+            self.framing = frames.Framing(self.file_bytes, "none")
+            if self.compressed:
+                self.framing = frames.find_framing(file, self.file_bytes)
+            self.header_line, self._header_end = self._read_header_line(file)
+        self.header = parse_header(self.header_line, self.path)
+
+    def header_has_own_frame(self) -> bool:
+        """The harness refuses a compressed log whose first frame is not exactly the header."""
+        if not self.compressed:
+            return True
+        with self._open() as file:
+            return frames.first_frame(file, self._header_end + 1) == self.header_line
+
+    def blocks(self) -> Iterator[bytes]:
+        """Runs of whole lines, each ended by a newline."""
+        pending: list[bytes | memoryview] = []
+        pending_bytes = blank_bytes = 0
+        with self._open() as file:
+            for piece in self._plain_pieces(file, skip_bytes=self._header_end):
+                cut = piece.rfind(b"\n") + 1
+                pending_bytes += piece.find(b"\n") if cut else len(piece)
+                if pending_bytes > limits.MAX_ROW_BYTES:
+                    raise self._past_limit("a row is longer than", limits.MAX_ROW_BYTES)
+                if not cut:
+                    pending.append(piece)
+                    continue
+                block = b"".join([*pending, memoryview(piece)[:cut]])
+                pending, pending_bytes = [piece[cut:]], len(piece) - cut
+                blank_bytes = blank_bytes + len(block) if block.isspace() else 0
+                if blank_bytes > limits.MAX_BLANK_BYTES:
+                    raise self._past_limit("it has empty rows past", limits.MAX_BLANK_BYTES)
+                yield block
+        yield from self._finish(b"".join(pending))
+
+    def lines(self) -> Iterator[bytes]:
+        """Each row without its line ending. Only the byte 0x0A ends one, never U+2028."""
+        for block in self.blocks():
+            yield from split_lines(block)
+
+    def objects(self) -> Iterator[dict[str, Any]]:
+        """Each row whole and unchecked, for code that rewrites logs. `LogReader` is far faster."""
+        for number, line in enumerate(self.lines(), 1):
+            try:
+                row = json.loads(line)
+            except (ValueError, RecursionError):
+                row = None
+            if not isinstance(row, dict):
+                raise LogError(self.path, f"row {number} is not a JSON object")
+            yield row
+
+    def _open(self) -> BinaryIO:
+        try:
+            return self.path.open("rb")
+        except OSError as error:
+            raise LogError(self.path, f"cannot be read: {error.strerror}") from None
+
+    def _plain_pieces(self, file: BinaryIO, skip_bytes: int = 0) -> Iterator[bytes]:
+        limit = limits.max_plain_bytes(self.file_bytes)
+        if self.file_bytes > limit:
+            raise self._past_limit("it is larger than", limit)
+        pieces = frames.read_range(file, 0, self.file_bytes)
+        if self.compressed:
+            pieces = frames.decompress(file, self.framing, self.file_bytes)
+        seen = 0
+        try:
+            for piece in pieces:
+                yield piece[max(0, skip_bytes - seen) :]
+                seen += len(piece)
+                if seen > limit:
+                    raise self._past_limit("it decompresses to more than", limit)
+        except zstandard.ZstdError as error:
+            raise LogError(self.path, f"a zstd frame is corrupt ({error})") from None
+
+    def _read_header_line(self, file: BinaryIO) -> tuple[bytes, int]:
+        if self.compressed:  # Nearly always the first frame, which spares decompressing a block.
+            try:
+                first = frames.first_frame(file, 4096)
+            except zstandard.ZstdError:
+                first = b""
+            if first.startswith(b"{") and (end := first.find(b"\n") + 1):
+                return first[:end], end
+        start = b""
+        for piece in self._plain_pieces(file):
+            start += piece
+            text = start.removeprefix(b"\xef\xbb\xbf").lstrip()
+            if (newline := text.find(b"\n")) >= 0:
+                end = len(start) - len(text) + newline + 1
+                return start[:end], end
+            if len(start) > limits.MAX_HEADER_BYTES:
+                raise self._past_limit("not a session log: no header in", limits.MAX_HEADER_BYTES)
+        if not start.strip():
+            found = "its first zstd frame is cut short" if self.framing.tail == "torn" else "empty"
+            raise LogError(self.path, f"not a session log, as it has no header: {found}")
+        self.lacks_final_newline = True
+        return start, len(start)
+
+    def _finish(self, last_line: bytes) -> Iterator[bytes]:
+        after = f"after byte {self.framing.complete_bytes:,}"
+        if self.framing.tail == "garbage":
+            raise LogError(self.path, f"it is corrupt: what comes {after} is no zstd frame")
+        if self.framing.tail == "torn":
+            self.torn_tail = f"the last zstd frame, {after}, is cut short"
+        elif self.framing.tail == "zeros":
+            self.torn_tail = f"only zeros come {after}"
+        elif last_line.strip():
+            try:
+                json.loads(last_line)
+            except (ValueError, RecursionError):
+                self.torn_tail = "the last line is unfinished"
+            else:  # Editors drop the final newline; the row itself is whole.
+                self.lacks_final_newline = True
+                yield last_line + b"\n"
+
+    def _past_limit(self, what: str, limit_bytes: int) -> LogError:
+        return LogError(self.path, f"{what} the limit of {limit_bytes // limits.MIB:,} MiB")
+
+
+def split_lines(block: bytes) -> list[bytes]:
+    return [line for line in map(bytes.strip, block.split(b"\n")) if line]

@@ -1,0 +1,214 @@
+"""The fold over a log's rows, and the measurement taken from its state."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from dshlab.display import Tabular
+from dshlab.log import events
+from dshlab.log.chunks import cites_exactly, stream_chunks
+from dshlab.log.decoding import decode_raw
+from dshlab.log.errors import EventError
+from dshlab.log.events import CHUNK_KINDS, SURFACE_KINDS, Row
+from dshlab.log.formats import FORMATS
+from dshlab.log.reader import LogReader
+from dshlab.log.surface import replaced_slice
+from dshlab.meter import pricing
+from dshlab.meter.reassembly import cited_chunks, reassemble
+
+BaselineKind = Literal["none", "estimated", "usage"]
+
+# What pricing raises on JSON of the wrong shape. Checking each block first would slow the fold.
+_WRONG_SHAPE = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
+_MALFORMED = "holds a malformed message, chunk or request header, which cannot be priced"
+
+
+class Measurement(Tabular, msgspec.Struct, frozen=True):
+    """What `tokenMeter.measure` returns."""
+
+    log_revision: int
+    total_tokens: int
+    surface_tokens: int
+    node_count: int
+    baseline_kind: BaselineKind
+    baseline_tokens: int
+    surface_delta_tokens: int
+
+
+class _Anchor(NamedTuple):
+    """The latest reply. Only it counts, so its chunks are not decoded until a measurement."""
+
+    message: events.AssistantMessage
+    header: events.RequestHeader | None
+    tokens_before: int
+    node_tokens: int
+    chunk_rows: list[Any]
+
+
+class TokenMeter:
+    """One session's meter. Rows may be packed runs or single events; the result is the same."""
+
+    def __init__(self, format_version: int) -> None:
+        self._format = FORMATS[format_version]
+        self._rows_folded = 0
+        self._last_row: Row | None = None
+        self._seqs: list[int] = []
+        self._tokens: list[int] = []
+        self._surface_tokens = 0
+        self._header: events.RequestHeader | None = None
+        self._step: events.StepRef | None = None
+        self._tokens_at_step_start = 0
+        self._chunk_rows: list[Any] = []
+        self._last_non_chunk_seq = -1
+        self._anchor: _Anchor | None = None
+
+    def sync(self, log: Sequence[Row]) -> None:
+        """Catch up with a growing list of all the session's rows, reading only the new ones."""
+        self.fold(log[self._rows_folded :] if self._rows_folded else log)
+
+    def fold(self, new_rows: Sequence[Row]) -> None:
+        """Take in the rows that follow those already folded."""
+        keep_chunk = self._chunk_rows.append
+        row: Any
+        try:
+            for row in new_rows:
+                kind = type(row)
+                if kind in CHUNK_KINDS:
+                    keep_chunk(row)
+                    continue
+                if kind in SURFACE_KINDS:
+                    self._fold_message(row)
+                elif kind is events.StepStart:
+                    if self._step is not None:
+                        raise EventError(row.seq, "starts a step while another is open")
+                    self._step = row.data
+                    self._tokens_at_step_start = self._surface_tokens
+                    self._chunk_rows = []
+                    keep_chunk = self._chunk_rows.append
+                elif kind is events.StepEnd:
+                    if row.data != self._step:
+                        raise EventError(row.seq, "ends a step that is not open")
+                    self._step = None
+                elif kind is events.RequestHeader:
+                    self._header = row
+                self._last_non_chunk_seq = row.seq
+        except _WRONG_SHAPE:
+            raise EventError(row.seq, _MALFORMED) from None
+        if new_rows:
+            self._rows_folded += len(new_rows)
+            self._last_row = new_rows[-1]
+
+    def nodes(self) -> list[tuple[int, int]]:
+        """The seq and price of each surface node, in the model's order."""
+        return list(zip(self._seqs, self._tokens, strict=True))
+
+    def measure(self) -> Measurement:
+        surface = self._surface_tokens
+        kind: BaselineKind = "estimated" if self._header or surface else "none"
+        header_tokens, header_identity = self._read_header(self._header)
+        baseline, delta = header_tokens + surface, 0
+        anchor = self._anchor
+        if anchor and (
+            anchor.header is self._header or self._read_header(anchor.header)[1] == header_identity
+        ):
+            usage = anchor.message.data.usage if anchor.header else None
+            reply_tokens = self._provider_tokens(anchor) if usage else anchor.node_tokens
+            base = anchor.tokens_before + reply_tokens
+            kind, baseline, delta = "estimated", header_tokens + base, surface - base
+            if usage and (reported := _usage_tokens(usage)) >= baseline:
+                kind, baseline = "usage", reported
+        return Measurement(
+            log_revision=self._event_count(),
+            total_tokens=max(0, baseline + delta),
+            surface_tokens=surface,
+            node_count=len(self._seqs),
+            baseline_kind=kind,
+            baseline_tokens=baseline,
+            surface_delta_tokens=delta,
+        )
+
+    def _fold_message(self, row: Any) -> None:
+        kind = type(row)
+        content = (row.data if kind is events.UserMessage else row.data.message).content
+        if not content and kind is not events.UserMessage and kind is not events.ToolResult:
+            tokens = 0
+        elif kind is events.SystemMessage:
+            tokens = pricing.system_tokens(content)
+        else:
+            tokens = pricing.content_tokens(content, self._format) + pricing.FEE
+        if kind is events.AssistantMessage:
+            self._move_anchor(row, tokens)
+        if row.surface_op == "append":
+            self._seqs.append(row.seq)
+            self._tokens.append(tokens)
+        else:
+            replaced = replaced_slice(self._seqs, row.surface_op, row.seq)
+            self._surface_tokens -= sum(self._tokens[replaced])
+            self._seqs[replaced] = [row.seq]
+            self._tokens[replaced] = [tokens]
+        self._surface_tokens += tokens
+
+    def _move_anchor(self, row: events.AssistantMessage, tokens: int) -> None:
+        step = self._step
+        if step is None or step.turn != row.data.turn or step.step != row.data.step:
+            raise EventError(row.seq, "is an assistant message outside its step")
+        at_step_start = self._format.anchor_at_step_start
+        before = self._tokens_at_step_start if at_step_start else self._surface_tokens
+        self._anchor = _Anchor(row, self._header, before, tokens, self._chunk_rows)
+        cited = row.source_event_seqs
+        if (
+            len(cited)
+            and row.data.usage
+            and self._header
+            and not cites_exactly(cited, self._last_non_chunk_seq + 1, row.seq - 1)
+        ):
+            self._provider_tokens(self._anchor)  # The harness throws on a bad citation here.
+
+    def _provider_tokens(self, anchor: _Anchor) -> int:
+        message = anchor.message
+        chunks: Iterable[dict[str, Any]]
+        if len(message.data.stream):
+            chunks = stream_chunks(message.data.stream)
+        elif len(message.source_event_seqs):
+            chunks = cited_chunks(message, anchor.chunk_rows)
+        else:
+            return anchor.node_tokens
+        try:
+            blocks = reassemble(chunks)
+            return pricing.content_tokens(blocks, self._format) + pricing.FEE if blocks else 0
+        except _WRONG_SHAPE:
+            raise EventError(message.seq, _MALFORMED) from None
+
+    def _read_header(self, row: events.RequestHeader | None) -> tuple[int, object]:
+        if row is None:
+            return 0, None
+        try:
+            header = decode_raw(row.data.header)
+            return pricing.header_tokens(header, self._format), pricing.header_identity(header)
+        except _WRONG_SHAPE:
+            raise EventError(row.seq, _MALFORMED) from None
+
+    def _event_count(self) -> int:
+        last = self._last_row
+        if last is None:
+            return 0
+        return last.seq + 1 + (len(last.data.dt) if isinstance(last, events.PackedRun) else 0)
+
+
+def _usage_tokens(usage: events.Usage) -> int:
+    cached = (usage.cache_read_tokens or 0) + (usage.cache_write_tokens or 0)
+    return usage.input_tokens + cached + usage.output_tokens
+
+
+def measure_log(log: Path | str) -> Measurement:
+    """What the harness's `tokenMeter.measure` returns for a log as it stands."""
+    reader = LogReader(log)
+    meter = TokenMeter(reader.header.version)
+    reader.fold(meter.fold)
+    reader.warn_if_torn()
+    try:
+        return meter.measure()
+    except EventError as error:
+        raise error.in_file(reader.path) from None
