@@ -1,0 +1,47 @@
+"""What to generate. The same recipe always gives the same events."""
+
+import math
+from typing import Literal, get_args
+
+import msgspec
+
+from dshlab.log.errors import LabError
+
+Fault = Literal["stalled-turn", "open-turn", "dangling-call", "torn-tail"]
+FAULTS: tuple[Fault, ...] = get_args(Fault)
+WRITTEN_FORMATS = (0, 3, 4)
+MIN_SEQ, MAX_SEQ = 30, 20_000_000
+ID_PREFIX = "synthetic-"
+
+
+class Recipe(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A knob left at None follows the field logs."""
+
+    seq: int
+    format: int = 0
+    seed: int = 0
+    surface_nodes: int | None = None  # At the end of the log.
+    tool_calls: int | None = None  # In each step but the last of a turn.
+    restarts: int | None = None
+    compactions: int | None = None
+    step_deltas: int | None = None  # Streamed deltas in an average reply.
+    warm_prestep_ms: float = 39
+    cold_prestep_ms: float = 297
+    cold_us_per_seq: float = 0  # Added to each cold preStep, to plant a slope.
+    fault: Fault | None = None
+
+    def __post_init__(self) -> None:
+        if not MIN_SEQ <= self.seq <= MAX_SEQ:
+            raise LabError(f"seq must be from {MIN_SEQ} to {MAX_SEQ:,}, not {self.seq:,}.")
+        if self.format not in WRITTEN_FORMATS:
+            raise LabError(f"The generator writes formats v0, v3 and v4, not v{self.format}.")
+        if self.fault is not None and self.fault not in FAULTS:
+            raise LabError(f"There is no fault {self.fault!r}. Choose from {', '.join(FAULTS)}.")
+        for name, value in msgspec.structs.asdict(self).items():
+            least = 1 if name == "step_deltas" else 0
+            if isinstance(value, int | float) and not least <= value < math.inf:
+                raise LabError(f"{name} must be a number from {least} up, not {value}.")
+
+    @property
+    def session_id(self) -> str:
+        return f"{ID_PREFIX}v{self.format}-{self.seq}-{self.seed}"
