@@ -18,6 +18,7 @@ COMMANDS = {
     "trace": "list every turn with its preStep, cold or warm",
     "meter": "count a log's tokens as the harness does",
     "generate": "write a synthetic log of any size, with faults on request",
+    "reproduce": "run a controlled study in the real harness",
     "report": "rebuild a report from the records in a folder",
 }
 

@@ -1,0 +1,51 @@
+"""Run a controlled study in the real harness, and write its records and report.
+
+The harness is downloaded on first use. It runs on generated logs, against a mock model.
+Exit status 1 means that some arms are missing; the report names them.
+
+examples:
+  dshlab reproduce stall --quick
+  dshlab reproduce stall --out results/runs/stall
+"""
+
+import argparse
+from importlib import import_module
+
+from dshlab.cli import options
+from dshlab.cli.output import print_json, print_table, say, warn
+from dshlab.cli.report import print_report
+
+# Each name is a module of `dshlab.workflows` with `reproduce_NAME(out, *, quick) -> Reproduction`.
+STUDIES = {
+    "stall": "why the first turn after a restart hangs",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    studies = "; ".join(f"{name}: {question}" for name, question in STUDIES.items())
+    parser.add_argument("study", choices=STUDIES, metavar="STUDY", help=studies)
+    options.add_quick(parser)
+    options.add_out(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    workflow = import_module(f"dshlab.workflows.{args.study}")
+    result = getattr(workflow, f"reproduce_{args.study}")(args.out, quick=args.quick)
+    for gap in result.missing:
+        warn(gap)
+    if args.json:
+        print_json(
+            {
+                "report": result.report.html,
+                "answers": result.report.answers,
+                "verdicts": result.verdicts,
+                "observations": result.observations,
+                "missing": result.missing,
+            }
+        )
+    else:
+        rows = [(found.hypothesis, found.verdict, found.evidence) for found in result.verdicts]
+        print_table(("hypothesis", "verdict", "evidence"), rows)
+        say()
+        print_report(result.report, as_json=False)
+    return 1 if result.missing else 0
