@@ -1,5 +1,4 @@
 import json
-from itertools import chain
 
 import pytest
 from hypothesis import given, reject
@@ -22,7 +21,7 @@ def log(tmp_path_factory):
 
 
 @pytest.mark.filterwarnings("ignore:.*torn tail")
-@given(st.integers(40, 4_000), formats, seeds, st.sampled_from([None, *FAULTS]))
+@given(st.integers(45, 4_000), formats, seeds, st.sampled_from([None, *FAULTS]))
 def test_default_shape_has_exactly_the_events_asked_for(log, seq, version, seed, fault):
     made = generate(Recipe(seq, version, seed, fault=fault), log)
     measured = measure_log(log)
@@ -61,7 +60,7 @@ def test_chunks_add_up_to_their_message(log, version, seed, step_deltas):
     except LabError:
         reject()
     step_rows = []
-    for row in chain.from_iterable(LogReader(log).batches()):
+    for row in LogReader(log).load():
         if isinstance(row, StepStart):
             step_rows = []
         elif isinstance(row, Chunk | PackedRun):

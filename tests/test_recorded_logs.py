@@ -23,7 +23,7 @@ def scenarios(shared):
 
 def load(log):
     reader = LogReader(log)
-    return reader.header, [row for rows in reader.batches() for row in rows]
+    return reader.header, reader.load()
 
 
 def assert_same(ours, theirs):

@@ -42,6 +42,10 @@ class LogReader(LogText):
                 self.torn_tail = damage.cause
                 return
 
+    def load(self) -> list[Row]:
+        """All the rows at once, which holds the whole log in memory."""
+        return list(chain.from_iterable(self.batches()))
+
     def fold(self, *consumers: Callable[[list[Row]], object]) -> None:
         """Give every batch to each consumer, in one pass."""
         try:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import msgspec
 
@@ -37,7 +37,7 @@ class Measurement(Tabular, msgspec.Struct, frozen=True):
     surface_delta_tokens: int
 
 
-class _Anchor(NamedTuple):
+class _Anchor(msgspec.Struct, gc=False):
     """The latest reply. Only it counts, so its chunks are not decoded until a measurement."""
 
     message: events.AssistantMessage
@@ -45,6 +45,7 @@ class _Anchor(NamedTuple):
     tokens_before: int
     node_tokens: int
     chunk_rows: list[Any]
+    provider_tokens: int | None = None
 
 
 class TokenMeter:
@@ -63,6 +64,7 @@ class TokenMeter:
         self._chunk_rows: list[Any] = []
         self._last_non_chunk_seq = -1
         self._anchor: _Anchor | None = None
+        self._read_headers: dict[int, tuple[int, object]] = {}
 
     def sync(self, log: Sequence[Row]) -> None:
         """Catch up with a growing list of all the session's rows, reading only the new ones."""
@@ -110,9 +112,7 @@ class TokenMeter:
         header_tokens, header_identity = self._read_header(self._header)
         baseline, delta = header_tokens + surface, 0
         anchor = self._anchor
-        if anchor and (
-            anchor.header is self._header or self._read_header(anchor.header)[1] == header_identity
-        ):
+        if anchor and self._read_header(anchor.header)[1] == header_identity:
             usage = anchor.message.data.usage if anchor.header else None
             reply_tokens = self._provider_tokens(anchor) if usage else anchor.node_tokens
             base = anchor.tokens_before + reply_tokens
@@ -167,6 +167,11 @@ class TokenMeter:
             self._provider_tokens(self._anchor)  # The harness throws on a bad citation here.
 
     def _provider_tokens(self, anchor: _Anchor) -> int:
+        if anchor.provider_tokens is None:
+            anchor.provider_tokens = self._price_stream(anchor)
+        return anchor.provider_tokens
+
+    def _price_stream(self, anchor: _Anchor) -> int:
         message = anchor.message
         chunks: Iterable[dict[str, Any]]
         if len(message.data.stream):
@@ -184,11 +189,14 @@ class TokenMeter:
     def _read_header(self, row: events.RequestHeader | None) -> tuple[int, object]:
         if row is None:
             return 0, None
-        try:
-            header = decode_raw(row.data.header)
-            return pricing.header_tokens(header, self._format), pricing.header_identity(header)
-        except _WRONG_SHAPE:
-            raise EventError(row.seq, _MALFORMED) from None
+        if row.seq not in self._read_headers:
+            try:
+                header = decode_raw(row.data.header)
+                tokens = pricing.header_tokens(header, self._format)
+                self._read_headers[row.seq] = tokens, pricing.header_identity(header)
+            except _WRONG_SHAPE:
+                raise EventError(row.seq, _MALFORMED) from None
+        return self._read_headers[row.seq]
 
     def _event_count(self) -> int:
         last = self._last_row

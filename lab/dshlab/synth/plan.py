@@ -16,7 +16,7 @@ from dshlab.synth.recipe import Recipe
 TURN_EVENTS = 5  # Two inbox splices, start, prompt, end.
 STEP_EVENTS = 3  # Start, reply, end.
 CALL_EVENTS = 2
-OPENING_EVENTS = 2  # Request header and context; the system message is counted apart.
+OPENING_EVENTS = 5  # Three of policy, request header and context; the system message is apart.
 RESTART_EVENTS = 2  # Marker and request header.
 COMPACTION_EVENTS = 4
 # Events and surface nodes that each fault appends.

@@ -40,6 +40,9 @@ class SessionWriter:
 
     def write(self, plan: Plan) -> Iterator[int]:
         """Write the session, yielding the seq reached after each turn."""
+        self._pen.event(b"permission/preset", b'{"preset":"workspace-write"}')
+        self._pen.event(b"sandbox/mode", b'{"mode":"workspace-write"}')
+        self._pen.event(b"approval/policy", b'{"policy":"ask"}')
         for era in plan.eras:
             if era is not plan.eras[0]:
                 self._compact()

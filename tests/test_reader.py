@@ -1,0 +1,260 @@
+import contextlib
+import os
+import subprocess
+import sys
+import warnings
+
+import pytest
+import zstandard
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dshlab import LabError, LabWarning, LogReader, Recipe, find_logs, generate, measure_log, trace
+from dshlab.log import frames, limits
+from dshlab.log.discovery import project_key, session_folder
+from dshlab.log.text import LogText
+from handmade import Handmade, text, write_frames
+
+SECRET = "the-secret-plan"
+
+
+def two_turns():
+    return Handmade().whole_turn(SECRET).whole_turn("a\u2028b 字 🙂")
+
+
+@pytest.fixture(scope="module")
+def scratch(tmp_path_factory):
+    return tmp_path_factory.mktemp("reader")
+
+
+@pytest.fixture(scope="module")
+def generated_lines(scratch):
+    def lines(recipe):
+        return generate(recipe, scratch / "source.jsonl").path.read_bytes().splitlines(True)
+
+    return [lines(Recipe(1_500, step_deltas=60)), lines(Recipe(90, 4, step_deltas=20))]
+
+
+@pytest.mark.parametrize("name", ["log.jsonl", "log.jsonl.zstd"])
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda data: data.replace(b"\n", b"\r\n"),
+        lambda data: b"\xef\xbb\xbf" + data,
+        lambda data: b"\n" + data.replace(b"\n", b"\n \n"),
+        lambda data: data.rstrip(),
+        lambda data: data.replace(b'":', b'": '),
+        lambda data: data,
+    ],
+    ids=["crlf", "bom", "empty-rows", "no-final-newline", "spaced", "header-shares-its-frame"],
+)
+@pytest.mark.filterwarnings("error")
+def test_a_resaved_log_reads_like_the_clean_one(tmp_path, name, resave):
+    clean = two_turns().write(tmp_path / "clean.zstd")
+    saved = write_frames(tmp_path / "会话 é" / name, [resave(b"".join(two_turns().lines()))])
+    assert measure_log(saved) == measure_log(clean)
+    assert trace(saved).turns == trace(clean).turns
+    assert LogText(clean).header_has_own_frame()
+    assert LogText(saved).header_has_own_frame() == name.endswith("jsonl")
+
+
+@given(st.lists(st.integers(0, 10**6), max_size=12), st.integers(0, 1), st.integers(40, 5_000))
+def test_frames_and_blocks_may_end_anywhere(scratch, generated_lines, cuts, which, block_bytes):
+    data = b"".join(generated_lines[which])
+    ends = sorted({0, len(data), *(cut % len(data) for cut in cuts)})
+    pieces = [data[start:end] for start, end in zip(ends, ends[1:], strict=False)]  # noqa: RUF007
+    expected = measure_log(write_frames(scratch / "whole.jsonl", [data]))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(frames, "BLOCK_BYTES", block_bytes)
+        assert measure_log(write_frames(scratch / "cut.zstd", pieces)) == expected
+
+
+@pytest.mark.parametrize("name", ["log.jsonl", "log.zstd"])
+def test_a_log_cut_at_any_byte_gives_its_whole_rows_and_warns(tmp_path, name):
+    lines = two_turns().lines()
+    sizes = [write_frames(tmp_path / name, lines[:n]).stat().st_size for n in range(1, len(lines))]
+    data = (tmp_path / name).read_bytes()
+    slack = 4 if name.endswith("zstd") else 1  # A row is whole without its checksum or newline.
+    for size in range(sizes[0], len(data)):
+        (tmp_path / name).write_bytes(data[:size])
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            events = measure_log(tmp_path / name).log_revision
+        assert events == sum(end - slack <= size for end in sizes) - 1
+        assert bool(caught) == (size not in sizes and (slack == 4 or size + 1 not in sizes))
+
+
+def test_zeros_after_the_last_frame_are_a_torn_tail_but_other_bytes_are_corruption(tmp_path):
+    log = two_turns().write(tmp_path / "log.zstd")
+    data, whole = log.read_bytes(), measure_log(log)
+    log.write_bytes(data + bytes(5_000))
+    with pytest.warns(LabWarning, match="zeros"):
+        assert measure_log(log) == whole
+    log.write_bytes(data + b"rubbish")
+    with pytest.raises(LabError, match="corrupt"):
+        measure_log(log)
+
+
+def test_damage_in_the_middle_is_never_taken_for_a_torn_tail(tmp_path):
+    log = two_turns().write(tmp_path / "log.zstd")
+    data, whole = log.read_bytes(), measure_log(log)
+    for at in range(data.rindex(frames.MAGIC) - 60):
+        log.write_bytes(data[:at] + bytes([data[at] ^ 0x55]) + data[at + 1 :])
+        with contextlib.suppress(LabError):
+            assert measure_log(log) == whole, at
+
+
+def test_rows_appended_while_reading_are_left_for_the_next_read(tmp_path):
+    lines = two_turns().lines()
+    reader = LogReader(write_frames(tmp_path / "log.zstd", lines[:5]))
+    with reader.path.open("ab") as file:
+        file.write(zstandard.compress(lines[5])[:-9])
+    reader.fold()
+    assert (reader.event_count, reader.torn_tail) == (4, None)
+
+
+def test_plugin_events_of_any_number_and_shape_are_kept(tmp_path):
+    log = Handmade().whole_turn()
+    for number in range(400):
+        log.add(f"plugin/{number}", [number] if number % 2 else {"message": "x", "turn": "y"})
+    reader = LogReader(log.whole_turn().write(tmp_path / "log.zstd"))
+    assert [row.type for row in reader.load()] == [r["type"] for r in log.rows]
+
+
+def test_a_lone_surrogate_is_one_code_unit_and_is_noted(tmp_path):
+    def written(prompt):
+        return Handmade().whole_turn(prompt).write(tmp_path / "log.zstd")
+
+    assert measure_log(written("abc\ud83d")) == measure_log(written("abcd"))
+    assert measure_log(written("\udc00\\ud83d🙂")) == measure_log(written("123456789"))
+    reader = LogReader(written("\ud83d"))
+    reader.fold()
+    assert reader.lone_surrogate_seqs == [2]
+
+
+def test_legacy_spellings_are_priced_like_todays(tmp_path):
+    log = two_turns()
+    expected = measure_log(log.write(tmp_path / "new.zstd"))
+    for row in log.rows:
+        if row["type"] == "user/message":
+            row.update(type="steering/message", data={"turn": 1, "message": row["data"]})
+        elif row["type"] == "assistant/message":
+            row["data"]["content"] = row["data"].pop("message")["content"]
+    assert measure_log(log.write(tmp_path / "old.zstd")) == expected
+
+
+def edited(edit):
+    lines = two_turns().lines()
+    edit(lines)
+    return lines
+
+
+@pytest.mark.parametrize("name", ["log.jsonl", "log.zstd"])
+@pytest.mark.parametrize(
+    ("lines", "cause"),
+    [
+        (edited(lambda lines: lines.pop(3)), "gap, seq 2 is missing"),
+        (edited(lambda lines: lines.insert(3, lines[2])), "seq 1 is a duplicate"),
+        (edited(lambda lines: lines.pop(0)), "header is missing"),
+        (edited(lambda lines: lines.insert(3, SECRET.encode() + b"\n")), "seq 2 is not JSON"),
+        (edited(lambda ls: ls.insert(3, ls[3].replace(b"secret", b"\xff"))), "not UTF-8"),
+        (edited(lambda ls: ls.insert(3, ls[3].replace(b"append", SECRET.encode()))), "malformed"),
+        (edited(lambda ls: ls.insert(3, b'{"a":' + b"[" * 10**6 + b"\n")), "nested deeper"),
+        ([b'{"type":"session","version":5,"id":"s"}\n'], "version 5 is newer"),
+        ([b'{"type":"session","version":0}\n'], "header is malformed"),
+        ([b"name,age\n", b"x,3\n"], "not a session log"),
+        (["".join(map(bytes.decode, two_turns().lines())).encode("utf-16")], "UTF-8"),
+        ([], "no header"),
+    ],
+)
+def test_bad_input_gets_an_error_naming_the_file_and_the_cause(cli, tmp_path, name, lines, cause):
+    log = write_frames(tmp_path / name, lines)
+    for command in ("meter", "trace"):
+        run = cli(command, log)
+        assert (run.status, run.out) == (2, "")
+        assert str(log) in run.err
+        assert cause in run.err
+        assert SECRET not in run.err
+
+
+def test_a_plain_log_drops_a_damaged_end_that_holds_no_finished_turn(tmp_path):
+    log = write_frames(tmp_path / "log.jsonl", edited(lambda lines: lines.pop(-3))[:-1])
+    with pytest.warns(LabWarning, match="seq break"):
+        assert measure_log(log).log_revision == len(two_turns().rows) - 3
+
+
+@settings(max_examples=300)
+@given(st.data())
+@pytest.mark.filterwarnings("ignore::dshlab.LabWarning")
+def test_mutated_logs_give_a_result_or_our_own_error(scratch, generated_lines, data):
+    lines = list(data.draw(st.sampled_from(generated_lines)))
+    rng = data.draw(st.randoms(use_true_random=False))
+    values = [b"null", b"[]", b"{}", b'"x"', b"-1", b"1e999", b"9" * 30, b"true", b"[[0,1e9]]"]
+    for _ in range(rng.randint(1, 3)):
+        at = rng.randrange(len(lines)) if rng.random() < 0.5 else -rng.randint(1, 8)
+        parts = lines[at].split(b'":')
+        field = rng.randrange(len(parts))
+        # The old value stays behind under another key, so the line is still JSON.
+        parts[field] = rng.choice(values) + b',"was":' + parts[field] if field else parts[field][1:]
+        lines[at] = b'":'.join(parts)
+    log = write_frames(scratch / "mutated.zstd", lines)
+    for read in (measure_log, trace):
+        try:
+            read(log)
+        except LabError as error:
+            assert str(log) in str(error)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="uses a Linux memory cap")
+@pytest.mark.parametrize(
+    ("piece", "cause"),
+    [(b"x", "a row is longer"), (b"\n", "empty rows"), (None, "decompresses to more")],
+)
+def test_a_decompression_bomb_is_refused_within_a_gibibyte(tmp_path, piece, cause):
+    filler = zstandard.compress((piece or b"x") * 8 * limits.MIB)
+    bomb = Handmade().write(tmp_path / "bomb.zstd")
+    with bomb.open("ab") as file:
+        for seq in range(2_000):
+            row = b'{"type":"p","seq":%d,"time":0,"data":"' % seq
+            file.write(
+                filler if piece else zstandard.compress(row) + filler + zstandard.compress(b'"}\n')
+            )
+    capped = ["sh", "-c", 'ulimit -v 1048576 && exec "$@"', "sh", sys.executable, "-m", "dshlab"]
+    for command in ("meter", "trace"):
+        run = subprocess.run([*capped, command, bomb], capture_output=True, text=True, timeout=60)
+        assert run.returncode == 2
+        assert cause in run.stderr
+
+
+def test_two_hundred_levels_of_nesting_are_read(tmp_path):
+    nested = "deep"
+    for _ in range(200):
+        nested = [nested]
+    log = Handmade()
+    log.user({"type": "note", "n": nested}, text(""))
+    assert measure_log(log.write(tmp_path / "log.zstd")).surface_tokens == 107 + 4 + 4 + 4
+
+
+def test_discovery_takes_each_session_once_at_its_current_generation(tmp_path, monkeypatch):
+    one, two = tmp_path / "sessions/--a--/one", tmp_path / "sessions/--b--/two"
+    names = ["session.jsonl.zstd", "session.v3.jsonl.zstd", "session.v10.jsonl.zstd.bak"]
+    for path in [
+        *(one / n for n in names),
+        two / "Session.JSONL",
+        tmp_path / "profiles" / names[0],
+    ]:
+        write_frames(path, [])
+    if os.name == "posix":
+        (two / "loop").symlink_to(tmp_path)
+    monkeypatch.setenv("DSH_HOME", str(tmp_path))
+    current = [one / names[1], two / "Session.JSONL"]
+    assert find_logs() == find_logs([tmp_path / "sessions", one, current[0]]) == current
+    with pytest.raises(LabError, match="holds 2 sessions"):
+        measure_log(tmp_path)
+
+
+def test_folder_names_are_escaped_as_the_harness_does(tmp_path):
+    assert project_key("C:\\project") == "--C-project--"
+    assert project_key("/") == "--root--"
+    assert project_key("/字 ~/🙂") == "--~5B57~0020~007E-~D83D~DE42--"
+    assert session_folder(tmp_path, None, "..") == tmp_path / "sessions/_no-cwd/~002E~002E"
