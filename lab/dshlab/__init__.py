@@ -20,6 +20,8 @@ _MODULE_OF = {
     "measure_log": "meter",
     "Recipe": "synth",
     "generate": "synth",
+    "bench": "workflows.bench",
+    "time_replay": "workflows.replay",
 }
 __all__ = list(_MODULE_OF)
 
@@ -37,6 +39,8 @@ if TYPE_CHECKING:
     from dshlab.synth import generate as generate
     from dshlab.tracing import Trace as Trace
     from dshlab.tracing import trace as trace
+    from dshlab.workflows.bench import bench as bench
+    from dshlab.workflows.replay import time_replay as time_replay
 else:
 
     def __getattr__(name: str) -> object:

@@ -19,6 +19,8 @@ COMMANDS = {
     "meter": "count a log's tokens as the harness does",
     "generate": "write a synthetic log of any size, with faults on request",
     "reproduce": "run a controlled study in the real harness",
+    "replay": "time the token meter's replay of a log",
+    "bench": "run the whole lab and write a report",
     "report": "rebuild a report from the records in a folder",
 }
 

@@ -13,7 +13,10 @@ from dshlab.report.render import render
 
 # In page order: the start of a record file's name, and the module of this package whose
 # `chapter(directory)` reads it and returns a Chapter, a list of them, or None.
-CHAPTERS: dict[str, str] = {}
+CHAPTERS = {
+    "replay": "replay",
+    "speed": "speed",
+}
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -46,6 +46,27 @@ def draw_svg(draw: Callable[[Axes], None], height_inches: float) -> str:
 def legend_below(axes: Axes, columns: int = 2) -> None:
     """A legend that can cover no data."""
     axes.figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=columns)
+
+
+def plot_unreturned(axes: Axes, turns: Sequence[tuple[float, float | None]], colour: str) -> None:
+    """Turns that never stepped: an arrow up from each bound, or a cross on top if there is none."""
+    if bounded := [(size, bound_ms) for size, bound_ms in turns if bound_ms]:
+        sizes, bounds_ms = zip(*bounded, strict=True)
+        axes.errorbar(
+            sizes,
+            bounds_ms,
+            yerr=[0.6 * bound_ms for bound_ms in bounds_ms],
+            lolims=True,
+            fmt="_",
+            color=colour,
+            label=f"at least (n={len(bounded)})",
+        )
+    if unknown := [size for size, bound_ms in turns if not bound_ms]:
+        label = f"wait unknown (n={len(unknown)})"
+        top_edge = axes.get_xaxis_transform()
+        axes.plot(
+            unknown, [0.98] * len(unknown), "x", color=colour, transform=top_edge, label=label
+        )
 
 
 def _label_log_axis(axis: Axis) -> None:

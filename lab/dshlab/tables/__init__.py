@@ -1,4 +1,4 @@
-"""Turns from other people's sessions, as `trace --csv` writes them."""
+"""Data that ships with the lab: turns of other people's sessions, and the corpus recipes."""
 
 from pathlib import Path
 
@@ -14,3 +14,5 @@ PUBLISHED_CREDIT = (
     "The published table is one private v0 session on DSH 0.1.2-rc.1, from `docs/DESIGN.md` of "
     "1622352030/dsh-session-rescue 0.2.0."
 )
+
+RECIPES = Path(__file__).with_name("recipes.json")
