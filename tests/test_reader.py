@@ -157,7 +157,7 @@ def edited(edit):
         (edited(lambda lines: lines.insert(3, lines[2])), "seq 1 is a duplicate"),
         (edited(lambda lines: lines.pop(0)), "header is missing"),
         (edited(lambda lines: lines.insert(3, SECRET.encode() + b"\n")), "seq 2 is not JSON"),
-        (edited(lambda ls: ls.insert(3, ls[3].replace(b"secret", b"\xff"))), "not UTF-8"),
+        (edited(lambda ls: ls.insert(3, ls[3].replace(b"secret", b"\xff"))), "not JSON in UTF-8"),
         (edited(lambda ls: ls.insert(3, ls[3].replace(b"append", SECRET.encode()))), "malformed"),
         (edited(lambda ls: ls.insert(3, b'{"a":' + b"[" * 10**6 + b"\n")), "nested deeper"),
         ([b'{"type":"session","version":5,"id":"s"}\n'], "version 5 is newer"),

@@ -72,14 +72,12 @@ def decode_line(line: bytes) -> tuple[Row, bool]:
             return _decode(mended), True
     except RecursionError:
         raise BadRowError("is nested deeper than the limit") from None
-    except UnicodeError:
-        raise BadRowError("is not UTF-8") from None
     except msgspec.ValidationError as error:
         # msgspec quotes a rejected value, which could be message text.
         reason = re.sub(r"(value) .*?( - at `\$[\w.\[\]]*`)?$", r"\1\2", str(error), flags=re.S)
         raise BadRowError(f"is malformed: {reason}") from None
-    except msgspec.DecodeError:
-        raise BadRowError("is not JSON") from None
+    except (msgspec.DecodeError, UnicodeError):
+        raise BadRowError("is not JSON in UTF-8") from None
 
 
 def _decode(line: bytes) -> Row:

@@ -1,6 +1,9 @@
 """Record files: one per study, a heading line and then one JSON line per observation."""
 
+import json
+import re
 import time
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -73,7 +76,7 @@ class RecordFile(Generic[SettingsT, RowT]):
         with self.path(directory).open("wb") as file:
 
             def save(row: object) -> None:
-                file.write(msgspec.json.encode(row) + b"\n")
+                file.write(_encode(row) + b"\n")
                 file.flush()
 
             save(_Heading(FORMAT_VERSION, self.study, started, this_machine(), settings))
@@ -85,7 +88,7 @@ class RecordFile(Generic[SettingsT, RowT]):
         if not path.is_file():
             return None
         try:
-            first, _, rest = path.read_text(encoding="utf-8-sig").lstrip().partition("\n")
+            first, _, rest = path.read_bytes().removeprefix(BOM_UTF8).lstrip().partition(b"\n")
             version = msgspec.json.decode(first, type=_Version).dshlab_records
             if version > FORMAT_VERSION:
                 raise LabError(
@@ -106,12 +109,20 @@ class RecordFile(Generic[SettingsT, RowT]):
         return records
 
 
-def _without_cut_row(text: str) -> str:
+def _encode(row: object) -> bytes:
+    try:
+        return msgspec.json.encode(row)
+    except UnicodeEncodeError:  # An id from JavaScript may hold a lone surrogate: spell it out.
+        text = json.dumps(msgspec.to_builtins(row), ensure_ascii=False)
+        return re.sub("[\ud800-\udfff]", lambda lone: rf"\\u{ord(lone[0]):04x}", text).encode()
+
+
+def _without_cut_row(text: bytes) -> bytes:
     """Drop the half-written last row of a run that was killed."""
-    whole, _, last = text.rpartition("\n")
+    whole, _, last = text.rpartition(b"\n")
     try:
         msgspec.json.decode(last)
-    except msgspec.DecodeError:
+    except (msgspec.DecodeError, UnicodeDecodeError):
         return whole
     return text
 
