@@ -38,7 +38,7 @@ def test_a_run_killed_in_mid_row_keeps_the_rows_before(file):
     whole = file.read_bytes()
     for cut in range(2, len(whole) - whole.index(b'{"label":"a') - 1):
         file.write_bytes(whole[:-cut])
-        assert STUDY.load(file.parent).rows == ROWS[: int(cut <= 28)], cut
+        assert STUDY.load(file.parent).rows == ROWS[: int(cut <= 27)], cut
 
 
 def test_records_that_went_through_git_on_windows_read_the_same(file):
