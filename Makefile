@@ -4,10 +4,13 @@ BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 # LOGS reaches the shell as a variable, so spaces and quotes in a path stay text.
 export LOGS
 
-.PHONY: bench test lint notebooks
+.PHONY: bench calibrate test lint notebooks
 
 bench: .venv/core
 	$(BIN)/dshlab bench $(if $(LOGS),--logs "$$LOGS") $(ARGS)
+
+calibrate: .venv/core
+	$(BIN)/dshlab calibrate $(if $(LOGS),"$$LOGS") $(ARGS)
 
 test: .venv/dev
 	$(BIN)/python -m pytest $(ARGS)

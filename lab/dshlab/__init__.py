@@ -22,6 +22,11 @@ _MODULE_OF = {
     "generate": "synth",
     "bench": "workflows.bench",
     "time_replay": "workflows.replay",
+    "calibrate_from_history": "workflows.calibration",
+    "calibrate_by_measuring": "workflows.calibration",
+    "Budgets": "records.calibration",
+    "Calibration": "analysis.calibration.result",
+    "read_turns_csv": "turn_csv",
 }
 __all__ = list(_MODULE_OF)
 
@@ -41,6 +46,11 @@ if TYPE_CHECKING:
     from dshlab.tracing import trace as trace
     from dshlab.workflows.bench import bench as bench
     from dshlab.workflows.replay import time_replay as time_replay
+    from dshlab.workflows.calibration import calibrate_from_history as calibrate_from_history
+    from dshlab.workflows.calibration import calibrate_by_measuring as calibrate_by_measuring
+    from dshlab.records.calibration import Budgets as Budgets
+    from dshlab.analysis.calibration.result import Calibration as Calibration
+    from dshlab.turn_csv import read_turns_csv as read_turns_csv
 else:
 
     def __getattr__(name: str) -> object:

@@ -21,6 +21,7 @@ COMMANDS = {
     "reproduce": "run a controlled study in the real harness",
     "replay": "time the token meter's replay of a log",
     "bench": "run the whole lab and write a report",
+    "calibrate": "find the sizes at which to compact",
     "report": "rebuild a report from the records in a folder",
 }
 

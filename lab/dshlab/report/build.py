@@ -16,6 +16,7 @@ from dshlab.report.render import render
 CHAPTERS = {
     "replay": "replay",
     "speed": "speed",
+    "calibration": "calibration",
 }
 
 

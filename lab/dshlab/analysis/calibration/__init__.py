@@ -1,0 +1,1 @@
+"""From turns and sweeps to compaction thresholds, and what a guard would do with them."""

@@ -1,0 +1,1 @@
+"""The measured sweep: prefixes of one session, resumed cold in the real harness."""

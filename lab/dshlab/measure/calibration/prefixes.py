@@ -1,0 +1,196 @@
+"""One session at any size: cut short, or extended by repeating its own turns."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import chain, count, cycle
+from pathlib import Path
+from typing import Any
+
+from dshlab.harness.adapting import _blank as blank_event
+from dshlab.log import events
+from dshlab.log.errors import LogError
+from dshlab.log.frames import BLOCK_BYTES
+from dshlab.log.reader import LogReader
+from dshlab.log.text import LogText
+from dshlab.logwriter import FrameWriter, encode_row
+from dshlab.measure.calibration.search import CUT_SPACING
+from dshlab.repair.renumbering import renumber_event
+
+# How far to look. The largest sessions reported have about a million seq where each streamed
+# chunk is an event, and 85,000 where it is not.
+_LARGEST_SEQ_WITH_CHUNKS, _LARGEST_SEQ = 1_000_000, 100_000
+_MAX_EXTENSION_BYTES = 128 * 2**20
+_MAX_TEMPLATE_BYTES = 32 * 2**20
+_MESSAGE_KINDS = (events.UserMessage, events.AssistantMessage, events.ToolResult)
+_REPEATED_KINDS = events.CHUNK_KINDS | {
+    events.TurnStart,
+    events.StepStart,
+    events.StepEnd,
+    events.ToolCall,
+    events.kind_of("assistant/attempt"),
+}
+
+
+@dataclass(slots=True)
+class _Row:
+    line: bytes
+    end_seq: int
+    kind: type[events.Row]
+    # Else a placeholder holds its seq: a compaction, title or header is true only where it stood.
+    repeats: bool
+
+
+@dataclass(slots=True)
+class _Turn:
+    """A turn up to the end of its last whole step."""
+
+    start_seq: int
+    rows: list[_Row] = field(default_factory=list)
+
+    @property
+    def length_seq(self) -> int:
+        return self.rows[-1].end_seq - self.start_seq + 1  # With a new `turn/end`.
+
+
+class Prefixes:
+    """`cuts` are the sizes on offer: each step boundary, and points inside very long replies.
+
+    The harness closes the open turn of a prefix when it loads it, as it does after a crash.
+    """
+
+    def __init__(self, log: Path) -> None:
+        reader = LogReader(log)
+        self.header = reader.header
+        self.cuts: list[int] = []
+        self.first_compaction_seq: int | None = None
+        self._log = log
+        self._templates: list[_Turn] = []
+        self._own_seq = 0  # Where the last whole step or turn ends.
+        self._last_turn, self._last_turn_is_open, self._last_time = 0, False, 0.0
+        self._fork_seq = self.header.seed_length or None
+        self._index(reader)
+        self.session_seq = reader.event_count
+        if not self._templates:
+            raise LogError(log, "has no finished step, so there is no shape of turn to measure")
+        self.turn_lengths_seq = [turn.length_seq for turn in self._templates]
+        self._add_extension_cuts()
+
+    def is_extended(self, seq: int) -> bool:
+        return seq > self._own_seq
+
+    def write(self, seq: int, path: Path) -> None:
+        """Write the first `seq` events, where `seq` is one of `cuts`."""
+        with path.open("wb") as file:
+            writer, pending = FrameWriter(file, level=1), bytearray()
+            writer.write(encode_row(self._header_for(seq)))
+            for line, end_seq in chain(self._own_lines(), self._extension_lines()):
+                pending += line
+                if end_seq >= seq:
+                    break
+                if len(pending) > BLOCK_BYTES:
+                    writer.write(bytes(pending))
+                    pending.clear()
+            writer.write(bytes(pending))
+
+    def _rows(self, reader: LogReader) -> Iterator[tuple[Any, bytes, int]]:
+        rows = chain.from_iterable(reader.batches())
+        for row, line in zip(rows, LogText(self._log).lines(), strict=False):
+            length = len(row.data.dt) + 1 if isinstance(row, events.PackedRun) else 1
+            yield row, line, row.seq + length
+
+    def _index(self, reader: LogReader) -> None:
+        turn: _Turn | None = None
+        unfinished: list[_Row] = []
+        number = kept_bytes = 0
+        for row, line, end_seq in self._rows(reader):
+            kind = type(row)
+            self._offer_cut(kind, end_seq)
+            if kind is events.TurnStart:
+                number, unfinished = row.data.turn, []
+                turn = _Turn(row.seq) if kept_bytes < _MAX_TEMPLATE_BYTES else None
+            if (turn and kept_bytes < _MAX_TEMPLATE_BYTES) or (turn and not turn.rows):
+                appends = kind in _MESSAGE_KINDS and row.surface_op == "append"
+                unfinished.append(_Row(line, end_seq, kind, appends or kind in _REPEATED_KINDS))
+            if kind is events.StepEnd and turn and unfinished:
+                self._templates += [] if turn.rows else [turn]
+                turn.rows += unfinished
+                kept_bytes += sum(len(each.line) for each in unfinished)
+                unfinished = []
+            elif kind is events.TurnEnd:
+                # A failed turn may hold a call with no result, which would poison every repeat.
+                if turn and turn.rows and row.data.reason.kind in ("error", "forked"):
+                    self._templates.pop()
+                turn = None
+            elif kind is events.CompactionSummary:
+                self.first_compaction_seq = self.first_compaction_seq or row.seq
+            elif kind is events.EndSeed and row.data.inherited:
+                self._fork_seq = self._fork_seq or end_seq
+            if kind in (events.StepEnd, events.TurnEnd):
+                self._own_seq, self._last_time = end_seq, row.time
+                self._last_turn, self._last_turn_is_open = number, kind is events.StepEnd
+        self.cuts = [seq for seq in self.cuts if seq <= self._own_seq]
+
+    def _offer_cut(self, kind: type[events.Row], end_seq: int) -> None:
+        # One reply can run to 20,000 seq, which would leave the search nowhere to go.
+        far = bool(self.cuts) and end_seq >= CUT_SPACING * self.cuts[-1]
+        if kind is events.StepEnd or (far and kind in events.CHUNK_KINDS):
+            self.cuts.append(end_seq)
+
+    def _repeats(self) -> Iterator[tuple[_Turn, int, int]]:
+        """Without end: a turn to repeat, its new number, and what to add to its seqs."""
+        seq = self._own_seq + self._last_turn_is_open
+        for number, turn in zip(count(self._last_turn + 1), cycle(self._templates)):
+            yield turn, number, seq - turn.start_seq
+            seq += turn.length_seq
+
+    def _add_extension_cuts(self) -> None:
+        chunks = self.header.format.chunks_are_events
+        largest = max(2 * self.session_seq, _LARGEST_SEQ_WITH_CHUNKS if chunks else _LARGEST_SEQ)
+        added_bytes = 0
+        for turn, _, shift in self._repeats():
+            for row in turn.rows:
+                added_bytes += len(row.line)
+                if row.end_seq + shift > largest or added_bytes > _MAX_EXTENSION_BYTES:
+                    return
+                self._offer_cut(row.kind, row.end_seq + shift)
+
+    def _own_lines(self) -> Iterator[tuple[bytes, int]]:
+        for _, line, end_seq in self._rows(LogReader(self._log)):
+            yield line + b"\n", end_seq
+            if end_seq >= self._own_seq:
+                break
+        if self._last_turn_is_open:
+            yield self._turn_end(self._own_seq, self._last_turn)
+
+    def _extension_lines(self) -> Iterator[tuple[bytes, int]]:
+        for turn, number, shift in self._repeats():
+            for row in turn.rows:
+                yield encode_row(self._repeated(row, number, shift)), row.end_seq + shift
+            yield self._turn_end(turn.rows[-1].end_seq + shift, number)
+
+    def _repeated(self, row: _Row, turn: int, shift: int) -> dict[str, Any]:
+        event: dict[str, Any] = json.loads(row.line)
+        if not row.repeats:
+            blank_event(event)
+        renumber_event(event, lambda seq: seq + shift, self.header.version)
+        data = event["data"]
+        if "turn" in data:
+            data["turn"] = turn
+        if row.repeats and row.kind in _MESSAGE_KINDS:
+            data.get("message", data)["id"] = f"repeated-{event['seq']}"
+        return event
+
+    def _turn_end(self, seq: int, turn: int) -> tuple[bytes, int]:
+        data = {"turn": turn, "reason": {"kind": "completed"}}
+        event = {"type": "turn/end", "seq": seq, "time": self._last_time, "data": data}
+        return encode_row(event), seq + 1
+
+    def _header_for(self, seq: int) -> dict[str, Any]:
+        """A prefix that ends inside a fork's inherited events is no fork."""
+        header: dict[str, Any] = json.loads(LogText(self._log).header_line)
+        if self._fork_seq and min(seq, self._own_seq) < self._fork_seq:
+            header.pop("seedLength", None)
+            if "isSeeded" in header:
+                header["isSeeded"] = False
+        return header
