@@ -1,0 +1,77 @@
+"""What all reports share: escaping, and how the page behaves in a browser."""
+
+from xml.etree import ElementTree
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from browser import assert_fits_the_screen, opened
+from dshlab.records.machine import this_machine
+from dshlab.records.store import Records
+from dshlab.report import document
+from dshlab.report.escaping import markdown_text
+from dshlab.report.render import render
+
+HOSTILE = (
+    '"><script>alert(1)</script><img src=x onerror=alert(2)> | [a](http://localhost/) '
+    "**b** _c_ ``` `<i>|` {{ 7*7 }} $x^2$ \n# title \x1b[2J \u202e" + "w" * 150
+)
+MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+
+
+@pytest.fixture(scope="module")
+def hostile_pages():
+    def draw(axes):
+        axes.plot([1, 2], label=HOSTILE[:110])
+        axes.legend()
+
+    figure = document.Figure("plot", draw, HOSTILE, ["simulated"])
+    blocks = [
+        *(kind(HOSTILE) for kind in (document.Heading, document.Text, document.Code)),
+        document.Bullets([HOSTILE]),
+        document.Table([HOSTILE, "n"], [[HOSTILE, 1]], HOSTILE, ["simulated"]),
+        figure,
+    ]
+    answer = document.Answer(HOSTILE, HOSTILE, HOSTILE, code=HOSTILE)
+    records = Records("study", HOSTILE, this_machine(), None, [])
+    chapters = [document.Chapter(HOSTILE, records, [answer], blocks, blocks, blocks)]
+    svg_of = {"plot": figure._repr_svg_()}
+    return {name: render(name, chapters, svg_of) for name in ("report.html", "report.md")} | svg_of
+
+
+def test_hostile_text_stays_text_in_a_browser(tmp_path, hostile_pages):
+    html = tmp_path / "report.html"
+    # Without the page's content policy, so that escaping alone is on trial.
+    html.write_text(hostile_pages["report.html"].replace("Content-Security", ""), encoding="utf-8")
+    with opened(html) as (page, requests, dialogs):
+        assert (requests, dialogs) == ([html.as_uri()], [])
+        assert page.locator("script, i, img[onerror]").count() == 0
+        assert page.locator("td").first.inner_text().startswith('"><script>alert(1)</script>')
+        assert_fits_the_screen(page)
+
+
+def test_hostile_text_stays_text_in_markdown(hostile_pages):
+    tokens = MARKDOWN.parse(hostile_pages["report.md"])
+    inline = [child.type for token in tokens for child in token.children or []]
+    blocks = [token.type for token in tokens]
+    assert not {"html_block", "html_inline", "link_open"} & {*inline, *blocks}
+    assert (inline.count("image"), blocks.count("td_open"), blocks.count("fence")) == (3, 6, 4)
+    assert sum(token.tag == "h1" for token in tokens) == 2
+
+
+def test_hostile_text_leaves_a_figure_well_formed(hostile_pages):
+    assert "<script>" in "".join(ElementTree.fromstring(hostile_pages["plot"]).itertext())
+
+
+@settings(max_examples=500)
+@given(
+    st.text("ab1 \\`*_[]()<>|#~&!-+=.:/", min_size=1).map(str.strip).filter(lambda s: s.strip("` "))
+)
+def test_markdown_shows_any_text_as_it_is(text):
+    opening, inline, _ = MARKDOWN.parse(markdown_text(text))
+    assert opening.type == "paragraph_open"
+    assert {child.type for child in inline.children} <= {"text", "code_inline"}
+    shown = "".join(child.content for child in inline.children)
+    assert shown.replace("`", "").replace(" ", "") == text.replace("`", "").replace(" ", "")
