@@ -13,7 +13,8 @@ FEE = 4
 
 
 def utf16_length(text: str) -> int:
-    return len(text) if text.isascii() else len(text.encode("utf-16-le")) >> 1
+    # Unlike "utf-16-le", this name skips the codec registry. It adds a byte order mark.
+    return len(text) if text.isascii() else (len(text.encode("utf-16")) >> 1) - 1
 
 
 def text_tokens(text: str) -> int:

@@ -12,7 +12,8 @@ POOL_DELTAS = 2**15
 _VOCABULARY_SIZE = 1_500
 _LETTERS = "eeeeettttaaaooiiinnnsssrrhhllddccuumfpgwybvk_./"
 # Each is also valid inside the JSON string of a tool call's arguments.
-_SPECIAL = (r"\n", r"\"", "\u2028", "\U0001f642")
+_SPECIAL = (r"\n", r"\"", "\u2028")
+_EMOJI = "\U0001f642"  # The rarest word: a tenth of the field logs' text is in strings with one.
 
 
 class Prose:
@@ -22,6 +23,7 @@ class Prose:
         rng = Random(0)
         words = [_word(rng) for _ in range(_VOCABULARY_SIZE)]
         words[20 : 20 + len(_SPECIAL)] = _SPECIAL
+        words[-1] = _EMOJI
         encoded = [_escape(word) for word in words]
         units = [len(word.encode("utf-16-le")) // 2 for word in words]
         picks = _pick_words(rng)
