@@ -164,6 +164,8 @@ def edited(edit):
         ([b'{"type":"session","version":0}\n'], "header is malformed"),
         ([b"name,age\n", b"x,3\n"], "not a session log"),
         (["".join(map(bytes.decode, two_turns().lines())).encode("utf-16")], "UTF-8"),
+        ([line.replace(b"\n", b"\r") for line in two_turns().lines()], "CR alone"),
+        (edited(lambda ls: ls.insert(1, ls.pop(1).replace(b":61000", b":61.5"))), "$.time"),
         ([], "no header"),
     ],
 )

@@ -11,6 +11,7 @@ from dshlab.cli import options
 from dshlab.cli.output import print_json, say
 from dshlab.synth import FAULTS, Recipe, generate
 from dshlab.synth.recipe import WRITTEN_FORMATS
+from dshlab.text import count
 
 _KNOBS = {
     "seed": (int, "(default: 0)"),
@@ -59,7 +60,7 @@ def run(args: argparse.Namespace) -> int:
         print_json(made)
     else:
         say(
-            f"Wrote {made.path}: {made.events:,} events, {made.turns:,} turns, "
+            f"Wrote {made.path}: {made.events:,} events, {count(made.turns, 'turn')}, "
             f"{made.surface_nodes:,} surface nodes, {made.file_bytes / 1e6:.1f} MB."
         )
     return 0

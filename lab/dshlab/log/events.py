@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Raw, field
 
 Block = dict[str, Any]
-Number = Annotated[int, msgspec.Meta(ge=-(2**53), le=2**53)] | float  # What JavaScript can hold.
+EpochMs = Annotated[int, msgspec.Meta(ge=-(2**53), le=2**53)]  # A safe integer of JavaScript.
 ABSENT = Raw()
 
 
@@ -18,7 +18,7 @@ class Fields(msgspec.Struct, gc=False, rename="camel"):
 class Row(Fields, tag_field="type"):
     type: ClassVar[str]
     seq: int
-    time: Number
+    time: EpochMs
 
 
 class TurnRef(Fields):
@@ -180,7 +180,7 @@ class PackedRun(Row):
     """One row for `len(data.dt) + 1` consecutive `assistant/chunk` events."""
 
     seq: int = field(name="seq0")
-    time: Number = field(name="time0")
+    time: EpochMs = field(name="time0")
     data: RunData
 
 

@@ -32,9 +32,10 @@ def parse_header(line: bytes, path: Path) -> Header:
     try:
         fields = json.loads(line.decode("utf-8-sig"))
     except (ValueError, RecursionError):
-        raise LogError(
-            path, "not a session log: its first line is not a JSON header in UTF-8"
-        ) from None
+        cause = "its first line is not a JSON header in UTF-8"
+        if line.startswith(b"{") and b"}\r{" in line:
+            cause = "its lines end in CR alone, where LF or CRLF is needed"
+        raise LogError(path, f"not a session log: {cause}") from None
     if not isinstance(fields, dict) or fields.get("type") != "session":
         is_event = isinstance(fields, dict) and ("seq" in fields or "seq0" in fields)
         found = "an event, so the header is missing" if is_event else "not a session header"
