@@ -77,7 +77,9 @@ class Harness:
         try:
             return self._load("resume", timeout_s)
         except OperationFailed as error:
-            reason = str(error).replace(str(self._sandbox.root), "<scratch>")
+            reason = (
+                str(error).split(" (raw log: ")[0].replace(str(self._sandbox.root), "<scratch>")
+            )
             raise LogRefused(f"Release {self.release.version} refuses this log: {reason}") from None
 
     def turn(

@@ -1,0 +1,121 @@
+"""A copy of a user's log that a stock harness on this machine will load and run.
+
+Events keep their seqs and sizes, so the copy costs what the original does.
+"""
+
+import json
+from collections import Counter
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from dshlab.harness.releases import release_for_format, release_named
+from dshlab.log.events import OtherEvent, RequestHeader, Row
+from dshlab.log.frames import BLOCK_BYTES
+from dshlab.log.known_types import KNOWN_TYPES
+from dshlab.log.reader import LogReader
+from dshlab.log.text import LogText
+from dshlab.logwriter import FrameWriter, encode_row
+from dshlab.text import count
+
+_MOCK_ROUTE = {"provider": "deepseek-official", "model": "deepseek-v4-flash"}
+# Valid anywhere in every format, and it only restates the default.
+_PLACEHOLDER = {"type": "approval/policy", "data": {"policy": "ask"}}
+_REPEAT_THE_ROUTE = ("llm/retry", "request/context")  # The harness compares them with the header.
+# Migration refuses older spellings of these, and none bears on the surface or the meter.
+_BLANKED_FOR_MIGRATION = (
+    *("subagent/descriptor", "permission/preset", "sandbox/mode", "goal/change"),
+    *("approval/policy", "web/deepseek-search-llm-request"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Adapted:
+    path: Path
+    adaptations: tuple[str, ...]  # Sentences for the user. None holds text or a directory.
+
+
+def adapt(log: Path | str, folder: Path, release: str | None = None) -> Adapted:
+    """Write the copy into `folder`. The original is only read."""
+    text = LogText(log)
+    header = text.header
+    target = release_named(release) if release else release_for_format(header.version)
+    editor = _Editor(header.version, migrates=header.version < target.log_format)
+    path = folder / header.format.file_name
+    if path.exists() and path.samefile(text.path):
+        raise ValueError("the copy would overwrite the original")
+    reader = LogReader(text.path)
+    rows = chain.from_iterable(reader.batches())
+    folder.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        writer, pending = FrameWriter(file), bytearray()
+        writer.write(encode_row(json.loads(text.header_line)))
+        for row, line in zip(rows, text.lines(), strict=False):  # A torn tail has no rows.
+            pending += editor.edited(row, line) or line + b"\n"
+            if len(pending) > BLOCK_BYTES:
+                writer.write(bytes(pending))
+                pending.clear()
+        writer.write(bytes(pending))
+
+    notes = ["The working directory is an empty scratch folder, with no project files or skills."]
+    if header.origin == "subagent":
+        notes.append("This subagent's session is resumed by itself, without its parent.")
+    if editor.migrates:
+        notes.append(f"The copy is migrated from format v{header.version} to v{target.log_format}.")
+    if reader.torn_tail:
+        notes.append("The torn end of the file is left out.")
+    if not text.header_has_own_frame():
+        notes.append("The header is given a frame of its own.")
+    notes += [change.format(count(times, "event")) for change, times in editor.changes.items()]
+    return Adapted(path, tuple(notes))
+
+
+class _Editor:
+    def __init__(self, log_format: int, *, migrates: bool) -> None:
+        self.migrates = migrates
+        self.changes: Counter[str] = Counter()
+        self._known = KNOWN_TYPES[log_format]
+
+    def edited(self, row: Row, line: bytes) -> bytes | None:
+        """The line to write in this one's place, if it must change."""
+        if not isinstance(row, OtherEvent | RequestHeader):
+            return None
+        event = json.loads(line)
+        change = self._edit(row, event)
+        if change is None:
+            return None
+        self.changes[change] += 1
+        return encode_row(event)
+
+    def _edit(self, row: OtherEvent | RequestHeader, event: dict[str, Any]) -> str | None:
+        if isinstance(row, RequestHeader):
+            header = event["data"]["header"]
+            return _route_to_mock(header.get("config") if isinstance(header, dict) else None)
+        if row.type in _REPEAT_THE_ROUTE:
+            return _route_to_mock(event.get("data"))
+        quoted = repr(row.type[:80]).replace("{", "{{").replace("}", "}}")
+        if row.type == "working-directory/change":
+            _blank(event)
+            return "Changes of directory are blanked ({})."
+        if self.migrates and (row.type not in self._known or row.type in _BLANKED_FOR_MIGRATION):
+            _blank(event)
+            return f"Migration may refuse {quoted}, so it is blanked ({{}})."
+        if row.type not in self._known and not row.ignorable:
+            event["ignorable"] = True
+            return f"The plugin event {quoted} is marked ignorable ({{}})."
+        return None
+
+
+def _route_to_mock(route: object) -> str | None:
+    """Compaction asks the last request's provider for its window, and gives up on a stranger."""
+    if not isinstance(route, dict) or route.get("provider") in (None, _MOCK_ROUTE["provider"]):
+        return None
+    route.update({key: value for key, value in _MOCK_ROUTE.items() if key in route})
+    return "Another provider is replaced by the mock model, with DeepSeek's context window ({})."
+
+
+def _blank(event: dict[str, Any]) -> None:
+    place = {"seq": event["seq"], "time": event["time"]}
+    event.clear()
+    event.update(_PLACEHOLDER, **place)
