@@ -27,10 +27,17 @@ _MODULE_OF = {
     "Budgets": "records.calibration",
     "Calibration": "analysis.calibration.result",
     "read_turns_csv": "turn_csv",
+    "scan": "scanning",
+    "Scan": "scanning",
+    "Zones": "scanning",
+    "calibrated_zones": "scanning.zones",
+    "repair_log": "repair",
+    "Repair": "repair",
 }
 __all__ = list(_MODULE_OF)
 
 if TYPE_CHECKING:
+    from dshlab.analysis.calibration.result import Calibration as Calibration
     from dshlab.log.discovery import find_logs as find_logs
     from dshlab.log.errors import LabError as LabError
     from dshlab.log.errors import LabWarning as LabWarning
@@ -39,18 +46,23 @@ if TYPE_CHECKING:
     from dshlab.meter import Measurement as Measurement
     from dshlab.meter import TokenMeter as TokenMeter
     from dshlab.meter import measure_log as measure_log
+    from dshlab.records.calibration import Budgets as Budgets
+    from dshlab.repair import Repair as Repair
+    from dshlab.repair import repair_log as repair_log
     from dshlab.report.build import build_report as build_report
+    from dshlab.scanning import Scan as Scan
+    from dshlab.scanning import Zones as Zones
+    from dshlab.scanning import scan as scan
+    from dshlab.scanning.zones import calibrated_zones as calibrated_zones
     from dshlab.synth import Recipe as Recipe
     from dshlab.synth import generate as generate
     from dshlab.tracing import Trace as Trace
     from dshlab.tracing import trace as trace
-    from dshlab.workflows.bench import bench as bench
-    from dshlab.workflows.replay import time_replay as time_replay
-    from dshlab.workflows.calibration import calibrate_from_history as calibrate_from_history
-    from dshlab.workflows.calibration import calibrate_by_measuring as calibrate_by_measuring
-    from dshlab.records.calibration import Budgets as Budgets
-    from dshlab.analysis.calibration.result import Calibration as Calibration
     from dshlab.turn_csv import read_turns_csv as read_turns_csv
+    from dshlab.workflows.bench import bench as bench
+    from dshlab.workflows.calibration import calibrate_by_measuring as calibrate_by_measuring
+    from dshlab.workflows.calibration import calibrate_from_history as calibrate_from_history
+    from dshlab.workflows.replay import time_replay as time_replay
 else:
 
     def __getattr__(name: str) -> object:

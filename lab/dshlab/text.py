@@ -1,5 +1,9 @@
 """Values as text for people, the same in the terminal and in reports."""
 
+import os
+import re
+import shlex
+
 
 def printable(text: str) -> str:
     """Spell out control characters, direction overrides and lone surrogates as escapes."""
@@ -29,3 +33,15 @@ def cell(value: object) -> str:
 
 def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def shell_word(path: str | os.PathLike[str]) -> str:
+    """A path as one argument of a command that the user may paste."""
+    word = os.fspath(path)
+    if word.startswith(("-", "~")):
+        word = os.curdir + os.sep + word
+    if os.name != "nt":
+        return shlex.quote(word)
+    if not re.search(r'[$`%!"\u201c-\u201e]', word):
+        return f'"{word}"'  # Means the same to cmd.exe and PowerShell.
+    return "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", word) + "'"

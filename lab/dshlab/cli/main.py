@@ -22,6 +22,8 @@ COMMANDS = {
     "replay": "time the token meter's replay of a log",
     "bench": "run the whole lab and write a report",
     "calibrate": "find the sizes at which to compact",
+    "scan": "find stalled, poisoned and damaged sessions",
+    "repair": "mend a poisoned or damaged log",
     "report": "rebuild a report from the records in a folder",
 }
 

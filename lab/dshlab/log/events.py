@@ -144,7 +144,7 @@ class CompactionStart(Row, tag="compaction/start"):
 
 
 class CompactionSummary(Row, tag="compaction/summary"):
-    pass
+    data: Raw = ABSENT
 
 
 class CompactionEnd(Row, tag="compaction/end"):

@@ -18,6 +18,7 @@ class LogReader(LogText):
         super().__init__(log)
         self.event_count = 0
         self.lone_surrogate_seqs: list[int] = []
+        self.discarded: LogError | None = None  # The damage at which a plain log's tail starts.
 
     def batches(self) -> Iterator[list[Row]]:
         """Lists of rows, packed runs kept as runs. The good rows come before any error."""
@@ -39,7 +40,7 @@ class LogReader(LogText):
                 rest = chain(split_lines(block)[len(rows) :], blocks)
                 if self.compressed or any(b'"turn/end"' in text for text in rest):
                     raise damage
-                self.torn_tail = damage.cause
+                self.torn_tail, self.discarded = damage.cause, damage
                 return
 
     def load(self) -> list[Row]:

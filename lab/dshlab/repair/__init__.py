@@ -1,1 +1,159 @@
 """The only code that changes a user's files."""
+
+import os
+import shutil
+from contextlib import ExitStack
+from pathlib import Path
+
+from dshlab.log.diagnosis import Diagnosis
+from dshlab.log.diagnosis.findings import finding, quoted
+from dshlab.log.discovery import resolve_log
+from dshlab.log.errors import EventError, LabError
+from dshlab.logwriter import FrameWriter
+from dshlab.repair import files
+from dshlab.repair.lock import session_lock
+from dshlab.repair.outcome import Repair, Verification
+from dshlab.repair.plan import Change, Plan, refusals
+from dshlab.repair.rewriting import Rewriter
+from dshlab.repair.slices import SurfaceHistory
+
+__all__ = ["Change", "Repair", "Verification", "repair_log"]
+
+_FIRST_LOCKED_FORMAT = 3
+_NO_LOCK = (
+    "Releases that write this format take no lock, so nothing shows whether the harness has the "
+    "session open. Quit it before applying: it would go on writing with the old numbers."
+)
+
+
+def repair_log(
+    log: Path | str,
+    *,
+    output: Path | str | None = None,
+    apply: bool = False,
+    verify: bool = False,
+    release: str | None = None,
+    mark_ignorable: bool = False,
+) -> Repair:
+    """Plan a repair; write it to the new file `output`; or `apply` it, keeping a backup.
+
+    With `verify`, the mended log must first complete a turn in the real harness (`release`, by
+    default the one that fits its format). Nothing is written if the result has `failed`.
+    """
+    path = resolve_log(log)
+    target = _target(path, output, apply=apply)
+    with ExitStack() as stack:
+        if apply:
+            stack.enter_context(session_lock(path.resolve()))
+        before = files.fingerprint(path)
+        repair, plan = _plan(path, mark_ignorable=mark_ignorable)
+        if plan is None:
+            return repair
+        caches = files.projection_caches(path, repair.session_id) if plan.changes else []
+        if caches and output is None:
+            what = "Delete the session's projection cache, which the harness rebuilds."
+            repair.changes.append(Change("drop-cache", None, what))
+        if apply and not plan.changes:
+            target = None
+        staged = None
+        if target or (verify and plan.changes):
+            staged = stack.enter_context(files.staging_beside(target or _scratch(stack) / "log"))
+        try:
+            _write(plan, staged)
+        except EventError as error:
+            return _refused(repair, error)
+        if verify:
+            from dshlab.repair.verification import verify_log  # Loads the whole rig.
+
+            repair.verification = verify_log(staged or path, repair.left, release)
+        if target and staged and not repair.failed:
+            files.settle(staged, path)
+            if apply:
+                repair.backup = files.swap_in(staged, target, before, caches)
+            else:
+                files.publish(staged, target)
+            repair.written = target
+    return repair
+
+
+def _target(log: Path, output: Path | str | None, *, apply: bool) -> Path | None:
+    if output is None:
+        return (log.resolve() if log.is_symlink() else log) if apply else None
+    target = Path(output).expanduser()
+    if apply:
+        raise LabError("Choose one of --output and --apply.")
+    if os.path.lexists(target):
+        raise LabError(
+            f"{target} exists, and --output never overwrites. Name a new file, or use --apply to "
+            "replace the log itself."
+        )
+    if not target.parent.is_dir():
+        raise LabError(f"There is no folder {target.parent} to write {target.name} into.")
+    return target
+
+
+def _scratch(stack: ExitStack) -> Path:
+    from tempfile import TemporaryDirectory
+
+    return Path(stack.enter_context(TemporaryDirectory()))
+
+
+def _plan(log: Path, *, mark_ignorable: bool) -> tuple[Repair, Plan | None]:
+    surface = SurfaceHistory()
+    diagnosis = Diagnosis(log, surface.feed)
+    header = diagnosis.reader.header
+    repair = Repair(log, header.id, refused=refusals(diagnosis))
+    if repair.refused:
+        return repair, None
+    try:
+        plan = Plan(diagnosis, surface, mark_ignorable)
+    except EventError as error:
+        return _refused(repair, error), None
+    repair.changes = list(plan.changes)
+    repair.left = [found for found in diagnosis.findings if found.code not in plan.mended_codes]
+    if plan.inserts:
+        if header.version < _FIRST_LOCKED_FORMAT:
+            repair.notes.append(_NO_LOCK)
+        repair.notes += [
+            f"In the plugin event {quoted(name)}, only a field named messageSeqs is renumbered."
+            for name, last_seq in diagnosis.compatibility.last_seq_of_unknown.items()
+            if last_seq >= min(plan.inserts)
+        ]
+    return repair, plan
+
+
+def _refused(repair: Repair, error: EventError) -> Repair:
+    found = finding("stale-reference", error.seq, f"This event {error.problem}.")
+    return Repair(repair.path, repair.session_id, refused=[found])
+
+
+def _write(plan: Plan, staged: Path | None) -> None:
+    """With nowhere to write, still make every row, so that a plan shown is one that works."""
+    reader = plan.diagnosis.reader
+    if not plan.changes:
+        if staged:
+            shutil.copyfile(reader.path, staged)
+        return
+    rewriter = Rewriter(plan)
+    if staged is None:
+        for _ in rewriter.blocks():
+            pass
+        return
+    with staged.open("wb") as file:
+        writer = FrameWriter(file, reader.compressed)
+        writer.write(rewriter.header_line())
+        for block in rewriter.blocks():
+            writer.write(block)
+    _check_written(plan, staged)
+
+
+def _check_written(plan: Plan, staged: Path) -> None:
+    """Read the new file back before anything depends on it."""
+    written = Diagnosis(staged)
+    added = len(plan.seq_map.placed_seqs) - len(plan.seq_map.moved)
+    allowed = {found.code for found in plan.diagnosis.findings} - plan.mended_codes
+    for found in written.findings:
+        if found.code not in allowed and found.severity == "damage":
+            raise EventError(found.seq or 0, f"of the mended log would be a {found.code}")
+    if written.reader.event_count != plan.diagnosis.reader.event_count + added:
+        raise EventError(written.reader.event_count, "would be missing from the mended log")

@@ -84,14 +84,14 @@ def renumber_event(event: Event, new_seq: NewSeq, version: int) -> Event:
     """Renumber a decoded row in place, and return it. `sourceEventSeqs` comes out flat."""
     own = "seq" if "seq" in event else "seq0"
     seq, data = event[own], event.get("data")
-    event_type = LEGACY_TYPES.get(event["type"], event["type"])
+    event_type = LEGACY_TYPES.get(event["type"]) or event["type"]
     event[own] = new_seq(seq)
     if "sourceEventSeqs" in event:
         event["sourceEventSeqs"] = [*map(new_seq, _flat(event["sourceEventSeqs"], seq))]
-    paths = [("surfaceOp", key) for key in FORMATS[version].replace_keys]
+    paths: list[tuple[str, ...]] = [("surfaceOp", key) for key in FORMATS[version].replace_keys]
     paths.append(("data", MESSAGE_SEQS))
     # A delivery marker from before a migration counts in the format of its time.
-    if event_type != _DELIVERY or _field(data, "sessionFormatVersion", 0) == version:
+    if event_type != _DELIVERY or field_of(data, "sessionFormatVersion", 0) == version:
         paths += [("data", *path) for path in _DATA_SEQS.get(event_type, ())]
     for path in paths:
         _renumber_at(event, path, new_seq)
@@ -127,11 +127,11 @@ def _renumber_at(value: Any, path: tuple[str, ...], new_seq: NewSeq) -> Any:
 
 def _renumber_forked_id(data: Any, new_seq: NewSeq) -> None:
     """Loading checks that a fork's not-started result has its seq in its id, even once pruned."""
-    message = _field(data, "message")
-    forked = re.fullmatch(rf"({_FORKED_ID}.*-)([0-9]{{1,16}})", str(_field(message, "id")), re.S)
-    if forked and _field(_field(data, "error"), "code") == "TOOL_NOT_STARTED":
+    message = field_of(data, "message")
+    forked = re.fullmatch(rf"({_FORKED_ID}.*-)([0-9]{{1,16}})", str(field_of(message, "id")), re.S)
+    if forked and field_of(field_of(data, "error"), "code") == "TOOL_NOT_STARTED":
         message["id"] = f"{forked[1]}{new_seq(int(forked[2]))}"
 
 
-def _field(record: Any, key: str, default: Any = None) -> Any:
+def field_of(record: Any, key: str, default: Any = None) -> Any:
     return record.get(key, default) if isinstance(record, dict) else default

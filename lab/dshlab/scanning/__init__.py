@@ -1,0 +1,100 @@
+"""The health of every session in a DSH home. Nothing is written."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from dshlab.display import Tabular
+from dshlab.log.diagnosis import Diagnosis
+from dshlab.log.diagnosis.findings import Finding
+from dshlab.log.diagnosis.storage import error_finding
+from dshlab.log.discovery import Paths, find_logs
+from dshlab.log.errors import LogError
+from dshlab.log.turns import State, Turn
+from dshlab.parallel import map_logs
+from dshlab.scanning.advice import next_command
+from dshlab.scanning.zones import DEFAULT_ZONES, Zone, Zones
+
+__all__ = ["Scan", "SessionHealth", "Zones", "scan"]
+
+
+class SessionHealth(msgspec.Struct, frozen=True):
+    """With no readable header, the id is the folder's name and the figures are None."""
+
+    session_id: str
+    path: str
+    findings: list[Finding]
+    format: int | None = None
+    file_bytes: int | None = None
+    events: int | None = None
+    turns: int | None = None
+    surface_nodes: int | None = None
+    last_cold_prestep_ms: float | None = None  # Of the last such turn that reached a step.
+    last_warm_prestep_ms: float | None = None
+    zone: Zone | None = None
+    tool_call_blocks: int | None = None
+    tool_calls: int | None = None
+    tool_results: int | None = None
+
+    @property
+    def is_healthy(self) -> bool:
+        return all(found.severity == "note" for found in self.findings)
+
+    def has(self, code: str) -> bool:
+        return any(found.code == code for found in self.findings)
+
+
+class Scan(Tabular, msgspec.Struct, frozen=True):
+    sessions: list[SessionHealth]
+    zones: Zones
+
+    def table_rows(self) -> Sequence[object]:
+        return [
+            msgspec.structs.asdict(session) | {"findings": _codes(session.findings)}
+            for session in self.sessions
+        ]
+
+    def table_columns(self) -> Sequence[str]:
+        return SessionHealth.__struct_fields__
+
+
+def scan(paths: Paths = None, zones: Zones = DEFAULT_ZONES, workers: int | None = None) -> Scan:
+    """Every session under the paths, the healthy ones included. A bad log is a finding."""
+    return Scan(map_logs(partial(_scan_log, zones), find_logs(paths), workers), zones)
+
+
+def _scan_log(zones: Zones, log: Path) -> SessionHealth:
+    try:
+        diagnosis = Diagnosis(log)
+    except LogError as error:
+        return SessionHealth(log.absolute().parent.name, str(log), [error_finding(error)])
+    for found in diagnosis.findings:
+        found.next_command = next_command(found.code, log)
+    reader, pairing = diagnosis.reader, diagnosis.pairing
+    return SessionHealth(
+        session_id=reader.header.id,
+        path=str(log),
+        findings=diagnosis.findings,
+        format=reader.header.version,
+        file_bytes=reader.file_bytes,
+        events=reader.event_count,
+        turns=len(diagnosis.turns),
+        surface_nodes=diagnosis.surface_nodes,
+        last_cold_prestep_ms=_last_prestep_ms(diagnosis.turns, "cold"),
+        last_warm_prestep_ms=_last_prestep_ms(diagnosis.turns, "warm"),
+        zone=zones.zone(reader.event_count, reader.header.version),
+        tool_call_blocks=pairing.blocks,
+        tool_calls=pairing.calls,
+        tool_results=pairing.results,
+    )
+
+
+def _last_prestep_ms(turns: list[Turn], state: State) -> float | None:
+    stepped = (t for t in reversed(turns) if t.state == state and t.outcome == "stepped")
+    return next((turn.prestep_ms for turn in stepped), None)
+
+
+def _codes(findings: list[Finding]) -> str:
+    return ", ".join(dict.fromkeys(found.code for found in findings))
