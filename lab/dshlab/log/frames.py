@@ -1,6 +1,7 @@
 """Zstd framing: where the complete frames end, and what they and a torn last one hold."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import BinaryIO, Literal, NamedTuple
 
 import zstandard
@@ -9,6 +10,9 @@ MAGIC = b"\x28\xb5\x2f\xfd"
 BLOCK_BYTES = 2**18  # Stays in the CPU's cache between decompressing and parsing.
 
 _SKIPPABLE_MAGIC_END = b"\x2a\x4d\x18"
+# Fed in after the file. A damaged length can swallow the last frames silently, and this with them.
+_END_MARK = b"\xff"
+_END_FRAME = MAGIC + b"\x20\x01\x09\x00\x00" + _END_MARK
 _SEARCH_BYTES = 2**16
 _TORN_SLICE_BYTES = 512  # Bounds what one call can expand to.
 
@@ -84,29 +88,42 @@ def first_frame(file: BinaryIO, max_bytes: int) -> bytes:
 class _Prefix:
     """A file's first bytes, so that what a live writer appends meanwhile is not read."""
 
-    def __init__(self, file: BinaryIO, size: int) -> None:
-        self._blocks = read_range(file, 0, size)
+    def __init__(self, file: BinaryIO, start: int, end: int) -> None:
+        self._blocks = chain(read_range(file, start, end), [_END_FRAME])
 
     def read(self, _: int) -> bytes:
         return next(self._blocks, b"")
 
 
-def decompress(file: BinaryIO, framing: Framing, size: int) -> Iterator[bytes]:
-    source = _Prefix(file, framing.complete_bytes)
+def decompress(file: BinaryIO, framing: Framing, size: int, start: int = 0) -> Iterator[bytes]:
+    source = _Prefix(file, start, framing.complete_bytes)
     stream = zstandard.ZstdDecompressor().stream_reader(
         source,  # type: ignore[arg-type]
         read_size=BLOCK_BYTES,
         read_across_frames=True,
     )
+    reached_end = False
     while block := stream.read(BLOCK_BYTES):
-        yield block
+        reached_end = block.endswith(_END_MARK)
+        yield block.removesuffix(_END_MARK)
+    # If frames follow a cut one, that is damage and not the end of a write.
+    if not reached_end or next_frame(file, framing.complete_bytes + 1, size):
+        raise zstandard.ZstdError("it runs into the frames after it")
     if framing.tail == "torn":
         torn = zstandard.ZstdDecompressor().decompressobj()
         for piece in read_range(file, framing.complete_bytes, size, _TORN_SLICE_BYTES):
             try:
                 yield torn.decompress(piece)
             except zstandard.ZstdError:
-                file.seek(framing.complete_bytes + 1)
-                if any(MAGIC in rest for rest in read_range(file, file.tell(), size)):
-                    raise  # Frames follow, so this is damage and not the end of a write.
                 return
+
+
+def next_frame(file: BinaryIO, start: int, size: int) -> int | None:
+    """Where the next whole frame starts, by its magic number, which UTF-8 cannot contain."""
+    while start < size:
+        file.seek(start)
+        found = file.read(_SEARCH_BYTES + len(MAGIC)).find(MAGIC)
+        if found >= 0 and frame_end(file, start + found, size):
+            return start + found
+        start += found + 1 or _SEARCH_BYTES
+    return None

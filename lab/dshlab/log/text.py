@@ -37,12 +37,13 @@ class LogText:
         with self._open() as file:
             return frames.first_frame(file, self._header_end + 1) == self.header_line
 
-    def blocks(self) -> Iterator[bytes]:
-        """Runs of whole lines, each ended by a newline."""
+    def blocks(self, from_frame_at: int = 0) -> Iterator[bytes]:
+        """Runs of whole lines, each ended by a newline: all, or from the frame at that offset."""
         pending: list[bytes | memoryview] = []
         pending_bytes = blank_bytes = 0
+        skip_bytes = 0 if from_frame_at else self._header_end
         with self._open() as file:
-            for piece in self._plain_pieces(file, skip_bytes=self._header_end):
+            for piece in self._plain_pieces(file, skip_bytes, from_frame_at):
                 cut = piece.rfind(b"\n") + 1
                 pending_bytes += piece.find(b"\n") if cut else len(piece)
                 if pending_bytes > limits.MAX_ROW_BYTES:
@@ -80,13 +81,13 @@ class LogText:
         except OSError as error:
             raise LogError(self.path, f"cannot be read: {error.strerror}") from None
 
-    def _plain_pieces(self, file: BinaryIO, skip_bytes: int = 0) -> Iterator[bytes]:
+    def _plain_pieces(self, file: BinaryIO, skip_bytes: int = 0, start: int = 0) -> Iterator[bytes]:
         limit = limits.max_plain_bytes(self.file_bytes)
         if self.file_bytes > limit:
             raise self._past_limit("it is larger than", limit)
         pieces = frames.read_range(file, 0, self.file_bytes)
         if self.compressed:
-            pieces = frames.decompress(file, self.framing, self.file_bytes)
+            pieces = frames.decompress(file, self.framing, self.file_bytes, start)
         seen = 0
         try:
             for piece in pieces:

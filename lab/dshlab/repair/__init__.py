@@ -9,16 +9,17 @@ from dshlab.log.diagnosis import Diagnosis
 from dshlab.log.diagnosis.findings import finding, quoted
 from dshlab.log.discovery import resolve_log
 from dshlab.log.errors import EventError, LabError
-from dshlab.logwriter import FrameWriter
 from dshlab.repair import files
 from dshlab.repair.lock import session_lock
 from dshlab.repair.outcome import Repair, Verification
 from dshlab.repair.plan import Change, Plan, refusals
-from dshlab.repair.rewriting import Rewriter
+from dshlab.repair.rewriting import write_mended
 from dshlab.repair.slices import SurfaceHistory
 
 __all__ = ["Change", "Repair", "Verification", "repair_log"]
 
+# The reader checks only the fields that it decodes, so a row may be wrong in any other.
+_UNMENDABLE = (EventError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
 _FIRST_LOCKED_FORMAT = 3
 _NO_LOCK = (
     "Releases that write this format take no lock, so nothing shows whether the harness has the "
@@ -60,7 +61,7 @@ def repair_log(
             staged = stack.enter_context(files.staging_beside(target or _scratch(stack) / "log"))
         try:
             _write(plan, staged)
-        except EventError as error:
+        except _UNMENDABLE as error:
             return _refused(repair, error)
         if verify:
             from dshlab.repair.verification import verify_log  # Loads the whole rig.
@@ -107,7 +108,7 @@ def _plan(log: Path, *, mark_ignorable: bool) -> tuple[Repair, Plan | None]:
         return repair, None
     try:
         plan = Plan(diagnosis, surface, mark_ignorable)
-    except EventError as error:
+    except _UNMENDABLE as error:
         return _refused(repair, error), None
     repair.changes = list(plan.changes)
     repair.left = [found for found in diagnosis.findings if found.code not in plan.mended_codes]
@@ -122,38 +123,17 @@ def _plan(log: Path, *, mark_ignorable: bool) -> tuple[Repair, Plan | None]:
     return repair, plan
 
 
-def _refused(repair: Repair, error: EventError) -> Repair:
-    found = finding("stale-reference", error.seq, f"This event {error.problem}.")
+def _refused(repair: Repair, error: Exception) -> Repair:
+    found = finding("unreadable", None, "A row to be mended has a shape that no release writes.")
+    if isinstance(error, EventError):
+        found = finding("unreadable", error.seq, f"This event {error.problem}.")
     return Repair(repair.path, repair.session_id, refused=[found])
 
 
 def _write(plan: Plan, staged: Path | None) -> None:
     """With nowhere to write, still make every row, so that a plan shown is one that works."""
-    reader = plan.diagnosis.reader
-    if not plan.changes:
-        if staged:
-            shutil.copyfile(reader.path, staged)
-        return
-    rewriter = Rewriter(plan)
-    if staged is None:
-        for _ in rewriter.blocks():
-            pass
-        return
-    with staged.open("wb") as file:
-        writer = FrameWriter(file, reader.compressed)
-        writer.write(rewriter.header_line())
-        for block in rewriter.blocks():
-            writer.write(block)
-    _check_written(plan, staged)
-
-
-def _check_written(plan: Plan, staged: Path) -> None:
-    """Read the new file back before anything depends on it."""
-    written = Diagnosis(staged)
-    added = len(plan.seq_map.placed_seqs) - len(plan.seq_map.moved)
-    allowed = {found.code for found in plan.diagnosis.findings} - plan.mended_codes
-    for found in written.findings:
-        if found.code not in allowed and found.severity == "damage":
-            raise EventError(found.seq or 0, f"of the mended log would be a {found.code}")
-    if written.reader.event_count != plan.diagnosis.reader.event_count + added:
-        raise EventError(written.reader.event_count, "would be missing from the mended log")
+    if plan.changes:
+        with (staged or Path(os.devnull)).open("wb") as file:
+            write_mended(plan, file)
+    elif staged:
+        shutil.copyfile(plan.diagnosis.reader.path, staged)

@@ -31,7 +31,7 @@ MESSAGE_SEQS = "messageSeqs"
 _FORKED_ID = "forked-tool-result-"
 
 # The harness opens each row this way. These types, most of a log, hold no seq but their own.
-_OPENING = re.compile(rb'\{"type":"([^"\\]*)","seq0?":(\d+),')
+OPENING = re.compile(rb'\{"type":"([^"\\]*)","seq0?":(\d+),')
 _SELF_CONTAINED = frozenset(
     b"assistant/chunk text-chunks reasoning-chunks tool-call-chunks assistant/attempt tool/call "
     b"turn/start turn/end step/start step/end request/header agent/inbox/spliced todo/write".split()
@@ -55,7 +55,7 @@ _MESSAGES = msgspec.json.Decoder(_Message)
 
 def row_seq(line: bytes) -> int:
     """The seq of a row's first event."""
-    if opening := _OPENING.match(line):
+    if opening := OPENING.match(line):
         return int(opening[2])
     event = json.loads(line)
     return int(event["seq" if "seq" in event else "seq0"])
@@ -63,7 +63,7 @@ def row_seq(line: bytes) -> int:
 
 def renumber_line(line: bytes, new_seq: NewSeq, version: int) -> bytes:
     """A row without its line ending, renumbered and with one. A packed run moves as a whole."""
-    opening = _OPENING.match(line)
+    opening = OPENING.match(line)
     if opening and opening[1] in _SELF_CONTAINED:
         start, end = opening.span(2)
         return b"%s%d%s\n" % (line[:start], new_seq(int(opening[2])), line[end:])
