@@ -33,6 +33,13 @@ _MODULE_OF = {
     "calibrated_zones": "scanning.zones",
     "repair_log": "repair",
     "Repair": "repair",
+    "reproduce_stall": "workflows.stall",
+    "load_stall": "workflows.stall",
+    "blame": "workflows.blame",
+    "Blame": "analysis.blame.result",
+    "Harness": "harness",
+    "Setup": "harness",
+    "Plugin": "harness",
 }
 __all__ = list(_MODULE_OF)
 
@@ -63,6 +70,13 @@ if TYPE_CHECKING:
     from dshlab.workflows.calibration import calibrate_by_measuring as calibrate_by_measuring
     from dshlab.workflows.calibration import calibrate_from_history as calibrate_from_history
     from dshlab.workflows.replay import time_replay as time_replay
+    from dshlab.workflows.stall import reproduce_stall as reproduce_stall
+    from dshlab.workflows.stall import load_stall as load_stall
+    from dshlab.workflows.blame import blame as blame
+    from dshlab.analysis.blame.result import Blame as Blame
+    from dshlab.harness import Harness as Harness
+    from dshlab.harness import Setup as Setup
+    from dshlab.harness import Plugin as Plugin
 else:
 
     def __getattr__(name: str) -> object:

@@ -14,6 +14,8 @@ from dshlab.report.render import render
 # In page order: the start of a record file's name, and the module of this package whose
 # `chapter(directory)` reads it and returns a Chapter, a list of them, or None.
 CHAPTERS = {
+    "blame": "blame",
+    "stall": "stall",
     "replay": "replay",
     "speed": "speed",
     "calibration": "calibration",

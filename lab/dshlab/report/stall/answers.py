@@ -1,0 +1,88 @@
+"""The cards at the top of the report."""
+
+from collections.abc import Iterator
+
+from dshlab.analysis.stall.observed import Observed, Wait
+from dshlab.analysis.stall.published import TableFit
+from dshlab.analysis.stall.verdicts import is_stall
+from dshlab.records.stall import SHAM_OF, arm_name
+from dshlab.report.document import Answer
+from dshlab.report.stall.words import (
+    LABEL,
+    WHAT_IT_DOES,
+    Verdicts,
+    causes_where,
+    has,
+    judges_habits,
+    named,
+    stalls_after_migration,
+)
+from dshlab.text import count
+
+_WHAT = "What can make the first turn after a restart hang?"
+
+
+def cards(observed: Observed, verdicts: Verdicts, table_fit: TableFit) -> Iterator[Answer]:
+    yield _what_can(observed, verdicts)
+    yield from _what_cures(observed, verdicts)
+    if any(has(verdicts, habit) for habit in SHAM_OF):
+        yield _what_did(table_fit)
+
+
+def _what_can(observed: Observed, verdicts: Verdicts) -> Answer:
+    design = observed.design
+    lacking = sum(len(gap.arms) for gap in observed.gaps())
+    gap = f" Missing or incomplete: {lacking} of {count(len(design.arms), 'arm')}." * bool(lacking)
+    stock = observed.typical(arm_name("stock", design.anchor))
+    if stock is None:
+        return Answer(_WHAT, "not measured", f"The stock harness was not timed.{gap}")
+    text = (
+        f"At {design.anchor.seq:,} seq and {design.anchor.surface_nodes} surface nodes, the stock "
+        f"harness waits {stock.text()}."
+    )
+    for habit, does in WHAT_IT_DOES.items():
+        if cold := observed.typical(arm_name(habit, design.anchor)):
+            text += f" A plugin that {does} (the {LABEL[habit]}) makes it {cold.text()}."
+    stock_warm = observed.typical(arm_name("stock", design.anchor), "warm") or Wait(0)
+    if is_stall(stock, stock_warm, design.rules):
+        return Answer(_WHAT, "the stock harness stalls", text + gap, "bad")
+    if any(has(verdicts, habit) for habit in SHAM_OF):
+        return Answer(_WHAT, "a plugin can", text + gap, "bad")
+    if all(has(verdicts, habit, "falsified") for habit in SHAM_OF):
+        return Answer(_WHAT, "not reproduced", text + gap)
+    if not judges_habits(verdicts):
+        text += " This run is too short to judge plugins; `dshlab reproduce stall --quick` is not."
+        return Answer(_WHAT, "not the stock harness, at this size", text + gap)
+    return Answer(_WHAT, "inconclusive", text + gap)
+
+
+def _what_cures(observed: Observed, verdicts: Verdicts) -> Iterator[Answer]:
+    cured = causes_where(verdicts, "compact-then-restart")
+    uncured = causes_where(verdicts, "compact-then-restart", "falsified")
+    if not cured and not uncured:
+        return
+    sentences = []
+    if cured:
+        sentences.append(f"With {named(cured, 'or')}, the cure outlasts a restart.")
+    if uncured:
+        sentences.append(f"With {named(uncured, 'or')}, the wait is back after a restart.")
+    release = max(arm.release for arm in observed.design.arms)
+    if helped := [c for c in causes_where(verdicts, f"release-{release}") if c != "stock"]:
+        text = f"Upgrading to {release} removes most of the wait with {named(helped, 'or')}"
+        for arm, cold in stalls_after_migration(observed)[-1:]:
+            text += f", yet at {arm.size.seq:,} seq the {LABEL[arm.treatment]} took {cold.text()}"
+        sentences.append(text + ".")
+    verdict = "it depends on the cause" if cured and uncured else "yes" if cured else "not for long"
+    yield Answer("Does `/compact` cure it?", verdict, " ".join(sentences))
+
+
+def _what_did(table_fit: TableFit) -> Answer:
+    if best := table_fit.best:
+        fits, misfits = table_fit.count(best, "fits"), table_fit.misfits(best)
+        text = (
+            f"The {LABEL[best]} fits the published table best: {fits} rows fit, {misfits} do not."
+        )
+    else:
+        text = "No cause tried in this run fits the published table clearly better than the others."
+    text += " That user's log and plugins were never run, so this shows what can happen, no more."
+    return Answer("Did a plugin cause the published 16 s stall?", "not shown", text)
