@@ -40,6 +40,8 @@ _MODULE_OF = {
     "Harness": "harness",
     "Setup": "harness",
     "Plugin": "harness",
+    "compare": "workflows.comparison",
+    "read_chapters": "report.build",
 }
 __all__ = list(_MODULE_OF)
 
@@ -77,6 +79,8 @@ if TYPE_CHECKING:
     from dshlab.harness import Harness as Harness
     from dshlab.harness import Setup as Setup
     from dshlab.harness import Plugin as Plugin
+    from dshlab.workflows.comparison import compare as compare
+    from dshlab.report.build import read_chapters as read_chapters
 else:
 
     def __getattr__(name: str) -> object:

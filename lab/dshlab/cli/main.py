@@ -24,6 +24,8 @@ COMMANDS = {
     "calibrate": "find the sizes at which to compact",
     "scan": "find stalled, poisoned and damaged sessions",
     "repair": "mend a poisoned or damaged log",
+    "blame": "name the plugin that makes a session hang",
+    "compare": "show what changed between two runs",
     "report": "rebuild a report from the records in a folder",
 }
 

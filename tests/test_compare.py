@@ -1,0 +1,85 @@
+from random import Random
+
+import pytest
+
+from dshlab.analysis.comparison import compare_timings
+from dshlab.records import blame
+from dshlab.records.timings import Timings, Wait
+
+
+def blamed(folder, prestep_ms, release="0.1.2rc1", bound_ms=None):
+    settings = blame.Settings("s", 0, release, None, 60, 1, True, ())
+    with blame.BLAME.create(folder, settings) as save:
+        for without, time_ms in [((), prestep_ms), (("suspect",), 1)]:
+            save(
+                blame.Observation(
+                    state="cold",
+                    without=without,
+                    stage="turn",
+                    outcome="completed" if time_ms else "timeout",
+                    prestep_ms=time_ms,
+                    lower_bound_ms=None if time_ms else bound_ms,
+                )
+            )
+    return folder
+
+
+def change(before_ms, after_ms, margin=0.25):
+    sides = [Timings({"t": [Wait(ms) for ms in side]}) for side in (before_ms, after_ms)]
+    return compare_timings(*sides, margin, floor_ms=5).changes[0]
+
+
+@pytest.mark.parametrize(
+    ("before_ms", "after_ms", "verdict"),
+    [
+        ([100] * 8, [150] * 8, "regressed"),
+        ([150] * 8, [100] * 8, "improved"),
+        ([100] * 8, [110] * 8, "unchanged"),
+        ([100], [150], "unclear"),
+        ([100], [1_000], "regressed"),
+        ([50, 100, 400], [80, 300, 600], "unclear"),
+        ([0.1] * 8, [1] * 8, "unchanged"),
+    ],
+)
+def test_only_a_whole_interval_past_the_margin_is_a_regression(before_ms, after_ms, verdict):
+    assert change(before_ms, after_ms).verdict == verdict
+
+
+@pytest.mark.parametrize("processes", [1, 3, 8])
+def test_the_interval_covers_a_planted_ratio(processes):
+    rng = Random(0)
+
+    def run(time_ms):
+        return [time_ms * rng.lognormvariate(0, 0.15) for _ in range(processes)]
+
+    changes = [change(run(100), run(200)) for _ in range(500)]
+    assert sum(each.low <= 2 <= each.high for each in changes) >= 0.93 * 500
+
+
+def test_a_slower_plugin_fails_ci_unless_the_margin_allows_it(cli, tmp_path):
+    before, after = blamed(tmp_path / "a", 200), blamed(tmp_path / "b", 2_000, "0.1.5rc1")
+    run = cli("compare", before, after, "--json")
+    assert (run.status, run.err) == (1, "")
+    assert [each["ratio"] for each in run.json["changes"]] == [pytest.approx(10)]
+    assert run.json["conditions"] == {"release": [["0.1.2rc1"], ["0.1.5rc1"]]}
+    assert cli("compare", before, after, "--margin", "2000%").status == 0
+    assert cli("compare", before, after, "--margin", "25").status == 2
+    assert cli("compare", after, before).status == 0
+
+
+def test_a_turn_that_no_longer_returns_is_a_regression_whatever_its_bound(cli, tmp_path):
+    stuck = blamed(tmp_path / "b", None, bound_ms=150)
+    run = cli("compare", blamed(tmp_path / "a", 200), stuck)
+    assert run.status == 1
+    assert "over 150" in run.out
+    assert cli("compare", stuck, stuck).status == 0
+
+
+def test_folders_of_runs_count_as_repeats_and_another_machine_is_warned_of(cli, tmp_path):
+    for repeat in "123":
+        blamed(tmp_path / "a" / repeat, 200)
+        file = blame.BLAME.path(blamed(tmp_path / "b" / repeat, 200))
+        file.write_bytes(file.read_bytes().replace(b'"cores":', b'"cores":9'))
+    run = cli("compare", "a", "b", "--json")
+    assert run.json["changes"][0]["after_processes"] == 3
+    assert "machines differ" in run.err
