@@ -1,6 +1,7 @@
 """A copy of a user's log that a stock harness on this machine will load and run.
 
-Events keep their seqs and sizes, so the copy costs what the original does.
+Events keep their sizes and, unless damage has to be mended, their seqs, so the copy costs what the
+original does.
 """
 
 import json
@@ -8,6 +9,7 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from dshlab.harness.releases import release_for_format, release_named
@@ -17,6 +19,7 @@ from dshlab.log.known_types import KNOWN_TYPES
 from dshlab.log.reader import LogReader
 from dshlab.log.text import LogText
 from dshlab.logwriter import FrameWriter, encode_row
+from dshlab.repair import repair_log
 from dshlab.text import count
 
 _MOCK_ROUTE = {"provider": "deepseek-official", "model": "deepseek-v4-flash"}
@@ -37,18 +40,28 @@ class Adapted:
 
 
 def adapt(log: Path | str, folder: Path, release: str | None = None) -> Adapted:
-    """Write the copy into `folder`. The original is only read."""
-    text = LogText(log)
+    """Write the copy into `folder`, which must hold no log yet. The original is only read."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=folder) as scratch:
+        # What repair refuses may still load, so the harness is left to judge.
+        repair = repair_log(log, output=Path(scratch, "mended"))
+        adapted = _rewrite(LogText(repair.written or log), folder, release)
+    kinds = Counter(change.kind for change in repair.changes if repair.written)
+    if not kinds:
+        return adapted
+    mended = ", ".join(f"{kind} ({times})" for kind, times in kinds.items())
+    note = f"The log is damaged, and the copy is mended as `dshlab repair` would: {mended}."
+    return Adapted(adapted.path, (*adapted.adaptations, note))
+
+
+def _rewrite(text: LogText, folder: Path, release: str | None) -> Adapted:
     header = text.header
     target = release_named(release) if release else release_for_format(header.version)
     editor = _Editor(header.version, migrates=header.version < target.log_format)
     path = folder / header.format.file_name
-    if path.exists() and path.samefile(text.path):
-        raise ValueError("the copy would overwrite the original")
     reader = LogReader(text.path)
     rows = chain.from_iterable(reader.batches())
-    folder.mkdir(parents=True, exist_ok=True)
-    with path.open("wb") as file:
+    with path.open("xb") as file:
         writer, pending = FrameWriter(file), bytearray()
         writer.write(encode_row(json.loads(text.header_line)))
         for row, line in zip(rows, text.lines(), strict=False):  # A torn tail has no rows.
@@ -65,8 +78,6 @@ def adapt(log: Path | str, folder: Path, release: str | None = None) -> Adapted:
         notes.append(f"The copy is migrated from format v{header.version} to v{target.log_format}.")
     if reader.torn_tail:
         notes.append("The torn end of the file is left out.")
-    if not text.header_has_own_frame():
-        notes.append("The header is given a frame of its own.")
     notes += [change.format(count(times, "event")) for change, times in editor.changes.items()]
     return Adapted(path, tuple(notes))
 

@@ -24,7 +24,6 @@ from dshlab.harness.sandbox import Sandbox
 from dshlab.log.errors import LabError
 
 DEFAULT_TIMEOUT_S = 120.0
-_START_TIMEOUT_S = 120.0
 
 
 class Harness:
@@ -37,6 +36,9 @@ class Harness:
     def __init__(self, setup: Setup | None = None) -> None:
         self.setup = setup or Setup()
         self.model = MockModel()
+        self.start_timeout_s = DEFAULT_TIMEOUT_S
+        # Called once, when an operation times out, while the stuck process is still there.
+        self.on_timeout: Callable[[], None] | None = None
         self.release = release_named(self.setup.release or NEWEST.version)
         self._process: Process | None = None
         self._session: Placed | None = None
@@ -83,22 +85,14 @@ class Harness:
             raise LogRefused(f"Release {self.release.version} refuses this log: {reason}") from None
 
     def turn(
-        self,
-        text: str = "Continue.",
-        *,
-        timeout_s: float = DEFAULT_TIMEOUT_S,
-        before_kill: Callable[[], None] | None = None,
+        self, text: str = "Continue.", *, timeout_s: float = DEFAULT_TIMEOUT_S
     ) -> results.TurnResult:
-        """Send a prompt and wait until the agent is idle. A timeout is a result, not an error.
-
-        `before_kill` runs after a timeout, while the stuck process is still there to look at.
-        """
-        marks, _ = self._marked("turn", {"text": text}, timeout_s, before_kill)
-        return results.turn_result(marks)
+        """Send a prompt and wait until the agent is idle. A timeout is a result, not an error."""
+        return results.turn_result(self._marked("turn", {"text": text}, timeout_s)[0])
 
     def compact(self, *, timeout_s: float = DEFAULT_TIMEOUT_S) -> results.CompactResult:
         """Run `/compact`."""
-        return results.compact_result(*self._marked("compact", {}, timeout_s, None))
+        return results.compact_result(*self._marked("compact", {}, timeout_s))
 
     def measure(
         self, via: Literal["proxy", "bare"] = "proxy", *, timeout_s: float = DEFAULT_TIMEOUT_S
@@ -124,8 +118,13 @@ class Harness:
             return process.request(operation, params or {}, timeout_s, to)
         except OperationFailed:
             raise
-        except BaseException:  # Its answer may yet come, and be taken for the next one's.
-            self.kill()
+        except BaseException as error:  # Its answer may yet come, and be taken for the next one's.
+            try:
+                if self.on_timeout and isinstance(error, HarnessTimeout):
+                    look, self.on_timeout = self.on_timeout, None
+                    look()
+            finally:
+                self.kill()
             raise
 
     def log_path(self) -> Path:
@@ -196,7 +195,7 @@ class Harness:
         ]
         env = {"DEEPSEEK_API_KEY": "dummy", **self.setup.env, "DEEPSEEK_BASE_URL": self._model_url}
         self._process = Process(self._sandbox, command, env)
-        self.call("ready", timeout_s=_START_TIMEOUT_S)
+        self.call("ready", timeout_s=self.start_timeout_s)
         return self._process
 
     def _load(self, operation: str, timeout_s: float) -> results.Loaded:
@@ -215,27 +214,14 @@ class Harness:
         return loaded
 
     def _marked(
-        self,
-        operation: str,
-        params: Mapping[str, object],
-        timeout_s: float,
-        before_kill: Callable[[], None] | None,
+        self, operation: str, params: Mapping[str, object], timeout_s: float
     ) -> tuple[list[results.Mark], Any]:
         """Run a timed operation, and return the probe's marks with its answer, if it gave one."""
         process = self._require_session()
         asked = {"type": "asked", "at_ms": 0.0, "received_s": time.perf_counter(), **self._size}
         try:
-            answer = process.request(operation, params, timeout_s)
-        except OperationFailed:
-            raise
-        except BaseException as error:
-            try:
-                if not isinstance(error, HarnessTimeout | HarnessExited):
-                    raise
-                if before_kill and isinstance(error, HarnessTimeout):
-                    before_kill()
-            finally:
-                self.kill()
+            answer = self.call(operation, params, timeout_s)
+        except (HarnessTimeout, HarnessExited) as error:
             # With no mark at all, the event loop was blocked before the request could be read.
             return results.cut_short(process.notes or [asked], error), None
         self._size = {key: process.notes[-1][key] for key in self._size}

@@ -1,0 +1,141 @@
+// Follows which listener holds the turn at each moment, and when service calls begin and end.
+//
+// A site is a listener or a call, together with the site under which it runs. A span is one run of a
+// listener. The holder is the span that is executing, or else the latest that is being waited for.
+
+export class Tracer {
+  recording = false
+  #journal
+  #announce
+  #root = { site: { id: -1, children: new Map() } }
+  #siteCount = 0
+  #executing = null
+  #awaited = []
+  #heldSite = null
+  #lastError = Symbol('none yet')
+
+  /** `announce` is given each new site once. */
+  constructor(journal, announce) {
+    this.#journal = journal
+    this.#announce = announce
+  }
+
+  start() {
+    this.#awaited = []
+    this.#heldSite = null
+    this.#journal.clearMarks()
+    this.recording = true
+    this.#execute(null)
+  }
+
+  get holder() {
+    return this.#executing ?? this.#awaited.findLast(isWaitedFor) ?? this.#root
+  }
+
+  /**
+   * A stand-in for `callback` that holds the turn while it runs and, if `awaited`, until its promise
+   * settles. With `waterfall`, the last argument is `next`, and it lets go for as long as that takes.
+   */
+  holding(callback, key, describe, { awaited, waterfall }) {
+    const tracer = this
+    const parent = this.holder
+    const site = this.#site(parent.site, key, describe)
+    return function held(...args) {
+      const span = { site, parent, insideNext: 0, done: false }
+      if (waterfall) args.push(tracer.#lettingGo(span, args.pop()))
+      const caller = tracer.#executing
+      tracer.#awaited.push(span)
+      tracer.#execute(span)
+      let result
+      try {
+        result = callback.apply(this, args)
+        return awaited && typeof result?.then === 'function' ? (result = Promise.resolve(result)) : result
+      } catch (error) {
+        if (awaited) tracer.#failed(span, error)
+        throw error
+      } finally {
+        tracer.#executing = caller
+        if (awaited && result instanceof Promise) {
+          tracer.#update()
+          const finish = () => tracer.#finish(span)
+          result.then(finish, (error) => (tracer.#failed(span, error), finish()))
+        } else tracer.#finish(span)
+      }
+    }
+  }
+
+  /** Run a service call, noting when it begins and when its result settles. */
+  call(key, describe, run) {
+    const begun = this.#journal.beginCall(this.#site(this.holder.site, key, describe).id)
+    const end = () => this.#journal.endCall(begun)
+    let result
+    try {
+      return (result = run())
+    } finally {
+      if (result instanceof Promise) result.then(end, end)
+      else end()
+    }
+  }
+
+  #lettingGo(span, next) {
+    const tracer = this
+    // The analysis knows this frame by name: what runs above it is not the caller's own work.
+    return function nextListener(...args) {
+      const caller = tracer.#executing
+      // A listener that calls next() after an await runs on until its next one, which a microtask marks.
+      if (caller === null) queueMicrotask(() => tracer.#execute(null))
+      const comeBack = () => {
+        span.insideNext--
+        tracer.#update()
+      }
+      span.insideNext++
+      tracer.#execute(span.parent)
+      let result
+      try {
+        return (result = next(...args))
+      } finally {
+        if (result instanceof Promise) result.then(comeBack, comeBack)
+        else span.insideNext--
+        tracer.#execute(caller ?? span)
+      }
+    }
+  }
+
+  #site(parent, key, describe) {
+    let site = parent.children.get(key)
+    if (site === undefined) {
+      parent.children.set(key, (site = { id: this.#siteCount++, children: new Map() }))
+      this.#announce({ parent: parent.id, ...describe() })
+    }
+    return site
+  }
+
+  #execute(span) {
+    this.#executing = span
+    this.#update()
+  }
+
+  /** An error passes back through the whole waterfall. The first to show it threw it. */
+  #failed(span, error) {
+    if (error !== this.#lastError) this.#journal.threw(span.site.id)
+    this.#lastError = error
+  }
+
+  #finish(span) {
+    span.done = true
+    const index = this.#awaited.lastIndexOf(span)
+    if (index >= 0) this.#awaited.splice(index, 1)
+    this.#update()
+  }
+
+  #update() {
+    const { site } = this.holder
+    if (site !== this.#heldSite && this.recording) this.#journal.hold((this.#heldSite = site).id)
+  }
+}
+
+/** Work that a listener started and left behind holds nothing up. */
+function isWaitedFor(span) {
+  for (; span; span = span.parent) if (span.done || span.insideNext > 0) return false
+  return true
+}

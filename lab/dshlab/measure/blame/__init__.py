@@ -1,0 +1,1 @@
+"""Running a session in the real harness under instruments."""

@@ -1,0 +1,103 @@
+"""The runs behind one answer: the session as it is, then again without each suspect."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from dshlab.analysis.blame.attribution import attribute
+from dshlab.analysis.blame.intervention import cures, is_worth_explaining, relieves, top_suspect
+from dshlab.harness import HarnessError, Setup, release_for_format
+from dshlab.harness.adapting import adapt
+from dshlab.harness.releases import release_named
+from dshlab.harness.sandbox import Sandbox
+from dshlab.log.text import LogText
+from dshlab.measure.blame.run import SAMPLE_INTERVAL_MS, Subject
+from dshlab.measure.blame.sources import wellformed
+from dshlab.progress import progress
+from dshlab.records.blame import BLAME, Observation, PluginInfo, Settings
+
+Rerun = Callable[[Sequence[PluginInfo]], Observation]
+
+
+def record_blame(
+    log: Path | str, setup: Setup, timeout_s: float, folder: Callable[[], Path]
+) -> Path:
+    """Save every observation as it is made. `folder` is called once there is a first to save."""
+    header = LogText(log).header
+    release = release_named(setup.release) if setup.release else release_for_format(header.version)
+    migrates = header.version < release.log_format
+    setup = replace(setup, release=release.version, stock_node=setup.stock_node or migrates)
+    # A sandbox's folder goes even if this process is killed, and the copy holds the conversation.
+    with Sandbox() as scratch, progress("blame", None, "turn") as bar:
+        adapted = adapt(log, scratch.workspace, release.version)
+        subject = Subject(adapted.path, setup, timeout_s)
+        turns = subject.observe(("cold", "warm"))
+        cold = next(turns)
+        settings = Settings(
+            session_id=wellformed(header.id),
+            log_format=header.version,
+            release=release.version,
+            profile=setup.profile.name if setup.profile else None,
+            timeout_s=timeout_s,
+            sample_interval_ms=SAMPLE_INTERVAL_MS,
+            network_isolated=scratch.network_isolated,
+            adaptations=(*adapted.adaptations, *_preset_note(header.agent_preset, cold)),
+        )
+        directory = folder()
+        with BLAME.create(directory, settings) as save:
+
+            def keep(observation: Observation) -> Observation:
+                save(observation)
+                bar.update()
+                return observation
+
+            keep(cold)
+            for warm in turns:
+                keep(warm)
+            _intervene(cold, lambda plugins: keep(_cold_without(subject, plugins)))
+    return directory
+
+
+def _intervene(cold: Observation, rerun: Rerun) -> None:
+    blamed = attribute(cold)
+    suspect = top_suspect(blamed)
+    worth_explaining = is_worth_explaining(blamed)
+    plugins = {plugin.key: plugin for plugin in cold.plugins}
+    foreign = [plugin for plugin in cold.plugins if plugin.is_foreign]
+    if suspect and (worth_explaining or not suspect.stock):
+        confirmed = relieves(blamed, suspect, attribute(rerun([plugins[suspect.key]])))
+        if confirmed and not suspect.stock:
+            return
+    # Samples cannot see every cause: a plugin may only make stock code do more, or crash it.
+    if foreign and worth_explaining and [p.key for p in foreign] != [suspect and suspect.key]:
+        _eliminate(foreign, lambda group: cures(blamed, attribute(rerun(group))))
+
+
+def _eliminate(
+    suspects: Sequence[PluginInfo], is_cured_without: Callable[[Sequence[PluginInfo]], bool]
+) -> None:
+    """Halve the suspects until one is left, and make sure that it has been removed by itself."""
+    if not is_cured_without(suspects):
+        return
+    tested = True
+    while len(suspects) > 1:
+        half = len(suspects) // 2
+        tested = is_cured_without(suspects[:half])
+        suspects = suspects[:half] if tested else suspects[half:]
+    if not tested:
+        is_cured_without(suspects)
+
+
+def _cold_without(subject: Subject, plugins: Sequence[PluginInfo]) -> Observation:
+    try:
+        (observation,) = subject.observe(("cold",), plugins)
+    except HarnessError:  # Other rows need one of these.
+        keys = tuple(plugin.key for plugin in plugins)
+        return Observation(state="cold", without=keys, stage="start", outcome="refused")
+    return observation
+
+
+def _preset_note(preset: str | None, cold: Observation) -> list[str]:
+    if preset is None or any("agent-preset" in plugin.row for plugin in cold.plugins):
+        return []
+    return [f"Agent preset {preset[:80]!r} is not mounted: only a web profile has presets."]
