@@ -19,6 +19,7 @@ class Target(NamedTuple):
 TARGETS = (
     Target("`measure_log`, against decompression", "meter_ms", "decompress_ms", 3),
     Target("`trace`, against decompression", "trace_ms", "decompress_ms", 3),
+    Target("`scan`, against decompression", "scan_ms", "decompress_ms", 3),
     Target("`generate`, against decompression", "generate_ms", "decompress_ms", 12),
     Target(
         "`dshlab meter`, whole process, against the harness's resume and meter",

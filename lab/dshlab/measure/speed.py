@@ -12,7 +12,7 @@ from dshlab.measure.timing import DSHLAB, time_calls, time_command
 from dshlab.progress import progress
 from dshlab.records.speed import HarnessMissing, SpeedReading, SpeedRow, SpeedSettings
 
-_CALLS = ("decompress", "meter", "trace", "generate", "cold")
+_CALLS = ("decompress", "meter", "trace", "scan", "generate", "cold")
 
 
 def time_side_by_side(log: Path, settings: SpeedSettings) -> Iterator[SpeedRow]:

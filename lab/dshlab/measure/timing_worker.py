@@ -46,6 +46,12 @@ class _Operations:
                 return lambda: dshlab.measure_log(path)
             case "trace":
                 return lambda: dshlab.trace(path)
+            case "scan":
+                return lambda: dshlab.scan(path)
+            case "repair":
+                return self._repair_a_copy
+            case "calibrate":
+                return lambda: dshlab.calibrate_from_history(path, self._scratch)
             case "generate":
                 recipe = dshlab.Recipe(dshlab.measure_log(path).log_revision, self._version)
                 return lambda: dshlab.generate(recipe, self._scratch / "generated.zstd")
@@ -59,6 +65,10 @@ class _Operations:
             return meter.measure()
 
         return replay
+
+    def _repair_a_copy(self) -> None:
+        dshlab.repair_log(self._path, output=self._scratch / "mended.zstd")
+        (self._scratch / "mended.zstd").unlink()
 
     @cached_property
     def _version(self) -> int:

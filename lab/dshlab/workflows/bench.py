@@ -2,13 +2,19 @@
 
 import sys
 import tempfile
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 
-from dshlab.harness import release_for_format
+from dshlab.harness import HarnessUnavailable, release_for_format
 from dshlab.log.discovery import Paths
+from dshlab.log.errors import LabWarning
+from dshlab.measure.calibration.examples import record_history_examples, record_sweep_example
+from dshlab.measure.calibration.history import record_history
 from dshlab.measure.corpora import content_sha256, ladder
 from dshlab.measure.speed import time_side_by_side
+from dshlab.measure.stall import record_stall
+from dshlab.records.calibration import DEFAULT_BUDGETS, HistorySettings
 from dshlab.records.speed import SPEED, SpeedSettings
 from dshlab.records.store import results_folder
 from dshlab.report.build import Report, build_report
@@ -22,14 +28,27 @@ def bench(logs: Paths = None, *, quick: bool = False, out: Path | str | None = N
     folder = results_folder(out, "bench")
     stages: dict[str, Callable[[], object]] = {
         "the replay, in Python": lambda: record_replay_study(folder, quick, logs, own),
+        "the stall, in the harness": lambda: record_stall(folder, "cheapest" if quick else "full"),
+        "thresholds, from history": lambda: _record_histories(folder, own),
     }
     if not quick:
+        stages["thresholds, by experiment"] = lambda: record_sweep_example(folder)
         stages["the lab's own speed"] = lambda: record_speed(folder)
     print(f"Records go to {folder} as they come.", file=sys.stderr)
     for number, (title, run) in enumerate(stages.items(), 1):
         print(f"[{number}/{len(stages)}] {title}", file=sys.stderr)
-        run()
+        try:
+            run()
+        except HarnessUnavailable as error:
+            warnings.warn(f"left out {title}: {error}", LabWarning, stacklevel=2)
     return build_report(folder)
+
+
+def _record_histories(folder: Path, own: Trace) -> None:
+    record_history_examples(folder)
+    if own.turns:
+        settings = HistorySettings(DEFAULT_BUDGETS, "your sessions", "from your logs")
+        record_history(own.turns, folder, settings)
 
 
 def record_speed(folder: Path) -> None:
