@@ -51,7 +51,7 @@ def _readings(cell: str, whole: bool) -> dict[str, float | None]:
     if cell.strip().lower() in BLANKS:
         return {".": None, ",": None}
     found: dict[str, float | None] = {}
-    text = _SPACERS.sub("", cell)
+    text = _SPACERS.sub("", cell if whole else cell.strip().removesuffix("ms"))
     for mark, pattern in _NUMBER.items():
         if match := pattern.fullmatch(text):
             digits = match["whole"].replace(",", "").replace(".", "")

@@ -36,7 +36,7 @@ def read_turns_csv(path: Path | str) -> list[Turn]:
         Path(path).expanduser(),
         _REQUIRED,
         COLUMNS[len(_REQUIRED) :],
-        ("state", "outcome", "format"),
+        ("state", "outcome"),
     )
     if skipped := sheet.skipped_lines:
         _warn(sheet, f"skipped {count(len(skipped), 'row')} with no turn, from line {skipped[0]}")

@@ -147,7 +147,7 @@ class _Likelihood:
         if steps is None:
             return None
         refits = starts + steps
-        unsettled = everyone[self._movement(steps) >= _REFIT_TOLERANCE]
+        unsettled = everyone[self._movement(starts, steps) >= _REFIT_TOLERANCE]
         batch = max(1, _MAX_BATCH_CELLS // max(1, len(self._censored)))
         for begin in range(0, len(unsettled), batch):
             left_out = unsettled[begin : begin + batch]
@@ -180,7 +180,7 @@ class _Likelihood:
             steps = _solve(information, gradient)
             if steps is None:
                 break
-            if self._movement(steps).max() < tolerance:
+            if self._movement(solutions, steps).max() < tolerance:
                 return solutions + steps, True
             for _ in range(_MAX_HALVINGS):
                 new_values = self._values(solutions + steps, left_out)
@@ -220,10 +220,11 @@ class _Likelihood:
     def _kept(self, left_out: Ints) -> Flags:
         return np.asarray(self._censored_unit != left_out[:, None])
 
-    def _movement(self, steps: Floats) -> Floats:
-        """The root mean square change that each step makes to the residuals."""
+    def _movement(self, solutions: Floats, steps: Floats) -> Floats:
+        """The root mean square change that each step makes to the residuals, or to their scale."""
         squares = np.einsum("bi,ij,bj->b", steps, self._mean_square, steps)
-        return np.asarray(np.sqrt(np.abs(squares)))
+        rescaling = np.abs(steps[:, -1] / solutions[:, -1])
+        return np.asarray(np.maximum(np.sqrt(np.abs(squares)), rescaling))
 
     def _sum_by_unit(self, values: Floats, unit: Ints) -> Floats:
         sums = [np.bincount(unit, column, minlength=len(self.units) + 1) for column in values.T]

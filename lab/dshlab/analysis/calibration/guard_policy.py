@@ -137,10 +137,10 @@ class _Judge:
         self._turns_by_family = np.bincount(turns.unit).astype(np.float64)
 
         # How far a session may grow after a compaction before it is slow again, taking the cost to
-        # be the surface times the rest of the fitted power of seq.
+        # be the surface times the rest of the fitted power of seq, at most the first.
         size = np.maximum(self._slow_turns.size, 1)
         safe_seq = candidate.warn_seq if candidate else size.min(initial=np.inf)
-        extra_power = max(candidate.exponent - 1, 0) if candidate else 0
+        extra_power = min(max(candidate.exponent - 1, 0), 1) if candidate else 0
         self._reach_seq = safe_seq * np.minimum(safe_seq / size, 1) ** extra_power
 
     def fired_before(self, firings: Firings) -> Floats:

@@ -18,9 +18,11 @@ from dshlab.analysis.calibration.threshold import (
 from dshlab.records.calibration import Level, SweepRun
 from dshlab.text import count, number
 
-# A power law holds only locally, so each crossing is fitted on the runs nearest to it.
-_NEAREST_RUNS = 14
-_FARTHEST_FACTOR = 5.0
+# A power law holds only locally, so a crossing is fitted on the runs that typically take within
+# this factor of the budget.
+_NEAR_BUDGET_FACTOR = 8.0
+# A size whose turns take less of the budget than this would discard context for nothing.
+_LEAST_USEFUL_SHARE = 0.25
 _MIN_RUNS = 6
 # Only for steering: the fit itself treats a timeout as the lower bound that it is.
 _GUESS_PAST_TIMEOUT = 1.5
@@ -31,6 +33,7 @@ class LocalFit:
     fit: CensoredFit
     crossing: Crossing
     sizes: Floats
+    budget_share_at_low: float  # What a typical turn takes at the interval's low end.
 
 
 def durations_of(runs: Sequence[SweepRun]) -> Durations:
@@ -70,9 +73,11 @@ def fit_locally(runs: Durations, budget_ms: float, quantile: float) -> LocalFit 
     """Fit the runs round one crossing, or say what rules that out."""
     if not runs.over(budget_ms).any() or not runs.within(budget_ms).any():
         return "All runs are on one side of the budget."
-    distance = np.abs(log_size(runs.size) - math.log(rough_size(runs, budget_ms)))
-    nearest = np.argsort(distance, kind="stable")[:_NEAREST_RUNS]
-    near = runs.select(nearest[distance[nearest] <= math.log(_FARTHEST_FACTOR)])
+    smallest = rough_size(runs, budget_ms / _NEAR_BUDGET_FACTOR)
+    # Where a fixed cost fills much of the budget, the smallest sizes lie on a plateau.
+    smallest = max(smallest, rough_size(runs, budget_ms) / _NEAR_BUDGET_FACTOR)
+    largest = rough_size(runs, budget_ms * _NEAR_BUDGET_FACTOR)
+    near = runs.select((runs.size >= round(smallest)) & (runs.size <= round(largest)))
     if near.finished.sum() < _MIN_RUNS:
         return f"Fewer than {_MIN_RUNS} runs near the crossing returned."
     fit = fit_censored(near.sample(log_size(near.size)))
@@ -81,7 +86,13 @@ def fit_locally(runs: Durations, budget_ms: float, quantile: float) -> LocalFit 
     crossing = find_crossing(fit, budget_ms, quantile)
     if crossing is None:
         return no_slope(fit)
-    return outside_range(crossing, runs.size) or LocalFit(fit, crossing, near.size)
+    if objection := outside_range(crossing, runs.size):
+        return objection
+    intercept, exponent, _ = fit.estimate
+    share = math.exp(intercept + exponent * (math.log(crossing.low) - fit.center[0])) / budget_ms
+    if share < _LEAST_USEFUL_SHARE:
+        return "The runs scatter too widely, or jump too sharply, to place the crossing."
+    return LocalFit(fit, crossing, near.size, share)
 
 
 def confirmed(fresh: Sequence[SweepRun], budget_ms: float, quantile: float) -> bool:
@@ -123,7 +134,7 @@ def sweep_threshold(
     if not confirmed(fresh, budget_ms, quantile):
         return without_fit("Fresh runs at the fitted size missed the budget.", more_time)
     low, crossing = fresh[0].seq, local.crossing
-    times = ", ".join(f"{'' if run.returned else 'over '}{number(run.net_ms)}" for run in fresh)
+    times = "; ".join(f"{'' if run.returned else 'over '}{number(run.net_ms)}" for run in fresh)
     reason = (
         f"Fitted on {len(local.sizes)} runs. {count(len(fresh), 'fresh run')} at {low:,} seq "
         f"took {times} ms."

@@ -46,7 +46,8 @@ class PlantedHistory:
             others = rng.choice(self.sessions, spare, p=weights / weights.sum())
         session = np.sort(np.concatenate([np.arange(self.sessions), others]))
         typical_seq = np.exp(rng.uniform(math.log(5_000), math.log(300_000), self.sessions))
-        seq: Floats = np.round(typical_seq[session] * np.exp2(rng.uniform(-1, 1, self.turns)))
+        spread = np.exp2(rng.uniform(-1, 1, self.turns))
+        seq = np.rint(typical_seq[session] * spread).astype(np.float64)
         seq = seq[np.lexsort((seq, session))]
         stray = rng.normal(0, self.surface_noise, self.turns)
         ms = self._quantile_ms(seq) * np.exp(
@@ -54,7 +55,7 @@ class PlantedHistory:
         )
         patience_ms = rng.uniform(*_PATIENCE_MS, self.turns)
         finished = ms <= patience_ms
-        ms = np.round(np.minimum(ms, patience_ms))
+        ms = np.rint(np.minimum(ms, patience_ms))
         ms[~finished & (rng.random(self.turns) < self.unknown_share)] = np.nan
         return Durations(seq, ms, finished, session), np.ceil(seq / SEQ_A_NODE * np.exp(stray))
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from dshlab.harness.adapting import _blank as blank_event
 from dshlab.log import events
-from dshlab.log.errors import LogError
+from dshlab.log.errors import LabError
 from dshlab.log.frames import BLOCK_BYTES
 from dshlab.log.reader import LogReader
 from dshlab.log.text import LogText
@@ -22,6 +22,7 @@ from dshlab.repair.renumbering import renumber_event
 _LARGEST_SEQ_WITH_CHUNKS, _LARGEST_SEQ = 1_000_000, 100_000
 _MAX_EXTENSION_BYTES = 128 * 2**20
 _MAX_TEMPLATE_BYTES = 32 * 2**20
+_FIRST_CUT_IN_REPLY_SEQ = 200
 _MESSAGE_KINDS = (events.UserMessage, events.AssistantMessage, events.ToolResult)
 _REPEATED_KINDS = events.CHUNK_KINDS | {
     events.TurnStart,
@@ -53,6 +54,37 @@ class _Turn:
         return self.rows[-1].end_seq - self.start_seq + 1  # With a new `turn/end`.
 
 
+class _TurnCollector:
+    """Keeps a session's first turns, as many as fit in `_MAX_TEMPLATE_BYTES`."""
+
+    def __init__(self) -> None:
+        self.turns: list[_Turn] = []
+        self._step: list[_Row] = []
+        self._last_step_rows = self._kept_bytes = 0
+        self._in_turn = False
+
+    def feed(self, row: Any, line: bytes, end_seq: int) -> None:
+        kind = type(row)
+        if kind is events.TurnStart and self._kept_bytes < _MAX_TEMPLATE_BYTES:
+            self.turns.append(_Turn(row.seq))
+            self._step, self._last_step_rows, self._in_turn = [], 0, True
+        if not self._in_turn:
+            return
+        kept = self.turns[-1].rows
+        if kind is events.TurnEnd:
+            # A failed step may hold a call with no result, which would poison every repeat.
+            if row.data.reason.kind in ("error", "interrupted", "forked"):
+                del kept[len(kept) - self._last_step_rows :]
+            self._in_turn = False
+        elif self._kept_bytes < _MAX_TEMPLATE_BYTES:
+            appends = kind in _MESSAGE_KINDS and row.surface_op == "append"
+            self._step.append(_Row(line, end_seq, kind, appends or kind in _REPEATED_KINDS))
+            if kind is events.StepEnd:
+                kept += self._step
+                self._kept_bytes += sum(len(each.line) for each in self._step)
+                self._step, self._last_step_rows = [], len(self._step)
+
+
 class Prefixes:
     """`cuts` are the sizes on offer: each step boundary, and points inside very long replies.
 
@@ -65,14 +97,13 @@ class Prefixes:
         self.cuts: list[int] = []
         self.first_compaction_seq: int | None = None
         self._log = log
-        self._templates: list[_Turn] = []
         self._own_seq = 0  # Where the last whole step or turn ends.
         self._last_turn, self._last_turn_is_open, self._last_time = 0, False, 0.0
         self._fork_seq = self.header.seed_length or None
-        self._index(reader)
+        self._templates = self._index(reader)
         self.session_seq = reader.event_count
         if not self._templates:
-            raise LogError(log, "has no finished step, so there is no shape of turn to measure")
+            raise LabError("This session has no finished step to measure. Choose a longer one.")
         self.turn_lengths_seq = [turn.length_seq for turn in self._templates]
         self._add_extension_cuts()
 
@@ -99,42 +130,29 @@ class Prefixes:
             length = len(row.data.dt) + 1 if isinstance(row, events.PackedRun) else 1
             yield row, line, row.seq + length
 
-    def _index(self, reader: LogReader) -> None:
-        turn: _Turn | None = None
-        unfinished: list[_Row] = []
-        number = kept_bytes = 0
+    def _index(self, reader: LogReader) -> list[_Turn]:
+        """Find the session's own cuts and its end, and return the turns to repeat."""
+        collector, number = _TurnCollector(), 0
         for row, line, end_seq in self._rows(reader):
             kind = type(row)
+            collector.feed(row, line, end_seq)
             self._offer_cut(kind, end_seq)
             if kind is events.TurnStart:
-                number, unfinished = row.data.turn, []
-                turn = _Turn(row.seq) if kept_bytes < _MAX_TEMPLATE_BYTES else None
-            if (turn and kept_bytes < _MAX_TEMPLATE_BYTES) or (turn and not turn.rows):
-                appends = kind in _MESSAGE_KINDS and row.surface_op == "append"
-                unfinished.append(_Row(line, end_seq, kind, appends or kind in _REPEATED_KINDS))
-            if kind is events.StepEnd and turn and unfinished:
-                self._templates += [] if turn.rows else [turn]
-                turn.rows += unfinished
-                kept_bytes += sum(len(each.line) for each in unfinished)
-                unfinished = []
-            elif kind is events.TurnEnd:
-                # A failed turn may hold a call with no result, which would poison every repeat.
-                if turn and turn.rows and row.data.reason.kind in ("error", "forked"):
-                    self._templates.pop()
-                turn = None
+                number = row.data.turn
+            elif kind is events.StepEnd or kind is events.TurnEnd:
+                self._own_seq, self._last_time = end_seq, row.time
+                self._last_turn, self._last_turn_is_open = number, kind is events.StepEnd
             elif kind is events.CompactionSummary:
                 self.first_compaction_seq = self.first_compaction_seq or row.seq
             elif kind is events.EndSeed and row.data.inherited:
                 self._fork_seq = self._fork_seq or end_seq
-            if kind in (events.StepEnd, events.TurnEnd):
-                self._own_seq, self._last_time = end_seq, row.time
-                self._last_turn, self._last_turn_is_open = number, kind is events.StepEnd
         self.cuts = [seq for seq in self.cuts if seq <= self._own_seq]
+        return [turn for turn in collector.turns if turn.rows]
 
     def _offer_cut(self, kind: type[events.Row], end_seq: int) -> None:
         # One reply can run to 20,000 seq, which would leave the search nowhere to go.
-        far = bool(self.cuts) and end_seq >= CUT_SPACING * self.cuts[-1]
-        if kind is events.StepEnd or (far and kind in events.CHUNK_KINDS):
+        wanted_seq = max(_FIRST_CUT_IN_REPLY_SEQ, CUT_SPACING * self.cuts[-1] if self.cuts else 0)
+        if kind is events.StepEnd or (kind in events.CHUNK_KINDS and end_seq >= wanted_seq):
             self.cuts.append(end_seq)
 
     def _repeats(self) -> Iterator[tuple[_Turn, int, int]]:

@@ -57,11 +57,13 @@ _PLANS: dict[Level, _Plan] = {
     "warn": _Plan(8, 16, confirmations=3, timeout_budgets=3, search_until=0.6),
     "danger": _Plan(3, 8, confirmations=2, timeout_budgets=1.5, search_until=1.0),
 }
-# Searches aim at these multiples of the budget, mostly below it, where the answer lies.
-_AIMS = (0.65, 1.2, 0.85, 0.45, 1.0, 0.55, 1.35, 0.75)
+# Searches aim at these multiples of the budget, mostly below it, where the answer lies. The
+# later ones are needed only on a noisy machine, and reach further to hold the slope.
+_AIMS = (0.65, 1.2, 0.85, 0.3, 1.0, 0.5, 1.35, 0.75, 0.2, 0.6, 1.6, 0.25, 0.8, 0.4, 0.2, 1.1)
 _FIRST_CUT = 3
 _LADDER_GROWTH = (1.3, 4.0)
 _TRIAL_RUNS = 3
+_WORTH_CURING = 0.4  # Of the warn budget.
 _MAX_STEP_DOWNS = 3
 _STEP_DOWN = 0.9
 # Stop searching once the interval's low end is expected to use this share of the budget.
@@ -142,11 +144,7 @@ class Search:
 
     def _is_tight(self, budget_ms: float) -> bool:
         local = self._fit(budget_ms)
-        if isinstance(local, str):
-            return False
-        intercept, exponent, _ = local.fit.estimate
-        log_ms = intercept + exponent * (math.log(local.crossing.low) - local.fit.center[0])
-        return bool(log_ms >= math.log(_TIGHT_ENOUGH * budget_ms))
+        return isinstance(local, LocalFit) and local.budget_share_at_low >= _TIGHT_ENOUGH
 
     def _confirm(self, level: Level, size: float) -> None:
         """Run the size to be emitted afresh, and step down if it misses the budget."""
@@ -166,8 +164,11 @@ class Search:
         seen = bracket(durations_of(self.runs), self._budgets.warn_ms)
         if seen.largest_within is None:
             raise RunFailed("no size was within budget, so there is no size to compact at")
+        seq = seen.smallest_over or seen.largest_within
         fresh = confirming_runs(self.runs, "warn")
-        seq = fresh[0].seq if fresh else seen.smallest_over or seen.largest_within
+        # Just below a cliff there is nothing to cure.
+        if fresh and min(run.net_ms for run in fresh) >= _WORTH_CURING * self._budgets.warn_ms:
+            seq = fresh[0].seq
         self._require_time(self._budgets.warn_ms)
         self._rig.compact(seq, self._left_s())
         for index in range(_TRIAL_RUNS):

@@ -9,7 +9,6 @@ from dshlab.analysis.calibration.guard import DEFAULT_LIMITS
 from dshlab.analysis.calibration.guard_policy import (
     BENEFITS,
     NEARLY_AS_GOOD,
-    PolicyComparison,
     PolicyScore,
 )
 from dshlab.analysis.calibration.result import Calibration
@@ -73,9 +72,12 @@ def threshold_blocks(calibration: Calibration, source: Source) -> list[Block]:
 
 
 def policy_blocks(
-    comparison: PolicyComparison, study: str, history: str, sources: Sequence[Source]
+    calibration: Calibration, study: str, history: str, sources: Sequence[Source]
 ) -> list[Block]:
     """`history` says what the guard was replayed over."""
+    comparison = calibration.policies
+    if comparison is None:
+        return []
     scope = (
         f"{history}: {count(comparison.turns, 'turn')} in {count(comparison.sessions, 'session')}, "
         f"with {count(comparison.slow_turns, 'slow cold turn')}."
@@ -119,6 +121,9 @@ def policy_blocks(
             f"minGrowthSeq is {comparison.min_growth_seq:,}: the fewest compactions among values "
             f"that fire before at least {NEARLY_AS_GOOD:.0%} as many slow turns as the best."
         )
+        _, at_load, _, calibrated = comparison.policies
+        if at_load.compactions_per_100_turns.value < calibrated.compactions_per_100_turns.value:
+            blocks.append(_AT_LOAD_IS_CHEAPER)
         adverse = [(score.policy, score) for score in comparison.in_bad_conditions]
         blocks += [
             Figure(f"{study}-trade-off", draw, f"Up and to the left is better.{spread}", sources),
@@ -133,9 +138,16 @@ def policy_blocks(
         "lost detail are not counted.",
         ["simulated"],
     )
+    if calibration.compaction.verdict == "does not help":
+        blocks.append(Text("Compacting does not help here, so the last column below applies."))
     return [*blocks, savings]
 
 
+_AT_LOAD_IS_CHEAPER = Text(
+    "Here, compacting at every load takes fewer compactions than the calibrated guard. You would "
+    "wait for each of them, however small the session, whereas the guard mostly works between "
+    "turns. To compact mainly at load, lower dangerSeq to warnSeq and raise minGrowthSeq."
+)
 _UNHEARD_LOADS = (
     "A resume that appends no event does not wake the guard, as on 0.1.2rc1 with the sdk profile. "
     "It then first acts after the turn that it meant to precede."

@@ -104,6 +104,7 @@ def _plot_span(axes: Axes, threshold: Threshold, *, labelled: bool) -> None:
         markeredgewidth=1.5,
         markevery=[end for end, size in enumerate((threshold.low, threshold.high)) if size],
         zorder=3,
+        alpha=0.75,
         label=label if labelled else None,
     )
 
@@ -125,7 +126,8 @@ def plot_trade_off(axes: Axes, comparison: PolicyComparison) -> None:
             xerr=[[cost.value - cost.low], [cost.high - cost.value]],
             yerr=[[100 * (share.value - share.low)], [100 * (share.high - share.value)]],
             fmt=marker,
-            markersize=7,
+            markersize=7 if marker == "o" else 10,
+            markerfacecolor=color if marker == "o" else "none",  # Equal policies both show.
             elinewidth=1,
             color=color,
             label=score.policy,

@@ -49,7 +49,7 @@ def history_chapter(file: RecordFile[HistorySettings, SessionTurns], directory: 
             findings += _predictor_blocks(calibration.predictors, source)
         sources: list[Source] = list(dict.fromkeys([source, "simulated"]))
         history = "The guard replayed over these sessions"
-        findings += blocks.policy_blocks(calibration.policies, records.study, history, sources)
+        findings += blocks.policy_blocks(calibration, records.study, history, sources)
     subject = records.settings.subject
     return Chapter(
         title=f"Thresholds from history: {subject}",

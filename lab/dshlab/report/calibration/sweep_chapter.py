@@ -21,14 +21,11 @@ def sweep_chapter(records: Records[SweepSettings, SweepRun | SweepNote]) -> Chap
     findings = blocks.threshold_blocks(calibration, "measured here")
     if analysis.runs:
         findings.insert(1, _fit_figure(analysis, settings, records.study))
-    if calibration.policies:
-        history = (
-            "The guard replayed over modelled sessions, made of this one's turns and restarted "
-            f"before {from_sweep.RESTART_SHARE:.0%} of them, as in the field logs"
-        )
-        findings += blocks.policy_blocks(
-            calibration.policies, records.study, history, ["simulated"]
-        )
+    history = (
+        "The guard replayed over modelled sessions, made of this one's turns and restarted "
+        f"before {from_sweep.RESTART_SHARE:.0%} of them, as in the field logs"
+    )
+    findings += blocks.policy_blocks(calibration, records.study, history, ["simulated"])
     method: list[Block] = [
         Text(" ".join([_setup(settings), *settings.adaptations])),
         _METHOD,
@@ -74,9 +71,10 @@ def _fit_figure(analysis: SweepAnalysis, settings: SweepSettings, study: str) ->
 
     caption = (
         f"{count(len(runs), 'cold run')} on one v{settings.format} session, "
-        f"{sum(not run.returned for run in runs):,} censored at a timeout. Points past the present "
-        "size are constructed, by repeating the session's turns."
+        f"{sum(not run.returned for run in runs):,} censored at a timeout."
     )
+    if any(run.extended for run in runs):
+        caption += " Points past the present size are constructed, by repeating its turns."
     return Figure(f"{study}-fit", draw, caption, ["measured here"], height_inches=4.6)
 
 
