@@ -70,7 +70,8 @@ def _what_cures(observed: Observed, verdicts: Verdicts) -> Iterator[Answer]:
     if helped := [c for c in causes_where(verdicts, f"release-{release}") if c != "stock"]:
         text = f"Upgrading to {release} removes most of the wait with {named(helped, 'or')}"
         for arm, cold in stalls_after_migration(observed)[-1:]:
-            text += f", yet at {arm.size.seq:,} seq the {LABEL[arm.treatment]} took {cold.text()}"
+            text += f", but the {LABEL[arm.treatment]} still took {cold.text()} there"
+            text += f" on a log migrated from {arm.size.seq:,} seq"
         sentences.append(text + ".")
     verdict = "it depends on the cause" if cured and uncured else "yes" if cured else "not for long"
     yield Answer("Does `/compact` cure it?", verdict, " ".join(sentences))

@@ -1,5 +1,6 @@
 """The stall study's plots."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -47,35 +48,44 @@ _PARTS = {
 
 def plot_cold_and_warm(axes: Axes, observed: Observed, published: Sequence[PublishedRow]) -> None:
     first = {row.step: row.wait for row in reversed(published)}
-    rows = [("published report\n(another machine)", "black", [first["cold"]], [first["warm"]])]
-    medians: list[tuple[Wait, Wait | None]] = [(first["cold"], first["warm"])]
+    labels = ["published report\n(another machine)"]
+    _dumbbell(axes, 0, first["cold"], first["warm"], "black")
     for treatment, label in _HEADLINE_LABEL.items():
-        arm = arm_name(treatment, observed.design.anchor)
+        arm, y = arm_name(treatment, observed.design.anchor), len(labels)
         if cold := observed.typical(arm):
-            colour = GREY if treatment in SHAM_OF.values() else BLUE
-            colour = ORANGE if treatment in SHAM_OF else colour
-            each_cold, each_warm = observed.waits(arm), observed.waits(arm, "warm")
-            rows.append((label, colour, list(each_cold.values()), list(each_warm.values())))
-            medians.append((cold, observed.typical(arm, "warm")))
-    axes.axvline(first["cold"].ms, color=GREY, linestyle=":", linewidth=1, zorder=0)
-    for y, ((_, colour, colds, warms), (cold, warm)) in enumerate(zip(rows, medians, strict=True)):
-        each_ms = [wait.ms for wait in (*colds, *warms)]
-        axes.plot(each_ms, [y + 0.27] * len(each_ms), "|", color=colour, markersize=4, alpha=0.7)
-        if warm:
-            axes.plot([warm.ms, cold.ms], [y, y], color=colour, linewidth=2, alpha=0.45)
-            axes.plot(warm.ms, y, "o", color=colour, markerfacecolor="white", markersize=7)
-            _label(axes, warm.text(), (warm.ms, y), -8, color=GREY, ha="right")
-        axes.plot(cold.ms, y, ">" if cold.censored else "o", color=colour, markersize=8)
-        _label(axes, cold.text(), (cold.ms, y), 8, color=colour, fontweight="bold")
+            colour = BLUE if treatment == "stock" else ORANGE if treatment in SHAM_OF else GREY
+            _dumbbell(axes, y, cold, observed.typical(arm, "warm"), colour)
+            each = [*observed.waits(arm).values(), *observed.waits(arm, "warm").values()]
+            axes.plot([_place(w) for w in each], [y + 0.3] * len(each), "|", color=colour, ms=4)
+            labels.append(label)
+    axes.axvline(_place(first["cold"]), color=GREY, linestyle=":", linewidth=1, zorder=0)
     axes.plot([], [], "o", color="black", markerfacecolor="white", label="warm: later turns")
     axes.plot([], [], "o", color="black", label="cold: first turn after a restart")
-    axes.set_yticks(range(len(rows)), [label for label, *_ in rows])
-    axes.set(xscale="log", ylim=(len(rows) - 0.4, -0.6))
-    axes.set_xlabel(f"wait before the first step (ms), at {observed.design.anchor.seq:,} seq")
+    left, right = axes.dataLim.intervalx
+    axes.set_xticks(range(6), [Wait(10**power).text() for power in range(6)])
+    axes.set_yticks(range(len(labels)), labels)
+    axes.set(
+        xlim=(left - 0.8, right + 0.8),
+        ylim=(len(labels) - 0.4, -0.6),
+        xlabel=f"wait before the first step, at {observed.design.anchor.seq:,} seq (log scale)",
+    )
     axes.tick_params(axis="y", length=0)
-    left, right = axes.get_xlim()
-    axes.set_xlim(left / 4.5, right * (12 if any(cold.censored for cold, _ in medians) else 3))
     legend_below(axes)
+
+
+def _place(wait: Wait) -> float:
+    """A linear axis of logarithms, so that its ticks can change unit."""
+    return math.log10(wait.ms)
+
+
+def _dumbbell(axes: Axes, y: int, cold: Wait, warm: Wait | None, colour: str) -> None:
+    if warm:
+        axes.plot([_place(warm), _place(cold)], [y, y], color=colour, linewidth=2, alpha=0.45)
+        axes.plot(_place(warm), y, "o", color=colour, markerfacecolor="white", markersize=7)
+        _label(axes, warm.text(), (_place(warm), y), -8, color="#555555", ha="right")
+    axes.plot(_place(cold), y, ">" if cold.censored else "o", color=colour, markersize=8)
+    paper = {"facecolor": "white", "linewidth": 0, "pad": 1}
+    _label(axes, cold.text(), (_place(cold), y), 8, color=colour, fontweight="bold", bbox=paper)
 
 
 def plot_breakdown(axes: Axes, bars: Sequence[Breakdown]) -> None:
@@ -102,30 +112,28 @@ def plot_growth(axes: Axes, observed: Observed) -> None:
     """The same turns twice: against seq, and against seq times surface."""
     figure = axes.figure
     axes.remove()
-    by_seq = figure.add_subplot(1, 2, 1, xscale="log", yscale="log", xlabel="seq")
-    by_product = figure.add_subplot(1, 2, 2, xscale="log", sharey=by_seq)
-    by_seq.set_ylabel("cold preStep (ms)")
-    by_product.set_xlabel("seq times surface nodes")
+    by_seq = figure.add_subplot(1, 2, 1, yscale="log", xlabel="seq", ylabel="cold preStep (s)")
+    by_product = figure.add_subplot(1, 2, 2, xlabel="seq times surface nodes", sharey=by_seq)
     by_product.tick_params(labelleft=False)
-    for panel in (by_seq, by_product):
-        panel.axhline(
-            observed.design.rules.stall_ms, color=GREY, linestyle="--", linewidth=0.9, label="stall"
-        )
-        for cause in CAUSES:
+    stall_s = observed.design.rules.stall_ms / 1000
+    for panel, surface_power, limits in ((by_seq, 0, (5e3, 2e6)), (by_product, 1, (5e4, 4e8))):
+        panel.set(xscale="log", xlim=limits)
+        panel.axhline(stall_s, color=GREY, linestyle="--", linewidth=0.9, label="stall")
+        for index, cause in enumerate(CAUSES):
             colour, marker = _LOOK[cause]
-            placed = [
-                (size.seq * (size.surface_nodes if panel is by_product else 1), wait)
-                for size, wait in cold_points(observed, cause)
-            ]
-            if done := [(x, wait.ms) for x, wait in placed if not wait.censored]:
+            done, timed_out = [], []
+            for (seq, nodes), wait in cold_points(observed, cause):
+                size = seq * nodes**surface_power
+                if wait.censored:  # Nudged, as two causes may time out at the same point.
+                    timed_out.append((size * 1.1 ** (2 * index - 3), wait.ms / 1000))
+                else:
+                    done.append((size, wait.ms / 1000))
+            if done:
                 x, y = zip(*done, strict=True)
                 panel.plot(x, y, marker, color=colour, markersize=4, alpha=0.7, label=LABEL[cause])
-            plot_unreturned(panel, [(x, wait.ms) for x, wait in placed if wait.censored], colour)
-        panel.margins(x=0.08)
-    handles = by_seq.get_legend_handles_labels()[0]
-    figure.legend(
-        handles=[h for h in handles if isinstance(h, Line2D)], loc="outside lower center", ncols=4
-    )
+            plot_unreturned(panel, timed_out, colour)
+    handles = [each for each in by_seq.get_legend_handles_labels()[0] if isinstance(each, Line2D)]
+    figure.legend(handles=handles, loc="outside lower center", ncols=4)
 
 
 def _label(axes: Axes, text: str, at: tuple[float, float], shift: float, **style: Any) -> None:

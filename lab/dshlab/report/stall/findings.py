@@ -48,7 +48,7 @@ def causes(observed: Observed, verdicts: Verdicts, table_fit: TableFit) -> Itera
             f"One generated v0 log with {anchor.surface_nodes} surface nodes, on release "
             f"{observed.arms[stock].release}. Dots are medians and ticks are fresh processes. A "
             "sham is the same plugin without the costly call. The published warm turn was at "
-            "35,236 seq.",
+            "35,236 seq. How near a habit comes to 16 s depends on the surface and the machine.",
             ["measured here", "published by others"],
         )
     yield Heading("What can cause it")
@@ -68,6 +68,7 @@ def causes(observed: Observed, verdicts: Verdicts, table_fit: TableFit) -> Itera
 
 def remedies(observed: Observed, verdicts: Verdicts) -> Iterator[Block]:
     cells: dict[str, dict[str, str]] = {}
+    anchor = observed.design.anchor
     for each in observed.design.hypotheses:
         if isinstance(each.test, RemovedShare) and _is_remedy(each) and verdicts[each.name].planned:
             remedy, cause = each.name.split("/")
@@ -80,6 +81,7 @@ def remedies(observed: Observed, verdicts: Verdicts) -> Iterator[Block]:
     yield Table(
         ["remedy", *(LABEL[cause] for cause in shown)],
         [[label, *(row.get(cause) for cause in shown)] for label, row in cells.items()],
+        f"At {anchor.seq:,} seq unless stated. "
         "The wait before and after, and the share of the cold excess removed, with its 95% "
         "interval. The first row leaves out the time that `/compact` itself takes; compacting at "
         "load includes it. The mock model writes a summary at once; a real one does not.",
@@ -101,7 +103,9 @@ def _is_remedy(hypothesis: Hypothesis) -> bool:
 
 def _cure(observed: Observed, test: RemovedShare, found: Verdict) -> str:
     before, after = observed.typical(test.kept), median_wait(wait_after(test, observed).values())
-    change = f"{before.text()} to {after.text()}; " if before and after else ""
+    size = observed.arms[test.kept].size
+    where = "" if size == observed.design.anchor else f" at {size.seq:,} seq"
+    change = f"{before.text()} to {after.text()}{where}; " if before and after else ""
     predicted = found.verdict in (found.predicted, "inconclusive")
     surprise = "" if predicted else ", against the prediction"
     return f"{_CURE[found.verdict]}{surprise}: {change}{found.evidence}"

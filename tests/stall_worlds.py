@@ -1,0 +1,114 @@
+"""Stall records from a made-up harness whose costs are known, so any verdict can be provoked."""
+
+from dataclasses import dataclass
+from random import Random
+
+from dshlab.analysis.stall.controls import check_controls
+from dshlab.analysis.stall.observed import Observed
+from dshlab.analysis.stall.verdicts import judge_all
+from dshlab.measure.stall import design_for
+from dshlab.measure.stall.study import schedule
+from dshlab.records.stall import REPORTED_RELEASE, STALL, Compaction, Finished, Timing
+
+
+@dataclass
+class World:
+    """By default every prediction is true. Costs are in microseconds a seq."""
+
+    level: str = "full"
+    bare_us: float = 0.1
+    proxy_us: float = 2
+    log_read_us: float = 0  # Inside the window.
+    compaction_us: float = 0
+    read_us: float = 2.3  # For each node too.
+    read_surface_power: float = 1
+    quadratic_us: float = 0.004  # For each seq again.
+    quadratic_power: float = 2
+    stock_surface_power: float = 0
+    compact_runs_listeners: bool = False
+    compact_shrinks_log: bool = False
+    compact_helps: bool = True
+    migration_factor: float = 0.01
+    planted_seen: float = 1
+    sham_factor: float = 1
+    again_factor: float = 1
+    timers_work: bool = True
+    noise: float = 0.02
+
+    def rows(self):
+        self.design = design_for(self.level)
+        self._rng = Random(1)
+        rows = [row for block, arm in schedule(self.design) for row in self._trial(arm, block)]
+        return [*rows, Finished(1)]
+
+    def observed(self, edit=list):
+        rows = edit(self.rows())
+        return Observed(self.design, rows)
+
+    def judged(self, edit=list):
+        observed = self.observed(edit)
+        return judge_all(observed, check_controls(observed))
+
+    def save(self, folder, edit=list):
+        rows = edit(self.rows())
+        with STALL.create(folder, self.design) as save:
+            for row in rows:
+                save(row)
+        return folder
+
+    def _trial(self, arm, block):
+        seq, unseen = arm.size
+        if arm.release != REPORTED_RELEASE:
+            seq *= self.migration_factor
+        replayed, limit_ms = False, arm.timeout_s * 1000
+        for step in arm.steps:
+            jitter = self._rng.lognormvariate(0, self.noise)
+            replayed &= step != "after-restart"
+            replay_ms = 0 if replayed else self._replay_ms(arm, seq) * jitter
+            replayed = True
+            if step == "skip-replay":
+                continue
+            if step in ("compact", "guard"):
+                ms = 2 + replay_ms + self.compact_runs_listeners * self._read_ms(arm, seq, unseen)
+                yield Compaction(arm.name, block, step, min(ms, limit_ms), ms > limit_ms)
+                if self.compact_helps:
+                    unseen, seq = 2, 100 if self.compact_shrinks_log else seq
+                else:
+                    replayed = False
+            else:
+                nodes = 2 if step == "warm" else unseen
+                other_ms = (10 + self._read_ms(arm, seq, nodes)) * jitter
+                turn = self._turn(arm, block, step, seq, replay_ms, other_ms)
+                yield turn
+                ms = turn.prestep_ms or limit_ms + 1
+            if ms > limit_ms:
+                return
+
+    def _turn(self, arm, block, step, seq, replay_ms, other_ms):
+        is_cold = step == "cold"
+        read_ms = is_cold * self.log_read_us * seq / 1000
+        compaction_ms = is_cold * self.compaction_us * seq / 1000
+        compaction_ms += 50 * self.timers_work * (arm.treatment == "low-compaction-threshold")
+        ms = replay_ms + other_ms + read_ms + compaction_ms
+        ms += self.planted_seen * self.design.rules.planted_ms * (arm.treatment == "planted-delay")
+        ms *= self.sham_factor if arm.treatment.endswith("sham") else 1
+        ms *= self.again_factor if arm.treatment == "stock-again" else 1
+        state = "warm" if step == "warm" else "cold"
+        known = (arm.name, block, step, arm.release, state, int(seq), arm.size.surface_nodes)
+        if ms > arm.timeout_s * 1000:
+            return Timing(*known, None, lower_bound_ms=arm.timeout_s * 1000)
+        timers = (replay_ms, read_ms, 90 * self.timers_work)
+        timers = timers if is_cold and arm.treatment.startswith("meter-bound") else ()
+        return Timing(*known, ms, None, compaction_ms, 100, *timers)
+
+    def _replay_ms(self, arm, seq):
+        us = self.bare_us + self.proxy_us * (arm.treatment != "meter-bound")
+        us *= (arm.size.surface_nodes / 140) ** self.stock_surface_power
+        if arm.treatment == "quadratic-meter-habit":
+            us += self.quadratic_us * 45_585 * (seq / 45_585) ** (self.quadratic_power - 1)
+        return us * seq / 1000
+
+    def _read_ms(self, arm, seq, nodes):
+        if arm.treatment != "read-event-habit":
+            return 0
+        return self.read_us * seq * 140 * (nodes / 140) ** self.read_surface_power / 1000

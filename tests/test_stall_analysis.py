@@ -1,0 +1,226 @@
+"""Verdicts on made-up records: each can come out either way, and none outruns its evidence."""
+
+from collections import Counter
+
+import pytest
+from msgspec.structs import replace
+
+from dshlab.analysis.stall.breakdown import breakdowns
+from dshlab.analysis.stall.controls import check_controls
+from dshlab.analysis.stall.observed import Observed, Wait, median_wait
+from dshlab.analysis.stall.published import PublishedRow, compare_table
+from dshlab.analysis.stall.scaling import fit_powers, fit_stock_line
+from dshlab.analysis.stall.verdicts import judge_all
+from dshlab.records.stall import Timing
+from dshlab.report.stall.published_table import read_rows
+from stall_worlds import World
+
+READ, QUADRATIC = "read-event-habit", "quadratic-meter-habit"
+CAUSES = ("stock", READ, QUADRATIC)
+
+# Worlds in which the predictions named are wrong.
+CONTRARY = [
+    (World(bare_us=2, proxy_us=0), ["bare-replay", "proxied-replay"]),
+    (World(log_read_us=10), ["log-loading"]),
+    (World(compaction_us=10), ["compaction-in-window"]),
+    (World(read_us=0, quadratic_us=0, noise=0.005), [READ, QUADRATIC]),
+    (World(compact_runs_listeners=True), ["cold-compact-tells-habits-apart"]),
+    (
+        World(stock_surface_power=1, read_surface_power=0.2, quadratic_power=1),
+        [f"growth/{cause}" for cause in CAUSES],
+    ),
+    (World(compact_shrinks_log=True), [f"compact-then-restart/{c}" for c in ("stock", QUADRATIC)]),
+    (
+        World(compact_helps=False),
+        [
+            *(f"compact-same-process/{cause}" for cause in CAUSES),
+            f"compact-then-restart/{READ}",
+            f"compact-at-load/{READ}",
+        ],
+    ),
+    (
+        World(migration_factor=1),
+        [f"release-{release}/{c}" for release in ("0.1.5rc1", "0.2.1rc2") for c in CAUSES],
+    ),
+]
+
+
+def timed_out(prefix, step="cold", bound_ms=None):
+    """An edit that turns an arm's turns into timeouts, and drops what would have followed."""
+
+    def edit(rows):
+        for row in rows:
+            if not (isinstance(row, Timing) and row.arm.startswith(prefix)):
+                yield row
+            elif row.step == step:
+                yield replace(row, prestep_ms=None, lower_bound_ms=bound_ms or row.prestep_ms)
+
+    return lambda rows: list(edit(rows))
+
+
+def test_every_prediction_holds_in_the_world_that_it_describes():
+    verdicts = World().judged()
+    assert {name: found.verdict for name, found in verdicts.items()} == {
+        name: found.predicted for name, found in verdicts.items()
+    }
+    assert verdicts["bare-replay"].share.value == pytest.approx(0.1 / 2.1, rel=0.1)
+    assert verdicts["proxied-replay"].share.value == pytest.approx(2 / 2.1, rel=0.1)
+
+
+@pytest.mark.parametrize(("world", "names"), CONTRARY, ids=[names[0] for _, names in CONTRARY])
+def test_a_wrong_prediction_gets_the_opposite_verdict(world, names):
+    verdicts = world.judged()
+    for name in names:
+        assert verdicts[name].verdict not in (verdicts[name].predicted, "inconclusive"), name
+
+
+def test_compacting_at_load_is_charged_for_its_own_time():
+    def free(rows):
+        return [replace(r, wait_ms=1) if getattr(r, "step", "") == "guard" else r for r in rows]
+
+    for name in ("compact-at-load/stock", f"compact-at-load/{QUADRATIC}"):
+        assert World().judged()[name].verdict == "falsified"
+        assert World().judged(free)[name].verdict == "supported"
+
+
+def test_limits_come_from_the_records():
+    world = World()
+    rows = world.rows()
+    bare = world.design.hypotheses[0]
+    lenient = replace(bare, test=replace(bare.test, supported_above=0.01))
+    observed = Observed(replace(world.design, hypotheses=(lenient,)), rows)
+    assert judge_all(observed, check_controls(observed))["bare-replay"].verdict == "supported"
+
+
+def test_a_planted_delay_that_is_not_recovered_voids_every_verdict():
+    verdicts = World(planted_seen=0.3).judged().values()
+    assert {found.verdict for found in verdicts} == {"inconclusive"}
+    assert all("planted delay" in found.evidence for found in verdicts)
+
+
+@pytest.mark.parametrize(
+    ("world", "name", "doubt"),
+    [
+        (World(sham_factor=3), READ, "sham"),
+        (World(sham_factor=3), "proxied-replay", "sham"),
+        (World(timers_work=False), "log-loading", "timer"),
+        (World(timers_work=False), "compaction-in-window", "timer"),
+        (World(read_us=0.3), READ, "not to a stall"),
+        (World(read_surface_power=0.3), READ, "not to a stall"),  # Warm turns are slow too.
+        (World(again_factor=20), "proxied-replay", "A/A"),
+        (World(bare_us=0.6), "bare-replay", "neither limit"),
+        (World(bare_us=0, proxy_us=0, noise=0.3), "proxied-replay", "not clearly slower"),
+    ],
+)
+def test_weak_evidence_is_inconclusive_and_says_why(world, name, doubt):
+    found = world.judged()[name]
+    assert found.verdict == "inconclusive"
+    assert doubt in found.evidence
+
+
+def test_a_noisy_run_is_marked_and_keeps_effects_far_outside_the_noise():
+    world = World(again_factor=1.3)
+    assert check_controls(world.observed()).noisy
+    assert not check_controls(World().observed()).noisy
+    assert world.judged()[READ].verdict == "supported"
+
+
+def test_a_habit_that_never_returns_is_a_stall_of_at_least_the_timeout():
+    world = World(read_us=20)
+    assert world.observed().typical(f"{READ}/45585x140/0.1.2rc1/cold") == Wait(60_000, True)
+    found = world.judged()[READ]
+    assert found.verdict == "supported"
+    assert found.evidence.startswith("at least")
+
+
+def test_a_timeout_never_counts_as_a_short_wait():
+    name, arm = f"release-0.2.1rc2/{READ}", f"{READ}/45585x140/0.2.1rc2"
+    assert World().judged(timed_out(arm))[name].verdict == "inconclusive"
+    assert World().judged(timed_out(arm, bound_ms=60_000))[name].verdict == "falsified"
+
+
+def test_a_remedy_is_not_dismissed_against_a_baseline_that_timed_out():
+    verdicts = World().judged(timed_out(f"{QUADRATIC}/20000x140/0.1.2rc1/cold"))
+    assert verdicts[f"compact-then-restart/{QUADRATIC}"].verdict == "inconclusive"
+    assert verdicts[f"compact-same-process/{QUADRATIC}"].verdict == "supported"
+
+
+def test_a_compaction_that_times_out_cures_nothing():
+    verdicts = World(quadratic_us=1).judged()
+    for remedy in ("compact-same-process", "compact-then-restart", "compact-at-load"):
+        assert verdicts[f"{remedy}/{QUADRATIC}"].verdict == "inconclusive"
+
+
+def test_a_median_is_a_bound_only_if_a_bound_could_move_it():
+    assert median_wait([Wait(1), Wait(2), Wait(9, True)]) == Wait(2)
+    assert median_wait([Wait(1, True), Wait(2), Wait(9)]) == Wait(2, True)
+    assert median_wait([Wait(1), Wait(9, True)]) == Wait(5, True)
+    assert median_wait([]) is None
+
+
+def test_fits_recover_the_planted_costs_despite_timeouts():
+    observed = World(read_us=8).observed()
+    powers = fit_powers(observed, READ)
+    assert powers.censored  # Read as finished at 22 s, it would pull the power of seq down.
+    assert (powers.seq.value, powers.surface.value) == pytest.approx((1, 1), abs=0.04)
+    line = fit_stock_line(observed)
+    assert line.per_item_ms.value == pytest.approx(0.0021, rel=0.05)
+
+
+def test_the_breakdown_finds_each_planted_part():
+    large, _, read, _ = breakdowns(World(noise=0).observed())
+    assert (large.bare_replay_ms, large.proxy_ms, large.habit_ms, large.rest_ms) == pytest.approx(
+        (52.6, 1052.8, 0, 10), abs=0.1
+    )
+    assert read.habit_ms == pytest.approx(2.3 * 45.585 * 140)
+
+
+def test_the_published_table_picks_a_cause_only_when_one_leads():
+    rows = read_rows()
+    assert Counter(row.step for row in rows) == {
+        "cold": 4, "warm": 3, "after-compact": 3, "compact": 1
+    }  # fmt: skip
+    fit = compare_table(World().observed(), rows)
+    assert fit.best == READ
+    assert fit.misfits(READ) > 0
+    assert fit.matches[QUADRATIC][-1].fit == "too slow"
+    assert compare_table(World(read_us=0).observed(), rows).best is None
+    only_cold = [row for row in rows if row.step == "cold"]
+    assert compare_table(World(read_us=0).observed(), only_cold).best == QUADRATIC
+    assert compare_table(World().observed(), only_cold).best is None
+
+
+@pytest.mark.parametrize(
+    ("seq", "published", "fit"),
+    [
+        (45_585, Wait(16_000), "fits"),
+        (45_585, Wait(1_000), "too slow"),
+        (45_585, Wait(1_000, True), "fits"),
+        (45_585, Wait(90_000, True), "too fast"),
+        (93_333, Wait(25_000), "untested"),  # Ours timed out at 22 s, and may be far longer.
+        (93_333, Wait(5_000), "too slow"),
+        (400_000, Wait(40_000, True), "fits"),
+        (400_000, Wait(400_000, True), "untested"),
+        (2_000, Wait(500), "untested"),
+    ],
+)
+def test_bounds_on_either_side_are_compared_as_bounds(seq, published, fit):
+    row = PublishedRow("cold", (seq,), published, "")
+    assert compare_table(World().observed(), [row]).matches[READ][0].fit == fit
+
+
+def test_an_interrupted_run_gives_no_verdict_that_the_whole_run_contradicts():
+    world = World()
+    whole, rows = world.judged(), world.rows()
+    decided = []
+    for end in range(0, len(rows) - 1, 37):
+        partial = world.judged(lambda rows, end=end: rows[:end])
+        given = {name: v.verdict for name, v in partial.items() if v.verdict != "inconclusive"}
+        assert given.items() <= {(name, v.verdict) for name, v in whole.items()}
+        assert {gap.reason for gap in Observed(world.design, rows[:end]).gaps()} == {
+            "the run was interrupted"
+        }
+        decided.append(len(given))
+    assert decided[0] == 0
+    assert decided[-1] > 20
+    assert not world.observed().gaps()

@@ -1,0 +1,90 @@
+"""The chapter says what the records say, whatever they are."""
+
+import pytest
+
+from dshlab import load_stall
+from dshlab.records.stall import Failure, Finished, Timing
+from dshlab.report.document import Bullets, Figure, Table
+from dshlab.report.stall import chapter
+from stall_worlds import World
+
+
+def advice(found):
+    return " ".join(item for b in found.advice if isinstance(b, Bullets) for item in b.items)
+
+
+def test_a_full_run_gives_three_cards_three_figures_and_advice_for_three_readers(tmp_path):
+    result = load_stall(World().save(tmp_path))
+    assert [answer.verdict for answer in result.report.answers] == [
+        "a plugin can", "it depends on the cause", "not shown"
+    ]  # fmt: skip
+    assert {path.stem for path in (tmp_path / "figures").iterdir()} == {
+        "stall-cold-and-warm", "stall-breakdown", "stall-growth"
+    }  # fmt: skip
+    text = result.report.markdown.read_text(encoding="utf-8")
+    for words in ("16,008 ms", "too fast", "If you write a plugin", "If you maintain the harness"):
+        assert words in text
+    assert not result.missing
+    assert len(result.to_frame()) == 25
+
+
+def test_cards_and_advice_turn_with_the_verdicts(tmp_path):
+    usual = chapter(World().save(tmp_path))
+    assert "readEvent" in advice(usual)
+    assert "Upgrade to" in advice(usual)
+    assert "not through its proxy" in advice(usual)
+
+    world = World(read_us=0, quadratic_us=0, bare_us=2, proxy_us=0, migration_factor=1, noise=0.005)
+    other = chapter(world.save(tmp_path))
+    assert [answer.verdict for answer in other.answers] == ["not reproduced", "not for long"]
+    for words in ("readEvent", "Upgrade to", "not through its proxy"):
+        assert words not in advice(other)
+    assert "the fold itself" in advice(other)
+    assert "Do not expect 0.2.1rc2" in advice(other)
+
+    assert chapter(World(proxy_us=200).save(tmp_path)).answers[0].verdict.startswith("the stock")
+
+
+def test_a_stall_that_survives_the_upgrade_is_reported(tmp_path):
+    assert "can still stall" not in advice(chapter(World().save(tmp_path)))
+    assert "can still stall" in advice(chapter(World(migration_factor=0.1).save(tmp_path)))
+
+
+def test_a_missing_release_is_named_and_the_other_verdicts_stand(tmp_path):
+    def without_newest(rows):
+        lost = {row.arm for row in rows if isinstance(row, Timing) and row.release == "0.2.1rc2"}
+        kept = [row for row in rows if getattr(row, "arm", None) not in lost]
+        return [*(Failure(arm, "not-installed") for arm in lost), *kept]
+
+    found = chapter(World().save(tmp_path, without_newest))
+    [[release, why, arms]] = found.findings[0].rows
+    assert (release, why) == ("0.2.1rc2", "the release could not be installed")
+    assert "read-event-habit/45585x140/0.2.1rc2/cold" in arms
+    assert found.answers[0].verdict == "a plugin can"
+    assert "0.2.1rc2" not in advice(found)
+
+
+@pytest.mark.parametrize("level", ["cheapest", "quick", "full"])
+def test_a_run_cut_anywhere_still_has_a_chapter(tmp_path, level):
+    world = World(level, read_us=30)  # Slow enough to time out.
+    total = len(world.rows())
+    for end in (0, 1, total // 7, total // 2):
+        found = chapter(world.save(tmp_path, lambda rows, end=end: rows[:end]))
+        assert "Missing or incomplete" in found.answers[0].text
+        assert isinstance(found.findings[0], Table)
+    for block in found.findings:
+        if isinstance(block, Figure):
+            assert "<svg" in block._repr_svg_()
+
+
+def test_the_cheapest_level_claims_nothing_about_plugins(tmp_path):
+    world = World("cheapest")
+    [card] = chapter(world.save(tmp_path)).answers
+    assert "too short to judge plugins" in card.text
+    assert not world.judged()["read-event-habit"].planned
+    assert world.judged()["proxied-replay"].verdict == "supported"
+
+
+def test_no_timing_at_all_is_not_measured(tmp_path):
+    [card] = chapter(World().save(tmp_path, lambda _: [Finished(0)])).answers
+    assert card.verdict == "not measured"

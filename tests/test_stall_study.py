@@ -1,0 +1,178 @@
+"""The design, and running it."""
+
+from itertools import groupby
+
+import pytest
+from msgspec.structs import replace
+
+from dshlab.analysis.stall.observed import Observed
+from dshlab.harness import HarnessError, HarnessUnavailable
+from dshlab.log.errors import LabError, LabWarning
+from dshlab.measure.stall import design_for, record_stall, run_design, study
+from dshlab.records.stall import STALL, Arm, Corpus, Size, Timing
+from stall_worlds import World
+
+
+def observed_in(folder):
+    records = STALL.require(folder)
+    return Observed(records.settings, records.rows)
+
+
+@pytest.fixture
+def fake_harness(monkeypatch):
+    """Every release installs, and every trial gives one turn. Returns the trials begun."""
+    begun = []
+
+    def run_trial(arm, block, log, rules):
+        begun.append(arm.name)
+        yield Timing(arm.name, block, "cold", arm.release, "cold", *arm.size, 1.0)
+
+    monkeypatch.setattr(study, "install", lambda *_, **__: [])
+    monkeypatch.setattr(study, "run_trial", run_trial)
+    return begun
+
+
+@pytest.mark.parametrize("level", ["cheapest", "quick", "full"])
+def test_arms_have_their_own_names_and_valid_blocks(level):
+    design = design_for(level)
+    assert len({arm.name for arm in design.arms}) == len(design.arms)
+    assert all(arm.blocks and set(arm.blocks) <= set(range(design.blocks)) for arm in design.arms)
+
+
+def test_the_full_level_varies_size_and_surface_apart_from_10k_to_1m():
+    for cause in ("stock", "read-event-habit"):
+        sizes = {arm.size for arm in design_for("full").arms if arm.treatment == cause}
+        assert {10_000, 1_000_000} <= {size.seq for size in sizes}
+        assert len({size.surface_nodes for size in sizes if size.seq == 45_585}) > 1
+
+
+def test_the_quick_level_judges_both_habits_below_60k_seq():
+    world = World("quick")
+    verdicts = world.judged()
+    assert world.design.anchor.seq <= 60_000
+    for name in ("read-event-habit", "quadratic-meter-habit", "bare-replay", "proxied-replay"):
+        assert verdicts[name].verdict == verdicts[name].predicted
+
+
+def test_blocks_interleave_the_arms_in_an_order_drawn_from_the_seed():
+    def orders(seed):
+        trials = study.schedule(design_for("full", seed))
+        return [[arm.name for _, arm in each] for _, each in groupby(trials, lambda t: t[0])]
+
+    assert orders(0) == orders(0) != orders(1)
+    every = {arm.name for arm in design_for("full").arms if len(arm.blocks) == 5}
+    assert len({tuple(name for name in order if name in every) for order in orders(0)}) == 5
+    assert all(every <= set(order) for order in orders(0))
+
+
+def test_an_unknown_level_is_refused(tmp_path):
+    with pytest.raises(LabError, match="cheapest, quick, full"):
+        record_stall(tmp_path, "fast")
+
+
+def test_an_interrupt_keeps_the_design_and_what_was_measured(tmp_path, fake_harness, monkeypatch):
+    run_trial = study.run_trial
+
+    def interrupted(*args):
+        assert STALL.require(tmp_path).settings == design_for("cheapest")
+        if len(fake_harness) == 4:
+            raise KeyboardInterrupt
+        return run_trial(*args)
+
+    monkeypatch.setattr(study, "run_trial", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        record_stall(tmp_path, "cheapest")
+    assert [turn.arm for turn in observed_in(tmp_path).timings] == fake_harness
+    assert observed_in(tmp_path).finished is None
+
+
+def test_the_run_goes_on_past_a_missing_release_and_a_failing_arm(
+    tmp_path, fake_harness, monkeypatch
+):
+    def install(release, stock_node=False):
+        if stock_node:
+            raise HarnessUnavailable("no wheel in /home/someone")
+
+    def failing(arm, *args, run_trial=study.run_trial):
+        if arm.treatment == "stock-again":
+            raise HarnessError("crashed in /home/someone")
+        return run_trial(arm, *args)
+
+    monkeypatch.setattr(study, "install", install)
+    monkeypatch.setattr(study, "run_trial", failing)
+    with pytest.warns(LabWarning):
+        path = record_stall(tmp_path, "quick")
+    assert {(gap.release, gap.reason, len(gap.arms)) for gap in observed_in(tmp_path).gaps()} == {
+        ("0.2.1rc2", "the release could not be installed", 2),
+        ("0.1.2rc1", "the harness failed", 1),
+    }
+    assert len(set(fake_harness)) == len(design_for("quick").arms) - 3
+    assert "someone" not in path.read_text(encoding="utf-8")
+
+
+def test_with_no_harness_the_command_still_reports(cli, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("DSHLAB_CACHE", str(tmp_path / "file" / "cache"))
+    run = cli("reproduce", "stall", "--quick", "--out", "out", "--json")
+    assert run.status == 1
+    assert {found["verdict"] for found in run.json["verdicts"]} == {"inconclusive"}
+    assert run.json["observations"] == []
+    assert "could not be installed" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+
+
+def test_the_command_prints_verdicts_and_observations(cli, monkeypatch):
+    monkeypatch.setattr(
+        "dshlab.workflows.stall.record_stall", lambda folder, level: World(level).save(folder)
+    )
+    run = cli("reproduce", "stall", "--quick", "--json")
+    assert run.status == 0
+    verdicts = {found["hypothesis"]: found["verdict"] for found in run.json["verdicts"]}
+    assert verdicts["read-event-habit"] == "supported"
+    keys = {"arm", "release", "seq", "state", "prestep_ms"}
+    assert all(keys <= turn.keys() for turn in run.json["observations"])
+    assert "bare-replay" in cli("reproduce", "stall", "--quick").out
+
+
+@pytest.mark.harness
+def test_the_real_harness_does_what_each_kind_of_arm_assumes(tmp_path):
+    size = Size(30_000, 40)
+
+    def arm(treatment, *steps, **options):
+        return Arm(treatment, size, steps, (0,), **options)
+
+    arms = {
+        "bound": arm("meter-bound", "cold"),
+        "sham": arm("meter-bound-sham", "cold"),
+        "planted": arm("planted-delay", "cold", "warm"),
+        "compacting": arm("low-compaction-threshold", "cold"),
+        "timeout": arm("read-event-habit", "cold", "warm", timeout_s=0.3),
+        "guard": arm("stock", "guard", "after-compact", "after-restart"),
+        "skipped": arm("quadratic-meter-habit", "skip-replay", "compact", "after-compact"),
+        "late": arm("quadratic-meter-habit", "compact", "after-compact", timeout_s=0.3),
+        "migrated": arm("stock", "cold", release="0.2.1rc2"),
+    }
+    design = design_for("cheapest")
+    rules = replace(design.rules, planted_ms=1_500)
+    path = run_design(replace(design, arms=tuple(arms.values()), rules=rules), tmp_path)
+    observed = observed_in(tmp_path)
+    turns = {key: [t for t in observed.timings if t.arm == a.name] for key, a in arms.items()}
+    assert not observed.gaps()
+
+    [bound], [sham] = turns["bound"], turns["sham"]
+    assert 0 < bound.replay_ms < sham.replay_ms < sham.prestep_ms
+    assert 0 < sham.log_read_before_ms <= sham.load_ms
+    assert turns["planted"][0].prestep_ms > 1_500 > turns["planted"][1].prestep_ms
+    assert turns["compacting"][0].compaction_ms > 0 == sham.compaction_ms
+    [stalled] = turns["timeout"]
+    assert stalled.prestep_ms is None
+    assert stalled.lower_bound_ms > 100
+    for turn in (*turns["guard"], *turns["skipped"]):
+        assert turn.surface_nodes < 10
+        assert turn.seq > size.seq
+    assert [turn.state for turn in turns["guard"] if turn.load_ms] == ["cold", "cold"]
+    assert not observed.typical(arms["skipped"].name, "compact").censored
+    assert observed.typical(arms["late"].name, "compact").censored
+    assert not turns["late"]
+    assert turns["migrated"][0].seq < 1_000
+    assert [corpus.size for corpus in STALL.require(tmp_path).of(Corpus)] == [size]
+    assert not any(word in path.read_text(encoding="utf-8") for word in ('"/', "\\\\", "Continue"))
