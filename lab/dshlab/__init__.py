@@ -42,11 +42,16 @@ _MODULE_OF = {
     "Plugin": "harness",
     "compare": "workflows.comparison",
     "read_chapters": "report.build",
+    "reproduce_poison": "workflows.poison",
 }
 __all__ = list(_MODULE_OF)
 
 if TYPE_CHECKING:
+    from dshlab.analysis.blame.result import Blame as Blame
     from dshlab.analysis.calibration.result import Calibration as Calibration
+    from dshlab.harness import Harness as Harness
+    from dshlab.harness import Plugin as Plugin
+    from dshlab.harness import Setup as Setup
     from dshlab.log.discovery import find_logs as find_logs
     from dshlab.log.errors import LabError as LabError
     from dshlab.log.errors import LabWarning as LabWarning
@@ -59,6 +64,7 @@ if TYPE_CHECKING:
     from dshlab.repair import Repair as Repair
     from dshlab.repair import repair_log as repair_log
     from dshlab.report.build import build_report as build_report
+    from dshlab.report.build import read_chapters as read_chapters
     from dshlab.scanning import Scan as Scan
     from dshlab.scanning import Zones as Zones
     from dshlab.scanning import scan as scan
@@ -69,18 +75,14 @@ if TYPE_CHECKING:
     from dshlab.tracing import trace as trace
     from dshlab.turn_csv import read_turns_csv as read_turns_csv
     from dshlab.workflows.bench import bench as bench
+    from dshlab.workflows.blame import blame as blame
     from dshlab.workflows.calibration import calibrate_by_measuring as calibrate_by_measuring
     from dshlab.workflows.calibration import calibrate_from_history as calibrate_from_history
-    from dshlab.workflows.replay import time_replay as time_replay
-    from dshlab.workflows.stall import reproduce_stall as reproduce_stall
-    from dshlab.workflows.stall import load_stall as load_stall
-    from dshlab.workflows.blame import blame as blame
-    from dshlab.analysis.blame.result import Blame as Blame
-    from dshlab.harness import Harness as Harness
-    from dshlab.harness import Setup as Setup
-    from dshlab.harness import Plugin as Plugin
     from dshlab.workflows.comparison import compare as compare
-    from dshlab.report.build import read_chapters as read_chapters
+    from dshlab.workflows.poison import reproduce_poison as reproduce_poison
+    from dshlab.workflows.replay import time_replay as time_replay
+    from dshlab.workflows.stall import load_stall as load_stall
+    from dshlab.workflows.stall import reproduce_stall as reproduce_stall
 else:
 
     def __getattr__(name: str) -> object:

@@ -6,6 +6,7 @@ Exit status 1 means that some arms are missing; the report names them.
 examples:
   dshlab reproduce stall --quick
   dshlab reproduce stall --out results/runs/stall
+  dshlab reproduce poison
 """
 
 import argparse
@@ -18,6 +19,7 @@ from dshlab.cli.report import print_report
 # Each name is a module of `dshlab.workflows` with `reproduce_NAME(out, *, quick) -> Reproduction`.
 STUDIES = {
     "stall": "why the first turn after a restart hangs",
+    "poison": "why a session fails every turn after a tool crash, and what cures it",
 }
 
 

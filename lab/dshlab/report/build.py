@@ -19,6 +19,7 @@ CHAPTERS = {
     "replay": "replay",
     "speed": "speed",
     "calibration": "calibration",
+    "poison": "poison",
 }
 
 

@@ -6,7 +6,7 @@ from dshlab.log.diagnosis.findings import DanglingCall, Finding, Triage, finding
 from dshlab.log.diagnosis.pairing import Call, PoisonedStep
 from dshlab.log.events import Failure
 
-_SCHEDULER_SIGNATURE = "reading 'prepare'"
+SCHEDULER_SIGNATURE = "reading 'prepare'"
 _SCHEDULER = (
     "The turn crashed with `reading 'prepare'`: the agent loop could not find the tool scheduler. "
     "That happens when two copies of @deepseek-ai/dsh-tools are loaded, each with its own symbol "
@@ -28,7 +28,7 @@ def poison_finding(step: PoisonedStep, surface: set[int] | None) -> Finding:
     error = step.turn_end.data.reason.error if step.turn_end else None
     if is_rejection(error) and step.turn_end:  # The turn went on to a step that was rejected.
         error, rejected = None, [step.turn_end.data.turn, *rejected]
-    is_scheduler = error is not None and _SCHEDULER_SIGNATURE in error.message
+    is_scheduler = error is not None and SCHEDULER_SIGNATURE in error.message
     code = error.code if error and re.fullmatch(r"[A-Z][A-Z0-9_]{0,39}", error.code or "") else None
     crash = "No crash is recorded: the step closed as if every call had been answered."
     if error:
