@@ -140,7 +140,7 @@ def test_a_timeout_never_counts_as_a_short_wait():
 
 
 def test_a_remedy_is_not_dismissed_against_a_baseline_that_timed_out():
-    verdicts = World().judged(timed_out(f"{QUADRATIC}/20000x140/0.1.2rc1/cold"))
+    verdicts = World().judged(timed_out(f"{QUADRATIC}/18000x140/0.1.2rc1/cold"))
     assert verdicts[f"compact-then-restart/{QUADRATIC}"].verdict == "inconclusive"
     assert verdicts[f"compact-same-process/{QUADRATIC}"].verdict == "supported"
 

@@ -170,7 +170,7 @@ def test_the_real_harness_does_what_each_kind_of_arm_assumes(tmp_path):
         assert turn.surface_nodes < 10
         assert turn.seq > size.seq
     assert [turn.state for turn in turns["guard"] if turn.load_ms] == ["cold", "cold"]
-    assert not observed.typical(arms["skipped"].name, "compact").censored
+    assert observed.typical(arms["skipped"].name, "compact").ms < 1_000  # Else it takes seconds.
     assert observed.typical(arms["late"].name, "compact").censored
     assert not turns["late"]
     assert turns["migrated"][0].seq < 1_000

@@ -32,9 +32,10 @@ def load_stall(directory: Path | str) -> Reproduction:
     folder = Path(directory).expanduser()
     records = STALL.require(folder)
     observed = Observed(records.settings, records.rows)
+    verdicts = judge_all(observed, check_controls(observed)).values()
     return Reproduction(
         build_report(folder),
-        list(judge_all(observed, check_controls(observed)).values()),
+        sorted(verdicts, key=lambda found: not found.planned),
         observed.timings,
         [
             f"Missing or incomplete on {gap.release}: {count(len(gap.arms), 'arm')}; {gap.reason}."

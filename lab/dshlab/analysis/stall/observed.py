@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from statistics import median
 from typing import NamedTuple
 
+from dshlab.analysis.blame.wording import duration
 from dshlab.records.stall import (
     Arm,
     Compaction,
@@ -16,7 +17,6 @@ from dshlab.records.stall import (
     Step,
     Timing,
 )
-from dshlab.text import number
 
 _CAUSE_TEXT = {
     "not-installed": "the release could not be installed",
@@ -30,7 +30,7 @@ class Wait(NamedTuple):
     censored: bool = False  # If so, `ms` is a lower bound.
 
     def text(self) -> str:
-        amount = f"{number(self.ms / 1000)} s" if self.ms >= 999.5 else f"{number(self.ms)} ms"
+        amount = duration(self.ms)
         return f"at least {amount}" if self.censored else amount
 
 

@@ -1,8 +1,8 @@
 """Which arms each level runs, and how often.
 
-An arm that a verdict rests on runs in every block. The points of a sweep, and the arms set beside
-the published table, run in fewer. A habit costs seconds a turn, so its sweeps keep to small logs
-or small surfaces.
+The arms that judge a cause or `/compact` run in every block, and the other remedies in three.
+The points of a sweep, and the arms set beside the published table, run in fewer.
+A habit costs seconds a turn, so its sweeps keep to small logs or small surfaces.
 """
 
 from collections.abc import Iterator
@@ -37,9 +37,9 @@ _BLOCKS: dict[Level, int] = {"cheapest": 3, "quick": 3, "full": 5}
 _SURFACE_NODES: dict[Level, int] = {"cheapest": 24, "quick": 80, "full": 140}
 
 _COLD: tuple[Step, ...] = ("cold",)
+_COLD_AND_WARM: tuple[Step, ...] = ("cold", "warm")
 _TURNS: tuple[Step, ...] = ("cold", "warm", "warm", "warm")
 _COMPACT_AND_RESTART: tuple[Step, ...] = ("compact", "after-compact", "after-restart")
-_COMPACT_AND_WARM: tuple[Step, ...] = ("compact", "after-compact", "warm")
 
 
 def design_for(level: Level, seed: int = 0) -> Design:
@@ -71,23 +71,25 @@ class _Plan:
     def cheapest(self) -> Iterator[Arm]:
         yield from self._controls()
         yield from self._meter(self.anchor, self.every)
-        yield self._once("read-event-habit", self.anchor, ("cold", "warm"))
-        yield self._once("read-event-sham", self.anchor, ("cold", "warm"))
+        yield self._once("read-event-habit", self.anchor, _COLD_AND_WARM)
+        yield self._once("read-event-sham", self.anchor, _COLD_AND_WARM)
 
     def quick(self) -> Iterator[Arm]:
         yield from self._causes()
         yield from self._meter(self.anchor, (0,))
         for habit in SHAM_OF:
-            yield from self._remedies(habit, NEWER_RELEASES[-1:])
-        for size in (Size(10_000, 16), Size(10_000, self.surface), Size(_STALL_SEQ, 16)):
-            yield self._once("read-event-habit", size)
+            yield from self._compact(habit)
+            yield Arm(habit, self.anchor, _COLD_AND_WARM, self.every, NEWER_RELEASES[-1])
         yield from self._compacted(_WARM_ROWS_SEQ)
 
     def full(self) -> Iterator[Arm]:
         yield from self._causes()
         yield from self._meter(self.anchor, (1, 3))
         for cause in CAUSES:
-            yield from self._remedies(cause, NEWER_RELEASES)
+            yield from self._compact(cause)
+            yield Arm(cause, remedy_size(cause, self.anchor), ("guard", "after-compact"), (0, 2, 4))
+            for release in NEWER_RELEASES:
+                yield Arm(cause, self.anchor, _COLD_AND_WARM, (0, 2, 4), release)
         yield from self._sweeps()
         for seq in (_GAVE_UP_SEQ, _WARM_ROWS_SEQ, _LARGE_ROWS_SEQ):
             yield from self._compacted(seq)
@@ -97,7 +99,7 @@ class _Plan:
         yield self._once("quadratic-meter-habit", gave_up, ("compact",), _COMPACT_TIMEOUT_S)
         # A migration may only postpone the stall, so try a longer session of the same density.
         longer = Size(120_000, 370)
-        yield Arm("read-event-habit", longer, ("cold", "warm"), (2,), NEWER_RELEASES[-1])
+        yield Arm("read-event-habit", longer, _COLD_AND_WARM, (2,), NEWER_RELEASES[-1])
 
     def _controls(self) -> Iterator[Arm]:
         yield Arm("stock", self.anchor, _TURNS, self.every)
@@ -117,14 +119,11 @@ class _Plan:
             yield Arm(habit, self.anchor, _TURNS, self.every)
             yield Arm(sham, self.anchor, _TURNS, self.every)
 
-    def _remedies(self, cause: Cause, releases: tuple[str, ...]) -> Iterator[Arm]:
+    def _compact(self, cause: Cause) -> Iterator[Arm]:
         size = remedy_size(cause, self.anchor)
         if size != self.anchor:
             yield Arm(cause, size, _TURNS, self.every)
         yield Arm(cause, size, _COMPACT_AND_RESTART, self.every)
-        yield Arm(cause, size, ("guard", "after-compact"), self.every)
-        for release in releases:
-            yield Arm(cause, self.anchor, ("cold", "warm"), self.every, release)
 
     def _sweeps(self) -> Iterator[Arm]:
         for seq in (10_000, 20_000, _GAVE_UP_SEQ, _WARM_ROWS_SEQ, 1_000_000):
@@ -133,17 +132,21 @@ class _Plan:
             yield self._once("stock", size)
         for seq, nodes in ((10_000, 16), (10_000, self.surface), (_STALL_SEQ, 16)):
             yield self._once("read-event-habit", Size(seq, nodes))
-        for size in (Size(_WARM_ROWS_SEQ, 4), Size(1_000_000, 4)):
-            yield self._once("read-event-habit", size)
-        for size in (Size(20_000, 16), Size(20_000, 560)):
-            yield self._once("quadratic-meter-habit", size)
+        for seq in (_WARM_ROWS_SEQ, 1_000_000):
+            yield self._once("read-event-habit", Size(seq, 4))
+        small = remedy_size("quadratic-meter-habit", self.anchor)
+        for nodes in (16, 560):
+            yield self._once("quadratic-meter-habit", Size(small.seq, nodes))
 
     def _compacted(self, seq: int) -> Iterator[Arm]:
         """The published table's later turns follow a compaction, which makes them cheap to run."""
         size = Size(seq, self.surface)
-        yield self._once("stock", size, _COMPACT_AND_WARM)
-        yield self._once("read-event-habit", size, _COMPACT_AND_WARM)
-        yield self._once("quadratic-meter-habit", size, ("skip-replay", *_COMPACT_AND_WARM))
+        steps: tuple[Step, ...] = ("compact", "after-compact")
+        if seq == _WARM_ROWS_SEQ:
+            steps += ("warm",)
+        yield self._once("stock", size, steps)
+        yield self._once("read-event-habit", size, steps)
+        yield self._once("quadratic-meter-habit", size, ("skip-replay", *steps))
 
     def _once(
         self,

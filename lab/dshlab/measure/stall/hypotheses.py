@@ -12,6 +12,7 @@ from dshlab.records.stall import (
     CompactStart,
     Exponents,
     Hypothesis,
+    Part,
     RemovedShare,
     Size,
     Step,
@@ -39,7 +40,7 @@ _COST: dict[Cause, str] = {
 
 def remedy_size(cause: Cause, anchor: Size) -> Size:
     """Each arm that compacts pays for the quadratic replay again, so those get a smaller log."""
-    return anchor._replace(seq=20_000) if cause == "quadratic-meter-habit" else anchor
+    return anchor._replace(seq=18_000) if cause == "quadratic-meter-habit" else anchor
 
 
 def declare(anchor: Size, large: Size) -> Iterator[Hypothesis]:
@@ -55,30 +56,20 @@ def _stock(anchor: Size, large: Size) -> Iterator[Hypothesis]:
     bound, sham = arm_name("meter-bound", large), arm_name("meter-bound-sham", large)
     compacting = arm_name("low-compaction-threshold", anchor)
     explains = f"explains the stock cold excess at {large.seq:,} seq"
-    yield Hypothesis(
-        "bare-replay",
-        f"The bare `_sync` replay {explains}",
-        "falsified",
-        TimedShare(stock, bound, "replay_ms", *_CAUSE_LIMITS, seen_in=bound),
-    )
+
+    def timed(name: str, what: str, arm: str, part: Part, seen_in: str) -> Hypothesis:
+        test = TimedShare(stock, arm, part, *_CAUSE_LIMITS, seen_in)
+        return Hypothesis(name, f"{what} {explains}", "falsified", test)
+
+    yield timed("bare-replay", "The bare `_sync` replay", bound, "replay_ms", bound)
     yield Hypothesis(
         "proxied-replay",
         f"The replay through the service proxy {explains}",
         "supported",
         RemovedShare(stock, sham, bound, *_CAUSE_LIMITS, sham_and_stock=(sham, stock)),
     )
-    yield Hypothesis(
-        "log-loading",
-        f"Loading the log {explains}",
-        "falsified",
-        TimedShare(stock, sham, "log_read_ms", *_CAUSE_LIMITS, seen_in=sham),
-    )
-    yield Hypothesis(
-        "compaction-in-window",
-        f"Compaction inside the window {explains}",
-        "falsified",
-        TimedShare(stock, stock, "compaction_ms", *_CAUSE_LIMITS, seen_in=compacting),
-    )
+    yield timed("log-loading", "Loading the log", sham, "log_read_ms", sham)
+    yield timed("compaction-in-window", "In-window compaction", stock, "compaction_ms", compacting)
 
 
 def _habits(anchor: Size) -> Iterator[Hypothesis]:

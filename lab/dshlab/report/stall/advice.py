@@ -5,7 +5,14 @@ from collections.abc import Iterator
 from dshlab.analysis.stall.observed import Observed
 from dshlab.records.stall import SHAM_OF
 from dshlab.report.document import Block, Bullets, Heading
-from dshlab.report.stall.words import Verdicts, causes_where, has, named, stalls_after_migration
+from dshlab.report.stall.words import (
+    Verdicts,
+    causes_where,
+    has,
+    named,
+    newest_release,
+    stalls_after_migration,
+)
 
 _READ, _QUADRATIC = SHAM_OF
 
@@ -41,7 +48,7 @@ def _for_users(observed: Observed, verdicts: Verdicts) -> Iterator[str]:
             f"Compaction never lowers seq, and with {named(returns, 'or')} the wait returns at "
             "every restart. If it is too long, start a new session."
         )
-    release = max(arm.release for arm in observed.design.arms)
+    release = newest_release(observed)
     if upgraded := causes_where(verdicts, f"release-{release}"):
         caveat = " A long session can still stall." if stalls_after_migration(observed) else ""
         yield f"Upgrade to {release}, which cut the wait with {named(upgraded)}.{caveat}"

@@ -15,6 +15,7 @@ from dshlab.report.stall.words import (
     has,
     judges_habits,
     named,
+    newest_release,
     stalls_after_migration,
 )
 from dshlab.text import count
@@ -66,9 +67,10 @@ def _what_cures(observed: Observed, verdicts: Verdicts) -> Iterator[Answer]:
         sentences.append(f"With {named(cured, 'or')}, the cure outlasts a restart.")
     if uncured:
         sentences.append(f"With {named(uncured, 'or')}, the wait is back after a restart.")
-    release = max(arm.release for arm in observed.design.arms)
+    release = newest_release(observed)
     if helped := [c for c in causes_where(verdicts, f"release-{release}") if c != "stock"]:
-        text = f"Upgrading to {release} removes most of the wait with {named(helped, 'or')}"
+        which = "either habit" if len(helped) == len(SHAM_OF) else named(helped)
+        text = f"Upgrading to {release} removes most of the wait with {which}"
         for arm, cold in stalls_after_migration(observed)[-1:]:
             text += f", but the {LABEL[arm.treatment]} still took {cold.text()} there"
             text += f" on a log migrated from {arm.size.seq:,} seq"
@@ -80,9 +82,10 @@ def _what_cures(observed: Observed, verdicts: Verdicts) -> Iterator[Answer]:
 def _what_did(table_fit: TableFit) -> Answer:
     if best := table_fit.best:
         fits, misfits = table_fit.count(best, "fits"), table_fit.misfits(best)
-        text = (
-            f"The {LABEL[best]} fits the published table best: {fits} rows fit, {misfits} do not."
-        )
+        untested = table_fit.count(best, "untested")
+        text = f"The {LABEL[best]} fits the published table best: of {len(table_fit.rows)} rows, "
+        text += f"it fits {fits} and misses {misfits}"
+        text += f", with {untested} untested." if untested else "."
     else:
         text = "No cause tried in this run fits the published table clearly better than the others."
     text += " That user's log and plugins were never run, so this shows what can happen, no more."

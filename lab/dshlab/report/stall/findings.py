@@ -73,6 +73,7 @@ def remedies(observed: Observed, verdicts: Verdicts) -> Iterator[Block]:
         if isinstance(each.test, RemovedShare) and _is_remedy(each) and verdicts[each.name].planned:
             remedy, cause = each.name.split("/")
             label = _REMEDIES.get(remedy, remedy.replace("release-", "migrate to "))
+            label += f" ({len(observed.arms[each.test.removed].blocks)} blocks)"
             cells.setdefault(label, {})[cause] = _cure(observed, each.test, verdicts[each.name])
     if not cells:
         return

@@ -20,14 +20,16 @@ from dshlab.text import count
 def blocks(observed: Observed, controls: Controls) -> Iterator[Block]:
     design, rules = observed.design, observed.design.rules
     took = f", in {observed.finished.elapsed_s:.0f} s" if observed.finished else ""
+    repeats = {len(arm.blocks) for arm in design.arms if len(arm.blocks) >= MIN_BLOCKS}
+    coverage = [f"{1 - 2 * 0.5**n:.0%} of the time with {n} blocks" for n in sorted(repeats)]
     yield Text(
         f"The {design.level} level: {count(len(design.arms), 'arm')} in {design.blocks} blocks, "
         f"each in random order from seed {design.seed}{took}. Every arm starts a fresh harness on "
         "a fresh copy of a generated log, just written and so in the file cache, against a mock "
         "model. A timeout is kept as a lower bound. Shares have bootstrap intervals over blocks; "
-        f"with {design.blocks} blocks these span about the range seen, which holds the true median "
-        f"{1 - 2 * 0.5**design.blocks:.0%} of the time. Predictions and limits were written to the "
-        "records before the first arm ran:"
+        "with so few they span about the range seen, which holds the true median "
+        f"{' and '.join(coverage)}. Predictions and limits were written to the records before "
+        "the first arm ran:"
     )
     by_rule: dict[str, list[str]] = {}
     for each in design.hypotheses:

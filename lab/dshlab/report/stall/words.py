@@ -43,6 +43,12 @@ def named(causes: Iterable[Cause], last: str = "and") -> str:
     return listed((f"the {LABEL[cause]}" for cause in causes), last)
 
 
+def newest_release(observed: Observed) -> str:
+    """Designs list their arms on newer releases oldest first."""
+    releases = [arm.release for arm in observed.design.arms if arm.release != REPORTED_RELEASE]
+    return releases[-1] if releases else REPORTED_RELEASE
+
+
 def typical(observed: Observed, arm: str, step: Step = "cold") -> str:
     wait = observed.typical(arm, step)
     return wait.text() if wait else "-"
