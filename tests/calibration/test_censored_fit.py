@@ -60,7 +60,7 @@ def test_treating_bounds_as_durations_would_flatten_the_slope():
 def test_interval_ends_solve_fiellers_equation():
     fit = fit_of(drawn())
     crossing, k = find_crossing(fit, 5_000, 0.9), stats.t.ppf(0.9875, 8)
-    for size, standard_errors in ((crossing.low, -k), (crossing.size, 0), (crossing.high, k)):
+    for size, standard_errors in ((crossing.low, -k), (crossing.value, 0), (crossing.high, k)):
         u = np.array([1, math.log(size) - fit.center[0], stats.norm.ppf(0.9)])
         gap = (u @ fit.estimate - math.log(5_000)) / math.sqrt(u @ fit.covariance @ u)
         assert gap == pytest.approx(standard_errors, abs=1e-6)
@@ -69,7 +69,7 @@ def test_interval_ends_solve_fiellers_equation():
 def test_a_held_out_shift_is_the_crossing_without_that_session():
     data = drawn(sessions=30, turns=120)
     whole, without = fit_of(data), fit_of(data.select(data.unit != 4))
-    ratio = find_crossing(without, 5_000, 0.9).size / find_crossing(whole, 5_000, 0.9).size
+    ratio = find_crossing(without, 5_000, 0.9).value / find_crossing(whole, 5_000, 0.9).value
     assert held_out_shifts(whole, 5_000, 0.9)[4] == pytest.approx(ratio, rel=2e-3)
 
 

@@ -90,6 +90,8 @@ def test_an_abandoned_turn_counts_only_once_it_outlasts_the_budget():
 def test_a_turn_that_never_returned_is_no_reassurance():
     fast = [cold("a", 50_000, 300)]
     assert calibrated(fast).recommendation()[0] == "no threshold needed so far"
+    failed_at_once = calibrated([*fast, cold("b", 60_000, None, "ended")])
+    assert failed_at_once.recommendation()[0] == "no threshold needed so far"
     hung = calibrated([*fast, cold("b", 60_000, None, "stalled")])
     assert hung.recommendation()[0] == "no threshold"
     assert "never returned" in hung.notes[0]

@@ -17,9 +17,9 @@ from dshlab.analysis.calibration.result import Calibration
 from dshlab.cli import options
 from dshlab.cli.harness_options import add_setup, setup_from
 from dshlab.cli.output import print_json, print_table, say
-from dshlab.log.discovery import resolve_log
 from dshlab.log.errors import LabError
 from dshlab.log.formats import FORMATS
+from dshlab.log.text import LogText
 from dshlab.measure.calibration.search import DEFAULT_TIME_LIMIT_S
 from dshlab.parallel import usable_cores
 from dshlab.records.calibration import DEFAULT_BUDGETS, Budgets
@@ -112,7 +112,7 @@ def _calibrate(args: argparse.Namespace, budgets: Budgets) -> Calibration:
         raise LabError(
             "--format selects among histories. To measure another format, use --release."
         )
-    log = resolve_log(args.measure)
+    log = LogText(args.measure).path  # Refuses what is no log, before any folder is made.
     setup, folder = setup_from(args, log), results_folder(args.out, "calibrate")
     if args.paths:  # The report then holds both, the measurement first.
         from_history(folder)
@@ -131,7 +131,8 @@ def _print(calibration: Calibration) -> None:
     )
     say()
     for level, threshold in thresholds:
-        say(f"{level}: {threshold.reason}")
+        if threshold.reason not in advice:
+            say(f"{level}: {threshold.reason}")
     say(f"compaction: {calibration.compaction.verdict}. {calibration.compaction.reason}")
     for note in calibration.notes:
         say(f"note: {note}")

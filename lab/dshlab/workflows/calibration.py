@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from dshlab.analysis.calibration.from_sweep import analyse_sweep
 from dshlab.analysis.calibration.result import Calibration
-from dshlab.log.discovery import Paths, resolve_log
+from dshlab.log.discovery import Paths
+from dshlab.log.text import LogText
 from dshlab.measure.calibration.history import gather_turns, record_history
 from dshlab.measure.calibration.search import DEFAULT_TIME_LIMIT_S
 from dshlab.records.calibration import (
@@ -55,7 +56,7 @@ def calibrate_by_measuring(
     """Calibrate by resuming prefixes of a copy of one session, cold, in the real harness."""
     from dshlab.measure.calibration.sweep import record_sweep  # Spares the other path the rig.
 
-    log = resolve_log(log)
+    log = LogText(log).path
     folder = results_folder(out, "calibrate")
     record_sweep(log, folder, setup, budgets, time_limit_s)
     records = SWEEP.require(folder)

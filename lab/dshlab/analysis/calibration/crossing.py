@@ -15,15 +15,6 @@ _LARGEST_LOG_SIZE = 60.0
 
 
 @dataclass(frozen=True, slots=True)
-class Crossing:
-    """A size and its 95% interval."""
-
-    size: float
-    low: float
-    high: float
-
-
-@dataclass(frozen=True, slots=True)
 class Curve:
     """A fitted quantile over the observed sizes, with its 95% band."""
 
@@ -43,7 +34,7 @@ def slope(fit: CensoredFit, predictor: int = 0) -> Estimate:
 
 def find_crossing(
     fit: CensoredFit, budget_ms: float, quantile: float, others: tuple[float, ...] = ()
-) -> Crossing | None:
+) -> Estimate | None:
     """Invert the fit along its first predictor, with Fieller's interval.
 
     `others` fixes the sizes of any further predictors. Return None when the slope is not
@@ -59,7 +50,7 @@ def find_crossing(
     constant = gap**2 - at_center @ covariance @ at_center
     root = math.sqrt(max(0.0, half_linear**2 - square * constant))
     offsets = (-gap / exponent, (-half_linear - root) / square, (-half_linear + root) / square)
-    return Crossing(*(math.exp(min(fit.center[0] + x, _LARGEST_LOG_SIZE)) for x in offsets))
+    return Estimate(*(math.exp(min(fit.center[0] + x, _LARGEST_LOG_SIZE)) for x in offsets))
 
 
 def no_slope(fit: CensoredFit) -> str:
@@ -67,7 +58,7 @@ def no_slope(fit: CensoredFit) -> str:
     return f"Cold preStep does not clearly grow with seq: the exponent is {slope(fit).text()}."
 
 
-def outside_range(crossing: Crossing, sizes: Floats) -> str | None:
+def outside_range(crossing: Estimate, sizes: Floats) -> str | None:
     """Object to an interval that rests on extrapolation."""
     if sizes.min() <= crossing.low and crossing.high <= sizes.max():
         return None

@@ -107,7 +107,7 @@ def _modelled_policies(
                     seq=round(seq),
                     state="cold" if cold else "warm",
                     outcome="stepped",
-                    prestep_ms=budget_ms * (seq / local.crossing.size) ** exponent if cold else 0,
+                    prestep_ms=budget_ms * (seq / local.crossing.value) ** exponent if cold else 0,
                     lower_bound_ms=None,
                     compaction_ms=0,
                     surface_nodes=None,

@@ -81,8 +81,9 @@ def build_history(turns: Sequence[Turn]) -> History:
     number_of = {session_id: number for number, session_id in enumerate(dict.fromkeys(ids))}
     session = np.array([number_of[session_id] for session_id in ids], dtype=np.int64)
     finished, bound_ms = matches("outcome", "stepped"), column("lower_bound_ms")
-    # A bound of zero says nothing about how long the turn lasted.
-    ms = np.where(finished, column("prestep_ms"), np.where(bound_ms > 0, bound_ms, np.nan))
+    # With no bound, a turn that ended did so at once; any other may have hung for any length.
+    unbounded_ms = np.where(matches("outcome", "ended"), 0, np.nan)
+    ms = np.where(finished, column("prestep_ms"), np.where(bound_ms > 0, bound_ms, unbounded_ms))
     seq, surface, compaction_ms = column("seq"), column("surface_nodes"), column("compaction_ms")
     compacting = (compaction_ms > 0) | (column("compacting") > 0)
     return History(

@@ -6,13 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
+from dshlab.analysis.bootstrap import Estimate
 from dshlab.analysis.calibration.censored_fit import (
     CensoredFit,
     Flags,
     best_log_likelihood,
     fit_censored,
 )
-from dshlab.analysis.calibration.crossing import Crossing, find_crossing, no_slope, outside_range
+from dshlab.analysis.calibration.crossing import find_crossing, no_slope, outside_range
 from dshlab.analysis.calibration.threshold import (
     Bracket,
     Durations,
@@ -76,7 +77,7 @@ class HistoryModel:
         crossing, note = result
         reason = f"Fitted on {len(self.turns):,} cold turns from {self.sessions:,} sessions.{note}"
         low, high = math.floor(crossing.low), math.ceil(crossing.high)
-        return Threshold("calibrated", round(crossing.size), low, high, reason, budget_ms, seen)
+        return Threshold("calibrated", round(crossing.value), low, high, reason, budget_ms, seen)
 
     def _objection(self, seen: Bracket) -> str | None:
         """What rules out a fit before one is tried."""
@@ -92,7 +93,7 @@ class HistoryModel:
             return "Size alone separates the finished turns from those that never returned."
         return None
 
-    def _invert(self, budget_ms: float, quantile: float) -> tuple[Crossing, str] | str:
+    def _invert(self, budget_ms: float, quantile: float) -> tuple[Estimate, str] | str:
         """Return the crossing and a note on it, or what rules it out."""
         if self.fit is None or self.fit_assuming_wait is None:
             return "The fit did not converge."
@@ -103,7 +104,7 @@ class HistoryModel:
                 return no_slope(fit)
             crossings.append(crossing)
         plain, assumed = crossings
-        union = Crossing(plain.size, min(plain.low, assumed.low), max(plain.high, assumed.high))
+        union = Estimate(plain.value, min(plain.low, assumed.low), max(plain.high, assumed.high))
         if objection := outside_range(union, self.turns.size):
             return objection
         if self._better_step is not None:
@@ -113,7 +114,7 @@ class HistoryModel:
             return union, ""
         return union, (
             f" Of these, {unknown:,} have no known duration. Had each lasted at least "
-            f"{ASSUMED_WAIT_MS / 1000:g} s, the crossing would be {assumed.size:,.0f} seq; "
+            f"{ASSUMED_WAIT_MS / 1000:g} s, the crossing would be {assumed.value:,.0f} seq; "
             "the interval covers both readings."
         )
 

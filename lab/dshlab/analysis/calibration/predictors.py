@@ -8,7 +8,7 @@ from scipy.special import stdtrit
 
 from dshlab.analysis.bootstrap import Estimate
 from dshlab.analysis.calibration.censored_fit import Floats, fit_censored
-from dshlab.analysis.calibration.crossing import Crossing, find_crossing, outside_range, slope
+from dshlab.analysis.calibration.crossing import find_crossing, outside_range, slope
 from dshlab.analysis.calibration.history_threshold import HistoryModel
 from dshlab.analysis.calibration.threshold import Durations, log_size
 
@@ -33,7 +33,7 @@ class PredictorComparison:
     surface_exponent: Estimate | None
     # Where the best predictor is not seq, its own crossing of the budget: in surface nodes, or in
     # seq with the surface held at `at_surface_nodes`.
-    crossing: Crossing | None
+    crossing: Estimate | None
     at_surface_nodes: int | None
 
 
@@ -89,7 +89,7 @@ def compare_predictors(
     )
 
 
-def _inside(crossing: Crossing | None, sizes: Floats) -> Crossing | None:
+def _inside(crossing: Estimate | None, sizes: Floats) -> Estimate | None:
     return None if crossing is None or outside_range(crossing, sizes) else crossing
 
 

@@ -53,8 +53,8 @@ class Calibration(Tabular):
             limit = config.warn_seq if config else warn.low
             return "compacting will not cure it", (
                 "Compaction shrinks the surface and never seq, and this cost does not follow the "
-                "surface. Run `dshlab blame LOG` to name the plugin behind it, and update or "
-                "remove that. Until then, start a new session "
+                "surface. Run `dshlab blame LOG` to see what spends it, and update or remove "
+                "any plugin that it names. Until then, start a new session "
                 + (f"before {limit:,} seq" if limit else "when this one slows")
                 + " (a fork inherits the seq)."
                 + (_UPGRADE if self.format is not None and self.format < 2 else "")

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dshlab.analysis.bootstrap import Estimate
 from dshlab.analysis.calibration.censored_fit import CensoredFit, Floats, fit_censored
-from dshlab.analysis.calibration.crossing import Crossing, find_crossing, no_slope, outside_range
+from dshlab.analysis.calibration.crossing import find_crossing, no_slope, outside_range
 from dshlab.analysis.calibration.threshold import (
     Durations,
     Threshold,
@@ -31,7 +32,7 @@ _GUESS_PAST_TIMEOUT = 1.5
 @dataclass(frozen=True, slots=True)
 class LocalFit:
     fit: CensoredFit
-    crossing: Crossing
+    crossing: Estimate
     sizes: Floats
     budget_share_at_low: float  # What a typical turn takes at the interval's low end.
 
@@ -140,4 +141,4 @@ def sweep_threshold(
         f"took {times} ms."
     )
     high = math.ceil(crossing.high)
-    return Threshold("calibrated", round(crossing.size), low, high, reason, budget_ms, seen), local
+    return Threshold("calibrated", round(crossing.value), low, high, reason, budget_ms, seen), local

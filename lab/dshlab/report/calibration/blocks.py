@@ -45,7 +45,7 @@ def answers(calibration: Calibration, subject: str) -> list[Answer]:
     if effect.verdict != "unknown":
         question = f"Does compacting help {subject}?"
         found.append(
-            Answer(question, "no", effect.reason, "bad")
+            Answer(question, "no", effect.reason, "bad" if config else "neutral")
             if useless
             else Answer(question, "yes", effect.reason, "good")
         )

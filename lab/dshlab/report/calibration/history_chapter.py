@@ -109,7 +109,7 @@ def _predictor_blocks(comparison: PredictorComparison, source: Source) -> list[B
         if comparison.best != SURFACE:
             unit = f"seq, at the median surface of {comparison.at_surface_nodes:,} nodes"
         finding += (
-            f" It crosses the warn budget at {crossing.size:,.0f} ({crossing.low:,.0f} to "
+            f" It crosses the warn budget at {crossing.value:,.0f} ({crossing.low:,.0f} to "
             f"{crossing.high:,.0f}) {unit}. The guard sees only seq, so its settings come from "
             "the fit on seq."
         )
