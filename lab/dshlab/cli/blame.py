@@ -63,7 +63,8 @@ def _print(result: Blame) -> None:
         for line in result.patch.splitlines():
             say(line)
     say()
-    say(f"Run on a copy in release {result.release}:")
+    plugins = ", ".join(result.plugins_loaded) or "stock plugins only"
+    say(f"Run on a copy in release {result.release}, with {plugins}:")
     for adaptation in result.adaptations:
         say(f"  {adaptation}")
     say(f"Report: {result.report}")

@@ -107,10 +107,10 @@ class _Editor:
             return _route_to_mock(event.get("data"))
         quoted = repr(row.type[:80]).replace("{", "{{").replace("}", "}}")
         if row.type == "working-directory/change":
-            _blank(event)
+            blank_event(event)
             return "Changes of directory are blanked ({})."
         if self.migrates and (row.type not in self._known or row.type in _BLANKED_FOR_MIGRATION):
-            _blank(event)
+            blank_event(event)
             return f"Migration may refuse {quoted}, so it is blanked ({{}})."
         if row.type not in self._known and not row.ignorable:
             event["ignorable"] = True
@@ -126,7 +126,7 @@ def _route_to_mock(route: object) -> str | None:
     return "Another provider is replaced by the mock model, with DeepSeek's context window ({})."
 
 
-def _blank(event: dict[str, Any]) -> None:
+def blank_event(event: dict[str, Any]) -> None:
     place = {"seq": event["seq"], "time": event["time"]}
     event.clear()
     event.update(_PLACEHOLDER, **place)

@@ -3,6 +3,7 @@
 import json
 import time
 import uuid
+import warnings
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from os import PathLike
@@ -21,7 +22,7 @@ from dshlab.harness.profile import copy_profile
 from dshlab.harness.releases import NEWEST, release_for_format, release_named
 from dshlab.harness.runtime import install
 from dshlab.harness.sandbox import Sandbox
-from dshlab.log.errors import LabError
+from dshlab.log.errors import LabError, LabWarning
 
 DEFAULT_TIMEOUT_S = 120.0
 
@@ -36,6 +37,7 @@ class Harness:
     def __init__(self, setup: Setup | None = None) -> None:
         self.setup = setup or Setup()
         self.model = MockModel()
+        self.plugins_left_out: list[str] = []  # As failed, or as incompatible with the release.
         self.start_timeout_s = DEFAULT_TIMEOUT_S
         # Called once, when an operation times out, while the stuck process is still there.
         self.on_timeout: Callable[[], None] | None = None
@@ -196,6 +198,10 @@ class Harness:
         env = {"DEEPSEEK_API_KEY": "dummy", **self.setup.env, "DEEPSEEK_BASE_URL": self._model_url}
         self._process = Process(self._sandbox, command, env)
         self.call("ready", timeout_s=self.start_timeout_s)
+        self.plugins_left_out = self._process.plugins_left_out()
+        if self.plugins_left_out:
+            names = ", ".join(self.plugins_left_out)
+            warnings.warn(f"Release {version} did not load {names}.", LabWarning, stacklevel=1)
         return self._process
 
     def _load(self, operation: str, timeout_s: float) -> results.Loaded:

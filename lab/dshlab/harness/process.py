@@ -14,6 +14,10 @@ from dshlab.harness.sandbox import Sandbox
 
 _GREETING_TIMEOUT_S = 2
 _ERROR_LINE = re.compile(r"^(?:dsh: |\w*Error\b|FATAL ERROR).*(?:\n(?!\s).+){0,3}", re.MULTILINE)
+# Older releases refuse to start when a plugin fails. The newest says so, and goes on without it.
+_LEFT_OUT = re.compile(
+    r'^dsh: skipping profile bundle "(.+?)"|^(\S+) \((?!@deepseek-ai/).+?\): ', re.MULTILINE
+)
 
 
 class Process:
@@ -37,6 +41,10 @@ class Process:
     def notes(self) -> list[dict[str, Any]]:
         """What the probe reported during its latest request."""
         return self._channels["probe"].notes
+
+    def plugins_left_out(self) -> list[str]:
+        """The bundles and rows, other than stock ones, that the harness started without."""
+        return [bundle or row for bundle, row in _LEFT_OUT.findall(self._output())]
 
     def kill(self) -> None:
         with suppress(HarnessError):
@@ -64,11 +72,13 @@ class Process:
                 return
         channel.close()
 
+    def _output(self) -> str:
+        return self._sandbox.output.read_text(encoding="utf-8", errors="replace")
+
     def _last_words(self) -> str:
         deadline_s = time.perf_counter() + 2
         while self._sandbox.exit_status() is None and time.perf_counter() < deadline_s:
             time.sleep(0.02)
-        output = self._sandbox.output.read_text(encoding="utf-8", errors="replace")
-        if error := _ERROR_LINE.search(output):
+        if error := _ERROR_LINE.search(self._output()):
             return " ".join(error[0].split())[:600]
         return f"status {self._sandbox.exit_status()}, no error message"

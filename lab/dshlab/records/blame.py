@@ -102,6 +102,7 @@ class Observation(msgspec.Struct, frozen=True, kw_only=True):
     compaction_ms: float = 0
     error_code: str | None = None
     plugins: list[PluginInfo] = []
+    plugins_left_out: list[str] = []  # By the harness itself, as failed or incompatible.
     trace: Trace | None = None
 
     @property

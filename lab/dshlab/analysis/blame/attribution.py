@@ -176,16 +176,20 @@ class _Sums:
         stack = [describe_frame(step) for step in reversed(self.ledger.own_stack(frame))]
         held = _heaviest(last, lambda piece: piece.listener)
         listener = None if held is None else self._sites[held]
+        plugin = _heaviest(last, lambda piece: piece.plugin)
+        open_calls = {
+            self._sites[call.site].label
+            for call in trace.calls
+            if call.end_ms is None and self.ledger.responsible(call.site) == plugin
+        }
         return Running(
-            plugin=self._name(_heaviest(last, lambda piece: piece.plugin)),
+            plugin=self._name(plugin),
             listener=self._name(listener.plugin) if listener else None,
             event=listener.label if listener else None,
             location=listener.location if listener else None,
             blocked=not is_idle,
             stack=tuple(stack[:_MAX_STACK_FRAMES]),
-            open_calls=tuple(
-                {self._sites[c.site].label: 0 for c in trace.calls if c.end_ms is None}
-            ),
+            open_calls=tuple(sorted(open_calls)),
         )
 
     def _plugin_time(self, key: str, pieces: list[Slice]) -> PluginTime:

@@ -5,9 +5,10 @@ from typing import Literal, NamedTuple
 
 from dshlab.analysis.blame.attribution import PluginTime, TurnBlame
 
-NOTICEABLE_MS = 500  # A shorter window is not searched for a hidden cause.
+NOTICEABLE_MS = 500  # A shorter window is no stall.
+ABOVE_NOISE_MS = 200  # Less stock time than this is not searched for a hidden cause.
 CONFIRMING_SHARE = 1 / 2  # Of the suspect's time, which must go when it does.
-CURING_SHARE = 2 / 3  # Of the whole window, for a plugin that nothing else points to.
+CURING_SHARE = 2 / 3  # Of the top suspect's time, when another plugin is to take the blame.
 
 Evidence = Literal[
     "confirmed",  # Suspected from the trace, and the time went with it.
@@ -33,6 +34,10 @@ def is_worth_explaining(cold: TurnBlame) -> bool:
     return not cold.got_through or cold.window_ms >= NOTICEABLE_MS
 
 
+def is_worth_searching(cold: TurnBlame) -> bool:
+    return is_worth_explaining(cold) or any(p.charged_ms >= ABOVE_NOISE_MS for p in cold.plugins)
+
+
 def top_suspect(cold: TurnBlame) -> PluginTime | None:
     """The plugin charged with most or, if nothing foreign was slow, the one that broke the turn."""
     top = next(iter(cold.plugins), None)
@@ -54,7 +59,12 @@ def cures(cold: TurnBlame, without: TurnBlame) -> bool:
         return False
     if not cold.got_through and cold.outcome != "timeout":
         return True
-    return cold.window_ms - without.window_ms >= CURING_SHARE * cold.window_ms
+    saved_ms = cold.window_ms - without.window_ms
+    if (top := top_suspect(cold)) is None:
+        return saved_ms >= CURING_SHARE * cold.window_ms
+    left_ms = sum(plugin.charged_ms for plugin in without.plugins if plugin.key == top.key)
+    gone_ms = top.charged_ms - left_ms
+    return gone_ms >= CURING_SHARE * top.charged_ms and relieves(cold, top, without)
 
 
 def judge(cold: TurnBlame, reruns: Sequence[Rerun], foreign: Sequence[str]) -> Verdict:

@@ -40,6 +40,8 @@ class Blame(Tabular, msgspec.Struct, kw_only=True):
     cold: TurnBlame
     warm: TurnBlame
     interventions: tuple[Intervention, ...]
+    plugins_loaded: tuple[str, ...]  # Besides the stock ones.
+    plugins_left_out: tuple[str, ...]
     adaptations: tuple[str, ...]
     network_isolated: bool
     report: Path | None = None
@@ -71,7 +73,7 @@ def analyse(settings: Settings, observations: Sequence[Observation]) -> Blame:
     reruns = [Rerun(seen.without, attribute(seen)) for seen in observations if seen.without]
     verdict = judge(cold, reruns, [key for key, plugin in plugins.items() if plugin.is_foreign])
     culprit = plugins.get(verdict.culprit or "")
-    case = wording.Case(settings, cold, warm, verdict, culprit, plugins)
+    case = wording.Case(settings, cold, warm, verdict, culprit, plugins, first.plugins_left_out)
     return Blame(
         session_id=settings.session_id,
         release=settings.release,
@@ -98,6 +100,8 @@ def analyse(settings: Settings, observations: Sequence[Observation]) -> Blame:
             )
             for keys, turn in reruns
         ),
+        plugins_loaded=tuple(plugin.name for plugin in first.plugins if plugin.is_foreign),
+        plugins_left_out=tuple(first.plugins_left_out),
         adaptations=settings.adaptations,
         network_isolated=settings.network_isolated,
     )

@@ -1,7 +1,7 @@
 """The answer in sentences, the same in the terminal and in the report."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from dshlab.analysis.blame.attribution import PluginTime, Running, TurnBlame
@@ -39,6 +39,7 @@ class Case:
     verdict: Verdict
     culprit: PluginInfo | None
     plugins: Mapping[str, PluginInfo]
+    left_out: Sequence[str]
 
     def summary(self) -> str:
         """Such as: some-plugin, 19.8 s of 20.1 s, 122 calls to sessionQuery.readEvent."""
@@ -46,8 +47,10 @@ class Case:
             return f"No plugin can be named: {turn_in_brief(self.cold)}."
         name = self.culprit.name + ("" if self.culprit.is_foreign else " (stock)")
         charged = self._charged(self.cold)
-        if self.verdict.evidence == "by-elimination":
-            return f"{name}, found by rerunning without it."
+        if self.verdict.rerun and self.verdict.evidence == "by-elimination":
+            saved_ms = self.cold.window_ms - self.verdict.rerun.cold.window_ms
+            share = f"{duration(saved_ms)} of {duration(self.cold.window_ms)}, "
+            return f"{name}, {share if self.cold.got_through else ''}found by rerunning without it."
         if self.culprit.key == self.cold.thrown_by:
             return f"{name} throws an error, which ends the turn before its first step."
         if charged is None or self.verdict.evidence == "paid-either-way":
@@ -73,7 +76,10 @@ class Case:
             if turn.thrown_by and turn.thrown_by != self.verdict.culprit:
                 yield f"An error from {self.plugins[turn.thrown_by].name} ended the {state} turn."
         charged = self._charged(self.cold)
-        if charged and self.verdict.evidence != "by-elimination":
+        if self.verdict.evidence == "by-elimination":
+            if self.culprit and self.culprit.replaces:
+                yield f"It replaces {', '.join(self.culprit.replaces)}."
+        elif charged and self.verdict.evidence != "paid-either-way" and not self.cold.thrown_by:
             yield from _what_it_does(charged)
         if self.cold.compaction_ms:
             yield (
@@ -84,6 +90,11 @@ class Case:
 
     def advice(self) -> Iterator[str]:
         culprit, is_slow = self.culprit, is_worth_explaining(self.cold)
+        if self.left_out:
+            yield (
+                f"Not measured: {', '.join(self.left_out)}, which failed to start or does not "
+                f"support release {self.settings.release}. Try another `--release`."
+            )
         if not is_slow:
             yield "Nothing stalls the cold turn here."
         elif culprit and culprit.is_foreign:
@@ -176,7 +187,7 @@ def _spends_on(charged: PluginTime, name: str) -> bool:
 
 
 def _what_it_does(charged: PluginTime) -> Iterator[str]:
-    where = f", most of it in {charged.where}" if charged.where else ""
+    where = f". Most of its time is in {charged.where}" if charged.where else ""
     yield (
         f"{charged.plugin} runs for {duration(charged.cpu_ms)} and waits for "
         f"{duration(charged.wait_ms)}{where}."

@@ -124,4 +124,5 @@ class _Run:
         harness_url = (report or described).get("harness_url", "")
         sources = Sources(harness_url, rows, described["replaced"])
         trace = trace_of(report, sources, returned=observation.returned) if report else None
-        return amend(observation, plugins=sources.plugins(), trace=trace)
+        left_out = self._dsh.plugins_left_out
+        return amend(observation, plugins=sources.plugins(), plugins_left_out=left_out, trace=trace)

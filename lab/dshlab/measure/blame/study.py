@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dshlab.analysis.blame.attribution import attribute
-from dshlab.analysis.blame.intervention import cures, is_worth_explaining, relieves, top_suspect
+from dshlab.analysis.blame.intervention import cures, is_worth_searching, relieves, top_suspect
 from dshlab.harness import HarnessError, Setup, release_for_format
 from dshlab.harness.adapting import adapt
 from dshlab.harness.releases import release_named
@@ -61,15 +61,15 @@ def record_blame(
 def _intervene(cold: Observation, rerun: Rerun) -> None:
     blamed = attribute(cold)
     suspect = top_suspect(blamed)
-    worth_explaining = is_worth_explaining(blamed)
+    worth_searching = is_worth_searching(blamed)
     plugins = {plugin.key: plugin for plugin in cold.plugins}
     foreign = [plugin for plugin in cold.plugins if plugin.is_foreign]
-    if suspect and (worth_explaining or not suspect.stock):
+    if suspect and (worth_searching or not suspect.stock):
         confirmed = relieves(blamed, suspect, attribute(rerun([plugins[suspect.key]])))
         if confirmed and not suspect.stock:
             return
     # Samples cannot see every cause: a plugin may only make stock code do more, or crash it.
-    if foreign and worth_explaining and [p.key for p in foreign] != [suspect and suspect.key]:
+    if foreign and worth_searching and [p.key for p in foreign] != [suspect and suspect.key]:
         _eliminate(foreign, lambda group: cures(blamed, attribute(rerun(group))))
 
 

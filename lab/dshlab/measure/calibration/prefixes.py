@@ -7,7 +7,7 @@ from itertools import chain, count, cycle
 from pathlib import Path
 from typing import Any
 
-from dshlab.harness.adapting import blank_event as blank_event
+from dshlab.harness.adapting import blank_event
 from dshlab.log import events
 from dshlab.log.errors import LabError
 from dshlab.log.frames import BLOCK_BYTES

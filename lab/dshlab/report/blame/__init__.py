@@ -126,7 +126,10 @@ def _time_tables(cold: TurnBlame, warm: TurnBlame) -> Iterator[Block]:
         _MEASURED,
     )
     if calls := [(row.plugin, c.call, c.count, c.ms) for row in cold.plugins for c in row.calls]:
-        caption = "Costly service calls in the cold window. Calls that overlap count once in time."
+        caption = (
+            "Costly service calls in the cold window, each from its start until it settles. "
+            "Calls that overlap count once in time."
+        )
         yield Table(("caller", "call", "count", "ms"), calls, caption, _MEASURED)
     yield Table(
         ("part of the window", "cold (ms)", "warm (ms)"),
@@ -148,5 +151,6 @@ def _method(settings: Settings, blame: Blame) -> Iterator[Block]:
         f"held the turn. A suspect is confirmed if {CONFIRMING_SHARE:.0%} or more of its time goes "
         "when it is disabled. Each figure is from one turn, so small differences are noise."
     )
+    yield Text(f"Plugins besides the stock ones: {', '.join(blame.plugins_loaded) or 'none'}.")
     yield Text("How the copy differs from the original:")
     yield Bullets(settings.adaptations)

@@ -13,7 +13,7 @@ from dshlab.report.blame.palette import Key
 from dshlab.text import printable
 
 _WIDTH, _ROW_HEIGHT, _CHARACTER_WIDTH = 800, 19, 6.7
-_MAX_DEPTH, _MIN_WIDTH = 18, 1.5
+_MAX_DEPTH, _MIN_WIDTH = 18, 4
 _HARNESS_FILL, _WAITING_FILL = "#cfd6dc", "#f1f3f5"
 _BOX = Markup(
     '<g><title>{title}</title><rect x="{x:.1f}" y="{y}" width="{width:.1f}" height="18" '
