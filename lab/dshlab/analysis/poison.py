@@ -12,6 +12,7 @@ from dshlab.analysis.verdict import Outcome
 from dshlab.records.poison import FIXES, PUBLISHED_ROWS, MissingArm, Observation, Phase
 
 EFFECTS = ("prevents", "contains", "cures")
+_NEED_NO_POISON = ("symbol", "symbol-for", "fix-close")
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +32,7 @@ class ReleaseRuns:
     def __init__(self, release: str, observations: Iterable[Observation]) -> None:
         self.release = release
         self.rows = [row for row in observations if row.written_by == release]
+        self.closing_withheld = any(row.closing_withheld for row in self.rows)
 
     def find(self, arm: str, phase: Phase) -> Observation | None:
         return next((row for row in self.rows if (row.arm, row.phase) == (arm, phase)), None)
@@ -61,7 +63,7 @@ def by_release(observations: list[Observation]) -> list[ReleaseRuns]:
 
 def judge_poison(observations: list[Observation]) -> dict[str, PoisonVerdict]:
     runs = by_release(observations)
-    return {name: _judge(*claim, runs) for name, claim in _CLAIMS.items()}
+    return {name: _judge(name, runs) for name in _CLAIMS}
 
 
 def describe_missing(missing: Iterable[MissingArm]) -> list[str]:
@@ -74,8 +76,10 @@ def describe_missing(missing: Iterable[MissingArm]) -> list[str]:
     ]
 
 
-def _judge(hypothesis: str, claim: Claim, runs: list[ReleaseRuns]) -> PoisonVerdict:
-    results = {run.release: run.check(claim) for run in runs}
+def _judge(name: str, runs: list[ReleaseRuns]) -> PoisonVerdict:
+    hypothesis, claim = _CLAIMS[name]
+    remark = "" if name in _NEED_NO_POISON else " (its own fix withheld)"
+    results = {run.release + remark * run.closing_withheld: run.check(claim) for run in runs}
     held, failed = ([r for r, result in results.items() if result is x] for x in (True, False))
     parts = [
         f"{word} on {', '.join(releases)}"

@@ -12,7 +12,7 @@ BLOCK_BYTES = 2**18  # Stays in the CPU's cache between decompressing and parsin
 _SKIPPABLE_MAGIC_END = b"\x2a\x4d\x18"
 # Fed in after the file. A damaged length can swallow the last frames silently, and this with them.
 _END_MARK = b"\xff"
-_END_FRAME = MAGIC + b"\x20\x01\x09\x00\x00" + _END_MARK
+_END_FRAME = MAGIC + b"\x20\x01\x08\x00\x00" + _END_MARK + b"\x01\x00\x00"
 _SEARCH_BYTES = 2**16
 _TORN_SLICE_BYTES = 512  # Bounds what one call can expand to.
 

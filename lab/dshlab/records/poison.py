@@ -17,7 +17,7 @@ class PublishedRow(NamedTuple):
     dangling: int
 
 
-# From the poisoning report of dsh-session-rescue, by the tool that was being called.
+# From the public poisoning report, by the tool that was being called.
 PUBLISHED_ROWS = {
     "row-grep": PublishedRow(389, 388, 2),
     "row-pwsh": PublishedRow(1, 0, 2),

@@ -10,6 +10,7 @@ from dshlab.log.diagnosis.findings import finding, quoted
 from dshlab.log.discovery import resolve_log
 from dshlab.log.errors import EventError, LabError
 from dshlab.repair import files
+from dshlab.repair.cautions import cautions
 from dshlab.repair.lock import session_lock
 from dshlab.repair.outcome import Repair, Verification
 from dshlab.repair.plan import Change, Plan, refusals
@@ -20,11 +21,6 @@ __all__ = ["Change", "Repair", "Verification", "repair_log"]
 
 # The reader checks only the fields that it decodes, so a row may be wrong in any other.
 _UNMENDABLE = (EventError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
-_FIRST_LOCKED_FORMAT = 3
-_NO_LOCK = (
-    "Releases that write this format take no lock, so nothing shows whether the harness has the "
-    "session open. Quit it before applying: it would go on writing with the old numbers."
-)
 
 
 def repair_log(
@@ -112,14 +108,7 @@ def _plan(log: Path, *, mark_ignorable: bool) -> tuple[Repair, Plan | None]:
         return _refused(repair, error), None
     repair.changes = list(plan.changes)
     repair.left = [found for found in diagnosis.findings if found.code not in plan.mended_codes]
-    if plan.inserts:
-        if header.version < _FIRST_LOCKED_FORMAT:
-            repair.notes.append(_NO_LOCK)
-        repair.notes += [
-            f"In the plugin event {quoted(name)}, only a field named messageSeqs is renumbered."
-            for name, last_seq in diagnosis.compatibility.last_seq_of_unknown.items()
-            if last_seq >= min(plan.inserts)
-        ]
+    repair.notes = list(cautions(plan))
     return repair, plan
 
 

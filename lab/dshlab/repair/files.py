@@ -74,13 +74,19 @@ def swap_in(staged: Path, log: Path, before: Fingerprint, caches: list[Path]) ->
     return backup
 
 
+def storages(log: Path) -> set[Path]:
+    """The storage folder of the DSH home that the log lies in, if any; two if a link leads out."""
+    places = (place.parents for place in (log.absolute(), log.resolve()))
+    return {
+        up[3].resolve() / "storages" for up in places if len(up) > 3 and up[2].name == "sessions"
+    }
+
+
 def projection_caches(log: Path, session_id: str) -> list[Path]:
-    """The harness's cached figures for the session, if the log lies in a DSH home."""
+    """The harness's cached figures for the session."""
     if not re.fullmatch(r"[A-Za-z0-9_-]+", session_id):  # The harness caches no other id.
         return []
-    places = (place.parents for place in (log.absolute(), log.resolve()))
-    homes = {up[3].resolve() for up in places if len(up) > 3 and up[2].name == "sessions"}
-    caches = (home / f"storages/session_projcache/sessions/{session_id}.json" for home in homes)
+    caches = (folder / f"session_projcache/sessions/{session_id}.json" for folder in storages(log))
     return sorted(filter(os.path.isfile, caches))
 
 

@@ -91,7 +91,7 @@ class Plan:
             if late and late.seq in self.bare_content_seqs:
                 results.wrap_bare_content(placed[-1], log_format)
             self.inserts.setdefault(answer.step.results_before_seq, []).extend(placed)
-            owners[placed[-1]["seq"]] = self.seq_map.new_seq(answer.call.message.seq)
+            owners[placed[-1]["seq"]] = self.seq_map.new_seq(answer.call.message_seq)
             self.changes.append(_describe(answer))
         return owners
 

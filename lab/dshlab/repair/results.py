@@ -73,9 +73,8 @@ class Answer:
         yield self._in_step(result, seq)
 
     def _in_step(self, event: Event, seq: int) -> Event:
-        message = self.call.message.data
         event["seq"] = seq
-        event["data"] |= {"turn": message.turn, "step": message.step}
+        event["data"] |= {"turn": self.call.turn, "step": self.call.step}
         return event
 
     def _new_event(self, event_type: str, seq: int, **data: object) -> Event:
@@ -87,7 +86,7 @@ class Answer:
         call = self.call
         if call.call_seq is not None:
             return dict(json.loads(self._lines[call.call_seq]))
-        data = json.loads(self._lines[call.message.seq])["data"]
+        data = json.loads(self._lines[call.message_seq])["data"]
         block = next(b for b in data.get("message", data)["content"] if b.get("id") == call.id)
         fields = {"name": block.get("name"), "arguments": block.get("arguments")}
         return self._new_event("tool/call", 0, callId=call.id, **fields)
@@ -116,7 +115,7 @@ def seqs_to_read(step: PoisonedStep) -> Iterator[int]:
         if call.call_seq is not None and call.call_seq >= step.results_before_seq:
             yield call.call_seq
         if call.late_result:
-            yield from (call.late_result.seq, call.message.seq)
+            yield from (call.late_result.seq, call.message_seq)
 
 
 def wrap_bare_content(event: Event, log_format: Format) -> None:

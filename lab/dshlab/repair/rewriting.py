@@ -73,7 +73,7 @@ class _Rewriter:
         edited_seqs = (*plan.slices, *plan.bare_content_seqs, *plan.ignorable_seqs)
         self._touched_seqs = {*edited_seqs, *plan.inserts, *plan.seq_map.moved}
         # From the first dangling call on, so that the proofreader meets it.
-        announcing = [step.calls[0].message.seq for step in plan.diagnosis.pairing.poisoned[:1]]
+        announcing = [step.calls[0].message_seq for step in plan.diagnosis.pairing.poisoned[:1]]
         self.first_seq = min([*self._touched_seqs, *announcing, self._reader.event_count])
 
     def header_line(self) -> bytes:

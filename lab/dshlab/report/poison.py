@@ -55,7 +55,7 @@ def chapter(directory: Path) -> Chapter | None:
             *(Heading("What was tried afterwards"), _remedies(runs)),
             *(Heading("The proposed fixes"), Text(_EFFECTS_MEAN), _fixes(runs)),
         ]
-    advice = [
+    advice: list[Block] = [
         Text("Quit the harness, then find poisoned sessions and mend each one:"),
         Code("dshlab scan\ndshlab repair LOG --apply --verify", "sh"),
     ]
@@ -133,7 +133,7 @@ def _rows(runs: Sequence[ReleaseRuns]) -> Table:
     return Table(
         ("sample", "source", "calls", "results", "dangling", "next two turns"),
         rows,
-        "The rows of the dsh-session-rescue report, and the same counts after our crashes. A call "
+        "The rows of the public poisoning report, and the same counts after our crashes. A call "
         "that was announced but never started dangles too. * Its own closing of calls withheld.",
         ["published by others", "measured here"],
     )
@@ -166,4 +166,4 @@ def _fixes(runs: Sequence[ReleaseRuns]) -> Table:
 
 
 def _named(run: ReleaseRuns) -> str:
-    return run.release + "*" * any(row.closing_withheld for row in run.rows)
+    return run.release + "*" * run.closing_withheld

@@ -9,7 +9,7 @@ from dshlab.log.diagnosis.findings import Finding, Repeats, finding
 from dshlab.log.diagnosis.pairing import Pairing
 from dshlab.log.diagnosis.poison import poison_finding
 from dshlab.log.errors import EventError, LogError
-from dshlab.log.events import Row
+from dshlab.log.events import EndSeed, Row
 from dshlab.log.reader import LogReader
 from dshlab.log.turns import Turn, TurnTracer
 
@@ -29,6 +29,7 @@ class Diagnosis:
         self.compatibility = Compatibility(reader, self._repeats)
         self._tracer = TurnTracer(reader.header)
         self._surface_is_known = True
+        self._reloads: list[EndSeed] = []
         self._observe = observe
         try:
             self.findings += storage.opening_findings(reader)
@@ -49,6 +50,7 @@ class Diagnosis:
             rows = without_chunks(rows)
         self.pairing.feed(rows)
         self.compatibility.feed(rows)
+        self._reloads += [row for row in rows if type(row) is EndSeed]
         if self._observe:
             self._observe(rows)
         if self._surface_is_known:
@@ -65,7 +67,7 @@ class Diagnosis:
         if self.pairing.poisoned:
             surface = set(self._tracer.surface) if self._surface_is_known else None
             self.findings += [poison_finding(step, surface) for step in self.pairing.poisoned]
-        self.findings += waits.wait_findings(self.turns)
+        self.findings += waits.wait_findings(self.turns, self._reloads)
         if is_whole:
             self.findings += waits.open_turn_findings(self.pairing, self.turns)
         self.findings.sort(key=lambda found: -1 if found.seq is None else found.seq)

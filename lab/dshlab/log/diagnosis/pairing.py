@@ -35,7 +35,9 @@ _BARE = "A message's content is a bare string where the harness requires a list 
 class Call(msgspec.Struct, gc=False):
     id: str
     name: object
-    message: events.AssistantMessage
+    message_seq: int  # Of the assistant message that announced it, in this turn and step.
+    turn: int
+    step: int
     call_seq: int | None = None
     late_result: events.ToolResult | None = None
 
@@ -103,8 +105,8 @@ class Pairing:
         self._previous = previous
 
     def _announce(self, row: events.AssistantMessage, content: list[events.Block]) -> None:
-        step = self._step
-        if step is None or step.step != row.data.step or step.turn != row.data.turn:
+        step, data = self._step, row.data
+        if step is None or step.step != data.step or step.turn != data.turn:
             self._repeats.add("bad-nesting", row.seq, _STRAY)
         for block in content:
             if block.get("type") != "tool-call" or row.surface_op != "append":
@@ -117,7 +119,9 @@ class Pairing:
                 self._repeats.add("duplicate-call-id", row.seq, _REPEATED_ID, call_id)
                 self._ambiguous.add(call_id)
             else:
-                self.waiting[call_id] = Call(call_id, block.get("name"), row)
+                self.waiting[call_id] = Call(
+                    call_id, block.get("name"), row.seq, data.turn, data.step
+                )
 
     def _answer(self, row: events.ToolResult) -> None:
         message = row.data.message
@@ -144,7 +148,7 @@ class Pairing:
         """The call of a closed step that a later event is for. Ids may be reused between steps."""
         candidates = self._dangling.get(call_id) or ()
         place = late.data.turn, late.data.step
-        named = (c for c in candidates if (c.message.data.turn, c.message.data.step) == place)
+        named = (c for c in candidates if (c.turn, c.step) == place)
         return next(named, candidates[-1] if candidates else None)
 
     def _close_step(self, closer: Row, previous: Row | None, *, is_orderly: bool) -> None:

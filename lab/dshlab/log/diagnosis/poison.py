@@ -21,9 +21,9 @@ _MAX_LISTED_TURNS = 8
 
 def poison_finding(step: PoisonedStep, surface: set[int] | None) -> Finding:
     """`surface` holds the seqs that the model sees at the end of the log, if they are known."""
-    message = step.calls[0].message
+    first = step.calls[0]
     calls = [_classified(call) for call in step.calls]
-    compacted_away = surface is not None and message.seq not in surface
+    compacted_away = surface is not None and first.message_seq not in surface
     rejected = [end.data.turn for end in step.later_failures if is_rejection(end.data.reason.error)]
     error = step.turn_end.data.reason.error if step.turn_end else None
     if is_rejection(error) and step.turn_end:  # The turn went on to a step that was rejected.
@@ -43,14 +43,14 @@ def poison_finding(step: PoisonedStep, surface: set[int] | None) -> Finding:
     amount = "1 tool call" if len(calls) == 1 else f"{len(calls):,} tool calls"
     found = finding(
         "dangling-tool-call",
-        message.seq,
-        f"Poisoned: step {message.data.step} of turn {message.data.turn} closed with {amount} "
+        first.message_seq,
+        f"Poisoned: step {first.step} of turn {first.turn} closed with {amount} "
         f"unanswered. {consequence}",
         *(call.call_id for call in calls),
     )
     found.triage = Triage(
-        turn=message.data.turn,
-        step=message.data.step,
+        turn=first.turn,
+        step=first.step,
         crash="scheduler-symbol" if is_scheduler else "error" if error else "none",
         crash_seq=step.turn_end.seq if error and step.turn_end else None,
         crash_code=code,

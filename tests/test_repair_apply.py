@@ -1,0 +1,196 @@
+"""`--apply` on a DSH home, with other writers, kills and a full disk."""
+
+import errno
+import os
+import sys
+from itertools import count
+
+import pytest
+
+import dshlab
+from dshlab.repair import files
+from repair_sessions import Session
+
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs fork, flock or file modes")
+
+
+class Home:
+    def __init__(self, root):
+        session = Session(3).tool_turn("c").poisoned_turn().rejected_turn()
+        self.log = session.write(root / "sessions/--ws--/handmade/session.v3.jsonl.zstd")
+        self.cache = root / "storages/session_projcache/sessions/handmade.json"
+        self.cache.parent.mkdir(parents=True)
+        self.cache.write_bytes(b"{}")
+        self.old = self.log.read_bytes()
+        self.new = dshlab.repair_log(self.log, output=root / "new").written.read_bytes()
+
+    def names(self):
+        return sorted(path.name.removeprefix(self.log.name) for path in self.log.parent.iterdir())
+
+    def assert_whole(self):
+        """Returns whether the log is the new one."""
+        backups = [path.read_bytes() for path in self.log.parent.glob("*.bak")]
+        assert dshlab.find_logs(self.log.parent) == [self.log]
+        assert self.log.read_bytes() in (self.old, self.new)
+        is_new = self.log.read_bytes() == self.new
+        assert not is_new or (backups == [self.old] and not self.cache.exists())
+        return is_new
+
+
+@pytest.fixture
+def home(tmp_path):
+    return Home(tmp_path)
+
+
+@posix
+def test_apply_keeps_a_backup_and_the_mode_and_a_second_run_changes_nothing(cli, home):
+    home.log.chmod(0o640)
+    run = cli("repair", home.log.parent, "--apply", "--json")
+    assert (run.status, run.json["backup"]) == (0, f"{home.log}.bak")
+    assert home.assert_whole()
+    assert home.log.stat().st_mode & 0o777 == 0o640
+    home.cache.write_bytes(b"fresh")
+    before = files.fingerprint(home.log)
+    assert cli("repair", home.log, "--apply", "--json").json["changes"] == []
+    assert (files.fingerprint(home.log), home.names()) == (before, ["", ".bak"])
+    assert home.cache.exists()
+
+
+@pytest.mark.parametrize("has_hard_links", [True, False])
+def test_an_earlier_backup_is_never_overwritten(home, monkeypatch, has_hard_links):
+    def no_link(*_):
+        raise OSError(errno.EPERM, "no hard links here")
+
+    if not has_hard_links:
+        monkeypatch.setattr(os, "link", no_link)
+    earlier = home.log.with_name(f"{home.log.name}.bak")
+    earlier.write_bytes(b"earlier")
+    backup = dshlab.repair_log(home.log, apply=True).backup
+    assert (earlier.read_bytes(), backup.read_bytes()) == (b"earlier", home.old)
+    assert (home.log.read_bytes(), home.names()) == (home.new, ["", ".2.bak", ".bak"])
+
+
+@posix
+def test_a_link_stays_a_link(home, tmp_path):
+    link = tmp_path / "link.zstd"
+    link.symlink_to(home.log)
+    dshlab.repair_log(link, apply=True)
+    assert link.is_symlink()
+    assert home.assert_whole()
+
+
+def test_a_hostile_id_deletes_nothing(home):
+    victim = home.cache.parents[1] / "victim.json"
+    victim.write_bytes(b"{}")
+    Session(3, id="../victim").poisoned_turn().write(home.log)
+    assert dshlab.repair_log(home.log, apply=True).backup
+    assert victim.exists()
+
+
+@posix
+def test_a_locked_log_is_refused_until_the_lock_is_released(cli, home):
+    import fcntl
+
+    with home.log.with_name("session.lock").open("wb") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        run = cli("repair", home.log, "--apply")
+        assert (run.status, "locked" in run.err, home.assert_whole()) == (2, True, False)
+    assert cli("repair", home.log, "--apply").status == 0
+    assert home.names() == ["", ".bak", "session.lock"]
+
+
+@pytest.mark.parametrize("moment", ["fsync", "replace"])
+def test_a_write_meanwhile_is_kept_and_the_repair_refused(home, monkeypatch, moment):
+    real = getattr(os, moment)
+
+    def after_a_write(*arguments):
+        monkeypatch.undo()
+        with home.log.open("ab") as file:
+            file.write(b"more")
+        return real(*arguments)
+
+    monkeypatch.setattr(os, moment, after_a_write)
+    with pytest.raises(dshlab.LabError, match="changed while"):
+        dshlab.repair_log(home.log, apply=True)
+    assert (home.log.read_bytes(), home.names()) == (home.old + b"more", [""])
+
+
+def _in_child(prepare, log):
+    """The exit status of a process that applies the repair: 0 done, 2 an error, 9 killed."""
+    if child := os.fork():
+        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    status = 1
+    try:
+        prepare()
+        dshlab.repair_log(log, apply=True)
+        status = 0
+    except (OSError, dshlab.LabError):
+        status = 2
+    finally:
+        os._exit(status)
+
+
+@posix
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_kill_before_any_line_leaves_one_log_or_the_other(tmp_path):
+    def die_at(line_number):
+        lines = count()
+
+        def trace(frame, event, _):
+            source = frame.f_code.co_filename
+            if not source.endswith(("repair/files.py", "repair/__init__.py", "logwriter.py")):
+                return None
+            if event == "line" and next(lines) == line_number:
+                os._exit(9)
+            return trace
+
+        return lambda: sys.settrace(trace)
+
+    outcomes = set()
+    for line_number in count():
+        home = Home(tmp_path / str(line_number))
+        status = _in_child(die_at(line_number), home.log)
+        outcomes.add((status, home.assert_whole()))
+        if status != 9:
+            break
+        dshlab.repair_log(home.log, apply=True)
+        assert home.log.read_bytes() == home.new
+    assert outcomes == {(9, False), (9, True), (0, True)}
+
+
+@posix
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("share", [0, 0.01, 0.5, 0.999])
+def test_a_disk_that_fills_during_the_write(home, share):
+    import resource
+
+    room = int(len(home.new) * share)
+    status = _in_child(lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)), home.log)
+    assert (status, home.assert_whole(), home.names()) == (2, False, [""])
+    assert home.cache.exists()
+
+
+def test_no_space_from_any_system_call_on(tmp_path, monkeypatch):
+    outcomes = set()
+    for first_failure in range(12):
+        home, calls = Home(tmp_path / str(first_failure)), count()
+
+        def failing(real, calls=calls, first_failure=first_failure):
+            def call(*arguments, **keywords):
+                if next(calls) >= first_failure:
+                    raise OSError(errno.ENOSPC, "No space left on device")
+                return real(*arguments, **keywords)
+
+            return call
+
+        with monkeypatch.context() as patch:
+            for name in ("open", "fsync", "chmod", "link", "replace"):
+                patch.setattr(os, name, failing(getattr(os, name)))
+            try:
+                reported = bool(dshlab.repair_log(home.log, apply=True).written)
+            except OSError:
+                reported = False
+        assert home.assert_whole() == reported
+        assert home.names() == (["", ".bak"] if reported else [""])
+        outcomes.add(reported)
+    assert outcomes == {False, True}

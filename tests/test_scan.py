@@ -1,0 +1,268 @@
+import json
+import shlex
+
+import pytest
+
+import dshlab
+from dshlab.log.diagnosis.findings import SEVERITY
+from dshlab.log.frames import MAGIC
+from dshlab.records.guard_settings import GuardSettings, save_guard_settings
+from handmade import text, write_frames
+from repair_sessions import SECRET, Session, appended_by_hand
+
+
+@pytest.fixture
+def findings(tmp_path):
+    def scan(session, name="log.zstd"):
+        return dshlab.scan(session.write(tmp_path / name)).sessions[0].findings
+
+    return scan
+
+
+def codes(found):
+    return [each.code for each in found]
+
+
+@pytest.mark.parametrize("version", [0, 3, 4])
+@pytest.mark.parametrize(
+    ("fault", "code", "status"),
+    [
+        (None, None, 0),
+        ("open-turn", "open-turn", 0),
+        ("stalled-turn", "stalled-turn", 1),
+        ("dangling-call", "dangling-tool-call", 1),
+        ("torn-tail", "torn-tail", 1),
+    ],
+)
+def test_each_generated_fault_and_its_exit_status(cli, tmp_path, version, fault, code, status):
+    dshlab.generate(dshlab.Recipe(3_000, version, compactions=1, fault=fault), tmp_path / "log")
+    run = cli("scan", "log", "--json")
+    found = [each["code"] for session in run.json["sessions"] for each in session["findings"]]
+    assert (run.status, found) == (status, [code] if code else [])
+
+
+def test_triage_keeps_the_three_layers_apart(tmp_path):
+    session = Session().tool_turn("x").poisoned_turn(["c"]).rejected_turn().whole_turn()
+    [health] = dshlab.scan(session.rejected_turn().write(tmp_path / "log.zstd")).sessions
+    [found] = health.findings
+    triage = found.triage
+    assert (health.tool_call_blocks, health.tool_calls, health.tool_results) == (4, 3, 2)
+    assert (found.call_ids, session.rows[found.seq]["type"]) == (["a", "b"], "assistant/message")
+    assert (triage.turn, triage.crash, triage.rejected_turns) == (3, "scheduler-symbol", [4, 6])
+    assert [(call.state, call.call_seq) for call in triage.calls] == [
+        ("outcome-unknown", session.call_seqs["a"]),
+        ("never-started", None),
+    ]
+    assert "does not mean a missing effect" in triage.explanation[1]
+
+
+def test_other_ends_of_a_poisoned_turn(findings):
+    session = Session()
+    session.announce("a")
+    session.close_step()
+    session.announce("b")
+    session.fail_turn({"message": SECRET, "code": f"{SECRET}!"}).rejected_turn().compact()
+    triages = [found.triage for found in findings(session)]
+    assert [(t.crash, t.crash_code) for t in triages] == [("none", None), ("error", None)]
+    assert all(triage.compacted_away for triage in triages)
+
+
+def test_an_open_tail_is_not_poison(findings):
+    session = Session()
+    session.announce("a", "b")
+    session.call("a")
+    [found] = findings(session)
+    assert (found.code, found.severity, found.call_ids) == ("open-turn", "note", ["a", "b"])
+
+
+def test_a_result_after_its_step_leaves_the_session_poisoned(findings):
+    session = appended_by_hand(Session().poisoned_turn(announced=()), "a")
+    [found] = findings(session)
+    assert found.triage.calls[0].late_result_seq == len(session.rows) - 1
+
+
+@pytest.mark.parametrize(
+    ("ending", "after_ms", "reloads", "expected"),
+    [
+        ("interrupted", 0, True, "unknown"),
+        (None, 0, True, "loaded again 3,600.0 s after"),
+        ("aborted", 22_000, False, "22.0 s"),
+        ("aborted", 900, False, None),
+        ("blocked", 22_000, False, None),
+    ],
+)
+def test_turns_that_never_step(findings, ending, after_ms, reloads, expected):
+    session = Session()
+    start = session.start_turn()
+    session.time -= 1  # Closers copy the last time.
+    if ending:
+        session.end_turn(ending, after_ms + 1)
+    if reloads:
+        session.add("session/end-seed", after_ms=3_600_000)
+    found = findings(session.whole_turn())
+    assert [(each.code, each.seq) for each in found] == [("stalled-turn", start)] * bool(expected)
+    assert all(expected in each.message for each in found)
+
+
+def test_a_fork_does_not_repeat_its_parents_stall(findings):
+    session = Session()
+    session.start_turn()
+    session.end_turn("interrupted")
+    assert findings(session.fork().whole_turn()) == []
+
+
+def _stray_message(session):
+    session.reply(text("rewound"))
+    session.rows[-1]["data"]["step"] = 0
+
+
+def _renumbered_by_hand(session):
+    session.whole_turn().rows[-3]["sourceEventSeqs"].insert(0, len(session.rows) - 10)
+    session.rows[-3]["sourceEventSeqs"].pop()
+
+
+def _stale_command(session):
+    session.compact().rows[-1]["data"]["sourceEventSeq"] -= 2
+
+
+def _split_pair_in_deltas(session):
+    session.whole_turn().rows[-7]["data"]["chunk"]["text"] = "\ud83d"
+
+
+def _bare_result(session):
+    session.tool_turn("a").rows[-3]["data"]["message"]["content"] = "bare"
+
+
+def _step_left_open(session):
+    session.open_step()
+    session.end_turn()
+
+
+@pytest.mark.parametrize(
+    ("edit", "expected"),
+    [
+        (lambda s: s.tool_turn("a").tool_turn("a"), []),
+        (lambda s: s.whole_turn("a \u2028 b"), []),
+        (lambda s: s.rows.clear(), []),
+        (_split_pair_in_deltas, []),
+        (lambda s: s.whole_turn("\ud83d").compact(), []),
+        (lambda s: s.whole_turn("\ud83d"), ["lone-surrogate"]),
+        (lambda s: s.whole_turn(prestep_ms=16_008), ["slow-turn"]),
+        (lambda s: s.tool_turn("a", "a"), ["duplicate-call-id"]),
+        (lambda s: s.tool_turn(""), ["empty-call-id"]),
+        (lambda s: s.tool_turn("a").result("a"), ["orphan-result"]),
+        (lambda s: [s.add("x/y"), s.add("x/y"), s.add("x/z")], ["unknown-event"] * 2),
+        (lambda s: s.add("x/y", ignorable=True), ["migration-refused"]),
+        (lambda s: s.add("subagent/descriptor", {"version": 2}), ["migration-refused"]),
+        (lambda s: s.add("permission/preset", {"preset": "p", "x": 1}), ["migration-refused"]),
+        (lambda s: s.rows.pop(3), ["seq-break"]),
+        (lambda s: s.rows.extend(s.rows[-2:]), ["seq-break"]),
+        (lambda s: s.rows[3].pop("time"), ["unreadable"]),
+        (_stray_message, ["bad-nesting"]),
+        (_step_left_open, ["bad-nesting"]),
+        (_bare_result, ["bare-content"]),
+        (_renumbered_by_hand, ["stale-reference"]),
+        (_stale_command, ["stale-reference"]),
+    ],
+)
+def test_odd_and_damaged_shapes(findings, edit, expected):
+    session = Session()
+    edit(session)
+    assert codes(findings(session)) == expected
+
+
+def test_a_gap_names_its_range_and_a_plain_log_may_have_crlf(findings, tmp_path):
+    session = Session()
+    log = write_frames(tmp_path / "crlf.jsonl", [x[:-1] + b"\r\n" for x in session.lines()])
+    assert dshlab.scan(log).sessions[0].findings == []
+    del session.rows[3:6]
+    assert "seqs 3 to 5" in findings(session)[0].message
+
+
+def test_a_length_that_swallows_the_last_frames_is_corruption(tmp_path):
+    log = Session().write(tmp_path / "log.zstd")
+    content = bytearray(log.read_bytes())
+    before_last = content.rindex(MAGIC, 0, content.rindex(MAGIC))
+    content[before_last + 7] += 16
+    for tail in (b"", MAGIC):
+        log.write_bytes(content + tail)
+        assert codes(dshlab.scan(log).sessions[0].findings) == ["unreadable"]
+
+
+@pytest.fixture
+def home(tmp_path):
+    def place(name):
+        return tmp_path / "home/sessions/--ws--" / name / "session.jsonl.zstd"
+
+    Session(id="fine").whole_turn(prestep_ms=30).write(place("fine"))
+    Session(id="\x1b[2Jsick").poisoned_turn().rejected_turn().write(place("it's $(sick)"))
+    dshlab.generate(dshlab.Recipe(20_000, fault="stalled-turn", restarts=1), place("stalled"))
+    write_frames(place("headless"), Session().lines()[1:])
+    write_frames(place("empty"), [])
+    return tmp_path / "home"
+
+
+def test_which_sessions_are_listed(cli, home):
+    def listed(*words):
+        sessions = cli("scan", home, "--json", *words).json["sessions"]
+        return [session["path"].split("--ws--")[1][1:5] for session in sessions]
+
+    assert listed() == ["empt", "head", "it's", "stal"]
+    assert listed("--all") == ["empt", "fine", "head", "it's", "stal"]
+    assert listed("--stalled-only") == ["stal"]
+    assert "2 logs could not be read" in cli("scan", home, "--stalled-only").err
+    assert cli("scan", home).status == 1
+    assert cli("scan", home / "sessions/--ws--/empty").status == 2
+
+
+def test_figures_of_a_session(home):
+    table = dshlab.scan(home).to_frame().set_index("session_id")
+    stalled = table.loc["synthetic-v0-20000-0"]
+    assert (stalled.events, stalled.last_cold_prestep_ms) == (20_000, 297)
+    assert (stalled.findings, table.loc["fine"].last_warm_prestep_ms) == ("stalled-turn", 30)
+
+
+def test_output_holds_no_text_and_its_commands_can_be_pasted(cli, home):
+    out = cli("scan", home).out
+    assert SECRET not in out + cli("scan", home, "--json").out
+    assert "\x1b" not in out
+    [command] = [line for line in out.splitlines() if "dshlab repair" in line]
+    assert cli(*shlex.split(command)[2:]).status == 0
+
+
+def test_zones_by_default_by_option_and_by_calibration(cli, tmp_path):
+    for version in (0, 4):
+        dshlab.generate(dshlab.Recipe(500, version), tmp_path / f"v{version}")
+
+    def zones(*words):
+        return [
+            s["zone"] for s in cli("scan", "v0", "v4", "--all", "--json", *words).json["sessions"]
+        ]
+
+    save_guard_settings(tmp_path, GuardSettings(format=0, warn_seq=100, danger_seq=500))
+    assert zones() == ["ok", "ok"]
+    assert zones("--warn-seq", 500) == ["warn", "warn"]
+    assert zones("--calibration", tmp_path) == ["danger", "ok"]
+    assert cli("scan", "v0", "--warn-seq", 90_000).status == 2
+
+
+def test_the_manual_lists_every_code(pytestconfig):
+    manual = (pytestconfig.rootpath / "docs/scan.md").read_text(encoding="utf-8")
+    for code, severity in SEVERITY.items():
+        assert f"| `{code}` | {severity} |" in manual
+
+
+def test_field_logs_raise_no_alarm(shared):
+    sessions = dshlab.scan(shared / "field-logs").sessions
+    found = {code for session in sessions for code in codes(session.findings)}
+    assert (len(sessions), found) == (17, {"unknown-event", "migration-refused", "open-turn"})
+
+
+def test_recorded_logs_agree_with_their_recorder(shared):
+    for path in (shared / "recorded-logs").rglob("expected.json"):
+        expected = json.loads(path.read_text(encoding="utf-8"))
+        [session] = dshlab.scan(path.parent / expected["log"]).sessions
+        assert set(codes(session.findings)) <= {"dangling-tool-call", "open-turn"}, path
+        call_ids = [call_id for found in session.findings for call_id in found.call_ids]
+        assert call_ids == expected["danglingCallIds"], path
+        assert session.is_healthy == ("poisoned" not in path.parent.name or not call_ids), path
