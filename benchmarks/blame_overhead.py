@@ -11,9 +11,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from scipy.stats import bootstrap
-
 import dshlab
+from dshlab.analysis.bootstrap import median
 from dshlab.cli.output import print_table
 from dshlab.harness import Harness, Setup, bundled_plugin
 from dshlab.measure.blame.run import Subject
@@ -44,9 +43,8 @@ def compare(subject: Subject, pairs: int) -> tuple[float, ...]:
     for pair in range(pairs):
         for arm in (bare_ms, instrumented_ms)[:: -1 if pair % 2 else 1]:
             times[arm].append(arm(subject))
-    added = [100 * (timed / bare - 1) for bare, timed in zip(*times.values(), strict=True)]
-    interval = bootstrap([added], statistics.median, method="percentile").confidence_interval
-    return statistics.median(times[bare_ms]), statistics.median(added), *map(float, interval)
+    added = median([100 * (timed / bare - 1) for bare, timed in zip(*times.values(), strict=True)])
+    return statistics.median(times[bare_ms]), added.value, added.low, added.high
 
 
 def main() -> None:
