@@ -8,12 +8,10 @@ from statistics import NormalDist
 
 import msgspec
 
-from dshlab import LogReader, Recipe, generate
+from dshlab import LogReader, Recipe
 from dshlab.log.chunks import run_deltas
-from dshlab.log.discovery import session_folder
-from dshlab.log.formats import FORMATS
 from dshlab.logwriter import FrameWriter, encode_row
-from dshlab.synth.generator import WORKING_DIRECTORY
+from dshlab.synth.home import generate_into
 
 Builder = Callable[[Path], Path]  # Fills a DSH home, and returns its one log or the home itself.
 
@@ -22,15 +20,10 @@ _SESSIONS, _LARGEST = 1_650, 84_467
 _SIZES = NormalDist(math.log(53), math.log(7_229 / 53) / NormalDist().inv_cdf(0.99))
 
 
-def _place(home: Path, recipe: Recipe) -> Path:
-    folder = session_folder(home, WORKING_DIRECTORY, recipe.session_id)
-    return generate(recipe, folder / FORMATS[recipe.format].file_name).path
-
-
 def poisoned(seq: int, version: int = 0, **knobs: int) -> Builder:
     """One log with a dangling call, so that `repair` has work to do."""
     recipe = msgspec.structs.replace(Recipe(seq, version, 7, fault="dangling-call"), **knobs)
-    return lambda home: _place(home, recipe)
+    return lambda home: generate_into(home, recipe)
 
 
 def many_sessions(version: int) -> Builder:
@@ -42,7 +35,7 @@ def many_sessions(version: int) -> Builder:
             recipe = Recipe(
                 min(_LARGEST, max(30, round(size))), version, number, step_deltas=deltas
             )
-            _place(home, recipe)
+            generate_into(home, recipe)
         return home
 
     return build

@@ -41,8 +41,12 @@ _MODULE_OF = {
     "Setup": "harness",
     "Plugin": "harness",
     "compare": "workflows.comparison",
-    "read_chapters": "report.build",
+    "read_results": "report.results",
     "reproduce_poison": "workflows.poison",
+    "example_home": "synth.home",
+    "Results": "report.results",
+    "Report": "report.build",
+    "bundled_plugin": "harness",
 }
 __all__ = list(_MODULE_OF)
 
@@ -52,6 +56,7 @@ if TYPE_CHECKING:
     from dshlab.harness import Harness as Harness
     from dshlab.harness import Plugin as Plugin
     from dshlab.harness import Setup as Setup
+    from dshlab.harness import bundled_plugin as bundled_plugin
     from dshlab.log.discovery import find_logs as find_logs
     from dshlab.log.errors import LabError as LabError
     from dshlab.log.errors import LabWarning as LabWarning
@@ -63,14 +68,17 @@ if TYPE_CHECKING:
     from dshlab.records.calibration import Budgets as Budgets
     from dshlab.repair import Repair as Repair
     from dshlab.repair import repair_log as repair_log
+    from dshlab.report.build import Report as Report
     from dshlab.report.build import build_report as build_report
-    from dshlab.report.build import read_chapters as read_chapters
+    from dshlab.report.results import Results as Results
+    from dshlab.report.results import read_results as read_results
     from dshlab.scanning import Scan as Scan
     from dshlab.scanning import Zones as Zones
     from dshlab.scanning import scan as scan
     from dshlab.scanning.zones import calibrated_zones as calibrated_zones
     from dshlab.synth import Recipe as Recipe
     from dshlab.synth import generate as generate
+    from dshlab.synth.home import example_home as example_home
     from dshlab.tracing import Trace as Trace
     from dshlab.tracing import trace as trace
     from dshlab.turn_csv import read_turns_csv as read_turns_csv

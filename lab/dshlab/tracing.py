@@ -4,17 +4,23 @@ import csv
 import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 import msgspec
 
 from dshlab.display import Tabular
 from dshlab.log.discovery import Paths, find_logs
 from dshlab.log.errors import LabError, LabWarning, LogError
+from dshlab.log.formats import FORMATS
 from dshlab.log.reader import LogReader
 from dshlab.log.turns import Turn, TurnTracer
 from dshlab.parallel import map_logs
 from dshlab.text import printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from dshlab.report.document import Figure
 
 COLUMNS = Turn.__struct_fields__
 FORMULA_STARTS = ("=", "+", "-", "@", "'")
@@ -29,6 +35,21 @@ class Trace(Tabular, msgspec.Struct, frozen=True):
 
     def table_columns(self) -> Sequence[str]:
         return COLUMNS
+
+    def figure(self, log_format: int | None = None) -> "Figure":
+        """Cold against warm preStep in one format; by default, the one with the most turns."""
+        from dshlab.report.document import Figure  # These import matplotlib.
+        from dshlab.report.replay_figures import plot_presteps
+
+        if log_format is None:
+            log_format = max(FORMATS, key=[turn.format for turn in self.turns].count)
+        turns = [turn for turn in self.turns if turn.format == log_format]
+
+        def draw(axes: "Axes") -> None:
+            plot_presteps(axes, turns, published=(), replay=())
+            axes.set_title(f"Format v{log_format}")
+
+        return Figure("presteps", draw, "Cold against warm preStep.", ["from your logs"])
 
 
 def trace(paths: Paths = None, workers: int | None = None) -> Trace:

@@ -4,12 +4,13 @@ The renderers escape all of it, so ids and plugin names can go in as they are.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
+from dshlab.display import Tabular
 from dshlab.records.store import Records
 from dshlab.report.plotting import draw_svg
 
@@ -27,6 +28,9 @@ class Answer:
     text: str
     tone: Literal["good", "bad", "neutral"] = "neutral"
     code: str | None = None  # Something to paste, such as a config block.
+
+
+ANSWER_COLUMNS = ("question", "verdict", "text")
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,7 @@ class Code:
 
 
 @dataclass(frozen=True)
-class Table:
+class Table(Tabular):
     """Cells are formatted by `dshlab.text.cell`, so pass numbers as numbers."""
 
     columns: Sequence[str]
@@ -59,13 +63,19 @@ class Table:
     caption: str
     sources: Sequence[Source]
 
+    def table_rows(self) -> Sequence[object]:
+        return self.rows
+
+    def table_columns(self) -> Sequence[str]:
+        return self.columns
+
 
 @dataclass(frozen=True)
 class Figure:
     """A plot. `name` is its file name; `draw` gets fresh axes in the report's style."""
 
     name: str
-    draw: Callable[[Axes], None]
+    draw: Callable[[Axes], None] = field(repr=False)
     caption: str
     sources: Sequence[Source]
     height_inches: float = 3.8
@@ -79,7 +89,7 @@ class Drawing:
     """A whole `<svg>` element, shown inline so that its tooltips work. Its maker escapes it."""
 
     name: str
-    svg: Markup
+    svg: Markup = field(repr=False)
     caption: str
     sources: Sequence[Source]
 

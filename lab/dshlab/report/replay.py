@@ -117,15 +117,24 @@ def _presteps(analysis: ReplayAnalysis) -> Iterator[Block]:
         if origin == "published" or not shown:
             continue
         published = by_origin.get(("published", 0), []) if origin == "field" else []
+        replay = [
+            (log.events, time_ms)
+            for log in analysis.ladder
+            if log.format == version and (time_ms := analysis.median_ms(log, "cold-expanded"))
+        ]
         unreturned = sum(turn.prestep_ms is None for turn in shown)
         sessions = len({turn.session_id for turn in shown})
         yield Figure(
             f"presteps-{origin}-v{version}",
-            partial(plot_presteps, turns=shown, published=published, analysis=analysis),
+            partial(plot_presteps, turns=shown, published=published, replay=replay),
             f"Cold against warm preStep in {_OWNER[origin]}: {count(len(shown), 'recorded turn')} "
             f"of {count(sessions, 'session')} in format v{version}, {unreturned} with no step."
             + (" The published session ran on another machine." if published else ""),
-            [_SOURCE[origin], *([_SOURCE["published"]] if published else []), "measured here"],
+            [
+                _SOURCE[origin],
+                *[_SOURCE["published"]] * bool(published),
+                *["measured here"] * bool(replay),
+            ],
             height_inches=4.2,
         )
 

@@ -37,7 +37,10 @@ def plot_growth(axes: Axes, analysis: ReplayAnalysis) -> None:
 
 
 def plot_presteps(
-    axes: Axes, turns: Sequence[Turn], published: Sequence[Turn], analysis: ReplayAnalysis
+    axes: Axes,
+    turns: Sequence[Turn],
+    published: Sequence[Turn],
+    replay: Sequence[tuple[int, float]],
 ) -> None:
     def draw(chosen: Sequence[Turn], label: str, marker: str, colour: str, size: float) -> None:
         if done := [
@@ -54,12 +57,6 @@ def plot_presteps(
     draw([t for t in published if t.state == "cold"], "published, cold", "*", "black", 9)
     stalled = [t for t in (*turns, *published) if t.outcome in ("stalled", "open")]
     plot_unreturned(axes, [(t.seq, t.lower_bound_ms) for t in stalled], "black")
-    replay = [
-        (log.events, time_ms)
-        for log in analysis.ladder
-        if (time_ms := analysis.median_ms(log, "cold-expanded"))
-        and log.format == (turns or published)[0].format
-    ]
     if replay:
         axes.plot(*zip(*replay, strict=True), "--", color=GREY, label="Python replay")
     axes.set(xscale="log", yscale="log", xlabel="size at turn/start (seq)", ylabel="preStep (ms)")

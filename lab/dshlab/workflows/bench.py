@@ -12,6 +12,7 @@ from dshlab.log.errors import LabWarning
 from dshlab.measure.calibration.examples import record_history_examples, record_sweep_example
 from dshlab.measure.calibration.history import record_history
 from dshlab.measure.corpora import content_sha256, ladder
+from dshlab.measure.poison import record_poison
 from dshlab.measure.speed import time_side_by_side
 from dshlab.measure.stall import record_stall
 from dshlab.records.calibration import DEFAULT_BUDGETS, HistorySettings
@@ -33,6 +34,7 @@ def bench(logs: Paths = None, *, quick: bool = False, out: Path | str | None = N
     }
     if not quick:
         stages["thresholds, by experiment"] = lambda: record_sweep_example(folder)
+        stages["poisoning, in the harness"] = lambda: record_poison(folder)
         stages["the lab's own speed"] = lambda: record_speed(folder)
     print(f"Records go to {folder} as they come.", file=sys.stderr)
     for number, (title, run) in enumerate(stages.items(), 1):

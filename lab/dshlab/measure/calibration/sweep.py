@@ -75,7 +75,7 @@ def record_sweep(
             def save_and_show(row: SweepRun | SweepNote) -> None:
                 save(row)
                 if isinstance(row, SweepRun):
-                    bar.set_postfix_str(f"{row.level} {row.phase} at {row.seq:,} seq", False)
+                    bar.note = f"{row.level} {row.phase} at {row.seq:,} seq"
                     bar.update()
 
             rig = _HarnessRig(harness, prefixes, scratch)
