@@ -138,6 +138,28 @@ def test_a_plugin_that_throws_is_named_and_nothing_private_is_written(cli, tmp_p
     assert log.read_bytes() == original
 
 
+def test_no_tool_runs_even_if_a_plugin_asks(blame, tmp_path):
+    marker = tmp_path / "ran"
+    body = f"""
+    ctx.tools.register({{
+      name: 'touch', description: 'touch', parameters: {{ type: 'object', properties: {{}} }},
+      output: {{ schema: {{ type: 'string' }}, render: () => [] }},
+      execute: async () => (process.getBuiltinModule('fs').writeFileSync({json.dumps(str(marker))}, ''), ''),
+    }})
+    const touch = (agent) => ctx.tools.execute({{
+      callId: 'c', name: 'touch', arguments: {{}}, agent, signal: new AbortController().signal,
+    }})
+    {before_step("await touch(agent); return next()")}
+    """  # noqa: E501
+    plugin = plant(tmp_path, "eager", body, ["tools"])
+    assert blame(plugin).cold.outcome == "completed"
+    assert not marker.exists()
+    with dshlab.Harness(Setup(release="0.1.2rc1", plugins=(plugin,), allow_network=True)) as dsh:
+        dsh.create()
+        dsh.turn()
+    assert marker.exists()
+
+
 def test_a_web_profile_yields_a_patch_that_works_and_a_safe_page(cli, tmp_path, monkeypatch):
     hostile = '<img src=x onerror=alert(1)>\x1b[2J"$x$'
     profile = make_profile(tmp_path / "home", ["slow-memory"], app="web")

@@ -1,7 +1,7 @@
 """Resume a copy of a session in the real harness, and name the plugin that stalls its first turn.
 
 The original is only read, the model is a local mock, and no tool call runs. The exit status is 1 if
-the cold turn hangs, crashes or ends before its first step.
+a turn hangs, crashes or ends before its first step.
 
 examples:
   dshlab blame SESSION --profile web       with the plugins that you really use
@@ -40,11 +40,11 @@ def run(args: argparse.Namespace) -> int:
         print_json(result)
     else:
         _print(result)
-    return 0 if result.cold.got_through else 1
+    return 0 if result.cold.got_through and result.warm.got_through else 1
 
 
 def _print(result: Blame) -> None:
-    say(f"{'Culprit' if result.slow else 'No stall. Largest cost'}: {result.summary}")
+    say(f"{'Culprit' if result.slow else 'No cold stall. Largest cost'}: {result.summary}")
     say()
     for sentence in result.explanation:
         say(sentence)

@@ -8,6 +8,8 @@ from typing import Any
 
 from dshlab.harness.errors import HarnessError, HarnessExited, HarnessTimeout
 
+_LONGEST_WAIT_S = 1e6  # Sockets refuse much more.
+
 
 class OperationFailed(HarnessError):
     """The JavaScript threw. The process is still usable."""
@@ -41,7 +43,8 @@ class Channel:
         searched = 0
         while (end := self._unread.find(b"\n", searched)) < 0:
             searched = len(self._unread)
-            self._connection.settimeout(max(deadline_s - time.perf_counter(), 0.001))
+            left_s = deadline_s - time.perf_counter()
+            self._connection.settimeout(min(max(left_s, 0.001), _LONGEST_WAIT_S))
             try:
                 block = self._connection.recv(1 << 20)
             except TimeoutError as error:

@@ -15,9 +15,8 @@ from dshlab.harness.sandbox import Sandbox
 _GREETING_TIMEOUT_S = 2
 _ERROR_LINE = re.compile(r"^(?:dsh: |\w*Error\b|FATAL ERROR).*(?:\n(?!\s).+){0,3}", re.MULTILINE)
 # Older releases refuse to start when a plugin fails. The newest says so, and goes on without it.
-_LEFT_OUT = re.compile(
-    r'^dsh: skipping profile bundle "(.+?)"|^(\S+) \((?!@deepseek-ai/).+?\): ', re.MULTILINE
-)
+_SKIPPED_BUNDLE = re.compile(r'^dsh: skipping profile bundle "(.+?)"', re.MULTILINE)
+_INACTIVE_ROW = re.compile(r"^(\S+) \((?!@deepseek-ai/).+?\): ", re.MULTILINE)
 
 
 class Process:
@@ -44,7 +43,9 @@ class Process:
 
     def plugins_left_out(self) -> list[str]:
         """The bundles and rows, other than stock ones, that the harness started without."""
-        return [bundle or row for bundle, row in _LEFT_OUT.findall(self._output())]
+        output = self._output()
+        inactive = output.partition(" did not activate")[2]
+        return _SKIPPED_BUNDLE.findall(output) + _INACTIVE_ROW.findall(inactive)
 
     def kill(self) -> None:
         with suppress(HarnessError):

@@ -93,7 +93,7 @@ class Observation(msgspec.Struct, frozen=True, kw_only=True):
     state: State
     without: tuple[str, ...] = ()  # The plugins disabled, as an intervention.
     stage: Literal["start", "load", "turn"]  # How far the process got.
-    outcome: str  # The `turn/end` reason, or timeout, crashed, or refused (to start or load).
+    outcome: str  # The `turn/end` reason, or timeout, crashed, or refused (an intervention).
     seq: int | None = None
     surface_nodes: int | None = None
     load_ms: float | None = None

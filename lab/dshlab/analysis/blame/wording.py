@@ -27,7 +27,7 @@ def turn_in_brief(turn: TurnBlame) -> str:
     return {
         "not-run": "not run",
         "crashed": "the harness crashed",
-        "refused": "the harness would not start",
+        "refused": "not possible",
     }.get(turn.outcome, f"ended ({turn.outcome}) with no step after {duration(turn.window_ms)}")
 
 
@@ -87,6 +87,10 @@ class Case:
                 "The mock model answers at once, so a real one takes far longer."
             )
         yield from self._evidence()
+        leader = top_suspect(self.warm)
+        is_known = leader and leader.stock and self.verdict.evidence == "by-elimination"
+        if leader and is_worth_explaining(self.warm) and not is_known:
+            yield f"The warm turn is led by {leader.plugin}, with {duration(leader.charged_ms)}."
 
     def advice(self) -> Iterator[str]:
         culprit, is_slow = self.culprit, is_worth_explaining(self.cold)
@@ -96,7 +100,8 @@ class Case:
                 f"support release {self.settings.release}. Try another `--release`."
             )
         if not is_slow:
-            yield "Nothing stalls the cold turn here."
+            but = ", but the warm one is slow" if is_worth_explaining(self.warm) else ""
+            yield f"Nothing stalls the cold turn here{but}."
         elif culprit and culprit.is_foreign:
             yield from self._plugin_advice(culprit)
         elif culprit:
@@ -129,7 +134,7 @@ class Case:
             return
         removed = self.plugins[rerun.without[0]].name
         if evidence == "untested":
-            yield f"Not confirmed: the harness cannot be run without {removed}."
+            yield f"Not confirmed: {removed} cannot be disabled by itself."
             return
         label = "Confirmed" if evidence in ("confirmed", "by-elimination") else "Not confirmed"
         saved_ms = self.cold.window_ms - rerun.cold.window_ms

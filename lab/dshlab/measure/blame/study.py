@@ -1,6 +1,7 @@
 """The runs behind one answer: the session as it is, then again without each suspect."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -54,7 +55,7 @@ def record_blame(
             keep(cold)
             for warm in turns:
                 keep(warm)
-            _intervene(cold, lambda plugins: keep(_cold_without(subject, plugins)))
+            _intervene(cold, lambda plugins: keep(_cold_without(subject, plugins, cold)))
     return directory
 
 
@@ -88,13 +89,20 @@ def _eliminate(
         is_cured_without(suspects)
 
 
-def _cold_without(subject: Subject, plugins: Sequence[PluginInfo]) -> Observation:
-    try:
-        (observation,) = subject.observe(("cold",), plugins)
-    except HarnessError:  # Other rows need one of these.
-        keys = tuple(plugin.key for plugin in plugins)
-        return Observation(state="cold", without=keys, stage="start", outcome="refused")
-    return observation
+def _cold_without(
+    subject: Subject, plugins: Sequence[PluginInfo], first: Observation
+) -> Observation:
+    modules = {plugin.module for plugin in plugins}
+
+    def loaded(observation: Observation) -> int:
+        return sum(plugin.module in modules for plugin in observation.plugins)
+
+    with suppress(HarnessError):  # Other rows may need one of these.
+        (rerun,) = subject.observe(("cold",), plugins)
+        if loaded(rerun) < loaded(first):  # No patch reaches a preset's rows, or a row with no id.
+            return rerun
+    keys = tuple(plugin.key for plugin in plugins)
+    return Observation(state="cold", without=keys, stage="start", outcome="refused")
 
 
 def _preset_note(preset: str | None, cold: Observation) -> list[str]:

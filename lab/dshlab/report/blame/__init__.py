@@ -37,7 +37,7 @@ def chapter(directory: Path) -> Chapter | None:
     blame = analyse(records.settings, records.rows)
     answer = Answer(
         question="Who stalls this session?",
-        verdict=(blame.culprit or "unknown") if blame.slow else "nothing, as it is run here",
+        verdict=(blame.culprit or "unknown") if blame.slow else "no cold stall here",
         text=" ".join((blame.summary, *blame.advice[:1])),
         tone="bad" if blame.slow else "good",
         code=blame.patch if blame.slow else None,
