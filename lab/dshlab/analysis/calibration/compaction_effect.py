@@ -44,7 +44,7 @@ def effect_in_history(comparison: PredictorComparison | None) -> CompactionEffec
         f"and seq to the power {by_seq.text()}."
     )
     if by_surface.low > HELPS_ABOVE_EXPONENT:
-        return CompactionEffect("helps", evidence)
+        return CompactionEffect("helps", f"{evidence} That is an association, not a trial.")
     if by_surface.high < HELPS_ABOVE_EXPONENT and by_seq.low > 0:
         return CompactionEffect("does not help", f"{evidence} The cost follows seq alone.")
     return CompactionEffect("unknown", f"{evidence} That does not settle it.")

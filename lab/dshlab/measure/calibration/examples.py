@@ -12,7 +12,9 @@ from dshlab.synth import Recipe, generate
 from dshlab.tables import FIELD_TURNS, PUBLISHED_TURNS
 from dshlab.turn_csv import read_turns_csv
 
-_PLANTED = PlantedHistory(sessions=30, turns=120, surface_noise=0.5, surface_exponent=1)
+_PLANTED = PlantedHistory(
+    sessions=30, turns=120, crossing_seq=20_000, surface_noise=0.5, surface_exponent=1
+)
 _SESSION = Recipe(seq=15_000, compactions=0)
 # Smaller than the defaults, so that the sweep takes a third of the time.
 _SMALL_BUDGETS = Budgets(warn_ms=750, danger_ms=3_000)
