@@ -271,6 +271,7 @@ STORAGE_FAULTS = {
         path, [b"\xef\xbb\xbf" + lines[0], *lines[1:]]
     ),
     "no-final-newline": lambda path, lines: write_frames(path, [*lines[:-1], lines[-1][:-1]]),
+    "empty-row": lambda path, lines: write_frames(path, [*lines[:3], b"\n", *lines[3:]]),
     "zero-tail": lambda path, lines: _extended(write_frames(path, lines), bytes(4096)),
     "torn-tail": lambda path, lines: _extended(write_frames(path, lines), MAGIC + b"\x04"),
 }

@@ -60,7 +60,7 @@ def test_mutated_logs(cli, tmp_path, mutate):
         rng = Random(seed)
         session = rng.choice(list(POISONINGS.values()))(Session(rng.randrange(5), seed % 2))
         log = tmp_path / f"{seed}.{rng.choice(['zstd', 'jsonl'])}"
-        mutate(rng, session, log)
+        mutate(rng, copy.deepcopy(session), log)  # Sessions share their constants.
         before = log.read_bytes()
         scanned = cli("scan", log, *["--json"] * (seed % 2))
         run = cli("repair", log, "--apply", *["--json"] * (seed % 2))

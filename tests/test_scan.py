@@ -174,6 +174,7 @@ def test_odd_and_damaged_shapes(findings, edit, expected):
 def test_a_gap_names_its_range_and_a_plain_log_may_have_crlf(findings, tmp_path):
     session = Session()
     log = write_frames(tmp_path / "crlf.jsonl", [x[:-1] + b"\r\n" for x in session.lines()])
+    log.write_bytes(log.read_bytes() + b"\r\n")
     assert dshlab.scan(log).sessions[0].findings == []
     del session.rows[3:6]
     assert "seqs 3 to 5" in findings(session)[0].message

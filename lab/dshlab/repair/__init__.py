@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from dshlab.log.diagnosis import Diagnosis
-from dshlab.log.diagnosis.findings import finding, quoted
+from dshlab.log.diagnosis.findings import finding
 from dshlab.log.discovery import resolve_log
 from dshlab.log.errors import EventError, LabError
 from dshlab.repair import files

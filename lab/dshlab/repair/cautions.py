@@ -21,11 +21,13 @@ def cautions(plan: Plan) -> Iterator[str]:
     for later in (each.file_name for each in FORMATS.values() if each.version > version):
         if log.name == reader.header.format.file_name and log.with_name(later).exists():
             yield f"The session was migrated: newer releases read {later}, and not this file."
+    if plan.diagnosis.compatibility.unknown_seqs and not plan.ignorable_seqs:
+        yield "If your harness refuses the unknown events, --mark-ignorable lets it skip them."
     if not plan.inserts:
         return
     for name, last_seq in plan.diagnosis.compatibility.last_seq_of_unknown.items():
         if last_seq >= min(plan.inserts):
-            yield f"In the plugin event {quoted(name)}, only a field named messageSeqs is renumbered."
+            yield f"Of the plugin event {quoted(name)}, only `messageSeqs` is renumbered."
     for cache in (folder / "session_projcache.json" for folder in storages(log)):
         if cache.exists():
             yield (

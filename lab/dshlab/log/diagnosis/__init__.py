@@ -1,7 +1,10 @@
 """The health of one log, found in a single pass."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+
+from zstandard import ZstdError
 
 from dshlab.log.diagnosis import storage, waits
 from dshlab.log.diagnosis.compatibility import STALE_CAUSE, Compatibility, without_chunks
@@ -10,7 +13,6 @@ from dshlab.log.diagnosis.pairing import Pairing
 from dshlab.log.diagnosis.poison import poison_finding
 from dshlab.log.errors import EventError, LogError
 from dshlab.log.events import EndSeed, Row
-from dshlab.log.reader import LogReader
 from dshlab.log.turns import Turn, TurnTracer
 
 
@@ -21,7 +23,7 @@ class Diagnosis:
     """
 
     def __init__(self, log: Path | str, observe: Callable[[list[Row]], None] | None = None) -> None:
-        self.reader = reader = LogReader(log)
+        self.reader = reader = storage.WatchfulReader(log)
         self.row_count = 0
         self.findings: list[Finding] = []
         self._repeats = Repeats()
@@ -32,7 +34,6 @@ class Diagnosis:
         self._reloads: list[EndSeed] = []
         self._observe = observe
         try:
-            self.findings += storage.opening_findings(reader)
             reader.fold(self._feed)
         except LogError as error:
             self.findings.append(storage.error_finding(error))
@@ -40,6 +41,8 @@ class Diagnosis:
         else:
             self.findings += storage.ending_findings(reader)
             is_whole = True
+        with suppress(ZstdError):  # A corrupt first frame is already reported.
+            self.findings += storage.file_findings(reader)
         self.turns: list[Turn] = self._tracer.turns()
         self.surface_nodes = len(self._tracer.surface) if self._surface_is_known else None
         self._conclude(is_whole=is_whole)

@@ -2,16 +2,34 @@
 
 import codecs
 import re
+from collections.abc import Iterator
 
-from dshlab.log import frames
 from dshlab.log.diagnosis.findings import Finding, finding
 from dshlab.log.errors import LogError, SeqBreakError
 from dshlab.log.reader import LogReader
 
+_ODD_LINE_START = re.compile(rb"\n[^{]")
 _EMPTY_ROW = re.compile(rb"\n[ \t\r]*\n")
 
 
-def opening_findings(reader: LogReader) -> list[Finding]:
+class WatchfulReader(LogReader):
+    """Notices the empty rows that the reader skips, since the harness does not skip them."""
+
+    has_empty_row = False
+
+    def blocks(self, from_frame_at: int = 0) -> Iterator[bytes]:
+        ends_empty = False
+        for block in super().blocks(from_frame_at):
+            if ends_empty or not block.startswith(b"{") or _ODD_LINE_START.search(block):
+                text = b"\n" * (1 + ends_empty) + block
+                ends_empty = bool(_EMPTY_ROW.search(text))
+                # At the end of a plain log they are only a tail to discard.
+                if _EMPTY_ROW.search(text if self.compressed else text.rstrip()):
+                    self.has_empty_row = True
+            yield block
+
+
+def file_findings(reader: WatchfulReader) -> list[Finding]:
     found = []
     if not reader.header_has_own_frame():
         message = (
@@ -22,7 +40,7 @@ def opening_findings(reader: LogReader) -> list[Finding]:
     if reader.header_line.startswith(codecs.BOM_UTF8):
         message = "An editor has put a byte order mark before the header. The harness refuses it."
         found.append(finding("byte-order-mark", None, message))
-    if b"\n" in reader.header_line[:-1] or (not reader.compressed and _has_empty_row(reader)):
+    if reader.has_empty_row or b"\n" in reader.header_line[:-1]:
         message = "The file has empty rows, which the harness takes for corruption."
         found.append(finding("empty-row", None, message))
     return found
@@ -35,22 +53,23 @@ def ending_findings(reader: LogReader) -> list[Finding]:
         return [error_finding(reader.discarded)]
     if reader.framing.tail == "zeros":
         message = (
-            f"After the last whole frame, {reader.torn_tail}, as a power cut can leave. "
-            "The harness refuses the log, but every event before them is good."
+            "Zeros follow the last whole frame, as a power cut can leave them. The harness "
+            f"refuses the log, but the {seq:,} events before them are good."
         )
         return [finding("zero-tail", seq, message)]
     if reader.torn_tail:
-        message = (
-            f"The end is torn: {reader.torn_tail}. A crash or a write in progress leaves that. "
-            f"The {seq:,} events before it are whole."
-        )
-        if not reader.compressed or reader.framing.tail == "torn":
-            message += " The harness drops the rest when it resumes."
-        return [finding("torn-tail", seq, message)]
-    if reader.lacks_final_newline:
-        message = "The last row has no line ending, so the harness will not accept that row."
-        return [finding("no-final-newline", None, message)]
-    return []
+        message = f"The end is torn: {reader.torn_tail}. The {seq:,} events before it are whole."
+        found = finding("torn-tail", seq, message)
+        healing = "A crash or a write in progress leaves that, and the harness resumes without it."
+    elif reader.lacks_final_newline:
+        found = finding("no-final-newline", None, "The last row has no line ending.")
+        healing = "The harness drops that row when it resumes."
+    else:
+        return []
+    if reader.compressed and reader.framing.tail == "none":
+        found.severity, healing = "damage", "Inside a complete frame, the harness refuses that."
+    found.message += f" {healing}"
+    return [found]
 
 
 def error_finding(error: LogError) -> Finding:
@@ -65,14 +84,3 @@ def error_finding(error: LogError) -> Finding:
         else "Those events are lost, unless a backup has them."
     )
     return finding("seq-break", error.seq, f"{cause} {meaning} The harness stops reading here.")
-
-
-def _has_empty_row(reader: LogReader) -> bool:
-    """Only plain logs are searched: they are the ones that people open in an editor."""
-    carried = b""
-    with reader.path.open("rb") as file:
-        for block in frames.read_range(file, 0, reader.file_bytes):
-            if _EMPTY_ROW.search(carried + block):
-                return True
-            carried = block[-8:]
-    return False
