@@ -9,9 +9,10 @@ from typing import NamedTuple
 from dshlab.records.blame import Frame, PluginInfo, Site, Trace
 
 IDLE, COLLECTOR = "(idle)", "(garbage collector)"
+CORDIS = "@deepseek-ai/cordis/"
 _NEXT = "nextListener"  # The tracer's stand-in for a waterfall's `next`.
 _BLOCKING_WAITS = ("atomicsWait", "spawnSync")
-_PLUMBING = ("@deepseek-ai/cordis/", "dshlab/")  # Frames that only pass a call along.
+_PLUMBING = (CORDIS, "dshlab/")  # Frames that only pass a call along.
 
 
 class Slice(NamedTuple):

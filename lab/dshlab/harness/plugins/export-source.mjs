@@ -7,7 +7,8 @@ export const name = 'dshlab-export-source'
 // The executable's virtual file system does not support fs.cpSync.
 function copy(from, to) {
   const stat = fs.statSync(from)
-  if (!stat.isDirectory()) return fs.writeFileSync(to, fs.readFileSync(from), { mode: stat.mode | 0o600 })
+  if (!stat.isDirectory())
+    return fs.writeFileSync(to, fs.readFileSync(from), { mode: stat.mode | 0o600 })
   fs.mkdirSync(to, { recursive: true })
   for (const child of fs.readdirSync(from)) copy(path.join(from, child), path.join(to, child))
 }

@@ -7,7 +7,13 @@ export const name = 'dshlab-probe'
 export const inject = ['agents', 'sessions', 'tokenMeter', 'commands']
 
 const agentOptions = { provider: 'deepseek-official', model: 'deepseek-v4-flash' }
-const MARKED = new Set(['turn/start', 'step/start', 'turn/end', 'compaction/start', 'compaction/end'])
+const MARKED = new Set([
+  'turn/start',
+  'step/start',
+  'turn/end',
+  'compaction/start',
+  'compaction/end',
+])
 
 export function apply(ctx) {
   let agent

@@ -29,7 +29,7 @@ def record_blame(
     migrates = header.version < release.log_format
     setup = replace(setup, release=release.version, stock_node=setup.stock_node or migrates)
     # A sandbox's folder goes even if this process is killed, and the copy holds the conversation.
-    with Sandbox() as scratch, progress("blame", None, "turn") as bar:
+    with Sandbox() as scratch, progress("blame", None, " turns") as bar:
         adapted = adapt(log, scratch.workspace, release.version)
         subject = Subject(adapted.path, setup, timeout_s)
         turns = subject.observe(("cold", "warm"))

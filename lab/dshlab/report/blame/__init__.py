@@ -69,7 +69,7 @@ def _figures(blame: Blame, turns: Mapping[str, Observation]) -> Iterator[Block]:
     yield Figure(
         "blame-timeline",
         partial(draw_timeline, ledgers=ledgers, keys=keys),
-        "Who is charged at each moment, from the start of the turn to its first step.",
+        "Who is charged at each moment, until the turn's first step or until it was stopped.",
         _MEASURED,
         height_inches=1.7 + 0.5 * len(ledgers),
     )

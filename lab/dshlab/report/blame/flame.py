@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from markupsafe import Markup
 
 from dshlab.analysis.blame.attribution import describe_frame
-from dshlab.analysis.blame.ledger import Ledger
+from dshlab.analysis.blame.ledger import CORDIS, Ledger
 from dshlab.analysis.blame.wording import duration
 from dshlab.report.blame.palette import Key
 from dshlab.text import printable
 
 _WIDTH, _ROW_HEIGHT, _CHARACTER_WIDTH = 800, 19, 6.7
-_MAX_DEPTH, _MIN_WIDTH = 18, 4
+_MAX_DEPTH, _MIN_WIDTH = 14, 4
 _HARNESS_FILL, _WAITING_FILL = "#cfd6dc", "#f1f3f5"
 _BOX = Markup(
     '<g><title>{title}</title><rect x="{x:.1f}" y="{y}" width="{width:.1f}" height="18" '
@@ -42,10 +42,13 @@ def flame_graph(ledger: Ledger, keys: Mapping[str | None, Key]) -> Markup:
     for (plugin, leaf, busy), ms in totals.items():
         name, colour = keys[plugin]
         path = [root, root.child(plugin or "", name, name, colour)]
-        for frame in ledger.own_stack(leaf)[-_MAX_DEPTH:]:
+        for frame in ledger.own_stack(leaf)[:_MAX_DEPTH]:
             fill = keys[frame.plugin].colour if ledger.is_foreign(frame.plugin) else _HARNESS_FILL
             title = describe_frame(frame)
             path.append(path[-1].child(title, frame.function or title, title, fill))
+        innermost = next((frame.file for frame in ledger.stack(leaf) if frame.file), "")
+        if innermost.startswith(CORDIS):  # Its frames are left out above, but its own time is not.
+            path.append(path[-1].child(CORDIS, "(cordis proxies)", "cordis", _HARNESS_FILL))
         if not busy:
             path.append(path[-1].child("", "(waiting)", "waiting", _WAITING_FILL))
         for box in path:

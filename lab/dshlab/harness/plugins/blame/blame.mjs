@@ -1,7 +1,15 @@
 // Times every listener and the costly service calls of a turn. The lab does the attributing.
 import { pathToFileURL } from 'node:url'
 import { Worker } from 'node:worker_threads'
-import { ORIGINAL, describePlugin, isPlugin, methods, pluginFibers, replacedMethods, services } from './inventory.mjs'
+import {
+  ORIGINAL,
+  describePlugin,
+  isPlugin,
+  methods,
+  pluginFibers,
+  replacedMethods,
+  services,
+} from './inventory.mjs'
 import { Journal } from './journal.mjs'
 import { Locator } from './locator.mjs'
 import { Tracer } from './tracer.mjs'
@@ -18,7 +26,8 @@ const COSTLY_CALLS = new Map([
   ['sessions', /^flush$/],
 ])
 const harnessUrl = pathToFileURL(process.argv[1].match(/^.*[\\/]node[\\/]/)[0]).href
-const isStock = (url) => !url || url.startsWith('node:') || url.includes(harnessUrl.slice('file://'.length))
+const isStock = (url) =>
+  !url || url.startsWith('node:') || url.includes(harnessUrl.slice('file://'.length))
 
 export function apply(ctx, { intervalUs }) {
   const journal = new Journal()
@@ -30,7 +39,8 @@ export function apply(ctx, { intervalUs }) {
   sampler.unref()
   const tracer = new Tracer(journal, (site) => sampler.postMessage(['site', site]))
   // The sampler can name plugins even if this thread never gets to answer `describe`.
-  const announce = (fiber) => isPlugin(fiber) && sampler.postMessage(['plugin', describePlugin(fiber)])
+  const announce = (fiber) =>
+    isPlugin(fiber) && sampler.postMessage(['plugin', describePlugin(fiber)])
   pluginFibers(ctx).forEach(announce)
   ctx.on('internal/plugin', (fiber) => void announce(fiber), { global: true })
   const locator = new Locator()
@@ -50,13 +60,22 @@ export function apply(ctx, { intervalUs }) {
     const awaited = inParallel || type !== 'emit' || event === 'session/flush'
     inParallel = false
     const callbacks = dispatch.call(this, type, args)
-    if (!tracer.recording || typeof event !== 'string' || event.startsWith('internal/')) return callbacks
-    if (event === 'session/event' && args[0] === session && BOUNDARIES.has(args[1].type)) journal.mark(args[1].type)
+    if (!tracer.recording || typeof event !== 'string' || event.startsWith('internal/'))
+      return callbacks
+    if (event === 'session/event' && args[0] === session && BOUNDARIES.has(args[1].type))
+      journal.mark(args[1].type)
     const filter = scope?.[FILTER]
-    const hooks = events._hooks[event]?.filter((hook) => hook.global || !filter || filter.call(scope, hook.ctx))
+    const hooks = events._hooks[event]?.filter(
+      (hook) => hook.global || !filter || filter.call(scope, hook.ctx),
+    )
     return callbacks.map((callback, index) => {
       const hook = hooks[index]
-      const describe = () => ({ label: event, listener: true, entry: hook.ctx.fiber.entry?.id, ...locator.locate(hook.callback) })
+      const describe = () => ({
+        label: event,
+        listener: true,
+        entry: hook.ctx.fiber.entry?.id,
+        ...locator.locate(hook.callback),
+      })
       return tracer.holding(callback, hook, describe, { awaited, waterfall: type === 'waterfall' })
     })
   }
@@ -66,9 +85,15 @@ export function apply(ctx, { intervalUs }) {
     const wrapped = object[method]
     if (wrapped.wrapped) return
     const wrapper = function (...args) {
-      return tracer.recording ? around(() => wrapped.apply(this, args), this) : wrapped.apply(this, args)
+      return tracer.recording
+        ? around(() => wrapped.apply(this, args), this)
+        : wrapped.apply(this, args)
     }
-    Reflect.defineProperty(object, method, { value: Object.assign(wrapper, { wrapped }), writable: true, configurable: true })
+    Reflect.defineProperty(object, method, {
+      value: Object.assign(wrapper, { wrapped }),
+      writable: true,
+      configurable: true,
+    })
   }
 
   function timeCalls({ name: service, value }) {
@@ -91,13 +116,23 @@ export function apply(ctx, { intervalUs }) {
   }
 
   function timePhase(object, method, label, entry) {
-    wrap(object, method, (run) => tracer.holding(run, label, () => ({ label, entry }), { awaited: true })())
+    wrap(object, method, (run) =>
+      tracer.holding(run, label, () => ({ label, entry }), { awaited: true })(),
+    )
   }
 
   ctx.on('dshlab/describe', ({ replacements }, agent) => {
     const plugins = () => pluginFibers(ctx).map((fiber) => describePlugin(fiber, locator))
     if (plugins().some(({ url }) => url === undefined)) locator.readScripts()
-    const objects = [...services(ctx), ...(agent ? [{ name: 'agent', value: agent }, { name: 'session', value: agent.session }] : [])]
+    const objects = [
+      ...services(ctx),
+      ...(agent
+        ? [
+            { name: 'agent', value: agent },
+            { name: 'session', value: agent.session },
+          ]
+        : []),
+    ]
     const replaced = replacements ? replacedMethods(objects, locator, isStock) : []
     return { harness_url: harnessUrl, plugins: plugins(), replaced }
   })
@@ -106,7 +141,8 @@ export function apply(ctx, { intervalUs }) {
     for (const hook of Object.values(events._hooks).flat()) locator.locate(hook.callback) // Not during the turn.
     for (const service of services(ctx)) {
       if (COSTLY_CALLS.has(service.name)) timeCalls(service)
-      if (service.name === 'systemPrompt') timePhase(service.value, 'assemble', 'prompt assembly', service.fiber.entry?.id)
+      if (service.name === 'systemPrompt')
+        timePhase(service.value, 'assemble', 'prompt assembly', service.fiber.entry?.id)
     }
     if (agent) timePhase(agent.inbox, 'claim', 'inbox', agent.ctx.fiber.entry?.id)
     session = agent?.session
@@ -120,5 +156,7 @@ export function apply(ctx, { intervalUs }) {
   }
 
   // The mock model asks for no tool, but a plugin might run one itself or answer in its place.
-  ctx.on('tools/execute', () => Promise.reject(new Error('dshlab blame runs no tool')), { prepend: true })
+  ctx.on('tools/execute', () => Promise.reject(new Error('dshlab blame runs no tool')), {
+    prepend: true,
+  })
 }

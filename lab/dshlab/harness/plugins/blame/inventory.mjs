@@ -10,7 +10,7 @@ export function services(ctx) {
 
 /** Every [object, name, function] along a value's prototype chain. */
 export function* methods(value) {
-  for (let owner = value; owner && owner !== Object.prototype && owner !== Function.prototype; ) {
+  for (let owner = value; owner && owner !== Object.prototype && owner !== Function.prototype;) {
     for (const [name, { value: fn }] of Object.entries(Object.getOwnPropertyDescriptors(owner))) {
       if (typeof fn === 'function' && name !== 'constructor') yield [owner, name, fn]
     }
@@ -29,7 +29,13 @@ export function isPlugin(fiber) {
 
 export function describePlugin({ entry, runtime }, locator) {
   const { id: row, name: module } = entry.options
-  return { id: entry.id, row, module, name: runtime.name || null, url: locator?.locate(runtime.callback).url }
+  return {
+    id: entry.id,
+    row,
+    module,
+    name: runtime.name || null,
+    url: locator?.locate(runtime.callback).url,
+  }
 }
 
 /** Methods of stock objects whose code lies outside the harness. */

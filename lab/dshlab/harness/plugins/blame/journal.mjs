@@ -65,7 +65,10 @@ export class Journal {
       else if (kind === CALL_BEGIN) calls.set(index, [value, time, null])
       else if (calls.has(value)) calls.get(value)[2] = time
     }
-    const marks = MARKS.map((name, index) => [name, this.marks[index] > -1 ? this.marks[index] : null])
+    const marks = MARKS.map((name, index) => [
+      name,
+      this.marks[index] > -1 ? this.marks[index] : null,
+    ])
     return { holds, calls: [...calls.values()], marks: Object.fromEntries(marks) }
   }
 }

@@ -11,7 +11,9 @@ export class Locator {
 
   constructor() {
     this.#inspector.connect()
-    this.#inspector.on('Debugger.scriptParsed', ({ params }) => this.#urls.set(params.scriptId, params.url))
+    this.#inspector.on('Debugger.scriptParsed', ({ params }) =>
+      this.#urls.set(params.scriptId, params.url),
+    )
   }
 
   /** Learn the files loaded so far. It is slow, so it is never done during a turn. */
@@ -24,16 +26,24 @@ export class Locator {
   locate(fn) {
     if (!this.#known.has(fn)) this.#known.set(fn, this.#inspect(fn))
     const found = this.#known.get(fn)
-    return found ? { url: this.#urls.get(found.scriptId), line: found.lineNumber + 1 } : { url: '', line: 0 }
+    return found
+      ? { url: this.#urls.get(found.scriptId), line: found.lineNumber + 1 }
+      : { url: '', line: 0 }
   }
 
   #inspect(fn) {
     globalThis[SUBJECT] = fn
-    let { objectId } = this.#post('Runtime.evaluate', { expression: `globalThis[Symbol.for('${SUBJECT.description}')]` }).result
+    let { objectId } = this.#post('Runtime.evaluate', {
+      expression: `globalThis[Symbol.for('${SUBJECT.description}')]`,
+    }).result
     delete globalThis[SUBJECT]
     while (objectId) {
-      const { internalProperties = [] } = this.#post('Runtime.getProperties', { objectId, ownProperties: true })
-      const internal = (name) => internalProperties.find((property) => property.name === name)?.value
+      const { internalProperties = [] } = this.#post('Runtime.getProperties', {
+        objectId,
+        ownProperties: true,
+      })
+      const internal = (name) =>
+        internalProperties.find((property) => property.name === name)?.value
       // Cordis hands out proxies, and plugins bind methods.
       objectId = (internal('[[Target]]') ?? internal('[[TargetFunction]]'))?.objectId
       if (!objectId) return internal('[[FunctionLocation]]')?.value

@@ -30,9 +30,13 @@ const operations = {
   async report() {
     const nowUs = monotonicUs()
     const recorded = journal.take()
-    for (let sent; (sent = receiveMessageOnPort(parentPort)); ) told[sent.message[0]].push(sent.message[1])
+    for (let sent; (sent = receiveMessageOnPort(parentPort));)
+      told[sent.message[0]].push(sent.message[1])
     const described = { sites: told.site, plugins: told.plugin, harness_url: workerData.harnessUrl }
-    const stopped = await Promise.race([inspector.post('Profiler.stop'), sleep(NATIVE_CALL_PATIENCE_MS)])
+    const stopped = await Promise.race([
+      inspector.post('Profiler.stop'),
+      sleep(NATIVE_CALL_PATIENCE_MS),
+    ])
     const profile = stopped?.profile
     // On Linux V8 reads the same clock. Where it does not, the request marks the profile's start.
     const sameClock = profile?.startTime >= profileOriginUs && profile.startTime <= nowUs

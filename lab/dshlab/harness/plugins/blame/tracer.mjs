@@ -49,7 +49,9 @@ export class Tracer {
       let result
       try {
         result = callback.apply(this, args)
-        return awaited && typeof result?.then === 'function' ? (result = Promise.resolve(result)) : result
+        return awaited && typeof result?.then === 'function'
+          ? (result = Promise.resolve(result))
+          : result
       } catch (error) {
         if (awaited) tracer.#failed(span, error)
         throw error
