@@ -40,8 +40,9 @@ def repair_log(
     path = resolve_log(log)
     target = _target(path, output, apply=apply)
     with ExitStack() as stack:
-        if apply:
-            stack.enter_context(session_lock(path.resolve()))
+        if apply:  # A link and its target may each lie in a session's folder.
+            for folder in {path.parent.resolve(), path.resolve().parent}:
+                stack.enter_context(session_lock(folder / path.name))
         before = files.fingerprint(path)
         repair, plan = _plan(path, mark_ignorable=mark_ignorable)
         if plan is None:
