@@ -122,6 +122,11 @@ def _presteps(analysis: ReplayAnalysis) -> Iterator[Block]:
             for log in analysis.ladder
             if log.format == version and (time_ms := analysis.median_ms(log, "cold-expanded"))
         ]
+        sources = [_SOURCE[origin]]
+        if published:
+            sources.append(_SOURCE["published"])
+        if replay:
+            sources.append("measured here")
         unreturned = sum(turn.prestep_ms is None for turn in shown)
         sessions = len({turn.session_id for turn in shown})
         yield Figure(
@@ -130,11 +135,7 @@ def _presteps(analysis: ReplayAnalysis) -> Iterator[Block]:
             f"Cold against warm preStep in {_OWNER[origin]}: {count(len(shown), 'recorded turn')} "
             f"of {count(sessions, 'session')} in format v{version}, {unreturned} with no step."
             + (" The published session ran on another machine." if published else ""),
-            [
-                _SOURCE[origin],
-                *[_SOURCE["published"]] * bool(published),
-                *["measured here"] * bool(replay),
-            ],
+            sources,
             height_inches=4.2,
         )
 
