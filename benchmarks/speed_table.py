@@ -15,12 +15,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import median
 
-from speed_inputs import INPUTS
-
 from dshlab import LogReader, find_logs, measure_log
 from dshlab.measure.timing import DSHLAB, CommandTiming, time_calls, time_command
 from dshlab.records.machine import this_machine
 from dshlab.text import number
+from speed_inputs import INPUTS
 
 OURS = ("meter", "trace", "scan", "repair", "generate", "replay", "calibrate")
 PEERS = ("causetrace", "agent-trajviz", "agentsview")

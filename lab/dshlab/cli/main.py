@@ -15,18 +15,18 @@ from dshlab.log.errors import LabError
 # Each name is a module of this package with `add_arguments(parser)` and `run(args) -> int`.
 # Its docstring, examples included, is the command's help.
 COMMANDS = {
+    "scan": "find stalled, poisoned and damaged sessions",
+    "blame": "name the plugin that makes a session hang",
+    "repair": "mend a poisoned or damaged log",
+    "calibrate": "find the sizes at which to compact",
     "trace": "list every turn with its preStep, cold or warm",
     "meter": "count a log's tokens as the harness does",
+    "replay": "time the token meter's replay of a log",
     "generate": "write a synthetic log of any size, with faults on request",
     "reproduce": "run a controlled study in the real harness",
-    "replay": "time the token meter's replay of a log",
     "bench": "run the whole lab and write a report",
-    "calibrate": "find the sizes at which to compact",
-    "scan": "find stalled, poisoned and damaged sessions",
-    "repair": "mend a poisoned or damaged log",
-    "blame": "name the plugin that makes a session hang",
-    "compare": "show what changed between two runs",
     "report": "rebuild a report from the records in a folder",
+    "compare": "show what changed between two runs",
 }
 
 EXAMPLES = """\

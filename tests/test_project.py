@@ -1,0 +1,80 @@
+"""Rules that hold across the whole package."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import dshlab
+from dshlab.cli.main import COMMANDS
+
+PACKAGE = Path(dshlab.__file__).parent
+
+
+def imported_parts(folder):
+    """The parts of the package that a folder's modules import."""
+    nodes = [
+        node
+        for source in (PACKAGE / folder).rglob("*.py")
+        for node in ast.walk(ast.parse(source.read_text(encoding="utf-8")))
+    ]
+    names = {
+        f"{node.module}.{alias.name}" if isinstance(node, ast.ImportFrom) else alias.name
+        for node in nodes
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        for alias in node.names
+    }
+    return {name.split(".")[1] for name in names if name.startswith("dshlab.")}
+
+
+def test_data_flows_one_way():
+    assert imported_parts("log") == {"log"}
+    for folder in ("records", "analysis", "report"):
+        assert not imported_parts(folder) & {"measure", "harness", "workflows", "cli"}, folder
+
+
+@pytest.mark.parametrize("command", ["meter", "trace", "scan", "repair"])
+def test_reading_commands_start_without_the_scientific_stack(tmp_path, command):
+    log = dshlab.generate(dshlab.Recipe(500, fault="dangling-call"), tmp_path / "log.zstd").path
+    words = [sys.executable, "-X", "importtime", "-m", "dshlab", command, log]
+    run = subprocess.run(words, capture_output=True, text=True)
+    imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
+    assert run.returncode in (0, 1)
+    assert "msgspec" in imported
+    assert not imported & {"numpy", "pandas", "scipy", "matplotlib"}
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_has_help_with_an_example(cli, command):
+    assert f"  dshlab {command}" in cli(command, "--help").out.partition("example")[2]
+
+
+def test_version_and_bad_usage(cli):
+    assert cli("--version").out == f"dshlab {dshlab.__version__}\n"
+    assert cli("frobnicate").status == 2
+    assert "examples:" in cli().out
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        *([command] for command in ("meter", "trace", "scan", "repair", "replay", "blame")),
+        *(["calibrate"], ["calibrate", "--measure"], ["report"], ["bench", "--logs"]),
+        ["compare", "."],
+    ],
+    ids=" ".join,
+)
+def test_a_missing_path_is_named_and_nothing_is_written(cli, tmp_path, words):
+    run = cli(*words, "no-such-place")
+    assert (run.status, run.out) == (2, "")
+    assert "no-such-place" in run.err
+    assert not list(tmp_path.iterdir())
+
+
+def test_every_public_name_loads_and_is_documented():
+    reference = (Path(__file__).parents[1] / "docs/api.md").read_text(encoding="utf-8")
+    for name in dshlab.__all__:
+        assert callable(getattr(dshlab, name))
+        assert f"`{name}" in reference, name
