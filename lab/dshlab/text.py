@@ -17,6 +17,10 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:.3g}"
 
 
+def duration(ms: float) -> str:
+    return f"{number(ms / 1000)} s" if ms >= 999.5 else f"{number(ms)} ms"
+
+
 def cell(value: object) -> str:
     """One table cell."""
     match value:

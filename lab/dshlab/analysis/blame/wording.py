@@ -7,14 +7,10 @@ from dataclasses import dataclass
 from dshlab.analysis.blame.attribution import PluginTime, Running, TurnBlame
 from dshlab.analysis.blame.intervention import Verdict, is_worth_explaining, top_suspect
 from dshlab.records.blame import PluginInfo, Settings
-from dshlab.text import count, number
+from dshlab.text import count, duration
 
 _WORTH_MENTIONING = 0.1  # As a share of the whole.
 _METER_CALL = "tokenMeter.measure"
-
-
-def duration(ms: float) -> str:
-    return f"{number(ms / 1000)} s" if ms >= 999.5 else f"{number(ms)} ms"
 
 
 def turn_in_brief(turn: TurnBlame) -> str:

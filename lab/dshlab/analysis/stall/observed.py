@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from statistics import median
 from typing import NamedTuple
 
-from dshlab.analysis.blame.wording import duration
 from dshlab.records.stall import (
     Arm,
     Compaction,
@@ -17,6 +16,7 @@ from dshlab.records.stall import (
     Step,
     Timing,
 )
+from dshlab.text import duration
 
 _CAUSE_TEXT = {
     "not-installed": "the release could not be installed",

@@ -1,6 +1,7 @@
 """Faults of the file and its framing, as opposed to its events."""
 
 import codecs
+import io
 import re
 from collections.abc import Iterator
 
@@ -8,7 +9,6 @@ from dshlab.log.diagnosis.findings import Finding, finding
 from dshlab.log.errors import LogError, SeqBreakError
 from dshlab.log.reader import LogReader
 
-_ODD_LINE_START = re.compile(rb"\n[^{]")
 _EMPTY_ROW = re.compile(rb"\n[ \t\r]*\n")
 
 
@@ -20,7 +20,8 @@ class WatchfulReader(LogReader):
     def blocks(self, from_frame_at: int = 0) -> Iterator[bytes]:
         ends_empty = False
         for block in super().blocks(from_frame_at):
-            if ends_empty or not block.startswith(b"{") or _ODD_LINE_START.search(block):
+            # Splitting lines is several times faster than any search for two bytes.
+            if ends_empty or any(map(bytes.isspace, io.BytesIO(block))):
                 text = b"\n" * (1 + ends_empty) + block
                 ends_empty = bool(_EMPTY_ROW.search(text))
                 # At the end of a plain log they are only a tail to discard.

@@ -8,9 +8,8 @@ from markupsafe import Markup
 
 from dshlab.analysis.blame.attribution import describe_frame
 from dshlab.analysis.blame.ledger import CORDIS, Ledger
-from dshlab.analysis.blame.wording import duration
 from dshlab.report.blame.palette import Key
-from dshlab.text import printable
+from dshlab.text import duration, printable
 
 _WIDTH, _ROW_HEIGHT, _CHARACTER_WIDTH = 800, 19, 6.7
 _MAX_DEPTH, _MIN_WIDTH = 14, 4

@@ -8,9 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from dshlab.analysis.blame.ledger import Ledger
-from dshlab.analysis.blame.wording import duration
 from dshlab.report.blame.palette import OTHERS, Key
-from dshlab.text import printable
+from dshlab.text import duration, printable
 
 _BINS = 500  # Finer slices than this cannot be seen, and would only swell the page.
 _WAITING_OPACITY = 0.35
