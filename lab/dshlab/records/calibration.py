@@ -14,6 +14,7 @@ Phase = Literal["ladder", "search", "confirm", "before", "after"]
 HistorySource = Literal["from your logs", "from field logs", "published by others", "simulated"]
 
 HISTORY_STUDY = "calibration-history"
+OWN_SESSION = "this session"  # The subject of any sweep but a worked example.
 
 
 class Budgets(msgspec.Struct, frozen=True):

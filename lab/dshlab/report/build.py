@@ -34,4 +34,6 @@ def build_report(directory: Path | str) -> Report:
     for name, text in files.items():
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(text, encoding="utf-8", newline="\n")
-    return Report(folder / "report.html", folder / "report.md", results.answers)
+    return Report(
+        folder / "report.html", folder / "report.md", results.headlines or results.answers
+    )

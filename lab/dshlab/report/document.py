@@ -110,3 +110,5 @@ class Chapter:
     findings: Sequence[Block]
     method: Sequence[Block]
     advice: Sequence[Block] = ()
+    # A worked example's answers stay in its chapter, where nobody takes them for their own.
+    aside: bool = False

@@ -56,6 +56,7 @@ def chapter(directory: Path) -> Chapter | None:
             *(Heading("The proposed fixes"), Text(_EFFECTS_MEAN), _fixes(runs)),
         ]
     advice: list[Block] = [
+        Heading("If your session fails every turn"),
         Text("Quit the harness, then find poisoned sessions and mend each one:"),
         Code("dshlab scan\ndshlab repair LOG --apply --verify", "sh"),
     ]

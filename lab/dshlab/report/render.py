@@ -2,11 +2,12 @@
 
 import base64
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
 from dshlab.report import escaping
-from dshlab.report.document import Chapter, Table
+from dshlab.report.document import Block, Chapter, Table
 from dshlab.text import cell
 
 
@@ -37,4 +38,9 @@ _TEMPLATES.filters.update(
 
 
 def render(template: str, chapters: Sequence[Chapter], svg_of: Mapping[str, str]) -> str:
-    return _TEMPLATES.get_template(template).render(chapters=chapters, svg_of=svg_of) + "\n"
+    told: list[Block] = []  # Chapters of one kind share their method, which is given once.
+    shown = []
+    for chapter in chapters:
+        shown.append(replace(chapter, method=[b for b in chapter.method if b not in told]))
+        told += chapter.method
+    return _TEMPLATES.get_template(template).render(chapters=shown, svg_of=svg_of) + "\n"

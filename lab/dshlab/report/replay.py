@@ -105,7 +105,8 @@ def _timings(analysis: ReplayAnalysis) -> Iterator[Block]:
         yield Table(
             ["growth of", "exponent", "larger half", "fixed (ms)", "per seq (ns)", "residuals"],
             rows,
-            "An exponent of 1 is linear growth. Residuals are those of the line, by rising size.",
+            "An exponent of 1 is linear growth. Residuals are those of the line, by rising size; "
+            "a replay also reassembles its log's last reply, whose length varies.",
             ["measured here"],
         )
 
@@ -170,12 +171,14 @@ def _method(analysis: ReplayAnalysis, settings: ReplaySettings) -> Iterator[Bloc
         "a loaded log into a new meter and measures it; a warm one asks a meter that is up to "
         "date. Over packed rows a run of deltas is one item; event by event is the harness's walk. "
         f"{count(settings.blocks, 'block')} ran each log once, in random order (seed "
-        f"{settings.seed}), in a fresh pyperf process reduced to the median of {settings.values} "
-        f"values, with a {settings.file_cache} file cache. Intervals are 95% bootstraps.{quick}"
+        f"{settings.seed}), in a fresh pyperf process reduced to the median of up to "
+        f"{settings.values} values, with a {settings.file_cache} file cache. Intervals are 95% "
+        f"bootstraps.{quick}"
     )
     if ratio := analysis.control_ratio():
         outcome = "includes 1" if ratio.includes(1) else "excludes 1, so this run is noisy"
-        yield Text(f"A/A control: one log timed twice gave {ratio.text()}, which {outcome}.")
+        interval = f"{ratio.value:.3f} ({ratio.low:.3f} to {ratio.high:.3f})"
+        yield Text(f"A/A control: one log timed twice gave {interval}, which {outcome}.")
     yield Text(
         f"{settings.rule} A recorded cold turn is set against its session's median warm turn, and "
         "against the replay of the nearest timed log, scaled to its seq. Turns that compacted "

@@ -26,6 +26,11 @@ class Results(Tabular):
         return [answer for chapter in self.chapters for answer in chapter.answers]
 
     @property
+    def headlines(self) -> list[Answer]:
+        """The answers that open the report."""
+        return [answer for c in self.chapters if not c.aside for answer in c.answers]
+
+    @property
     def figures(self) -> dict[str, Figure | Drawing]:
         return {b.name: b for b in self._blocks() if isinstance(b, Figure | Drawing)}
 

@@ -42,7 +42,7 @@ def chapter(directory: Path) -> Chapter:
         "median over blocks, and a target is met if the whole 95% interval meets it. The "
         "harness's start-up is not counted against it."
     )
-    return Chapter("The lab's own speed", records, [answer], findings, [method])
+    return Chapter("The lab's own speed", records, [answer], findings, [method], aside=True)
 
 
 def _row(scored: Scored) -> list[object]:

@@ -25,6 +25,7 @@ from dshlab.measure.calibration.search import DEFAULT_TIME_LIMIT_S, RunFailed, S
 from dshlab.progress import progress
 from dshlab.records.calibration import (
     DEFAULT_BUDGETS,
+    OWN_SESSION,
     SWEEP,
     Budgets,
     Level,
@@ -44,7 +45,7 @@ def record_sweep(
     setup: Setup | None = None,
     budgets: Budgets = DEFAULT_BUDGETS,
     time_limit_s: float = DEFAULT_TIME_LIMIT_S,
-    subject: str = "this session",
+    subject: str = OWN_SESSION,
 ) -> None:
     """Sweep a copy of `log` and write the records. The limit leaves out a first-use download."""
     setup = setup or Setup()

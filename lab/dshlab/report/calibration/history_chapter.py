@@ -57,6 +57,7 @@ def history_chapter(file: RecordFile[HistorySettings, SessionTurns], directory: 
         answers=blocks.answers(calibration, subject),
         findings=findings,
         method=[_FIT_METHOD, _REFUSAL_METHOD, blocks.GUARD_METHOD],
+        aside=records.settings.source != "from your logs",
     )
 
 

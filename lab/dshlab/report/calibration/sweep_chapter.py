@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from dshlab.analysis.calibration import from_sweep
 from dshlab.analysis.calibration.from_sweep import SweepAnalysis, analyse_sweep
 from dshlab.analysis.calibration.sweep_threshold import all_durations
-from dshlab.records.calibration import SweepNote, SweepRun, SweepSettings
+from dshlab.records.calibration import OWN_SESSION, SweepNote, SweepRun, SweepSettings
 from dshlab.records.store import Records
 from dshlab.report.calibration import blocks
 from dshlab.report.calibration.figures import plot_fit, plot_turns
@@ -37,6 +37,7 @@ def sweep_chapter(records: Records[SweepSettings, SweepRun | SweepNote]) -> Chap
         answers=blocks.answers(calibration, settings.subject),
         findings=findings,
         method=[*method, blocks.GUARD_METHOD] if calibration.policies else method,
+        aside=settings.subject != OWN_SESSION,
     )
 
 
