@@ -8,6 +8,7 @@ Prints Markdown. Run it on a quiet machine:
 """
 
 import argparse
+import compileall
 import os
 import tempfile
 from collections import defaultdict
@@ -15,6 +16,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import median
 
+import dshlab
 from dshlab import LogReader, find_logs, measure_log
 from dshlab.measure.timing import DSHLAB, CommandTiming, time_calls, time_command
 from dshlab.records.machine import this_machine
@@ -106,6 +108,8 @@ def main() -> None:
     parser.add_argument("--peers", type=Path, metavar="BIN", help="folder of the peers' commands")
     parser.add_argument("inputs", nargs="*", default=list(INPUTS), help=" | ".join(INPUTS))
     args = parser.parse_args()
+    # As pip does for the peers; an editable install may never get to write its bytecode.
+    compileall.compile_dir(Path(dshlab.__file__).parent, quiet=1)
     print(f"{this_machine().describe()}\n")
     print("| Input | What | Library call (ms) | x floor | Whole command (ms) | Peak (MiB) |")
     print("|---|---|--:|--:|--:|--:|")

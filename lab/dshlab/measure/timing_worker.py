@@ -26,12 +26,14 @@ from dshlab.log.frames import BLOCK_BYTES
 
 _MIN_VALUE_S = 0.01
 _MAX_LOOPS = 2_000
+_ONE_VALUE_FROM_S = 0.5  # So long a call averages its own noise.
 
 
 class _Operations:
     def __init__(self, path: Path, scratch: Path) -> None:
         self._path = path
         self._scratch = scratch
+        self._rows: list[Row] = []
 
     def prepare(self, name: str) -> Callable[[], object]:
         """Do what is not to be timed, and return what is."""
@@ -41,7 +43,7 @@ class _Operations:
                 logs = dshlab.find_logs(path)
                 return lambda: _decompress(logs)
             case "load":
-                return lambda: dshlab.LogReader(path).load()
+                return self._load
             case "meter":
                 return lambda: dshlab.measure_log(path)
             case "trace":
@@ -56,7 +58,9 @@ class _Operations:
                 recipe = dshlab.Recipe(dshlab.measure_log(path).log_revision, self._version)
                 return lambda: dshlab.generate(recipe, self._scratch / "generated.zstd")
         state, _, walk = name.partition("-")
-        rows, version = self._events if walk == "expanded" else self._rows, self._version
+        rows, version = self._rows or self._load(), self._version
+        if walk == "expanded":
+            rows = self._events
         warm_meter = dshlab.TokenMeter(version)
 
         def replay() -> object:
@@ -74,9 +78,10 @@ class _Operations:
     def _version(self) -> int:
         return dshlab.LogReader(self._path).header.version
 
-    @cached_property
-    def _rows(self) -> list[Row]:
-        return dshlab.LogReader(self._path).load()
+    def _load(self) -> list[Row]:
+        self._rows = []  # Frees the last copy first.
+        self._rows = dshlab.LogReader(self._path).load()
+        return self._rows
 
     @cached_property
     def _events(self) -> list[Row]:
@@ -92,27 +97,29 @@ def _decompress(logs: list[Path]) -> None:
                 pass
 
 
-def _loops_for(operation: Callable[[], object]) -> int:
-    """Warm up, and find how many calls make a value long enough to time."""
+def _warm_up(operation: Callable[[], object]) -> float:
+    """Run it once, or twice if it is quick, and return the last time in seconds."""
     for _ in range(2):
         start_s = time.perf_counter()
         operation()
         if (elapsed_s := time.perf_counter() - start_s) > 10 * _MIN_VALUE_S:
             break
-    return min(_MAX_LOOPS, int(_MIN_VALUE_S / max(elapsed_s, 1e-7)) + 1)
+    return max(elapsed_s, 1e-7)
 
 
 def main(log: str, values: str, *names: str) -> None:
     warnings.simplefilter("ignore", dshlab.LabWarning)
     runner = pyperf.Runner()
-    args = runner.parse_args(["--worker", "--quiet", "--loops=1", "--warmups=0", "-n", values])
+    args = runner.parse_args(["--worker", "--quiet", "--loops=1", "--warmups=0"])
     values_ms = {}
     with tempfile.TemporaryDirectory() as scratch, redirect_stdout(io.StringIO()):
         operations = _Operations(Path(log), Path(scratch))
         for name in names:
             operation = operations.prepare(name)
             gc.freeze()  # Else collections would walk the rows held for other operations.
-            args.loops = _loops_for(operation)
+            call_s = _warm_up(operation)
+            args.loops = min(_MAX_LOOPS, int(_MIN_VALUE_S / call_s) + 1)
+            args.values = 1 if call_s > _ONE_VALUE_FROM_S else int(values)
             values_ms[name] = [s * 1e3 for s in runner.bench_func(name, operation).get_values()]
     print(json.dumps(values_ms))
 
