@@ -1,0 +1,83 @@
+"""The examples in the docs. `sh` and `python` blocks run; commands that take minutes must parse."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from dshlab import Recipe, example_home, generate
+from dshlab.cli.main import COMMANDS, build_parser
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "corpora/README.md", *sorted(ROOT.glob("docs/*.md"))]
+LAUNCHES_THE_HARNESS = re.compile(r"dshlab blame|--verify|Harness\(")
+
+
+def blocks(page, *languages):
+    found = re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
+    return [(language, code) for language, code in found if language in languages]
+
+
+def lines_starting(word, text):
+    lines = (re.split(" > |  ", line.strip())[0] for line in text.splitlines())
+    return [shlex.split(line, comments=True) for line in lines if line.startswith(f"{word} ")]
+
+
+def runnable_pages():
+    for page in PAGES:
+        if code := "".join(code for _, code in blocks(page, "sh", "python")):
+            marks = [pytest.mark.harness] * bool(LAUNCHES_THE_HARNESS.search(code))
+            yield pytest.param(page, id=str(page.relative_to(ROOT)), marks=marks)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="the examples are for a POSIX shell")
+@pytest.mark.parametrize("page", list(runnable_pages()))
+def test_a_pages_examples_run_in_order(tmp_path, page):
+    home = example_home(tmp_path / "home")
+    (home / "profiles/sdk").mkdir(parents=True)
+    (home / "profiles/sdk/package.json").write_text(
+        '{"dsh": {"profile": {"bundles": ["@deepseek-ai/dsh-base", "@deepseek-ai/dsh-sdk-app"]}}}'
+    )
+    generate(Recipe(5_000, restarts=1, fault="dangling-call"), tmp_path / "session.jsonl.zstd")
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    env = {**os.environ, "DSH_HOME": str(home), "PATH": path}
+    for language, code in blocks(page, "sh", "python"):
+        for script in code.splitlines() if language == "sh" else [code]:
+            shell = "sh" if language == "sh" else sys.executable
+            run = subprocess.run(
+                [shell, "-c", script], cwd=tmp_path, env=env, capture_output=True, text=True
+            )
+            # The home has a stalled and a poisoned session, and one timing is never certain.
+            allowed = {0, 1} if script.startswith(("dshlab scan", "dshlab compare")) else {0}
+            assert run.returncode in allowed, (script, run.stdout, run.stderr)
+            assert "Traceback" not in run.stderr
+
+
+def test_every_other_command_shown_is_one_that_exists(cli):
+    shown = [code for page in PAGES for _, code in blocks(page, "text", "console")]
+    shown += [cli(command, "--help").out.partition("example")[2] for command in COMMANDS]
+    commands = [words[1:] for text in shown for words in lines_starting("dshlab", text)]
+    assert len(commands) > 20
+    for words in commands:
+        build_parser(words[0]).parse_args(words)
+    targets = [words for text in shown for words in lines_starting("make", text)]
+    assert {"bench", "test", "notebooks"} <= {words[1] for words in targets}
+    for words in targets if shutil.which("make") else ():
+        subprocess.run([*words, "--dry-run"], cwd=ROOT, check=True, capture_output=True)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(
+        r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text(encoding="utf-8")
+    ):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]

@@ -1,0 +1,37 @@
+import shutil
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+from dshlab import example_home, find_logs
+
+ROOT = Path(__file__).parents[1]
+NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+
+
+@pytest.mark.parametrize("own_logs", [False, True], ids=["committed-data", "own-logs"])
+@pytest.mark.parametrize(
+    "path",
+    [
+        pytest.param(p, id=p.stem, marks=[pytest.mark.harness] * ("blame" in p.stem))
+        for p in NOTEBOOKS
+    ],
+)
+def test_notebook_runs_and_shows_figures_and_tables(tmp_path, path, own_logs):
+    shutil.copytree(ROOT / "results/reference", tmp_path / "results/reference")
+    (tmp_path / "notebooks").mkdir()
+    notebook = nbformat.read(path, as_version=4)
+    cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    assert not any(cell.outputs for cell in cells), "commit notebooks without their outputs"
+    if own_logs:
+        home = example_home(tmp_path / "home")
+        own = home if cells[0].source.startswith("LOGS") else find_logs(home)[0]
+        cells[0].source = cells[0].source.replace("None", repr(str(own)), 1)
+
+    NotebookClient(notebook, timeout=600).execute(cwd=tmp_path / "notebooks")
+
+    shown = [kind for cell in cells for output in cell.outputs for kind in output.get("data", {})]
+    assert shown.count("image/svg+xml") >= 2
+    assert shown.count("text/html") >= 2
