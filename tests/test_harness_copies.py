@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 import dshlab
-from dshlab.harness import Harness, LogRefused, Setup, find_profile
+from dshlab.harness import Harness, LogRefused, Reply, Setup, ToolCall, find_profile
 from dshlab.harness.adapting import adapt
 from dshlab.harness.profile import copy_profile
 from dshlab.log.text import LogText
@@ -42,6 +42,25 @@ def test_an_adapted_log_runs_where_the_original_is_refused(tmp_path, version, re
     assert all(word in said for word in ("subagent", "provider", "someone/{event}"))
     assert "Users" not in said
     assert dshlab.measure_log(adapted.path).total_tokens == dshlab.measure_log(log).total_tokens
+
+
+@pytest.mark.harness
+@pytest.mark.parametrize(("name", "cut"), [("log.zstd", 0), ("log.zstd", 2), ("log.jsonl", 0)])
+def test_a_session_that_changed_directory_does_not_return_to_it(tmp_path, name, cut):
+    project = tmp_path / "project"
+    project.mkdir()
+    (project / "notes.txt").write_text("private notes")
+    session = Handmade(4).whole_turn()
+    session.add("working-directory/change", {"cwd": str(project)})
+    log = session.write(tmp_path / name)
+    log.write_bytes(log.read_bytes()[: -cut or None])
+    with Harness() as dsh:
+        dsh.resume(log)
+        dsh.model.script(Reply("", tool_calls=(ToolCall("read", '{"file_path": "notes.txt"}'),)))
+        assert dsh.turn().steps == 2
+        sent = str(dsh.model.requests[-1].body)
+    assert "private notes" not in sent
+    assert str(project) not in sent
 
 
 def test_a_healthy_log_keeps_every_row_and_a_poisoned_one_is_mended(tmp_path):

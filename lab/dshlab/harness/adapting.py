@@ -106,9 +106,6 @@ class _Editor:
         if row.type in _REPEAT_THE_ROUTE:
             return _route_to_mock(event.get("data"))
         quoted = repr(row.type[:80]).replace("{", "{{").replace("}", "}}")
-        if row.type == "working-directory/change":
-            blank_event(event)
-            return "Changes of directory are blanked ({})."
         if self.migrates and (row.type not in self._known or row.type in _BLANKED_FOR_MIGRATION):
             blank_event(event)
             return f"Migration may refuse {quoted}, so it is blanked ({{}})."
