@@ -109,3 +109,8 @@ def test_frames_have_the_columns_even_with_no_turns(tmp_path):
     one = trace(Handmade().whole_turn().write(tmp_path / "one.zstd")).to_frame()
     assert list(empty.columns) == list(one.columns)
     assert (len(empty), list(one.prestep_ms)) == (0, [10])
+
+
+def test_a_hostile_id_stays_text_in_a_notebook(tmp_path):
+    log = Handmade(id="<script>x</script>").whole_turn().write(tmp_path / "log.zstd")
+    assert "&lt;script&gt;x" in trace(log)._repr_html_()

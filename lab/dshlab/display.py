@@ -5,8 +5,12 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from dshlab.text import number
+
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+_STYLE = "<style>table.dshlab td, table.dshlab th { text-align: left !important }</style>"
 
 
 class Tabular:
@@ -31,5 +35,7 @@ class Tabular:
 
     def _repr_html_(self) -> str:
         # The class keeps MathJax from reading a `$` in an id as a formula.
-        classes = "tex2jax_ignore mathjax_ignore"
-        return self.to_frame().to_html(index=False, max_rows=30, na_rep="", classes=classes)
+        classes = "dshlab tex2jax_ignore mathjax_ignore"
+        return _STYLE + self.to_frame().to_html(
+            index=False, max_rows=30, na_rep="", float_format=number, classes=classes
+        )

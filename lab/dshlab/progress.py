@@ -28,7 +28,7 @@ class Progress:
             self._bar.total = self.total
             self._bar.set_postfix_str(self.note, refresh=False)
             self._bar.update(done)
-        elif time.monotonic() - self._started_s > _DELAY_S:
+        elif self.n != self.total and time.monotonic() - self._started_s > _DELAY_S:
             from tqdm import tqdm
 
             tqdm.monitor_interval = 0  # Its thread would outlive the bar and make forking unsafe.
