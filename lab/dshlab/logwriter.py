@@ -1,11 +1,13 @@
 """Rows and frames, written as the harness writes them."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, BinaryIO
 
 import msgspec
 import zstandard
+
+from dshlab.log.frames import BLOCK_BYTES
 
 
 def encode_row(row: Mapping[str, Any]) -> bytes:
@@ -34,3 +36,13 @@ class FrameWriter:
     def write(self, lines: bytes) -> None:
         if lines:
             self._file.write(self.frame(lines))
+
+    def write_lines(self, lines: Iterable[bytes]) -> None:
+        """Gather single lines into frames of about a block each."""
+        pending = bytearray()
+        for line in lines:
+            pending += line
+            if len(pending) > BLOCK_BYTES:
+                self.write(bytes(pending))
+                pending.clear()
+        self.write(bytes(pending))

@@ -7,17 +7,14 @@ original does.
 import json
 from collections import Counter
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from dshlab.harness.releases import release_for_format, release_named
 from dshlab.log.events import OtherEvent, RequestHeader, Row
-from dshlab.log.frames import BLOCK_BYTES
 from dshlab.log.known_types import KNOWN_TYPES
 from dshlab.log.reader import LogReader
-from dshlab.log.text import LogText
 from dshlab.logwriter import FrameWriter, encode_row
 from dshlab.repair import repair_log
 from dshlab.text import count
@@ -45,7 +42,7 @@ def adapt(log: Path | str, folder: Path, release: str | None = None) -> Adapted:
     with TemporaryDirectory(dir=folder) as scratch:
         # What repair refuses may still load, so the harness is left to judge.
         repair = repair_log(log, output=Path(scratch, "mended"))
-        adapted = _rewrite(LogText(repair.written or log), folder, release)
+        adapted = _rewrite(LogReader(repair.written or log), folder, release)
     kinds = Counter(change.kind for change in repair.changes if repair.written)
     if not kinds:
         return adapted
@@ -54,22 +51,17 @@ def adapt(log: Path | str, folder: Path, release: str | None = None) -> Adapted:
     return Adapted(adapted.path, (*adapted.adaptations, note))
 
 
-def _rewrite(text: LogText, folder: Path, release: str | None) -> Adapted:
-    header = text.header
+def _rewrite(reader: LogReader, folder: Path, release: str | None) -> Adapted:
+    header = reader.header
     target = release_named(release) if release else release_for_format(header.version)
     editor = _Editor(header.version, migrates=header.version < target.log_format)
     path = folder / header.format.file_name
-    reader = LogReader(text.path)
-    rows = chain.from_iterable(reader.batches())
     with path.open("xb") as file:
-        writer, pending = FrameWriter(file), bytearray()
-        writer.write(encode_row(json.loads(text.header_line)))
-        for row, line in zip(rows, text.lines(), strict=False):  # A torn tail has no rows.
-            pending += editor.edited(row, line) or line + b"\n"
-            if len(pending) > BLOCK_BYTES:
-                writer.write(bytes(pending))
-                pending.clear()
-        writer.write(bytes(pending))
+        writer = FrameWriter(file)
+        writer.write(encode_row(json.loads(reader.header_line)))
+        writer.write_lines(
+            editor.edited(row, line) or line + b"\n" for row, line in reader.rows_with_lines()
+        )
 
     notes = ["The working directory is an empty scratch folder, with no project files or skills."]
     if header.origin == "subagent":

@@ -221,6 +221,11 @@ for _tag, _kind in TYPED_KINDS.items():
     _kind.type = _tag
 
 
+def next_seq(row: Row) -> int:
+    """The seq after the row's last event."""
+    return row.seq + 1 + (len(row.data.dt) if isinstance(row, PackedRun) else 0)
+
+
 @lru_cache(maxsize=1024)
 def kind_of(event_type: str) -> type[Row]:
     return TYPED_KINDS.get(event_type) or msgspec.defstruct(  # type: ignore[return-value]

@@ -47,6 +47,11 @@ class LogReader(LogText):
         """All the rows at once, which holds the whole log in memory."""
         return list(chain.from_iterable(self.batches()))
 
+    def rows_with_lines(self) -> Iterator[tuple[Row, bytes]]:
+        """Each row with its bytes, for code that copies most rows as they are."""
+        rows = chain.from_iterable(self.batches())
+        return zip(rows, LogText(self.path).lines(), strict=False)  # A torn tail has no rows.
+
     def fold(self, *consumers: Callable[[list[Row]], object]) -> None:
         """Give every batch to each consumer, in one pass."""
         try:
@@ -86,6 +91,7 @@ class LogReader(LogText):
                 del rows[next(at for at, other in enumerate(rows) if other is row) :]
                 self.event_count = seq
                 return SeqBreakError(self.path, _describe_break(seq, row.seq), seq)
+            # `next_seq`, without a call for every row.
             seq += len(row.data.dt) + 1 if type(row) in RUN_KINDS else 1  # type: ignore[attr-defined]
         self.event_count = seq
         return None

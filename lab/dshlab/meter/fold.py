@@ -54,7 +54,7 @@ class TokenMeter:
     def __init__(self, format_version: int) -> None:
         self._format = FORMATS[format_version]
         self._rows_folded = 0
-        self._last_row: Row | None = None
+        self._event_count = 0
         self._seqs: list[int] = []
         self._tokens: list[int] = []
         self._surface_tokens = 0
@@ -100,7 +100,7 @@ class TokenMeter:
             raise EventError(row.seq, _MALFORMED) from None
         if new_rows:
             self._rows_folded += len(new_rows)
-            self._last_row = new_rows[-1]
+            self._event_count = events.next_seq(new_rows[-1])
 
     def nodes(self) -> list[tuple[int, int]]:
         """The seq and price of each surface node, in the model's order."""
@@ -120,7 +120,7 @@ class TokenMeter:
             if usage and (reported := _usage_tokens(usage)) >= baseline:
                 kind, baseline = "usage", reported
         return Measurement(
-            log_revision=self._event_count(),
+            log_revision=self._event_count,
             total_tokens=max(0, baseline + delta),
             surface_tokens=surface,
             node_count=len(self._seqs),
@@ -197,12 +197,6 @@ class TokenMeter:
             except _WRONG_SHAPE:
                 raise EventError(row.seq, _MALFORMED) from None
         return self._read_headers[row.seq]
-
-    def _event_count(self) -> int:
-        last = self._last_row
-        if last is None:
-            return 0
-        return last.seq + 1 + (len(last.data.dt) if isinstance(last, events.PackedRun) else 0)
 
 
 def _usage_tokens(usage: events.Usage) -> int:

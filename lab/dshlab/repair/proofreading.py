@@ -5,7 +5,7 @@ from dshlab.log.diagnosis.compatibility import without_chunks
 from dshlab.log.diagnosis.findings import Repeats
 from dshlab.log.diagnosis.pairing import Pairing
 from dshlab.log.errors import EventError
-from dshlab.log.events import PackedRun
+from dshlab.log.events import next_seq
 from dshlab.log.text import split_lines
 
 
@@ -22,7 +22,7 @@ class Proofreader:
         for row in rows:
             if row.seq != self._seq:
                 raise EventError(self._seq, "would be out of order")
-            self._seq += len(row.data.dt) + 1 if isinstance(row, PackedRun) else 1
+            self._seq = next_seq(row)
         self._pairing.feed(without_chunks(rows))
 
     def finish(self, event_count: int) -> None:

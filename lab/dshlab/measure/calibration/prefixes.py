@@ -10,7 +10,6 @@ from typing import Any
 from dshlab.harness.adapting import blank_event
 from dshlab.log import events
 from dshlab.log.errors import LabError
-from dshlab.log.frames import BLOCK_BYTES
 from dshlab.log.reader import LogReader
 from dshlab.log.text import LogText
 from dshlab.logwriter import FrameWriter, encode_row
@@ -113,22 +112,18 @@ class Prefixes:
     def write(self, seq: int, path: Path) -> None:
         """Write the first `seq` events, where `seq` is one of `cuts`."""
         with path.open("wb") as file:
-            writer, pending = FrameWriter(file, level=1), bytearray()
+            writer = FrameWriter(file, level=1)
             writer.write(encode_row(self._header_for(seq)))
-            for line, end_seq in chain(self._own_lines(), self._extension_lines()):
-                pending += line
-                if end_seq >= seq:
-                    break
-                if len(pending) > BLOCK_BYTES:
-                    writer.write(bytes(pending))
-                    pending.clear()
-            writer.write(bytes(pending))
+            writer.write_lines(self._lines_until(seq))
+
+    def _lines_until(self, seq: int) -> Iterator[bytes]:
+        for line, end_seq in chain(self._own_lines(), self._extension_lines()):
+            yield line
+            if end_seq >= seq:
+                return
 
     def _rows(self, reader: LogReader) -> Iterator[tuple[Any, bytes, int]]:
-        rows = chain.from_iterable(reader.batches())
-        for row, line in zip(rows, LogText(self._log).lines(), strict=False):
-            length = len(row.data.dt) + 1 if isinstance(row, events.PackedRun) else 1
-            yield row, line, row.seq + length
+        return ((row, line, events.next_seq(row)) for row, line in reader.rows_with_lines())
 
     def _index(self, reader: LogReader) -> list[_Turn]:
         """Find the session's own cuts and its end, and return the turns to repeat."""
