@@ -54,8 +54,5 @@ class Setup:
     def runs_foreign_code(self) -> bool:
         return self.profile is not None or not all(plugin.is_bundled for plugin in self.plugins)
 
-    def with_plugins(self, *plugins: Plugin) -> Self:
-        return replace(self, plugins=(*self.plugins, *plugins))
-
     def without_rows(self, *row_ids: str) -> Self:
         return replace(self, patch=(*self.patch, *({"id": i, "disabled": True} for i in row_ids)))

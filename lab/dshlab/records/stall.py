@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from dshlab.records.store import RecordFile, Records
+from dshlab.records.store import RecordFile
 
 Level = Literal["cheapest", "quick", "full"]
 Cause = Literal["stock", "read-event-habit", "quadratic-meter-habit"]
@@ -183,5 +183,4 @@ class Finished(msgspec.Struct, frozen=True, tag=True):
 
 
 Row = Corpus | Timing | Compaction | Failure | Finished
-StallRecords = Records[Design, Row]
 STALL: RecordFile[Design, Row] = RecordFile("stall", Design, Row)
