@@ -4,7 +4,8 @@ import pytest
 
 from dshlab.analysis.comparison import compare_timings
 from dshlab.records import blame
-from dshlab.records.timings import Timings, Wait
+from dshlab.records.timings import Timings
+from dshlab.records.wait import Wait
 
 
 def blamed(folder, prestep_ms, release="0.1.2rc1", bound_ms=None):

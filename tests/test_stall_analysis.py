@@ -7,11 +7,12 @@ from msgspec.structs import replace
 
 from dshlab.analysis.stall.breakdown import breakdowns
 from dshlab.analysis.stall.controls import check_controls
-from dshlab.analysis.stall.observed import Observed, Wait, median_wait
+from dshlab.analysis.stall.observed import Observed, median_wait
 from dshlab.analysis.stall.published import PublishedRow, compare_table
 from dshlab.analysis.stall.scaling import fit_powers, fit_stock_line
 from dshlab.analysis.stall.verdicts import judge_all
 from dshlab.records.stall import Timing
+from dshlab.records.wait import Wait
 from dshlab.report.stall.published_table import read_rows
 from stall_worlds import World
 

@@ -9,7 +9,8 @@ from typing import Literal
 from scipy.special import stdtrit
 
 from dshlab.display import Tabular
-from dshlab.records.timings import Timings, Wait
+from dshlab.records.timings import Timings
+from dshlab.records.wait import Wait
 
 # A handful of processes understate their spread, and one has none. So the spread of log times is
 # pooled with this much, as though a few more processes had shown it.
@@ -84,12 +85,14 @@ def _change(
     before_ms, after_ms = map(math.exp, means)
     ratio = after_ms / before_ms
     low, high = ratio / factor, ratio * factor
-    before_finished, after_finished = (all(w.finished for w in side) for side in (before, after))
+    before_finished, after_finished = (
+        not any(w.censored for w in side) for side in (before, after)
+    )
 
     verdict: Verdict = "unclear"
     if before_finished != after_finished:  # A turn that no longer returns, or that now does.
         stuck, done = (after, before) if before_finished else (before, after)
-        if not any(wait.finished for wait in stuck) or min(w.ms for w in stuck) > max(done).ms:
+        if all(wait.censored for wait in stuck) or min(w.ms for w in stuck) > max(done).ms:
             verdict = "regressed" if before_finished else "improved"
     elif before_finished:
         if abs(after_ms - before_ms) < floor_ms or 1 / (1 + margin) <= low <= high <= 1 + margin:

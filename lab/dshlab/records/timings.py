@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
-from typing import Any, NamedTuple
+from typing import Any
 
 from dshlab.log.errors import LabError
 from dshlab.records import stall
@@ -14,13 +14,7 @@ from dshlab.records.calibration import SWEEP, SweepRun
 from dshlab.records.replay import REPLAY, ReplayTiming
 from dshlab.records.speed import SPEED, SpeedReading
 from dshlab.records.store import SUFFIX, Records
-
-
-class Wait(NamedTuple):
-    """What one process took; a lower bound unless it `finished`."""
-
-    ms: float
-    finished: bool = True
+from dshlab.records.wait import Wait
 
 
 @dataclass
@@ -67,7 +61,7 @@ def _stall(records: Records[Any, Any], _: _Conditions) -> _Named:
     for row in records.of(stall.Timing):
         by_process[row.arm, row.step, row.block].append(_wait(row.prestep_ms, row.lower_bound_ms))
     for (arm, step, _block), waits in by_process.items():
-        yield f"{step} {arm}", Wait(median(w.ms for w in waits), all(w.finished for w in waits))
+        yield f"{step} {arm}", Wait(median(w.ms for w in waits), any(w.censored for w in waits))
 
 
 def _blame(records: Records[Any, Any], conditions: _Conditions) -> _Named:
@@ -77,7 +71,7 @@ def _blame(records: Records[Any, Any], conditions: _Conditions) -> _Named:
         if not row.without:
             conditions["plugins"].update(p.name for p in row.plugins if p.is_foreign)
             if row.stage != "turn" and row.outcome == "timeout":
-                yield f"{row.state} preStep", Wait(records.settings.timeout_s * 1e3, False)
+                yield f"{row.state} preStep", Wait(records.settings.timeout_s * 1e3, censored=True)
             else:
                 yield f"{row.state} preStep", _wait(row.prestep_ms, row.lower_bound_ms)
 
@@ -88,11 +82,11 @@ def _sweep(records: Records[Any, Any], conditions: _Conditions) -> _Named:
     conditions["plugins"].update(records.settings.plugins)
     for row in records.of(SweepRun):
         if row.phase != "after":
-            yield f"cold preStep at {row.seq:,} seq", Wait(row.net_ms, row.returned)
+            yield f"cold preStep at {row.seq:,} seq", Wait(row.net_ms, censored=not row.returned)
 
 
 def _wait(prestep_ms: float | None, lower_bound_ms: float | None) -> Wait:
-    return Wait(lower_bound_ms or 0, False) if prestep_ms is None else Wait(prestep_ms)
+    return Wait(lower_bound_ms or 0, censored=True) if prestep_ms is None else Wait(prestep_ms)
 
 
 _READERS: list[tuple[Any, Any]] = [

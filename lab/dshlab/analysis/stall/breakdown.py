@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from dshlab.analysis.stall.observed import Observed, Wait
+from dshlab.analysis.stall.observed import Observed
 from dshlab.records.stall import CAUSES, SHAM_OF, Cause, Size, arm_name
+from dshlab.records.wait import Wait
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
-from typing import NamedTuple
 
 from dshlab.records.stall import (
     Arm,
@@ -16,22 +15,13 @@ from dshlab.records.stall import (
     Step,
     Timing,
 )
-from dshlab.text import duration
+from dshlab.records.wait import Wait
 
 _CAUSE_TEXT = {
     "not-installed": "the release could not be installed",
     "not-migrated": "the log could not be migrated",
     "harness-failed": "the harness failed",
 }
-
-
-class Wait(NamedTuple):
-    ms: float
-    censored: bool = False  # If so, `ms` is a lower bound.
-
-    def text(self) -> str:
-        amount = duration(self.ms)
-        return f"at least {amount}" if self.censored else amount
 
 
 ByBlock = Mapping[int, Wait]

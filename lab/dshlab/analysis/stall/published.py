@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from dshlab.analysis.stall.observed import Observed, Wait
+from dshlab.analysis.stall.observed import Observed
 from dshlab.records.stall import CAUSES, REPORTED_RELEASE, Cause, Rules, Step
+from dshlab.records.wait import Wait
 
 Fit = Literal["fits", "too fast", "too slow", "untested"]
 # Where a row may be at several sizes, the kindest outcome counts.

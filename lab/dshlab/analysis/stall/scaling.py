@@ -9,8 +9,9 @@ from dshlab.analysis.bootstrap import Estimate
 from dshlab.analysis.calibration.censored_fit import Sample, fit_censored
 from dshlab.analysis.calibration.crossing import slope
 from dshlab.analysis.growth import Growth, fit_growth
-from dshlab.analysis.stall.observed import Observed, Wait, shared_blocks
+from dshlab.analysis.stall.observed import Observed, shared_blocks
 from dshlab.records.stall import REPORTED_RELEASE, Arm, Cause, Size
+from dshlab.records.wait import Wait
 
 _MIN_PROCESSES = 6
 _MIN_SIZES = 6

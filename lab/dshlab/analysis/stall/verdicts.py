@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from dshlab.analysis.bootstrap import Estimate
 from dshlab.analysis.stall.controls import Controls, paired_ratio
-from dshlab.analysis.stall.observed import ByBlock, Observed, Wait, shared_blocks
+from dshlab.analysis.stall.observed import ByBlock, Observed, shared_blocks
 from dshlab.analysis.stall.scaling import cold_arms, fit_powers, varies_both
 from dshlab.analysis.verdict import MIN_BLOCKS, Outcome, judge_blocks
 from dshlab.records.stall import (
@@ -16,6 +16,7 @@ from dshlab.records.stall import (
     Rules,
     TimedShare,
 )
+from dshlab.records.wait import Wait
 
 _TOO_FEW = f"fewer than {MIN_BLOCKS} blocks were recorded"
 _TIMEOUT = "a timeout hides how long a wait was"

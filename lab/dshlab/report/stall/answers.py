@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from dshlab.analysis.stall.observed import Observed, Wait
+from dshlab.analysis.stall.observed import Observed
 from dshlab.analysis.stall.published import TableFit
 from dshlab.analysis.stall.verdicts import is_stall
 from dshlab.records.stall import SHAM_OF, arm_name
+from dshlab.records.wait import Wait
 from dshlab.report.document import Answer
 from dshlab.report.stall.words import (
     LABEL,

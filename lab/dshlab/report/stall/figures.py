@@ -9,10 +9,11 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
 from dshlab.analysis.stall.breakdown import Breakdown
-from dshlab.analysis.stall.observed import Observed, Wait
+from dshlab.analysis.stall.observed import Observed
 from dshlab.analysis.stall.published import PublishedRow
 from dshlab.analysis.stall.scaling import cold_points
 from dshlab.records.stall import CAUSES, SHAM_OF, Cause, Treatment, arm_name
+from dshlab.records.wait import Wait
 from dshlab.report.plotting import (
     BLUE,
     GREEN,

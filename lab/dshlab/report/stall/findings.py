@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from functools import partial
 
 from dshlab.analysis.stall.breakdown import breakdowns
-from dshlab.analysis.stall.observed import Observed, Wait, median_wait
+from dshlab.analysis.stall.observed import Observed, median_wait
 from dshlab.analysis.stall.published import TableFit
 from dshlab.analysis.stall.scaling import cold_points, fit_powers, fit_stock_line
 from dshlab.analysis.stall.verdicts import Verdict, wait_after
 from dshlab.records.stall import CAUSES, Hypothesis, RemovedShare, arm_name
+from dshlab.records.wait import Wait
 from dshlab.report.document import Block, Figure, Heading, Table, Text
 from dshlab.report.stall.figures import plot_breakdown, plot_cold_and_warm, plot_growth
 from dshlab.report.stall.words import LABEL, Verdicts, stalls_after_migration, typical

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from dshlab.analysis.stall.observed import Observed, Wait
+from dshlab.analysis.stall.observed import Observed
 from dshlab.analysis.stall.published import Match, PublishedRow, TableFit
 from dshlab.records.stall import CAUSES, Step
+from dshlab.records.wait import Wait
 from dshlab.report.document import Block, Heading, Table, Text
 from dshlab.report.stall.words import LABEL
 from dshlab.tables import PUBLISHED_CREDIT, PUBLISHED_TURNS

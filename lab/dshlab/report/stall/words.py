@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 
-from dshlab.analysis.stall.observed import Observed, Wait
+from dshlab.analysis.stall.observed import Observed
 from dshlab.analysis.stall.verdicts import Verdict, is_stall
 from dshlab.analysis.verdict import Outcome
 from dshlab.records.stall import CAUSES, REPORTED_RELEASE, Arm, Cause, Step
+from dshlab.records.wait import Wait
 
 Verdicts = Mapping[str, Verdict]
 
