@@ -12,10 +12,10 @@ import time
 from pathlib import Path
 
 import dshlab
-from dshlab.analysis.bootstrap import median
 from dshlab.cli.output import print_table
 from dshlab.harness import Harness, Setup, bundled_plugin
-from dshlab.measure.blame.run import Subject
+from dshlab.stats.bootstrap import median
+from dshlab.studies.blame.measuring.run import Subject
 
 RELEASE = "0.1.2rc1"
 # Sizes at which each cold preStep takes a second or more.

@@ -12,15 +12,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from dshlab.analysis.calibration.censored_fit import fit_censored
-from dshlab.analysis.calibration.compaction_effect import effect_in_trial
-from dshlab.analysis.calibration.crossing import find_crossing, outside_range
-from dshlab.analysis.calibration.history_threshold import HistoryModel
-from dshlab.analysis.calibration.sweep_threshold import sweep_threshold
 from dshlab.cli.output import print_table
-from dshlab.measure.calibration.planted_history import SEQ_A_NODE, PlantedHistory
-from dshlab.measure.calibration.planted_sweep import PlantedRig, PlantedSweep
-from dshlab.records.calibration import DEFAULT_BUDGETS, SweepRun
+from dshlab.stats.censored_fit import fit_censored
+from dshlab.stats.crossing import find_crossing, outside_range
+from dshlab.studies.calibration.analysis.compaction_effect import effect_in_trial
+from dshlab.studies.calibration.analysis.history_threshold import HistoryModel
+from dshlab.studies.calibration.analysis.sweep_threshold import sweep_threshold
+from dshlab.studies.calibration.measuring.planted_history import SEQ_A_NODE, PlantedHistory
+from dshlab.studies.calibration.records import DEFAULT_BUDGETS, SweepRun
+from planted_sweep import PlantedRig, PlantedSweep
 
 MIN_COVERAGE, MAX_FALSE_RATE = 0.93, 0.05
 SEED = 2027

@@ -13,8 +13,8 @@ import time
 from pathlib import Path
 
 from dshlab.cli.output import print_table
-from dshlab.measure.calibration.planted_history import PlantedHistory
-from dshlab.tracing import write_csv
+from dshlab.scanning.tracing import write_csv
+from dshlab.studies.calibration.measuring.planted_history import PlantedHistory
 
 
 def time_calibration(table: Path) -> tuple[float, str]:

@@ -18,7 +18,7 @@ from statistics import median
 
 import dshlab
 from dshlab import LogReader, find_logs, measure_log
-from dshlab.measure.timing import DSHLAB, CommandTiming, time_calls, time_command
+from dshlab.experiment.timing import DSHLAB, CommandTiming, time_calls, time_command
 from dshlab.records.machine import this_machine
 from dshlab.text import number
 from speed_inputs import INPUTS

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from random import Random
 
-from dshlab.analysis.stall.controls import check_controls
-from dshlab.analysis.stall.observed import Observed
-from dshlab.analysis.stall.verdicts import judge_all
-from dshlab.measure.stall import design_for
-from dshlab.measure.stall.study import schedule
-from dshlab.records.stall import REPORTED_RELEASE, STALL, Compaction, Finished, Timing
+from dshlab.studies.stall.analysis.controls import check_controls
+from dshlab.studies.stall.analysis.observed import Observed
+from dshlab.studies.stall.analysis.verdicts import judge_all
+from dshlab.studies.stall.measuring import design_for
+from dshlab.studies.stall.measuring.study import schedule
+from dshlab.studies.stall.records import REPORTED_RELEASE, STALL, Compaction, Finished, Timing
 
 
 @dataclass

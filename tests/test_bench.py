@@ -12,7 +12,7 @@ import pytest
 
 from browser import assert_fits_the_screen, opened
 from dshlab import build_report, compare, read_results
-from dshlab.report.results import STUDIES
+from dshlab.studies.results import STUDIES
 from handmade import Handmade
 
 ROOT = Path(__file__).parents[1]

@@ -8,7 +8,7 @@ import yaml
 import dshlab
 from browser import assert_fits_the_screen, opened
 from dshlab.harness import RELEASES, Setup, bundled_plugin
-from dshlab.measure.blame.study import _eliminate
+from dshlab.studies.blame.measuring.study import _eliminate
 from handmade import Handmade
 from planted import add_bundle, before_step, make_profile, on_turn_start, plant, source
 

@@ -4,10 +4,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dshlab.analysis.blame.attribution import attribute
-from dshlab.analysis.blame.intervention import Rerun, judge
-from dshlab.measure.blame.sources import Sources, short_name
-from dshlab.records.blame import Call, Frame, Hold, Observation, PluginInfo, Sample, Site, Trace
+from dshlab.studies.blame.analysis.attribution import attribute
+from dshlab.studies.blame.analysis.intervention import Rerun, judge
+from dshlab.studies.blame.measuring.sources import Sources, short_name
+from dshlab.studies.blame.records import (
+    Frame,
+    Hold,
+    Observation,
+    PluginInfo,
+    ServiceCall,
+    Site,
+    StackSample,
+    TurnTrace,
+)
 
 PLUGINS = [
     PluginInfo("stock", "stock", "stock", "stock", "stock"),
@@ -35,9 +44,11 @@ def observed(*stretches, calls=(), outcome="completed"):
             frames.append(Frame(parent, function, file, 1, None if owner in ("", "lib") else owner))
             parent = len(frames) - 1
         holds.append(Hold(site, now_ms))
-        samples += [Sample(parent, now_ms + tick + 0.5) for tick in range(ms)]
+        samples += [StackSample(parent, now_ms + tick + 0.5) for tick in range(ms)]
         now_ms += ms
-    trace = Trace(now_ms, SITES, holds, list(calls), frames, samples, None, calls_truncated=False)
+    trace = TurnTrace(
+        now_ms, SITES, holds, list(calls), frames, samples, None, calls_truncated=False
+    )
     prestep_ms = now_ms if outcome == "completed" else None
     return attribute(
         Observation(
@@ -86,7 +97,7 @@ def test_self_time_stays_with_the_listener_while_the_charge_moves():
 
 def test_a_background_call_takes_its_continuations_but_not_the_holders_own_work():
     stretches = (20, STOCK, "lib:decode"), (7, STOCK, "stock:measure"), (3, STOCK, "idle")
-    calls = [Call(CALL_BY_W, 0, 25), Call(CALL_BY_W, 10, None)]
+    calls = [ServiceCall(CALL_BY_W, 0, 25), ServiceCall(CALL_BY_W, 10, None)]
     turn = observed(*stretches, calls=calls)
     assert charged(turn) == {"w": 20, "stock": 10}
     assert [(call.count, call.ms) for call in turn.plugins[0].calls] == [(2, 30)]

@@ -2,10 +2,10 @@ from random import Random
 
 import pytest
 
-from dshlab.analysis.comparison import compare_timings
-from dshlab.records import blame
-from dshlab.records.timings import Timings
-from dshlab.records.wait import Wait
+from dshlab.stats.wait import Wait
+from dshlab.studies.blame import records as blame
+from dshlab.studies.comparison.analysis import compare_timings
+from dshlab.studies.comparison.timings import Timings
 
 
 def blamed(folder, prestep_ms, release="0.1.2rc1", bound_ms=None):

@@ -1,12 +1,12 @@
 import pytest
 from msgspec.structs import replace
 
-from dshlab.analysis.poison import judge_poison
 from dshlab.harness import HarnessUnavailable
-from dshlab.measure import poison
-from dshlab.measure.poison.arms import Arms
-from dshlab.records.poison import POISON, PUBLISHED_ROWS, Observation, PoisonSettings
-from dshlab.report.poison import chapter
+from dshlab.studies.poison import measuring as poison
+from dshlab.studies.poison.analysis import judge_poison
+from dshlab.studies.poison.chapter import chapter
+from dshlab.studies.poison.measuring.arms import Arms
+from dshlab.studies.poison.records import POISON, PUBLISHED_ROWS, PoisonSettings, PoisonTurn
 
 OLD = "0.1.2rc1"
 COMPLETED = {"outcome": "completed", "dangling": 0, "rejected_by": None, "scheduler_crash": False}
@@ -19,7 +19,7 @@ def as_reported():
 
     def seen(arm, phase, how, **details):
         usual = {"seq": 9, "calls": 2, "results": 2, "protocol": "chat", "written_by": OLD}
-        return Observation(arm=arm, release=OLD, phase=phase, **usual | how | details)
+        return PoisonTurn(arm=arm, release=OLD, phase=phase, **usual | how | details)
 
     return [
         seen("one-copy", "tools", COMPLETED, tools_copies=1),

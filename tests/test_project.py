@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -13,26 +14,15 @@ from dshlab.cli.main import COMMANDS
 PACKAGE = Path(dshlab.__file__).parent
 
 
-def imported_parts(folder):
-    """The parts of the package that a folder's modules import."""
-    nodes = [
-        node
-        for source in (PACKAGE / folder).rglob("*.py")
-        for node in ast.walk(ast.parse(source.read_text(encoding="utf-8")))
-    ]
-    names = {
-        f"{node.module}.{alias.name}" if isinstance(node, ast.ImportFrom) else alias.name
-        for node in nodes
-        if isinstance(node, ast.Import | ast.ImportFrom)
-        for alias in node.names
-    }
-    return {name.split(".")[1] for name in names if name.startswith("dshlab.")}
-
-
-def test_data_flows_one_way():
-    assert imported_parts("log") == {"log"}
-    for folder in ("records", "analysis", "report"):
-        assert not imported_parts(folder) & {"measure", "harness", "workflows", "cli"}, folder
+def test_one_name_means_one_type():
+    names = Counter(
+        node.name
+        for source in PACKAGE.rglob("*.py")
+        for node in ast.parse(source.read_text(encoding="utf-8")).body
+        if isinstance(node, ast.ClassDef) and not node.name.startswith("_")
+    )
+    assert names["Setup"] == 1
+    assert [name for name, times in names.items() if times > 1] == []
 
 
 @pytest.mark.parametrize("command", ["meter", "trace", "scan", "repair"])
@@ -76,5 +66,5 @@ def test_a_missing_path_is_named_and_nothing_is_written(cli, tmp_path, words):
 def test_every_public_name_loads_and_is_documented():
     reference = (Path(__file__).parents[1] / "docs/api.md").read_text(encoding="utf-8")
     for name in dshlab.__all__:
-        assert callable(getattr(dshlab, name))
-        assert f"`{name}" in reference, name
+        assert getattr(dshlab, name)
+        assert f"`{name}" in reference or f"`dshlab.{name}" in reference, name

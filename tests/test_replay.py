@@ -2,14 +2,14 @@ import pyperf
 import pytest
 
 from dshlab import Recipe, Turn, build_report, generate, trace
-from dshlab.analysis.growth import fit_growth
-from dshlab.analysis.replay import ReplayAnalysis
-from dshlab.analysis.speed import score_targets
-from dshlab.measure.corpora import content_sha256, ladder
-from dshlab.records.replay import REPLAY, ReplaySettings, ReplayTiming, SeenTurn, TimedLog
-from dshlab.records.speed import SpeedReading
+from dshlab.scanning.turn_csv import read_turns_csv
+from dshlab.stats.growth import fit_growth
+from dshlab.studies.replay.analysis import ReplayAnalysis
+from dshlab.studies.replay.records import REPLAY, ReplaySettings, ReplayTiming, SeenTurn, TimedLog
+from dshlab.studies.speed.analysis import score_targets
+from dshlab.studies.speed.records import SpeedReading
+from dshlab.synth.corpora import content_sha256, ladder
 from dshlab.tables import FIELD_TURNS, PUBLISHED_TURNS
-from dshlab.turn_csv import read_turns_csv
 from handmade import Handmade
 
 

@@ -6,7 +6,7 @@ import pytest
 import dshlab
 from dshlab.log.diagnosis.findings import SEVERITY
 from dshlab.log.frames import MAGIC
-from dshlab.records.guard_settings import GuardSettings, save_guard_settings
+from dshlab.scanning.guard_settings import GuardSettings, save_guard_settings
 from handmade import text, write_frames
 from repair_sessions import SECRET, Session, appended_by_hand
 

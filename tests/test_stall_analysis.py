@@ -5,15 +5,15 @@ from collections import Counter
 import pytest
 from msgspec.structs import replace
 
-from dshlab.analysis.stall.breakdown import breakdowns
-from dshlab.analysis.stall.controls import check_controls
-from dshlab.analysis.stall.observed import Observed, median_wait
-from dshlab.analysis.stall.published import PublishedRow, compare_table
-from dshlab.analysis.stall.scaling import fit_powers, fit_stock_line
-from dshlab.analysis.stall.verdicts import judge_all
-from dshlab.records.stall import Timing
-from dshlab.records.wait import Wait
-from dshlab.report.stall.published_table import read_rows
+from dshlab.stats.wait import Wait
+from dshlab.studies.stall.analysis.breakdown import breakdowns
+from dshlab.studies.stall.analysis.controls import check_controls
+from dshlab.studies.stall.analysis.observed import Observed, median_wait
+from dshlab.studies.stall.analysis.published import PublishedRow, compare_table
+from dshlab.studies.stall.analysis.scaling import fit_powers, fit_stock_line
+from dshlab.studies.stall.analysis.verdicts import judge_all
+from dshlab.studies.stall.chapter.published_table import read_rows
+from dshlab.studies.stall.records import Timing
 from stall_worlds import World
 
 READ, QUADRATIC = "read-event-habit", "quadratic-meter-habit"

@@ -3,9 +3,9 @@
 import pytest
 
 from dshlab import load_stall
-from dshlab.records.stall import Failure, Finished, Timing
 from dshlab.report.document import Bullets, Figure, Table
-from dshlab.report.stall import chapter
+from dshlab.studies.stall.chapter import chapter
+from dshlab.studies.stall.records import FailedArm, Finished, Timing
 from stall_worlds import World
 
 
@@ -54,7 +54,7 @@ def test_a_missing_release_is_named_and_the_other_verdicts_stand(tmp_path):
     def without_newest(rows):
         lost = {row.arm for row in rows if isinstance(row, Timing) and row.release == "0.2.1rc2"}
         kept = [row for row in rows if getattr(row, "arm", None) not in lost]
-        return [*(Failure(arm, "not-installed") for arm in lost), *kept]
+        return [*(FailedArm(arm, "not-installed") for arm in lost), *kept]
 
     found = chapter(World().save(tmp_path, without_newest))
     [[release, why, arms]] = found.findings[0].rows

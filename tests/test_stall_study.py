@@ -5,11 +5,11 @@ from itertools import groupby
 import pytest
 from msgspec.structs import replace
 
-from dshlab.analysis.stall.observed import Observed
 from dshlab.harness import HarnessError, HarnessUnavailable
 from dshlab.log.errors import LabError, LabWarning
-from dshlab.measure.stall import design_for, record_stall, run_design, study
-from dshlab.records.stall import STALL, Arm, Corpus, Size, Timing
+from dshlab.studies.stall.analysis.observed import Observed
+from dshlab.studies.stall.measuring import design_for, record_stall, run_design, study
+from dshlab.studies.stall.records import STALL, Arm, BuiltLog, Size, Timing
 from stall_worlds import World
 
 
@@ -122,7 +122,7 @@ def test_with_no_harness_the_command_still_reports(cli, tmp_path, monkeypatch):
 
 def test_the_command_prints_verdicts_and_observations(cli, monkeypatch):
     monkeypatch.setattr(
-        "dshlab.workflows.stall.record_stall", lambda folder, level: World(level).save(folder)
+        "dshlab.studies.stall.entry.record_stall", lambda folder, level: World(level).save(folder)
     )
     run = cli("reproduce", "stall", "--quick", "--json")
     assert run.status == 0
@@ -174,5 +174,5 @@ def test_the_real_harness_does_what_each_kind_of_arm_assumes(tmp_path):
     assert observed.typical(arms["late"].name, "compact").censored
     assert not turns["late"]
     assert turns["migrated"][0].seq < 1_000
-    assert [corpus.size for corpus in STALL.require(tmp_path).of(Corpus)] == [size]
+    assert [corpus.size for corpus in STALL.require(tmp_path).of(BuiltLog)] == [size]
     assert not any(word in path.read_text(encoding="utf-8") for word in ('"/', "\\\\", "Continue"))

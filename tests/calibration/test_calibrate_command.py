@@ -4,11 +4,11 @@ import pytest
 import yaml
 
 import dshlab
-from dshlab.measure.calibration.examples import record_history_examples
-from dshlab.measure.calibration.planted_history import PlantedHistory
-from dshlab.records.guard_settings import load_guard_settings
+from dshlab.scanning.guard_settings import load_guard_settings
+from dshlab.scanning.tracing import write_csv
+from dshlab.studies.calibration.measuring.examples import record_history_examples
+from dshlab.studies.calibration.measuring.planted_history import PlantedHistory
 from dshlab.tables import FIELD_TURNS, PUBLISHED_TURNS
-from dshlab.tracing import write_csv
 
 
 def ends(threshold):

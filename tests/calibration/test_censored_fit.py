@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
-from dshlab.analysis.calibration.censored_fit import fit_censored
-from dshlab.analysis.calibration.crossing import find_crossing, held_out_shifts
-from dshlab.measure.calibration.planted_history import PlantedHistory
+from dshlab.stats.censored_fit import fit_censored
+from dshlab.stats.crossing import find_crossing, held_out_shifts
+from dshlab.studies.calibration.measuring.planted_history import PlantedHistory
 
 
 def drawn(**changes):

@@ -7,10 +7,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dshlab.analysis.calibration.guard import GuardLimits, GuardSizes, IdleSpells, replay_guard
-from dshlab.analysis.calibration.guard_policy import Candidate, compare_policies
-from dshlab.analysis.calibration.history import build_history
 from dshlab.log.turns import Turn
+from dshlab.studies.calibration.analysis.guard import (
+    GuardLimits,
+    GuardSizes,
+    IdleSpells,
+    replay_guard,
+)
+from dshlab.studies.calibration.analysis.guard_policy import Candidate, compare_policies
+from dshlab.studies.calibration.analysis.history import build_history
 
 MINUTE_MS = 60_000
 

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dshlab.analysis.calibration.from_history import analyse_history
-from dshlab.analysis.calibration.history_threshold import HistoryModel
 from dshlab.log.turns import Turn
-from dshlab.measure.calibration.planted_history import PlantedHistory
+from dshlab.studies.calibration.analysis.from_history import analyse_history
+from dshlab.studies.calibration.analysis.history_threshold import HistoryModel
+from dshlab.studies.calibration.measuring.planted_history import PlantedHistory
 
 AMPLE = PlantedHistory(sessions=60, turns=300)
 

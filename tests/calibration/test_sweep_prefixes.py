@@ -8,8 +8,8 @@ from dshlab.harness.adapting import adapt
 from dshlab.log.diagnosis import Diagnosis
 from dshlab.log.discovery import find_logs
 from dshlab.log.text import LogText
-from dshlab.measure.calibration.prefixes import Prefixes
-from dshlab.records.calibration import SWEEP, SweepRun
+from dshlab.studies.calibration.measuring.prefixes import Prefixes
+from dshlab.studies.calibration.records import SWEEP, SweepRun
 
 SIZES = {0: 20_000, 3: 400, 4: 400}
 

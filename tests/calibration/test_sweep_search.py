@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from dshlab.analysis.calibration.from_sweep import analyse_sweep
-from dshlab.analysis.calibration.sweep_threshold import sweep_threshold
-from dshlab.measure.calibration.planted_sweep import PlantedRig, PlantedSweep
-from dshlab.measure.calibration.search import DEFAULT_TIME_LIMIT_S, RunFailed
-from dshlab.records.calibration import DEFAULT_BUDGETS, SWEEP, SweepRun, SweepSettings
-from dshlab.report.build import build_report
+from dshlab.studies.calibration.analysis.from_sweep import analyse_sweep
+from dshlab.studies.calibration.analysis.sweep_threshold import sweep_threshold
+from dshlab.studies.calibration.measuring.search import DEFAULT_TIME_LIMIT_S, RunFailed
+from dshlab.studies.calibration.records import DEFAULT_BUDGETS, SWEEP, SweepRun, SweepSettings
+from dshlab.studies.reporting import build_report
+from planted_sweep import PlantedRig, PlantedSweep
 
 SETTINGS = SweepSettings(
     DEFAULT_BUDGETS, "it", "<b>id</b>", 0, 10**6, [2_000, 4_000], "0.1.2rc1", ["<i>.mjs"], None, 280

@@ -12,7 +12,7 @@ import argparse
 
 from dshlab.cli import options
 from dshlab.cli.report import print_report
-from dshlab.workflows.bench import bench
+from dshlab.studies.bench import bench
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

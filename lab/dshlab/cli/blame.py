@@ -11,12 +11,12 @@ examples:
 
 import argparse
 
-from dshlab.analysis.blame.attribution import UNATTRIBUTED
-from dshlab.analysis.blame.result import Blame
 from dshlab.cli import options
 from dshlab.cli.harness_options import add_setup, setup_from
 from dshlab.cli.output import print_json, print_table, say
-from dshlab.workflows.blame import DEFAULT_TIMEOUT_S, blame
+from dshlab.studies.blame.analysis.attribution import UNATTRIBUTED
+from dshlab.studies.blame.analysis.result import Blame
+from dshlab.studies.blame.entry import DEFAULT_TIMEOUT_S, blame
 
 _MAX_ROWS = 6
 

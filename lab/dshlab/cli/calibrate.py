@@ -13,18 +13,18 @@ examples:
 import argparse
 from pathlib import Path
 
-from dshlab.analysis.calibration.result import Calibration
 from dshlab.cli import options
 from dshlab.cli.harness_options import add_setup, setup_from
 from dshlab.cli.output import print_json, print_table, say
 from dshlab.log.errors import LabError
 from dshlab.log.formats import FORMATS
 from dshlab.log.text import LogText
-from dshlab.measure.calibration.search import DEFAULT_TIME_LIMIT_S
 from dshlab.parallel import usable_cores
-from dshlab.records.calibration import DEFAULT_BUDGETS, Budgets
 from dshlab.records.store import results_folder
-from dshlab.workflows.calibration import calibrate_by_measuring, calibrate_from_history
+from dshlab.studies.calibration.analysis.result import Calibration
+from dshlab.studies.calibration.entry import calibrate_by_measuring, calibrate_from_history
+from dshlab.studies.calibration.measuring.search import DEFAULT_TIME_LIMIT_S
+from dshlab.studies.calibration.records import DEFAULT_BUDGETS, Budgets
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,11 +8,11 @@ example:
 
 import argparse
 
-from dshlab.analysis.comparison import Change
 from dshlab.cli import options
 from dshlab.cli.output import print_json, print_table, say
+from dshlab.studies.comparison.analysis import TimingChange
+from dshlab.studies.comparison.entry import FLOOR_MS, MARGIN, compare
 from dshlab.text import count, number
-from dshlab.workflows.comparison import FLOOR_MS, MARGIN, compare
 
 
 def fraction(text: str) -> float:
@@ -62,7 +62,7 @@ def run(args: argparse.Namespace) -> int:
     return 1 if result.regressions else 0
 
 
-def _row(change: Change) -> tuple[object, ...]:
+def _row(change: TimingChange) -> tuple[object, ...]:
     interval = f"{number(change.ratio)} ({number(change.low)} to {number(change.high)})"
     return (
         change.name,

@@ -15,7 +15,8 @@ from dshlab.cli import options
 from dshlab.cli.findings import print_findings, print_paragraph
 from dshlab.cli.output import print_json, say, warn
 from dshlab.log.errors import LabError
-from dshlab.repair import Repair, Verification, repair_log
+from dshlab.repair import Repair, Verification
+from dshlab.repairing import repair_log
 from dshlab.text import count, shell_word
 
 

@@ -11,8 +11,8 @@ import argparse
 
 from dshlab.cli import options
 from dshlab.cli.output import print_json, say
+from dshlab.studies.replay.entry import time_replay
 from dshlab.text import cell, count
-from dshlab.workflows.replay import time_replay
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

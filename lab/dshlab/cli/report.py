@@ -8,7 +8,7 @@ import argparse
 
 from dshlab.cli import options
 from dshlab.cli.output import print_json, say
-from dshlab.report.build import Report, build_report
+from dshlab.studies.reporting import Report, build_report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    workflow = import_module(f"dshlab.workflows.{args.study}")
+    workflow = import_module(f"dshlab.studies.{args.study}.entry")
     result = getattr(workflow, f"reproduce_{args.study}")(args.out, quick=args.quick)
     for gap in result.missing:
         warn(gap)

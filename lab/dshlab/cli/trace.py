@@ -18,7 +18,8 @@ from dshlab.cli import options
 from dshlab.cli.output import print_json, print_table
 from dshlab.log.errors import LabError
 from dshlab.parallel import usable_cores
-from dshlab.tracing import COLUMNS, trace, write_csv
+from dshlab.report.trace import trace
+from dshlab.scanning.tracing import COLUMNS, write_csv
 
 _SHOWN = COLUMNS.index("surface_nodes") + 1
 

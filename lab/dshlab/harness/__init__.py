@@ -13,7 +13,7 @@ from dshlab.harness.mock_model import MockModel, ModelRequest
 from dshlab.harness.options import Plugin, Setup, bundled_plugin
 from dshlab.harness.profile import find_profile
 from dshlab.harness.releases import RELEASES, Release, release_for_format
-from dshlab.harness.results import CompactResult, Loaded, Measurement, TurnResult
+from dshlab.harness.results import CompactResult, Loaded, TimedMeasurement, TurnResult
 from dshlab.harness.runtime import install
 from dshlab.harness.sandbox import can_isolate_network
 from dshlab.harness.wire import Reply, ToolCall
@@ -28,7 +28,6 @@ __all__ = [
     "HarnessUnavailable",
     "Loaded",
     "LogRefused",
-    "Measurement",
     "MockModel",
     "ModelRequest",
     "OperationFailed",
@@ -36,6 +35,7 @@ __all__ = [
     "Release",
     "Reply",
     "Setup",
+    "TimedMeasurement",
     "ToolCall",
     "TurnResult",
     "bundled_plugin",

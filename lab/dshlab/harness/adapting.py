@@ -11,12 +11,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from dshlab.harness.releases import release_for_format, release_named
+from dshlab.harness.releases import choose_release
 from dshlab.log.events import OtherEvent, RequestHeader, Row
 from dshlab.log.known_types import KNOWN_TYPES
 from dshlab.log.reader import LogReader
 from dshlab.logwriter import FrameWriter, encode_row
-from dshlab.repair import repair_log
+from dshlab.repair import rewrite_log
 from dshlab.text import count
 
 _MOCK_ROUTE = {"provider": "deepseek-official", "model": "deepseek-v4-flash"}
@@ -41,7 +41,7 @@ def adapt(log: Path | str, folder: Path, release: str | None = None) -> Adapted:
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder) as scratch:
         # What repair refuses may still load, so the harness is left to judge.
-        repair = repair_log(log, output=Path(scratch, "mended"))
+        repair = rewrite_log(log, output=Path(scratch, "mended"))
         adapted = _rewrite(LogReader(repair.written or log), folder, release)
     kinds = Counter(change.kind for change in repair.changes if repair.written)
     if not kinds:
@@ -53,7 +53,7 @@ def adapt(log: Path | str, folder: Path, release: str | None = None) -> Adapted:
 
 def _rewrite(reader: LogReader, folder: Path, release: str | None) -> Adapted:
     header = reader.header
-    target = release_named(release) if release else release_for_format(header.version)
+    target = choose_release(release, header.version)
     editor = _Editor(header.version, migrates=header.version < target.log_format)
     path = folder / header.format.file_name
     with path.open("xb") as file:

@@ -98,7 +98,7 @@ class Harness:
 
     def measure(
         self, via: Literal["proxy", "bare"] = "proxy", *, timeout_s: float = DEFAULT_TIMEOUT_S
-    ) -> results.Measurement:
+    ) -> results.TimedMeasurement:
         """Time `tokenMeter.measure`. The harness calls it through the proxy. It warms the meter."""
         self._require_session()
         return results.measurement(self.call("measure", {"bare": via == "bare"}, timeout_s))

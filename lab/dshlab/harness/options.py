@@ -8,7 +8,7 @@ from typing import Self
 from dshlab.harness.releases import release_named
 from dshlab.log.errors import LabError
 
-BUNDLED_PLUGINS = Path(__file__).resolve().with_name("plugins")
+PACKAGE = Path(__file__).resolve().parents[1]
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,12 +25,15 @@ class Plugin:
 
     @property
     def is_bundled(self) -> bool:
-        return self.path.is_relative_to(BUNDLED_PLUGINS)
+        return self.path.is_relative_to(PACKAGE)
 
 
 def bundled_plugin(name: str, **config: object) -> Plugin:
     """One of the lab's own plugins: `bundled_plugin("read-event-habit", sham=True)`."""
-    return Plugin(BUNDLED_PLUGINS / f"{name}.mjs", config)
+    for folder in (PACKAGE / "harness/plugins", *PACKAGE.glob("studies/*/plugins")):
+        if (path := folder / f"{name}.mjs").is_file():
+            return Plugin(path, config)
+    raise LabError(f"The lab has no plugin named {name!r}.")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

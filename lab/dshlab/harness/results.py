@@ -47,7 +47,7 @@ class CompactResult(Tabular):
 
 
 @dataclass(frozen=True, slots=True)
-class Measurement(Tabular):
+class TimedMeasurement(Tabular):
     elapsed_ms: float
     log_revision: int
     total_tokens: int
@@ -109,9 +109,9 @@ def compact_result(marks: list[Mark], answer: dict[str, Any] | None) -> CompactR
     )
 
 
-def measurement(answer: dict[str, Any]) -> Measurement:
+def measurement(answer: dict[str, Any]) -> TimedMeasurement:
     raw = answer["measured"]
-    return Measurement(
+    return TimedMeasurement(
         elapsed_ms=answer["elapsed_ms"],
         log_revision=raw["logRevision"],
         total_tokens=raw["totalTokens"],

@@ -119,7 +119,7 @@ class ToolCallData(StepRef):
     call_id: str
 
 
-class ToolCall(Row, tag="tool/call"):
+class ToolCallEvent(Row, tag="tool/call"):
     data: ToolCallData
 
 
@@ -210,7 +210,7 @@ SURFACE_KINDS: Kinds = frozenset(
     {UserMessage, SystemMessage, DeveloperMessage, AssistantMessage, ToolResult}
 )
 _FLOW_KINDS: Kinds = frozenset(
-    {TurnStart, TurnEnd, StepStart, StepEnd, ToolCall, RequestHeader, EndSeed}
+    {TurnStart, TurnEnd, StepStart, StepEnd, ToolCallEvent, RequestHeader, EndSeed}
 )
 _COMPACTION_KINDS: Kinds = frozenset({CompactionStart, CompactionSummary, CompactionEnd})
 TYPED_KINDS = {

@@ -10,7 +10,7 @@ from dshlab.log.header import Header
 from dshlab.log.surface import replaced_slice
 
 State = Literal["first", "fork", "cold", "warm"]
-Outcome = Literal["stepped", "stalled", "open", "ended"]
+TurnOutcome = Literal["stepped", "stalled", "open", "ended"]
 
 # Cancelling later than this is giving up on a stall. Users reported waiting 20 s and more,
 # and a healthy cold turn takes about a second.
@@ -25,7 +25,7 @@ class Turn(msgspec.Struct, gc=False):
     format: int
     seq: int
     state: State
-    outcome: Outcome
+    outcome: TurnOutcome
     prestep_ms: float | None
     lower_bound_ms: float | None
     compaction_ms: float
@@ -136,7 +136,7 @@ class TurnTracer:
             turn.compaction_ms += self._alive_ms - self._compacting_since_ms
             self._compacting_since_ms = None
 
-    def _close_window(self, turn: Turn, outcome: Outcome) -> None:
+    def _close_window(self, turn: Turn, outcome: TurnOutcome) -> None:
         self._stop_compaction(turn)
         turn.outcome = outcome
         if outcome != "stepped":

@@ -2,11 +2,12 @@
 
 import os
 import shutil
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
 from dshlab.log.diagnosis import Diagnosis
-from dshlab.log.diagnosis.findings import finding
+from dshlab.log.diagnosis.findings import Finding, finding
 from dshlab.log.discovery import resolve_log
 from dshlab.log.errors import EventError, LabError
 from dshlab.repair import files
@@ -17,26 +18,24 @@ from dshlab.repair.plan import Change, Plan, refusals
 from dshlab.repair.rewriting import write_mended
 from dshlab.repair.slices import SurfaceHistory
 
-__all__ = ["Change", "Repair", "Verification", "repair_log"]
+__all__ = ["Change", "Repair", "Verification", "rewrite_log"]
+
+# Judges a repaired log, given the findings that it still has.
+Verifier = Callable[[Path, Sequence[Finding]], Verification]
 
 # The reader checks only the fields that it decodes, so a row may be wrong in any other.
 _UNMENDABLE = (EventError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
-def repair_log(
+def rewrite_log(
     log: Path | str,
     *,
     output: Path | str | None = None,
     apply: bool = False,
-    verify: bool = False,
-    release: str | None = None,
+    verify: Verifier | None = None,
     mark_ignorable: bool = False,
 ) -> Repair:
-    """Plan a repair; write it to the new file `output`; or `apply` it, keeping a backup.
-
-    With `verify`, the mended log must first complete a turn in the real harness (`release`, by
-    default the one that fits its format). Nothing is written if the result has `failed`.
-    """
+    """Plan a repair, and write it if asked to and if `verify` does not fail it."""
     path = resolve_log(log)
     target = _target(path, output, apply=apply)
     with ExitStack() as stack:
@@ -61,9 +60,7 @@ def repair_log(
         except _UNMENDABLE as error:
             return _refused(repair, error)
         if verify:
-            from dshlab.repair.verification import verify_log  # Loads the whole rig.
-
-            repair.verification = verify_log(staged or path, repair.left, release)
+            repair.verification = verify(staged or path, repair.left)
         if target and staged and not repair.failed:
             files.settle(staged, path)
             if apply:

@@ -70,7 +70,9 @@ class Plan:
         steps = diagnosis.pairing.poisoned
         wanted = {seq for step in steps for seq in results.seqs_to_read(step)}
         lines = _lines_at(diagnosis, wanted)
-        answers = [results.Answer(step, call, lines) for step in steps for call in step.calls]
+        answers = [
+            results.MissingResult(step, call, lines) for step in steps for call in step.calls
+        ]
         self.seq_map = SeqMap([place for answer in answers for place in answer.placements()])
         self.inserts: dict[int, list[Event]] = {}  # By the old seq that they go before.
         self.slices = surface.changed_slices(self.seq_map, self._place(answers))
@@ -80,7 +82,7 @@ class Plan:
         what = "Make this compaction's slice hide a result exactly when it hides the call."
         self.changes += [Change("adjust-compaction", seq, what) for seq in self.slices]
 
-    def _place(self, answers: list[results.Answer]) -> dict[int, int]:
+    def _place(self, answers: list[results.MissingResult]) -> dict[int, int]:
         """Fill `inserts`, and return each result's announcing message, both by their new seqs."""
         log_format = self.diagnosis.reader.header.format
         seqs = iter(self.seq_map.placed_seqs)
@@ -96,7 +98,7 @@ class Plan:
         return owners
 
 
-def _describe(answer: results.Answer) -> Change:
+def _describe(answer: results.MissingResult) -> Change:
     call, seq = answer.call, answer.step.results_before_seq
     if call.late_result:
         what = f"Move the result of {quoted(call.id)} from seq {call.late_result.seq} into its step"

@@ -33,7 +33,7 @@ NOT_STARTED = _Outcome(
 )
 
 
-class Answer:
+class MissingResult:
     """One call's result: a new one, or one that a repair by hand stored after the step.
 
     `lines` holds the rows at `seqs_to_read(step)`.

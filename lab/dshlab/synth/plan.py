@@ -50,12 +50,12 @@ class Era:
 
 
 @dataclass
-class Plan:
+class SessionPlan:
     eras: list[Era]
     restarts_before: set[int]  # Turn numbers.
 
 
-def plan_session(recipe: Recipe, rng: Random) -> Plan:
+def plan_session(recipe: Recipe, rng: Random) -> SessionPlan:
     log_format = FORMATS[recipe.format]
     streams = log_format.chunks_are_events
     fault_events, fault_nodes = FAULT_SIZE[recipe.fault]
@@ -109,7 +109,7 @@ def plan_session(recipe: Recipe, rng: Random) -> Plan:
         era_nodes = max(2, int(share / density.events_per_node)) if streams else share
         eras.append(draw_era(share, era_nodes, exact=False))
     eras.append(last)
-    return Plan(eras, _spread_restarts(restarts, sum(len(era.turns) for era in eras)))
+    return SessionPlan(eras, _spread_restarts(restarts, sum(len(era.turns) for era in eras)))
 
 
 class _Density(NamedTuple):

@@ -19,7 +19,7 @@ def framing_chunks(calls: int) -> int:
     return 2 + 3 * max(1, calls)
 
 
-class Reply:
+class GeneratedReply:
     def __init__(self, pen: Pen, step: bytes, streamed: bool) -> None:
         self.calls: list[tuple[bytes, bytes]] = []  # Id and arguments.
         self._pen = pen

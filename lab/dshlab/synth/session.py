@@ -7,9 +7,9 @@ import msgspec
 
 from dshlab.synth import shape
 from dshlab.synth.pen import Pen
-from dshlab.synth.plan import Era, Plan
+from dshlab.synth.plan import Era, SessionPlan
 from dshlab.synth.recipe import Recipe
-from dshlab.synth.reply import TOOL_NAME, Reply, framing_chunks
+from dshlab.synth.reply import TOOL_NAME, GeneratedReply, framing_chunks
 
 _ROUTE = b'"provider":"deepseek-official","model":"deepseek-v4-flash"'
 _COMPLETED = b'{"kind":"completed"}'
@@ -38,7 +38,7 @@ class SessionWriter:
         self._system_tokens = 0
         self._tool_description = pen.passage(min(4_000, recipe.seq))
 
-    def write(self, plan: Plan) -> Iterator[int]:
+    def write(self, plan: SessionPlan) -> Iterator[int]:
         """Write the session, yielding the seq reached after each turn."""
         self._pen.event(b"permission/preset", b'{"preset":"workspace-write"}')
         self._pen.event(b"sandbox/mode", b'{"mode":"workspace-write"}')
@@ -114,7 +114,7 @@ class SessionWriter:
 
     def _finish_step(self, step: bytes, calls: int, chunks: int, padding: int) -> None:
         pen = self._pen
-        reply = Reply(pen, step, streamed=chunks > 0)
+        reply = GeneratedReply(pen, step, streamed=chunks > 0)
         reply.write(chunks or framing_chunks(calls), calls, _HEADER_TOKENS)
         for call_id, arguments in reply.calls:
             call_seq = self._write_call(step, call_id, arguments)
@@ -230,7 +230,7 @@ class SessionWriter:
             self._restart()
         if fault == "dangling-call":  # The scheduler throws on the first of two calls.
             step = self._open_step(1, self._open_turn())
-            reply = Reply(pen, step, streamed=not pen.format.chunks_are_events)
+            reply = GeneratedReply(pen, step, streamed=not pen.format.chunks_are_events)
             reply.write(framing_chunks(2), 2, _HEADER_TOKENS)
             self._write_call(step, *reply.calls[0])
             pen.event(b"step/end", b"{%s}" % step)

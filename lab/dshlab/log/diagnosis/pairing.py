@@ -72,7 +72,7 @@ class Pairing:
         row: Any
         for row in rows:
             kind = type(row)
-            if kind is events.ToolCall:
+            if kind is events.ToolCallEvent:
                 self.calls += 1
                 self._interposed = None
                 call = waiting.get(row.data.call_id) or self._dangling_call(row.data.call_id, row)
@@ -143,7 +143,7 @@ class Pairing:
                 self._repeats.add("orphan-result", row.seq, _ORPHAN, call_id)
 
     def _dangling_call(
-        self, call_id: str, late: events.ToolCall | events.ToolResult
+        self, call_id: str, late: events.ToolCallEvent | events.ToolResult
     ) -> Call | None:
         """The call of a closed step that a later event is for. Ids may be reused between steps."""
         candidates = self._dangling.get(call_id) or ()

@@ -1,0 +1,1 @@
+"""Arms, blocks, controls, retries and time limits: the one scheduler."""

@@ -1,1 +1,0 @@
-"""Experiments: they run things and return records."""

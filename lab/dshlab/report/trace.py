@@ -1,0 +1,48 @@
+"""The turns of many logs, as a table and as a figure."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from dshlab.display import Tabular
+from dshlab.log.discovery import Paths
+from dshlab.log.formats import FORMATS
+from dshlab.log.turns import Turn
+from dshlab.scanning.tracing import COLUMNS, trace_logs
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from dshlab.report.document import Figure
+
+
+class Trace(Tabular, msgspec.Struct, frozen=True):
+    turns: list[Turn]
+    unreadable: list[str] = []  # One message for each log that was left out.
+
+    def table_rows(self) -> Sequence[object]:
+        return self.turns
+
+    def table_columns(self) -> Sequence[str]:
+        return COLUMNS
+
+    def figure(self, log_format: int | None = None) -> "Figure":
+        """Cold against warm preStep in one format; by default, the one with the most turns."""
+        from dshlab.report.document import Figure  # These import matplotlib.
+        from dshlab.report.presteps import plot_presteps
+
+        if log_format is None:
+            log_format = max(FORMATS, key=[turn.format for turn in self.turns].count)
+        turns = [turn for turn in self.turns if turn.format == log_format]
+
+        def draw(axes: "Axes") -> None:
+            plot_presteps(axes, turns, published=(), replay=())
+            axes.set_title(f"Format v{log_format}")
+
+        return Figure("presteps", draw, "Cold against warm preStep.", ["from your logs"])
+
+
+def trace(paths: Paths = None, workers: int | None = None) -> Trace:
+    """Every turn of every session under the paths. An unreadable log is skipped with a warning."""
+    return Trace(*trace_logs(paths, workers))

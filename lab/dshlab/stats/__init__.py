@@ -1,0 +1,1 @@
+"""Pure statistics: no clock, file or global random state."""

@@ -1,0 +1,52 @@
+"""How time grows with size: a power law for the exponent, a line for fixed and per-item cost."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dshlab.stats.bootstrap import Estimate, Floats, bootstrap
+
+
+@dataclass(frozen=True, slots=True)
+class Growth:
+    exponent: Estimate
+    exponent_large: Estimate  # Over the larger half of the sizes, where fixed cost matters less.
+    fixed_ms: Estimate
+    per_item_ms: Estimate
+    residuals: list[float]  # Of the line at each size, as a fraction of the measured time.
+
+    def predict_ms(self, size: float) -> float:
+        return self.fixed_ms.value + self.per_item_ms.value * size
+
+
+def fit_growth(sizes: Sequence[float], times_ms: Sequence[Sequence[float]]) -> Growth:
+    """Fit per-size medians. `times_ms[i]` has one time per block at `sizes[i]`, which ascend."""
+    size = np.asarray(sizes, dtype=float)
+    large = slice(min(len(size) // 2, len(size) - 2), None)
+
+    def estimate(of_medians: Callable[[Floats], Floats]) -> Estimate:
+        return bootstrap(lambda times: of_medians(np.median(times, axis=-1).T), times_ms)
+
+    def power(medians: Floats, part: slice) -> Floats:
+        logs = np.log(medians[..., part])
+        return _weighted_line(np.log(size[part]), logs, np.ones_like(logs))[1]
+
+    fixed = estimate(lambda medians: _weighted_line(size, medians, medians**-2)[0])
+    per_item = estimate(lambda medians: _weighted_line(size, medians, medians**-2)[1])
+    return Growth(
+        exponent=estimate(lambda medians: power(medians, slice(None))),
+        exponent_large=estimate(lambda medians: power(medians, large)),
+        fixed_ms=fixed,
+        per_item_ms=per_item,
+        residuals=list(1 - (fixed.value + per_item.value * size) / np.median(times_ms, axis=-1)),
+    )
+
+
+def _weighted_line(x: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Intercept and slope along the last axis, for every resample at once."""
+    weights = weights / weights.sum(axis=-1, keepdims=True)
+    mean_x = (weights * x).sum(axis=-1)
+    centred = x - mean_x[..., None]
+    slope = (weights * centred * y).sum(axis=-1) / (weights * centred**2).sum(axis=-1)
+    return (weights * y).sum(axis=-1) - slope * mean_x, slope

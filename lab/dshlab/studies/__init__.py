@@ -1,0 +1,1 @@
+"""Each study, whole in its own folder."""

@@ -1,0 +1,1 @@
+"""Why is this session slow, and which plugin is at fault?"""

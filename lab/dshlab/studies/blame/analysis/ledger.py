@@ -1,0 +1,167 @@
+"""Cuts a window into slices, and decides for each who held the turn and who is to answer for it."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import accumulate, pairwise, takewhile
+from typing import NamedTuple
+
+from dshlab.studies.blame.records import Frame, PluginInfo, Site, TurnTrace
+
+IDLE, COLLECTOR = "(idle)", "(garbage collector)"
+CORDIS = "@deepseek-ai/cordis/"
+_NEXT = "nextListener"  # The tracer's stand-in for a waterfall's `next`.
+_BLOCKING_WAITS = ("atomicsWait", "spawnSync")
+_PLUMBING = (CORDIS, "dshlab/")  # Frames that only pass a call along.
+
+
+class Slice(NamedTuple):
+    start_ms: float
+    end_ms: float
+    site: int | None  # What held the turn.
+    listener: int | None  # The listener whose self time this is.
+    plugin: str | None  # Who is charged.
+    busy: bool  # The event loop was running code, as opposed to waiting.
+    frame: int | None
+
+    @property
+    def ms(self) -> float:
+        return self.end_ms - self.start_ms
+
+
+class Ledger:
+    def __init__(self, trace: TurnTrace, plugins: Sequence[PluginInfo]) -> None:
+        self.trace = trace
+        self._foreign = {plugin.key for plugin in plugins if plugin.is_foreign}
+        self._lab = {plugin.key for plugin in plugins if plugin.origin == "lab"}
+        self._replaced = {
+            plugin.key: {name.rpartition(".")[2] for name in plugin.replaces} for plugin in plugins
+        }
+        self.author = cache(self._author)
+        self.listener = cache(self._listener)
+
+    def slices(self) -> list[Slice]:
+        """The whole window, without gap or overlap. A sample stands for the time nearest to it."""
+        trace = self.trace
+        hold_starts = [hold.start_ms for hold in trace.holds]
+        sample_ends = [(a.at_ms + b.at_ms) / 2 for a, b in pairwise(trace.samples)]
+        frames = self._sampled_frames()
+        background = _OpenCalls(self)
+        charged = cache(self._charged)
+        slices = []
+        for start_ms, end_ms in pairwise(sorted({0, *hold_starts, *sample_ends, trace.length_ms})):
+            site = trace.holds[bisect_right(hold_starts, start_ms) - 1].site
+            frame = frames[bisect_right(sample_ends, start_ms)] if frames else None
+            plugin, busy = charged(site, frame, background.caller_at(start_ms))
+            slices.append(Slice(start_ms, end_ms, site, self.listener(site), plugin, busy, frame))
+        return slices
+
+    def stack(self, index: int | None) -> Iterator[Frame]:
+        """From the leaf down to the root."""
+        while index is not None:
+            frame = self.trace.frames[index]
+            yield frame
+            index = frame.parent
+
+    def own_stack(self, leaf: int | None) -> list[Frame]:
+        """Outermost first, without earlier listeners of the waterfall or frames that only relay."""
+        frames = takewhile(lambda frame: not self._is_next(frame), self.stack(leaf))
+        return [
+            frame
+            for frame in reversed(list(frames))
+            if frame.parent is not None
+            and frame.function != IDLE
+            and not frame.file.startswith(_PLUMBING)
+        ]
+
+    def lineage(self, index: int | None) -> Iterator[tuple[int, Site]]:
+        """A site, then those it runs under."""
+        while index is not None:
+            site = self.trace.sites[index]
+            yield index, site
+            index = site.parent
+
+    def responsible(self, index: int | None) -> str | None:
+        """The nearest foreign plugin in a site's lineage, else the site's own."""
+        owners = [site.plugin for _, site in self.lineage(index) if site.plugin not in self._lab]
+        return next((key for key in owners if key in self._foreign), None) or next(
+            filter(None, owners), None
+        )
+
+    def is_foreign(self, key: str | None) -> bool:
+        return key in self._foreign
+
+    def _is_next(self, frame: Frame) -> bool:
+        return frame.function == _NEXT and frame.plugin in self._lab
+
+    def _listener(self, index: int | None) -> int | None:
+        """Stock listeners that run inside another listener are part of its self time."""
+        listeners = [
+            (at, site)
+            for at, site in self.lineage(index)
+            if site.is_listener and site.plugin not in self._lab
+        ]
+        foreign = (at for at, site in listeners if site.plugin in self._foreign)
+        return next(foreign, listeners[-1][0] if listeners else None)
+
+    def _author(self, leaf: int) -> Frame | None:
+        """The innermost foreign frame that asked for this work.
+
+        The search stops at `next()`, and passes over a wrapper that is only calling the very method
+        it replaced: that work would be done without it.
+        """
+        callee = None
+        for frame in reversed(self.own_stack(leaf)):
+            if frame.plugin in self._foreign:
+                if callee not in self._replaced[frame.plugin]:
+                    return frame
+            elif frame.file:
+                callee = frame.function
+        return None
+
+    def _charged(
+        self, site: int | None, frame: int | None, calling: str | None
+    ) -> tuple[str | None, bool]:
+        holder = self.responsible(site)
+        if frame is None or self.trace.frames[frame].function == IDLE:
+            return holder, False
+        stack = list(self.stack(frame))
+        busy = not any(step.function in _BLOCKING_WAITS for step in stack)
+        if author := self.author(frame):
+            return author.plugin, busy
+        if calling and not self.is_foreign(holder):
+            holders = {under.plugin for _, under in self.lineage(site)} - {None}
+            if not any(step.plugin in holders for step in stack):
+                return calling, busy  # Stock code, continuing a call made in the background.
+        return holder, busy
+
+    def _sampled_frames(self) -> list[int]:
+        """A collection has no stack, so it goes with the code that it interrupted."""
+        frames = self.trace.frames
+
+        def next_frame(previous: int, sampled: int) -> int:
+            collecting = frames[sampled].function == COLLECTOR and frames[previous].function != IDLE
+            return previous if collecting else sampled
+
+        return list(accumulate((sample.frame for sample in self.trace.samples), next_frame))
+
+
+class _OpenCalls:
+    """Which foreign plugin has a service call under way, asked at ever later times."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        trace = ledger.trace
+        callers = {site: ledger.responsible(site) for site in {call.site for call in trace.calls}}
+        self._coming = [
+            (call.start_ms, trace.length_ms if call.end_ms is None else call.end_ms, caller)
+            for call in reversed(trace.calls)
+            if ledger.is_foreign(caller := callers[call.site])
+        ]
+        self._open: list[tuple[float, float, str | None]] = []
+
+    def caller_at(self, at_ms: float) -> str | None:
+        while self._coming and self._coming[-1][0] <= at_ms:
+            self._open.append(self._coming.pop())
+        while self._open and self._open[-1][1] <= at_ms:
+            self._open.pop()
+        return self._open[-1][2] if self._open else None

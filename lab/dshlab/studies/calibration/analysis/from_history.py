@@ -1,0 +1,140 @@
+"""A whole calibration from recorded turns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dshlab.log.turns import Turn
+from dshlab.stats.bootstrap import Estimate
+from dshlab.stats.censored_fit import Floats
+from dshlab.stats.crossing import Curve, held_out_shifts, quantile_curve, slope
+from dshlab.studies.calibration.analysis.compaction_effect import effect_in_history
+from dshlab.studies.calibration.analysis.guard_config import guard_config, guard_sizes
+from dshlab.studies.calibration.analysis.guard_policy import Candidate, compare_policies
+from dshlab.studies.calibration.analysis.history import History, build_history, choose_format
+from dshlab.studies.calibration.analysis.history_threshold import HistoryModel
+from dshlab.studies.calibration.analysis.predictors import compare_predictors
+from dshlab.studies.calibration.analysis.result import Calibration
+from dshlab.studies.calibration.analysis.threshold import Durations, Threshold
+from dshlab.studies.calibration.records import DEFAULT_BUDGETS, Budgets
+from dshlab.text import count
+
+
+@dataclass(frozen=True, slots=True)
+class GroupSummary:
+    group: str
+    sessions: int
+    finished: int
+    censored: int
+    unknown: int
+    over_warn_budget: int
+    median_finished_ms: float | None
+    exponent: Estimate | None  # Of the group's own fit on seq, where it has enough turns.
+
+
+@dataclass(frozen=True, slots=True)
+class HistoryAnalysis:
+    calibration: Calibration
+    history: History
+    groups: list[GroupSummary]
+    curve: Curve | None  # Only where a threshold rests on it.
+
+
+def analyse_history(
+    turns: Sequence[Turn], budgets: Budgets = DEFAULT_BUDGETS, log_format: int | None = None
+) -> HistoryAnalysis:
+    log_format, left_out = choose_format(turns, log_format)
+    history = build_history([turn for turn in turns if turn.format == log_format])
+    models = {
+        name: HistoryModel(history.durations.select(rows))
+        for name, rows in history.groups().items()
+    }
+    model = models["cold"]
+    warn = model.threshold(budgets.warn_ms, budgets.quantile)
+    danger = model.threshold(budgets.danger_ms, budgets.quantile)
+
+    # Earlier compactions are what part surface from seq, so those turns belong in this comparison.
+    cold = history.cold & ~history.compacting
+    predictors = compare_predictors(
+        history.durations.select(cold),
+        history.surface_nodes[cold],
+        budgets.warn_ms,
+        budgets.quantile,
+    )
+    effect = effect_in_history(predictors)
+    candidate = _candidate(history, model, warn, danger, budgets.quantile)
+    policies = compare_policies(history, budgets.warn_ms, candidate) if len(history) else None
+    growth = policies.min_growth_seq if policies else None
+    groups = [_summarise(name, each, budgets.warn_ms) for name, each in models.items()]
+    calibration = Calibration(
+        method="history",
+        format=log_format,
+        quantile=budgets.quantile,
+        warn=warn,
+        danger=danger,
+        compaction=effect,
+        config=guard_config(warn, danger, growth, enabled=effect.verdict != "does not help"),
+        policies=policies,
+        predictors=predictors,
+        notes=_notes(left_out, models["cold, after a compaction"].turns, model, budgets.warn_ms),
+    )
+    curve = None
+    if candidate and model.fit:
+        sizes = np.maximum(model.known.size, 1)
+        curve = quantile_curve(model.fit, budgets.quantile, sizes.min(), sizes.max())
+    return HistoryAnalysis(calibration, history, groups, curve)
+
+
+def _candidate(
+    history: History, model: HistoryModel, warn: Threshold, danger: Threshold, quantile: float
+) -> Candidate | None:
+    sizes = guard_sizes(warn, danger)
+    if sizes is None or (fit := model.fit) is None:
+        return None
+
+    def shifts(threshold: Threshold) -> Floats:
+        factors = np.ones(history.durations.unit.max() + 1)
+        if threshold.status == "calibrated":
+            factors[fit.units] = held_out_shifts(fit, threshold.budget_ms, quantile)
+        return factors
+
+    return Candidate(*sizes, slope(fit).value, shifts(warn), shifts(danger))
+
+
+def _summarise(name: str, model: HistoryModel, warn_ms: float) -> GroupSummary:
+    turns = model.turns
+    finished_ms = turns.ms[turns.finished]
+    return GroupSummary(
+        group=name,
+        sessions=len(np.unique(turns.unit)),
+        finished=len(finished_ms),
+        censored=len(model.known) - len(finished_ms),
+        unknown=len(turns) - len(model.known),
+        over_warn_budget=int(turns.over(warn_ms).sum()),
+        median_finished_ms=float(np.median(finished_ms)) if len(finished_ms) else None,
+        exponent=slope(model.fit) if model.fit else None,
+    )
+
+
+def _notes(
+    left_out: dict[int, int], compacted: Durations, model: HistoryModel, warn_ms: float
+) -> list[str]:
+    notes = [
+        f"Left out: {count(turns, 'turn')} of format v{version}, which counts seq differently. "
+        f"Pass --format v{version} to calibrate those."
+        for version, turns in left_out.items()
+    ]
+    if unknown := len(model.turns) - len(model.known):
+        smallest = model.turns.size[~model.turns.known].min()
+        notes.append(
+            f"{count(unknown, 'cold turn')} never returned and left no duration, "
+            f"the smallest at {smallest:,.0f} seq."
+        )
+    if len(compacted):
+        slow = int((compacted.over(warn_ms) | ~compacted.known).sum())
+        notes.append(
+            f"Kept out of the thresholds: {count(len(compacted), 'cold turn')} after a compaction, "
+            f"of which {slow:,} missed the warn budget or never returned."
+        )
+    return notes

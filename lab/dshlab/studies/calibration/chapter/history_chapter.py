@@ -1,0 +1,134 @@
+"""The chapter on thresholds from recorded turns."""
+
+from pathlib import Path
+
+from matplotlib.axes import Axes
+
+from dshlab.records.store import RecordFile, Records
+from dshlab.report.document import Block, Chapter, Figure, Heading, Source, Table, Text
+from dshlab.report.plotting import BLUE, GREEN, legend_below
+from dshlab.studies.calibration.analysis import history_threshold as rules
+from dshlab.studies.calibration.analysis.from_history import HistoryAnalysis, analyse_history
+from dshlab.studies.calibration.analysis.predictors import SEQ, SURFACE, PredictorComparison
+from dshlab.studies.calibration.chapter import blocks
+from dshlab.studies.calibration.chapter.figures import plot_fit, plot_turns
+from dshlab.studies.calibration.records import HistorySettings, SessionTurns
+from dshlab.tables import FIELD_CREDIT, PUBLISHED_CREDIT
+from dshlab.text import count
+
+_Analysed = tuple[Records[HistorySettings, SessionTurns], HistoryAnalysis]
+_CREDITS = {"from field logs": FIELD_CREDIT, "published by others": PUBLISHED_CREDIT}
+
+
+def analysed(file: RecordFile[HistorySettings, SessionTurns], directory: Path) -> _Analysed:
+    records = file.require(directory)
+    turns = [turn for session in records.rows for turn in session.turns]
+    return records, analyse_history(turns, records.settings.budgets, records.settings.format)
+
+
+def history_chapter(file: RecordFile[HistorySettings, SessionTurns], directory: Path) -> Chapter:
+    records, analysis = analysed(file, directory)
+    calibration, source = analysis.calibration, records.settings.source
+    findings = blocks.threshold_blocks(calibration, source)
+    if source in _CREDITS:
+        findings.append(Text(_CREDITS[source]))
+    if (analysis.history.cold & ~analysis.history.compacting).any():
+        findings.insert(1, _fit_figure(analysis, records.study, source))
+    if calibration.policies:
+        findings.append(_groups_table(analysis, source))
+        if calibration.predictors:
+            findings += _predictor_blocks(calibration.predictors, source)
+        sources: list[Source] = list(dict.fromkeys([source, "simulated"]))
+        history = "The guard replayed over these sessions"
+        findings += blocks.policy_blocks(calibration, records.study, history, sources)
+    subject = records.settings.subject
+    return Chapter(
+        title=f"Thresholds from history: {subject}",
+        records=records,
+        answers=blocks.answers(calibration, subject),
+        findings=findings,
+        method=[_FIT_METHOD, _REFUSAL_METHOD, blocks.GUARD_METHOD],
+        aside=records.settings.source != "from your logs",
+    )
+
+
+def _fit_figure(analysis: HistoryAnalysis, study: str, source: Source) -> Figure:
+    history, calibration, cold = analysis.history, analysis.calibration, analysis.groups[0]
+
+    def draw(axes: Axes) -> None:
+        groups, turns = history.groups(), history.durations
+        plot_turns(axes, turns.select(groups["cold"]), "cold", BLUE, "o")
+        compacted = turns.select(groups["cold, after a compaction"])
+        plot_turns(axes, compacted, "after a compaction", GREEN, "s", hollow=True)
+        plot_fit(axes, calibration, [analysis.curve] if analysis.curve else [])
+        legend_below(axes)
+
+    caption = (
+        f"{count(cold.finished + cold.censored + cold.unknown, 'cold turn')} from "
+        f"{count(cold.sessions, 'session')} in format v{calibration.format}, with no earlier "
+        f"compaction: {cold.censored:,} censored, {cold.unknown:,} of unknown duration."
+    )
+    return Figure(f"{study}-fit", draw, caption, [source], height_inches=4.6)
+
+
+def _groups_table(analysis: HistoryAnalysis, source: Source) -> Table:
+    columns = ["Turns", "Finished", "Censored", "Unknown", "Over warn", "Median (ms)", "Exponent"]
+    rows = [
+        [
+            group.group,
+            group.finished,
+            group.censored,
+            group.unknown,
+            group.over_warn_budget,
+            group.median_finished_ms,
+            group.exponent and group.exponent.text(),
+        ]
+        for group in analysis.groups
+    ]
+    caption = (
+        "Each group is fitted apart, and the thresholds rest on the first. The median is of "
+        "finished turns. The exponent is the power of seq, where there are enough turns to fit it."
+    )
+    return Table(columns, rows, caption, [source])
+
+
+def _predictor_blocks(comparison: PredictorComparison, source: Source) -> list[Block]:
+    finding = "No rival predicts held-out sessions clearly better than seq."
+    if comparison.best != SEQ:
+        finding = f"The best predictor of held-out sessions is {comparison.best}."
+    if crossing := comparison.crossing:
+        unit = "surface nodes"
+        if comparison.best != SURFACE:
+            unit = f"seq, at the median surface of {comparison.at_surface_nodes:,} nodes"
+        finding += (
+            f" It crosses the warn budget at {crossing.value:,.0f} ({crossing.low:,.0f} to "
+            f"{crossing.high:,.0f}) {unit}. The guard sees only seq, so its settings come from "
+            "the fit on seq."
+        )
+    rows = [
+        [each.predictors, each.score, None if each.predictors == SEQ else each.gain_over_seq.text()]
+        for each in comparison.scores
+    ]
+    caption = (
+        f"Log-likelihood of a turn in a session left out of the fit; higher is better. "
+        f"{count(comparison.turns, 'cold turn')}, compacted earlier or not, from "
+        f"{count(comparison.sessions, 'session')}. A model that cannot be fitted is not listed."
+    )
+    table = Table(["Predictor", "Score", "Gain over seq (95%)"], rows, caption, [source])
+    return [Heading("Seq or surface"), Text(finding), table]
+
+
+_FIT_METHOD = Text(
+    "Log cold preStep is fitted as a line in log seq with normal noise. A turn that never returned "
+    "enters as a lower bound. The interval is Fieller's, from a jackknife that leaves out one "
+    "session, with its forks, at a time. Turns with no known duration are fitted twice, as saying "
+    f"nothing and as lasting at least {rules.ASSUMED_WAIT_MS / 1000:g} s, and the interval covers "
+    "both. In the replay, each session gets the settings that the others would have given it. The "
+    "result holds for the machine and plugins that wrote these logs."
+)
+_REFUSAL_METHOD = Text(
+    f"No threshold is fitted with under {rules.MIN_SESSIONS} sessions, {rules.MIN_TURNS} cold "
+    f"turns or {rules.MIN_FINISHED} finished ones; when all turns fall on one side of the budget "
+    "or size alone separates them; when the fit fails or has no clear slope; when the interval "
+    "leaves the sizes seen; or when a single step fits better."
+)

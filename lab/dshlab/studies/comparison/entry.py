@@ -1,0 +1,38 @@
+"""Comparing two results folders."""
+
+import math
+import warnings
+from pathlib import Path
+
+from dshlab.log.errors import LabError, LabWarning
+from dshlab.studies.comparison.analysis import Comparison, compare_timings
+from dshlab.studies.comparison.timings import read_timings
+
+MARGIN = 0.25
+FLOOR_MS = 5.0
+
+
+def compare(
+    before: Path | str, after: Path | str, *, margin: float = MARGIN, floor_ms: float = FLOOR_MS
+) -> Comparison:
+    """Set each timing of `after` against the same one of `before`.
+
+    One has regressed if its whole interval is over `margin` slower, and by `floor_ms` or more.
+    """
+    if not (0 <= margin < math.inf and 0 <= floor_ms < math.inf):
+        raise LabError("The margin and the floor must be numbers from 0 up.")
+    for folder in (before, after):
+        if not Path(folder).expanduser().is_dir():
+            raise LabError(f"{folder} is not a folder.")
+    timings = [read_timings(Path(folder).expanduser()) for folder in (before, after)]
+    comparison = compare_timings(timings[0], timings[1], margin, floor_ms)
+    if not comparison.changes:
+        raise LabError(
+            f"{before} and {after} have no timing in common. Compare runs of the same command."
+        )
+    for condition in ("machine", "session"):
+        if sides := comparison.conditions.get(condition):
+            first, second = ("; ".join(side) or "none" for side in sides)
+            message = f"the {condition}s differ, which alone can move timings: {first} / {second}"
+            warnings.warn(message, LabWarning, stacklevel=2)
+    return comparison

@@ -1,0 +1,96 @@
+"""The timings of a results folder by name, whichever studies it holds."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from dshlab.log.errors import LabError
+from dshlab.records.store import SUFFIX, Records
+from dshlab.stats.wait import Wait
+from dshlab.studies.blame.records import BLAME
+from dshlab.studies.calibration.records import SWEEP, SweepRun
+from dshlab.studies.replay.records import REPLAY, ReplayTiming
+from dshlab.studies.speed.records import SPEED, SpeedReading
+from dshlab.studies.stall import records as stall
+
+
+@dataclass
+class Timings:
+    waits: dict[str, list[Wait]] = field(default_factory=lambda: defaultdict(list))
+    # What the timings depend on: the machine, the release, the session, the plugins.
+    conditions: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+
+
+def read_timings(directory: Path) -> Timings:
+    """Read one run or, from a folder that holds only folders of runs, all of them as repeats."""
+    pattern = f"*{SUFFIX}"
+    files = list(directory.glob(pattern)) or list(directory.glob(f"*/{pattern}"))
+    if not files:
+        raise LabError(f"{directory} holds no records ({pattern}).")
+    timings = Timings()
+    for folder in sorted({file.parent for file in files}):
+        for study, waits_of in _READERS:
+            if records := study.load(folder):
+                timings.conditions["machine"].add(records.machine.describe())
+                timings.conditions["dshlab"].add(records.machine.dshlab)
+                for name, wait in waits_of(records, timings.conditions):
+                    timings.waits[f"{study.study}: {name}"].append(wait)
+    return timings
+
+
+_Named = Iterator[tuple[str, Wait]]
+_Conditions = dict[str, set[str]]
+
+
+def _replay(records: Records[Any, Any], _: _Conditions) -> _Named:
+    for row in records.of(ReplayTiming):
+        yield f"{row.operation} {row.name}", Wait(median(row.values_ms))
+
+
+def _speed(records: Records[Any, Any], _: _Conditions) -> _Named:
+    for row in records.of(SpeedReading):
+        if row.quantity.endswith("_ms"):
+            yield row.quantity.removesuffix("_ms"), Wait(row.value)
+
+
+def _stall(records: Records[Any, Any], _: _Conditions) -> _Named:
+    by_process = defaultdict(list)
+    for row in records.of(stall.Timing):
+        by_process[row.arm, row.step, row.block].append(
+            Wait.of_turn(row.prestep_ms, row.lower_bound_ms)
+        )
+    for (arm, step, _block), waits in by_process.items():
+        yield f"{step} {arm}", Wait(median(w.ms for w in waits), any(w.censored for w in waits))
+
+
+def _blame(records: Records[Any, Any], conditions: _Conditions) -> _Named:
+    conditions["release"].add(records.settings.release)
+    conditions["session"].add(records.settings.session_id)
+    for row in records.rows:
+        if not row.without:
+            conditions["plugins"].update(p.name for p in row.plugins if p.is_foreign)
+            if row.stage != "turn" and row.outcome == "timeout":
+                yield f"{row.state} preStep", Wait(records.settings.timeout_s * 1e3, censored=True)
+            else:
+                yield f"{row.state} preStep", Wait.of_turn(row.prestep_ms, row.lower_bound_ms)
+
+
+def _sweep(records: Records[Any, Any], conditions: _Conditions) -> _Named:
+    conditions["release"].add(records.settings.release)
+    conditions["session"].add(records.settings.session_id)
+    conditions["plugins"].update(records.settings.plugins)
+    for row in records.of(SweepRun):
+        if row.phase != "after":
+            yield f"cold preStep at {row.seq:,} seq", Wait(row.net_ms, censored=not row.returned)
+
+
+_READERS: list[tuple[Any, Any]] = [
+    (BLAME, _blame),
+    (REPLAY, _replay),
+    (stall.STALL, _stall),
+    (SWEEP, _sweep),
+    (SPEED, _speed),
+]

@@ -1,0 +1,1 @@
+"""What poisons a log, and what cures it?"""

@@ -1,0 +1,1 @@
+"""How long does the token meter's replay take?"""

@@ -1,0 +1,1 @@
+"""What can stall the first turn after a restart?"""

@@ -1,0 +1,101 @@
+"""The records by arm and block. A process counts once, so its warm turns become one median."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from dshlab.stats.wait import Wait
+from dshlab.studies.stall.records import (
+    Arm,
+    Compaction,
+    Design,
+    FailedArm,
+    Finished,
+    Row,
+    Step,
+    Timing,
+)
+
+_CAUSE_TEXT = {
+    "not-installed": "the release could not be installed",
+    "not-migrated": "the log could not be migrated",
+    "harness-failed": "the harness failed",
+}
+
+
+ByBlock = Mapping[int, Wait]
+
+
+def median_wait(waits: Iterable[Wait]) -> Wait | None:
+    """The median. It is a lower bound if a bound lies at or below it."""
+    ordered = sorted(waits)
+    if not ordered:
+        return None
+    lower_half = ordered[: len(ordered) // 2 + 1]
+    return Wait(median(wait.ms for wait in ordered), any(wait.censored for wait in lower_half))
+
+
+def shared_blocks(*series: Mapping[int, object]) -> list[int]:
+    return sorted(set(series[0]).intersection(*series))
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    """Arms of one release that gave less than planned, for one reason."""
+
+    release: str
+    reason: str
+    arms: list[str]
+
+
+class Observed:
+    def __init__(self, design: Design, rows: Sequence[Row]) -> None:
+        self.design = design
+        self.arms = {arm.name: arm for arm in design.arms}
+        self.timings = [row for row in rows if isinstance(row, Timing)]
+        self.finished = next((row for row in rows if isinstance(row, Finished)), None)
+        self._failures = {row.arm: row.cause for row in rows if isinstance(row, FailedArm)}
+        self._waits: dict[tuple[str, Step], dict[int, list[Wait]]] = defaultdict(dict)
+        for row in rows:
+            if isinstance(row, Timing | Compaction):
+                self._waits[row.arm, row.step].setdefault(row.block, []).append(_wait_of(row))
+
+    def waits(self, arm: str, step: Step = "cold") -> dict[int, Wait]:
+        by_block = self._waits.get((arm, step), {})
+        return {block: wait for block, all_ in by_block.items() if (wait := median_wait(all_))}
+
+    def typical(self, arm: str, step: Step = "cold") -> Wait | None:
+        return median_wait(self.waits(arm, step).values())
+
+    def parts(self, arm: str, field: str) -> dict[int, Wait]:
+        """One timed part of an arm's cold turns, such as `replay_ms`."""
+        return {
+            turn.block: Wait(ms, turn.prestep_ms is None)
+            for turn in self.timings
+            if (turn.arm, turn.step) == (arm, "cold") and (ms := getattr(turn, field)) is not None
+        }
+
+    def typical_part_ms(self, arm: str, field: str) -> float | None:
+        wait = median_wait(self.parts(arm, field).values())
+        return wait.ms if wait else None
+
+    def gaps(self) -> list[Gap]:
+        grouped: dict[tuple[str, str], list[str]] = defaultdict(list)
+        for name, arm in self.arms.items():
+            if name in self._failures:
+                grouped[arm.release, _CAUSE_TEXT[self._failures[name]]].append(name)
+            elif not self.finished and not all(self._ran(arm, block) for block in arm.blocks):
+                grouped[arm.release, "the run was interrupted"].append(name)
+        return [Gap(release, reason, arms) for (release, reason), arms in grouped.items()]
+
+    def _ran(self, arm: Arm, block: int) -> bool:
+        """Whether the process reached its last step, or timed out on the way."""
+        waits = [self.waits(arm.name, step).get(block) for step in arm.steps]
+        return waits[-1] is not None or any(wait and wait.censored for wait in waits)
+
+
+def _wait_of(row: Timing | Compaction) -> Wait:
+    if isinstance(row, Compaction):
+        return Wait(row.wait_ms, row.timed_out)
+    return Wait.of_turn(row.prestep_ms, row.lower_bound_ms)

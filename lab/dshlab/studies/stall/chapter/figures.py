@@ -1,0 +1,143 @@
+"""The stall study's plots."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import PercentFormatter
+
+from dshlab.report.plotting import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    PINK,
+    SKY,
+    legend_below,
+    plot_unreturned,
+)
+from dshlab.stats.wait import Wait
+from dshlab.studies.stall.analysis.breakdown import Breakdown
+from dshlab.studies.stall.analysis.observed import Observed
+from dshlab.studies.stall.analysis.published import PublishedRow
+from dshlab.studies.stall.analysis.scaling import cold_points
+from dshlab.studies.stall.chapter.words import LABEL
+from dshlab.studies.stall.records import CAUSES, SHAM_OF, Cause, Treatment, arm_name
+
+_LOOK: dict[Cause, tuple[str, str]] = {
+    "stock": (BLUE, "o"),
+    "read-event-habit": (ORANGE, "s"),
+    "quadratic-meter-habit": (GREEN, "D"),
+}
+_HEADLINE_LABEL: dict[Treatment, str] = {
+    "stock": "stock harness",
+    "read-event-habit": "plugin reads the whole log\nfor each surface node",
+    "read-event-sham": "its sham",
+    "quadratic-meter-habit": "plugin makes the meter's\nreplay quadratic",
+    "quadratic-meter-sham": "its sham",
+}
+_PARTS = {
+    "bare_replay_ms": ("bare replay", BLUE),
+    "proxy_ms": ("service proxy", SKY),
+    "habit_ms": ("the plugin's habit", ORANGE),
+    "compaction_ms": ("compaction", PINK),
+    "rest_ms": ("the rest", "#BBBBBB"),
+}
+
+
+def plot_cold_and_warm(axes: Axes, observed: Observed, published: Sequence[PublishedRow]) -> None:
+    first = {row.step: row.wait for row in reversed(published)}
+    labels = ["published report\n(another machine)"]
+    _dumbbell(axes, 0, first["cold"], first["warm"], "black")
+    for treatment, label in _HEADLINE_LABEL.items():
+        arm, y = arm_name(treatment, observed.design.anchor), len(labels)
+        if cold := observed.typical(arm):
+            colour = BLUE if treatment == "stock" else ORANGE if treatment in SHAM_OF else GREY
+            _dumbbell(axes, y, cold, observed.typical(arm, "warm"), colour)
+            each = [*observed.waits(arm).values(), *observed.waits(arm, "warm").values()]
+            axes.plot([_place(w) for w in each], [y + 0.3] * len(each), "|", color=colour, ms=4)
+            labels.append(label)
+    axes.axvline(_place(first["cold"]), color=GREY, linestyle=":", linewidth=1, zorder=0)
+    axes.plot([], [], "o", color="black", markerfacecolor="white", label="warm: later turns")
+    axes.plot([], [], "o", color="black", label="cold: first turn after a restart")
+    left, right = axes.dataLim.intervalx
+    axes.set_xticks(range(6), [Wait(10**power).text() for power in range(6)])
+    axes.set_yticks(range(len(labels)), labels)
+    axes.set(
+        xlim=(left - 0.8, right + 0.8),
+        ylim=(len(labels) - 0.4, -0.6),
+        xlabel=f"wait before the first step, at {observed.design.anchor.seq:,} seq (log scale)",
+    )
+    axes.tick_params(axis="y", length=0)
+    legend_below(axes)
+
+
+def _place(wait: Wait) -> float:
+    """A linear axis of logarithms, so that its ticks can change unit."""
+    return math.log10(wait.ms)
+
+
+def _dumbbell(axes: Axes, y: int, cold: Wait, warm: Wait | None, colour: str) -> None:
+    if warm:
+        axes.plot([_place(warm), _place(cold)], [y, y], color=colour, linewidth=2, alpha=0.45)
+        axes.plot(_place(warm), y, "o", color=colour, markerfacecolor="white", markersize=7)
+        _label(axes, warm.text(), (_place(warm), y), -8, color="#555555", ha="right")
+    axes.plot(_place(cold), y, ">" if cold.censored else "o", color=colour, markersize=8)
+    paper = {"facecolor": "white", "linewidth": 0, "pad": 1}
+    _label(axes, cold.text(), (_place(cold), y), 8, color=colour, fontweight="bold", bbox=paper)
+
+
+def plot_breakdown(axes: Axes, bars: Sequence[Breakdown]) -> None:
+    for y, bar in enumerate(bars):
+        whole_ms, left = sum(getattr(bar, part) for part in _PARTS), 0.0
+        for part, (label, colour) in _PARTS.items():
+            ms = getattr(bar, part)
+            is_first_seen = ms > 0 and not any(getattr(other, part) for other in bars[:y])
+            share = ms / whole_ms
+            axes.barh(y, share, 0.62, left, color=colour, label=label if is_first_seen else None)
+            if share > 0.14:
+                ink = "white" if colour in (BLUE, ORANGE) else "black"
+                _label(axes, Wait(ms).text(), (left + share / 2, y), 0, color=ink, ha="center")
+            left += share
+        _label(axes, bar.total.text(), (1, y), 5, fontweight="bold")
+    axes.set_yticks(range(len(bars)), [f"{LABEL[b.cause]}\n{b.size.seq:,} seq" for b in bars])
+    axes.set(xlim=(0, 1), xlabel="share of the cold preStep", ylim=(len(bars) - 0.5, -0.5))
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.tick_params(axis="y", length=0)
+    legend_below(axes, columns=4)
+
+
+def plot_growth(axes: Axes, observed: Observed) -> None:
+    """The same turns twice: against seq, and against seq times surface."""
+    figure = axes.figure
+    axes.remove()
+    by_seq = figure.add_subplot(1, 2, 1, yscale="log", xlabel="seq", ylabel="cold preStep (s)")
+    by_product = figure.add_subplot(1, 2, 2, xlabel="seq times surface nodes", sharey=by_seq)
+    by_product.tick_params(labelleft=False)
+    stall_s = observed.design.rules.stall_ms / 1000
+    for panel, surface_power, limits in ((by_seq, 0, (5e3, 2e6)), (by_product, 1, (5e4, 4e8))):
+        panel.set(xscale="log", xlim=limits)
+        panel.axhline(stall_s, color=GREY, linestyle="--", linewidth=0.9, label="stall")
+        for index, cause in enumerate(CAUSES):
+            colour, marker = _LOOK[cause]
+            done, timed_out = [], []
+            for (seq, nodes), wait in cold_points(observed, cause):
+                size = seq * nodes**surface_power
+                if wait.censored:  # Nudged, as two causes may time out at the same point.
+                    timed_out.append((size * 1.1 ** (2 * index - 3), wait.ms / 1000))
+                else:
+                    done.append((size, wait.ms / 1000))
+            if done:
+                x, y = zip(*done, strict=True)
+                panel.plot(x, y, marker, color=colour, markersize=4, alpha=0.7, label=LABEL[cause])
+            plot_unreturned(panel, timed_out, colour)
+    handles = [each for each in by_seq.get_legend_handles_labels()[0] if isinstance(each, Line2D)]
+    figure.legend(handles=handles, loc="outside lower center", ncols=4)
+
+
+def _label(axes: Axes, text: str, at: tuple[float, float], shift: float, **style: Any) -> None:
+    axes.annotate(
+        text, at, (shift, 0), textcoords="offset points", va="center", fontsize=9, **style
+    )

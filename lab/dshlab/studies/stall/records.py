@@ -1,0 +1,186 @@
+"""The stall study's records. The heading holds the whole design, written before anything runs."""
+
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from dshlab.records.store import RecordFile
+
+Level = Literal["cheapest", "quick", "full"]
+Cause = Literal["stock", "read-event-habit", "quadratic-meter-habit"]
+Treatment = (
+    Cause
+    | Literal[
+        "stock-again",
+        "planted-delay",
+        "low-compaction-threshold",
+        "meter-bound",
+        "meter-bound-sham",
+        "read-event-sham",
+        "quadratic-meter-sham",
+    ]
+)
+# The last three are no turns. "guard" compacts as a guard plugin does, without the command.
+Step = Literal["cold", "warm", "after-compact", "after-restart", "compact", "guard", "skip-replay"]
+Part = Literal["replay_ms", "log_read_ms", "compaction_ms"]
+
+REPORTED_RELEASE = "0.1.2rc1"
+CAUSES: tuple[Cause, ...] = ("stock", "read-event-habit", "quadratic-meter-habit")
+SHAM_OF: dict[Cause, Treatment] = {
+    "read-event-habit": "read-event-sham",
+    "quadratic-meter-habit": "quadratic-meter-sham",
+}
+
+
+class Size(NamedTuple):
+    """Of a generated v0 log, before any migration or compaction."""
+
+    seq: int
+    surface_nodes: int
+
+
+def arm_name(
+    treatment: Treatment, size: Size, first_step: Step = "cold", release: str = REPORTED_RELEASE
+) -> str:
+    return f"{treatment}/{size.seq}x{size.surface_nodes}/{release}/{first_step}"
+
+
+class Arm(msgspec.Struct, frozen=True, omit_defaults=True):
+    """In each of its blocks an arm gets a fresh process and a fresh copy of the log."""
+
+    treatment: Treatment
+    size: Size
+    steps: tuple[Step, ...]
+    blocks: tuple[int, ...]
+    release: str = REPORTED_RELEASE
+    timeout_s: float = 60
+
+    @property
+    def name(self) -> str:
+        return arm_name(self.treatment, self.size, self.steps[0], self.release)
+
+
+class TimedShare(msgspec.Struct, frozen=True, tag=True):
+    """A part of the cold window, timed in `arm`, as a share of the baseline's excess."""
+
+    baseline: str
+    arm: str
+    part: Part
+    supported_above: float
+    falsified_below: float
+    seen_in: str  # An arm that must show the part's timer to work.
+
+
+class RemovedShare(msgspec.Struct, frozen=True, tag=True):
+    """The wait in `kept` minus the wait in `removed`, as a share of the baseline's excess."""
+
+    baseline: str
+    kept: str
+    removed: str
+    supported_above: float
+    falsified_below: float
+    step: Step = "cold"  # Of `removed`.
+    sham_and_stock: tuple[str, str] | None = None
+    needs_stall: bool = False
+
+
+class Exponents(msgspec.Struct, frozen=True, tag=True):
+    """The ranges in which the powers of seq and of surface size should lie."""
+
+    cause: Cause
+    seq: tuple[float, float]
+    surface: tuple[float, float]
+
+
+class CompactStart(msgspec.Struct, frozen=True, tag=True):
+    """A cold `/compact` against a cold turn, as (compacting arm, turn arm), for two habits."""
+
+    prompt: tuple[str, str]
+    late: tuple[str, str]
+    prompt_below: float
+    late_above: float
+
+
+class Hypothesis(msgspec.Struct, frozen=True):
+    name: str
+    claim: str
+    predicted: Literal["supported", "falsified"]
+    test: TimedShare | RemovedShare | Exponents | CompactStart
+
+
+class Rules(msgspec.Struct, frozen=True):
+    stall_ms: float = 5_000
+    stall_times_warm: float = 10
+    planted_ms: float = 400
+    planted_recovery: tuple[float, float] = (0.7, 1.3)
+    sham_within_factor: float = 2
+    fits_within_factor: float = 3  # The published table comes from another machine.
+    near_within_factor: float = 1.5  # Of a published row's seq.
+    best_fit_lead_rows: int = 2
+
+
+class Design(msgspec.Struct, frozen=True):
+    level: Level
+    seed: int
+    blocks: int
+    anchor: Size  # That of the published stall.
+    large: Size  # Where the stock harness is taken apart.
+    rules: Rules
+    hypotheses: tuple[Hypothesis, ...]
+    arms: tuple[Arm, ...]
+
+
+class BuiltLog(msgspec.Struct, frozen=True, tag="Corpus"):
+    size: Size
+    sha256: str
+
+
+class Timing(msgspec.Struct, frozen=True, tag=True, omit_defaults=True):
+    """One turn."""
+
+    arm: str
+    block: int
+    step: Step
+    release: str
+    state: Literal["cold", "warm"]
+    seq: int
+    surface_nodes: int
+    prestep_ms: float | None
+    lower_bound_ms: float | None = None  # Of a turn that timed out.
+    compaction_ms: float = 0
+    load_ms: float | None = None  # On a process's first turn; it precedes the window.
+    # Only where the timers are loaded:
+    replay_ms: float | None = None
+    log_read_ms: float | None = None
+    log_read_before_ms: float | None = None
+
+    def __post_init__(self) -> None:
+        if (self.prestep_ms is None) == (self.lower_bound_ms is None):
+            raise ValueError("a turn has either a preStep or a lower bound")
+
+
+class Compaction(msgspec.Struct, frozen=True, tag=True, omit_defaults=True):
+    """One compaction before a process's first turn."""
+
+    arm: str
+    block: int
+    step: Step
+    wait_ms: float  # For the command, until `compaction/start`; for the guard, until it returned.
+    timed_out: bool = False
+
+
+class FailedArm(msgspec.Struct, frozen=True, tag="Failure"):
+    """Why an arm gave less than planned. The harness's own words may hold paths, so stay out."""
+
+    arm: str
+    cause: Literal["not-installed", "not-migrated", "harness-failed"]
+
+
+class Finished(msgspec.Struct, frozen=True, tag=True):
+    """The last row, unless the run was interrupted."""
+
+    elapsed_s: float
+
+
+Row = BuiltLog | Timing | Compaction | FailedArm | Finished
+STALL: RecordFile[Design, Row] = RecordFile("stall", Design, Row)

@@ -1,1 +1,0 @@
-"""Whole jobs: measure, save the records, analyse them and write the report."""
