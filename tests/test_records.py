@@ -2,7 +2,7 @@ import msgspec
 import pytest
 
 from dshlab import LabError
-from dshlab.records.store import RecordFile, results_folder
+from dshlab.records.store import RecordFile
 
 
 class Settings(msgspec.Struct):
@@ -62,8 +62,3 @@ def test_a_name_with_a_lone_surrogate_can_be_saved(tmp_path):
     with STUDY.create(tmp_path, Settings(7)) as save:
         save(Reading("a\ud800", 1))
     assert STUDY.load(tmp_path).rows == [Reading("a\\ud800", 1)]
-
-
-def test_runs_started_in_the_same_second_get_their_own_folders(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    assert len({results_folder(None, "bench") for _ in range(3)}) == 3

@@ -56,7 +56,12 @@ def test_hostile_text_stays_text_in_markdown(hostile_pages):
     tokens = MARKDOWN.parse(hostile_pages["report.md"])
     inline = [child.type for token in tokens for child in token.children or []]
     blocks = [token.type for token in tokens]
-    assert not {"html_block", "html_inline", "link_open"} & {*inline, *blocks}
+    assert not {"html_inline", "link_open"} & set(inline)
+    assert {token.content.strip() for token in tokens if token.type == "html_block"} == {
+        "<details><summary>Details and method</summary>",
+        "<details><summary>Words used in this report</summary>",
+        "</details>",
+    }
     assert (inline.count("image"), blocks.count("td_open"), blocks.count("fence")) == (3, 6, 4)
     assert sum(token.tag == "h1" for token in tokens) == 2
 

@@ -20,7 +20,7 @@ from dshlab.log.errors import LabError
 from dshlab.log.formats import FORMATS
 from dshlab.log.text import LogText
 from dshlab.parallel import usable_cores
-from dshlab.records.store import results_folder
+from dshlab.records.folder import results_folder
 from dshlab.studies.calibration.analysis.result import Calibration
 from dshlab.studies.calibration.entry import calibrate_by_measuring, calibrate_from_history
 from dshlab.studies.calibration.measuring.search import DEFAULT_TIME_LIMIT_S
@@ -113,11 +113,14 @@ def _calibrate(args: argparse.Namespace, budgets: Budgets) -> Calibration:
             "--format selects among histories. To measure another format, use --release."
         )
     log = LogText(args.measure).path  # Refuses what is no log, before any folder is made.
-    setup, folder = setup_from(args, log), results_folder(args.out, "calibrate")
-    if args.paths:  # The report then holds both, the measurement first.
-        from_history(folder)
-    limit_s = args.time_limit or DEFAULT_TIME_LIMIT_S
-    return calibrate_by_measuring(log, folder, setup=setup, budgets=budgets, time_limit_s=limit_s)
+    setup = setup_from(args, log)
+    with results_folder(args.out, "calibrate") as folder:
+        if args.paths:  # The report then holds both, the measurement first.
+            from_history(folder)
+        limit_s = args.time_limit or DEFAULT_TIME_LIMIT_S
+        return calibrate_by_measuring(
+            log, folder, setup=setup, budgets=budgets, time_limit_s=limit_s
+        )
 
 
 def _print(calibration: Calibration) -> None:

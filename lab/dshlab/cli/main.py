@@ -19,6 +19,8 @@ COMMANDS = {
     "blame": "name the plugin that makes a session hang",
     "repair": "mend a poisoned or damaged log",
     "calibrate": "find the sizes at which to compact",
+    "share": "make a zip of a session without its text, to post in a bug report",
+    "growth": "check that a plugin's cost does not grow with the session",
     "trace": "list every turn with its preStep, cold or warm",
     "meter": "count a log's tokens as the harness does",
     "replay": "time the token meter's replay of a log",

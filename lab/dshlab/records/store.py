@@ -7,7 +7,6 @@ from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -125,20 +124,3 @@ def _without_cut_row(text: bytes) -> bytes:
     except (msgspec.DecodeError, UnicodeDecodeError):
         return whole
     return text
-
-
-def results_folder(chosen: Path | str | None, command: str) -> Path:
-    """Create the chosen folder, or a new one under results/runs so that no run replaces another."""
-    if chosen is not None:
-        folder = Path(chosen).expanduser()
-        folder.mkdir(parents=True, exist_ok=True)
-        return folder
-    stem = f"{time.strftime('%Y%m%d-%H%M%S')}-{command}"
-    for attempt in count(1):
-        folder = Path("results", "runs", stem if attempt == 1 else f"{stem}-{attempt}")
-        try:
-            folder.mkdir(parents=True)
-        except FileExistsError:
-            continue
-        break
-    return folder

@@ -3,7 +3,7 @@
 The renderers escape all of it, so ids and plugin names can go in as they are.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -28,6 +28,7 @@ class Answer:
     text: str
     tone: Literal["good", "bad", "neutral"] = "neutral"
     code: str | None = None  # Something to paste, such as a config block.
+    action: str | None = None  # What the reader should do. It is shown above `code`.
 
 
 ANSWER_COLUMNS = ("question", "verdict", "text")
@@ -102,7 +103,10 @@ Block = Heading | Text | Bullets | Code | Table | Figure | Drawing
 
 @dataclass(frozen=True)
 class Chapter:
-    """One study. The page shows every chapter's answers, then findings, method and advice."""
+    """One study. The page opens with its answers and its lead figure.
+
+    `advice` and `findings` follow. `method` is folded away: fits, residuals and controls go there.
+    """
 
     title: str
     records: Records[Any, Any]  # For the machine and the date.
@@ -112,3 +116,6 @@ class Chapter:
     advice: Sequence[Block] = ()
     # A worked example's answers stay in its chapter, where nobody takes them for their own.
     aside: bool = False
+    lead: Figure | Drawing | None = None
+    # Written beside the report, from the same records. None removes an earlier run's file.
+    files: Mapping[str, str | None] = field(default_factory=dict)

@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescap
 
 from dshlab.report import escaping
 from dshlab.report.document import Block, Chapter, Table
+from dshlab.report.words import WORDS
 from dshlab.text import cell
 
 
@@ -43,4 +44,6 @@ def render(template: str, chapters: Sequence[Chapter], svg_of: Mapping[str, str]
     for chapter in chapters:
         shown.append(replace(chapter, method=[b for b in chapter.method if b not in told]))
         told += chapter.method
-    return _TEMPLATES.get_template(template).render(chapters=shown, svg_of=svg_of) + "\n"
+    opening = next((chapter for chapter in shown if chapter.lead and not chapter.aside), None)
+    page = _TEMPLATES.get_template(template)
+    return page.render(chapters=shown, opening=opening, svg_of=svg_of, words=WORDS) + "\n"

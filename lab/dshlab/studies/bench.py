@@ -9,7 +9,7 @@ from pathlib import Path
 from dshlab.harness import HarnessUnavailable, release_for_format
 from dshlab.log.discovery import Paths
 from dshlab.log.errors import LabWarning
-from dshlab.records.store import results_folder
+from dshlab.records.folder import results_folder
 from dshlab.report.trace import Trace, trace
 from dshlab.studies.calibration.measuring.examples import (
     record_history_examples,
@@ -29,24 +29,26 @@ from dshlab.synth.corpora import content_sha256, ladder
 def bench(logs: Paths = None, *, quick: bool = False, out: Path | str | None = None) -> Report:
     """Run every study and write one report. `logs` adds your own sessions to the shipped tables."""
     own = trace(logs) if logs else Trace([])  # A bad path should fail now, not minutes in.
-    folder = results_folder(out, "bench")
-    stages: dict[str, Callable[[], object]] = {
-        "the replay, in Python": lambda: record_replay_study(folder, quick, logs, own),
-        "the stall, in the harness": lambda: record_stall(folder, "cheapest" if quick else "full"),
-        "thresholds, from history": lambda: _record_histories(folder, own),
-    }
-    if not quick:
-        stages["thresholds, by experiment"] = lambda: record_sweep_example(folder)
-        stages["poisoning, in the harness"] = lambda: record_poison(folder)
-        stages["the lab's own speed"] = lambda: record_speed(folder)
-    print(f"Records go to {folder} as they come.", file=sys.stderr)
-    for number, (title, run) in enumerate(stages.items(), 1):
-        print(f"[{number}/{len(stages)}] {title}", file=sys.stderr)
-        try:
-            run()
-        except HarnessUnavailable as error:
-            warnings.warn(f"left out {title}: {error}", LabWarning, stacklevel=2)
-    return build_report(folder)
+    with results_folder(out, "bench") as folder:
+        stages: dict[str, Callable[[], object]] = {
+            "the replay, in Python": lambda: record_replay_study(folder, quick, logs, own),
+            "the stall, in the harness": lambda: record_stall(
+                folder, "cheapest" if quick else "full"
+            ),
+            "thresholds, from history": lambda: _record_histories(folder, own),
+        }
+        if not quick:
+            stages["thresholds, by experiment"] = lambda: record_sweep_example(folder)
+            stages["poisoning, in the harness"] = lambda: record_poison(folder)
+            stages["the lab's own speed"] = lambda: record_speed(folder)
+        print(f"Records go to {folder} as they come.", file=sys.stderr)
+        for number, (title, run) in enumerate(stages.items(), 1):
+            print(f"[{number}/{len(stages)}] {title}", file=sys.stderr)
+            try:
+                run()
+            except HarnessUnavailable as error:
+                warnings.warn(f"left out {title}: {error}", LabWarning, stacklevel=2)
+        return build_report(folder)
 
 
 def _record_histories(folder: Path, own: Trace) -> None:

@@ -42,7 +42,7 @@ class Results(Tabular):
         return ANSWER_COLUMNS
 
     def _blocks(self) -> list[Block]:
-        return [b for c in self.chapters for b in (*c.findings, *c.method, *c.advice)]
+        return [b for c in self.chapters for b in (c.lead, *c.findings, *c.method, *c.advice) if b]
 
 
 def read_results(directory: Path | str, study: str | None = None) -> Results:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from dshlab.harness import Setup
 from dshlab.log.discovery import resolve_log
-from dshlab.records.store import results_folder
+from dshlab.records.folder import results_folder
 from dshlab.studies.blame.analysis.result import Blame, analyse, as_it_is
 from dshlab.studies.blame.chapter.cpuprofile import cpuprofile
 from dshlab.studies.blame.measuring.study import record_blame
@@ -27,16 +27,17 @@ def blame(
     `timeout_s` bounds each turn. A turn that outlasts it is stopped, and still attributed.
     """
     log = resolve_log(log)
-    folder = record_blame(log, setup or Setup(), timeout_s, lambda: results_folder(out, "blame"))
-    records = BLAME.require(folder)
-    result = analyse(records.settings, records.rows)
-    turns = as_it_is(records.rows)
-    for state in ("warm", "cold"):
-        path = folder / f"{state}.cpuprofile"
-        path.unlink(missing_ok=True)  # An earlier run's would pass for this one's.
-        trace = turns[state].trace if state in turns else None
-        if trace and trace.samples:
-            path.write_text(json.dumps(cpuprofile(trace)), encoding="utf-8")
-    result.cpuprofile = path if path.exists() else None
-    result.report = build_report(folder).html
+    with results_folder(out, "blame") as folder:
+        record_blame(log, setup or Setup(), timeout_s, folder)
+        records = BLAME.require(folder)
+        result = analyse(records.settings, records.rows)
+        turns = as_it_is(records.rows)
+        for state in ("warm", "cold"):
+            path = folder / f"{state}.cpuprofile"
+            path.unlink(missing_ok=True)  # An earlier run's would pass for this one's.
+            trace = turns[state].trace if state in turns else None
+            if trace and trace.samples:
+                path.write_text(json.dumps(cpuprofile(trace)), encoding="utf-8")
+        result.cpuprofile = path if path.exists() else None
+        result.report = build_report(folder).html
     return result

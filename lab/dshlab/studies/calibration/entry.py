@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from dshlab.log.discovery import Paths
 from dshlab.log.text import LogText
-from dshlab.records.store import results_folder
+from dshlab.records.folder import results_folder
 from dshlab.scanning.guard_settings import GuardSettings, save_guard_settings
 from dshlab.studies.calibration.analysis.from_sweep import analyse_sweep
 from dshlab.studies.calibration.analysis.result import Calibration
@@ -39,10 +39,10 @@ def calibrate_from_history(
     Formats are never pooled. `log_format` defaults to the newest that has a cold turn.
     """
     turns = gather_turns(paths, workers)
-    folder = results_folder(out, "calibrate")
-    settings = HistorySettings(budgets, "your sessions", "from your logs", log_format)
-    record_history(turns, folder, settings)
-    return _publish(analysed(history_file(), folder)[1].calibration, folder)
+    with results_folder(out, "calibrate") as folder:
+        settings = HistorySettings(budgets, "your sessions", "from your logs", log_format)
+        record_history(turns, folder, settings)
+        return _publish(analysed(history_file(), folder)[1].calibration, folder)
 
 
 def calibrate_by_measuring(
@@ -59,10 +59,10 @@ def calibrate_by_measuring(
     )
 
     log = LogText(log).path
-    folder = results_folder(out, "calibrate")
-    record_sweep(log, folder, setup, budgets, time_limit_s)
-    records = SWEEP.require(folder)
-    return _publish(analyse_sweep(records.settings, records.rows).calibration, folder)
+    with results_folder(out, "calibrate") as folder:
+        record_sweep(log, folder, setup, budgets, time_limit_s)
+        records = SWEEP.require(folder)
+        return _publish(analyse_sweep(records.settings, records.rows).calibration, folder)
 
 
 def _publish(calibration: Calibration, folder: Path) -> Calibration:

@@ -12,7 +12,7 @@ from dshlab.display import Tabular
 from dshlab.log.discovery import Paths, find_logs, resolve_log
 from dshlab.log.errors import LabWarning, LogError
 from dshlab.log.text import LogText
-from dshlab.records.store import results_folder
+from dshlab.records.folder import results_folder
 from dshlab.report.trace import Trace, trace
 from dshlab.scanning.turn_csv import read_turns_csv
 from dshlab.stats.verdict import RULE
@@ -56,13 +56,15 @@ def time_replay(
         turns = [SeenTurn("user", turn) for turn in trace(path).turns]
     settings = ReplaySettings(3 if quick else 5, 3, SEED, quick, RULE)
     report = None
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = results_folder(out or scratch, "replay")
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        results_folder(out or scratch, "replay") as folder,
+    ):
         analysis = _record(folder, settings, [(timed, path)], turns, expanded)
-    if out:
-        from dshlab.studies.reporting import build_report  # matplotlib is slow to import.
+        if out:
+            from dshlab.studies.reporting import build_report  # matplotlib is slow to import.
 
-        report = build_report(folder).html
+            report = build_report(folder).html
     expanded = bool(analysis.block_ms(timed, "cold-expanded"))
     walk = "-expanded" if expanded else ""
     compared = next(iter(analysis.comparisons()), None)

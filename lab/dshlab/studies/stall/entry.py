@@ -4,7 +4,7 @@ import warnings
 from pathlib import Path
 
 from dshlab.log.errors import LabWarning
-from dshlab.records.store import results_folder
+from dshlab.records.folder import results_folder
 from dshlab.studies.reporting import build_report
 from dshlab.studies.reproduction import Reproduction
 from dshlab.studies.stall.analysis.controls import check_controls
@@ -17,14 +17,14 @@ from dshlab.text import count
 
 def reproduce_stall(out: Path | str | None = None, *, quick: bool = False) -> Reproduction:
     """Run the stall study, which takes minutes, and write its records and report into `out`."""
-    folder = results_folder(out, "stall")
-    try:
-        record_stall(folder, "quick" if quick else "full")
-    except KeyboardInterrupt:
-        kept = f"What was measured is kept in {folder}; `dshlab report` makes a report of it."
-        warnings.warn(kept, LabWarning, stacklevel=2)
-        raise
-    return load_stall(folder)
+    with results_folder(out, "stall") as folder:
+        try:
+            record_stall(folder, "quick" if quick else "full")
+        except KeyboardInterrupt:
+            kept = f"What was measured is kept in {folder}; `dshlab report` makes a report of it."
+            warnings.warn(kept, LabWarning, stacklevel=2)
+            raise
+        return load_stall(folder)
 
 
 def load_stall(directory: Path | str) -> Reproduction:

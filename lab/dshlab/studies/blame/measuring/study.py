@@ -23,10 +23,8 @@ from dshlab.studies.blame.records import BLAME, Observation, PluginInfo, Setting
 Rerun = Callable[[Sequence[PluginInfo]], Observation]
 
 
-def record_blame(
-    log: Path | str, setup: Setup, timeout_s: float, folder: Callable[[], Path]
-) -> Path:
-    """Save every observation as it is made. `folder` is called once there is a first to save."""
+def record_blame(log: Path | str, setup: Setup, timeout_s: float, folder: Path) -> None:
+    """Save every observation as it is made."""
     header = LogText(log).header
     with prepared_copy(log, setup) as adapted, progress("blame", None, " turns") as bar:
         release, setup = adapted.release, adapted.setup
@@ -43,8 +41,7 @@ def record_blame(
             network_isolated=can_isolate_network(),
             adaptations=(*adapted.adaptations, *_preset_note(header.agent_preset, cold)),
         )
-        directory = folder()
-        with BLAME.create(directory, settings) as save:
+        with BLAME.create(folder, settings) as save:
 
             def keep(observation: Observation) -> Observation:
                 save(observation)
@@ -55,7 +52,6 @@ def record_blame(
             for warm in turns:
                 keep(warm)
             _intervene(cold, lambda plugins: keep(_cold_without(subject, plugins, cold)))
-    return directory
 
 
 def _intervene(cold: Observation, rerun: Rerun) -> None:

@@ -1,0 +1,68 @@
+"""A results folder is held by one run, and only the lab's own files in it are replaced."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from dshlab import LabError, Recipe, build_report, generate
+from dshlab.records.folder import results_folder
+
+RECORDS = Path(__file__).with_name("records-v1")
+
+
+@pytest.fixture
+def results(tmp_path):
+    (tmp_path / "results").mkdir()
+    shutil.copy(RECORDS / "replay.records.jsonl", tmp_path / "results")
+    return tmp_path / "results"
+
+
+def test_runs_started_in_the_same_second_get_their_own_folders(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with results_folder(None, "bench") as first, results_folder(None, "bench") as second:
+        assert first != second
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "name", ["report.md", "report.html", "replay.records.jsonl", "replay.pyperf.json"]
+)
+def test_a_users_file_is_refused_before_anything_is_measured(cli, tmp_path, name):
+    log = generate(Recipe(500), tmp_path / "log.zstd").path
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / name).write_text("my notes")
+    run = cli("replay", log, "--out", "out")
+    assert run.status == 2
+    assert name in run.err
+    assert {p.name: p.read_text() for p in (tmp_path / "out").iterdir()} == {name: "my notes"}
+
+
+def test_a_users_figure_is_kept(results):
+    (results / "figures").mkdir()
+    (results / "figures/replay-growth.svg").write_text("my drawing")
+    with pytest.raises(LabError, match=r"replay-growth\.svg"):
+        build_report(results)
+    assert (results / "figures/replay-growth.svg").read_text() == "my drawing"
+
+
+def test_a_new_report_replaces_ours_and_drops_its_old_figures(results):
+    shutil.copy(RECORDS / "stall.records.jsonl", results)
+    build_report(results)
+    assert list(results.glob("figures/stall-*"))
+    (results / "figures/mine.svg").write_text("my drawing")
+    (results / "stall.records.jsonl").unlink()
+    build_report(results)
+    assert not list(results.glob("figures/stall-*"))
+    assert (results / "figures/mine.svg").read_text() == "my drawing"
+
+
+def test_a_second_run_is_refused_until_the_first_ends(results):
+    words = [sys.executable, "-m", "dshlab", "report", results]
+    with results_folder(results, "bench"):
+        refused = subprocess.run(words, capture_output=True, text=True)
+        assert not (results / "report.md").exists()
+    assert (refused.returncode, "Another dshlab run" in refused.stderr) == (2, True)
+    assert build_report(results).markdown.exists()
