@@ -13,7 +13,7 @@ calibrate: .venv/core
 	$(BIN)/dshlab calibrate $(if $(LOGS),"$$LOGS") $(ARGS)
 
 test: .venv/dev
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -18,13 +18,44 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+SHARED = Path(__file__).parents[2] / "shared"
+HAS_SHARED = (SHARED / "recorded-logs").is_dir()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="count a skipped test as failed")
+
+
+def pytest_report_header():
+    return None if HAS_SHARED else "../shared is absent: the extra tests on its logs are left out"
+
+
+def pytest_collection_modifyitems(config, items):
+    if not HAS_SHARED:
+        config.hook.pytest_deselected(items=[i for i in items if "shared" in i.fixturenames])
+        items[:] = [item for item in items if "shared" not in item.fixturenames]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return _fail_if_skipped((yield), item.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return _fail_if_skipped((yield), collector.config)
+
+
+def _fail_if_skipped(report, config):
+    if report.skipped and config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", f"skipped: {report.longrepr}"
+    return report
+
+
 @pytest.fixture(scope="session")
 def shared():
     """Logs written by the real harness and by its users, kept beside the checkout."""
-    folder = Path(__file__).parents[2] / "shared"
-    if not (folder / "recorded-logs").is_dir():
-        pytest.skip("no recorded or field logs beside the checkout")
-    return folder
+    return SHARED
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Rules that hold across the whole package."""
 
 import ast
+import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -61,6 +62,21 @@ def test_a_missing_path_is_named_and_nothing_is_written(cli, tmp_path, words):
     assert (run.status, run.out) == (2, "")
     assert "no-such-place" in run.err
     assert not list(tmp_path.iterdir())
+
+
+def test_the_checkout_has_no_symlink_for_windows_to_break():
+    root = Path(__file__).parents[1]
+    files = [path for name in ("corpora", "docs", "lab") for path in (root / name).rglob("*")]
+    assert root / "corpora/README.md" in files
+    assert [path for path in files if path.is_symlink()] == []
+
+
+@pytest.mark.parametrize(("option", "status"), [([], 0), (["--no-skips"], 1)])
+def test_a_skip_fails_the_run_that_ci_makes(tmp_path, option, status):
+    shutil.copy(Path(__file__).with_name("conftest.py"), tmp_path)
+    (tmp_path / "test_one.py").write_text("import pytest\ndef test_it(): pytest.skip('no')")
+    words = [sys.executable, "-m", "pytest", *option]
+    assert subprocess.run(words, cwd=tmp_path, capture_output=True).returncode == status
 
 
 def test_every_public_name_loads_and_is_documented():

@@ -3,13 +3,17 @@
 import os
 import re
 import shlex
+from functools import cache
 
 
 def printable(text: str) -> str:
     """Spell out control characters, direction overrides and lone surrogates as escapes."""
     if text.isprintable():
         return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    return "".join(
+        c if c.isprintable() or c == "\u3000" else c.encode("unicode_escape").decode()
+        for c in text  # U+3000 is the space that Chinese input methods type.
+    )
 
 
 def number(value: float) -> str:
@@ -39,13 +43,27 @@ def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
-def shell_word(path: str | os.PathLike[str]) -> str:
-    """A path as one argument of a command that the user may paste."""
+def shell_word(path: str | os.PathLike[str], shell: str | None = None) -> str:
+    """A path as one argument of a command to paste into `shell`, by default the user's own."""
     word = os.fspath(path)
     if word.startswith(("-", "~")):
         word = os.curdir + os.sep + word
-    if os.name != "nt":
-        return shlex.quote(word)
-    if not re.search(r'[$`%!"\u201c-\u201e]', word):
-        return f'"{word}"'  # Means the same to cmd.exe and PowerShell.
-    return "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", word) + "'"
+    if re.fullmatch(r"[\w./-]+", word, re.ASCII):
+        return word
+    match shell or _users_shell():
+        case "cmd":  # It expands %NAME% inside quotes too, and `\"` is no closing quote.
+            parts = (re.sub(r"\\+$", r"\g<0>\g<0>", part) for part in word.split("%"))
+            return "^%".join(f'"{part}"' if part else "" for part in parts)
+        case "powershell" | "pwsh":  # It takes curly quotes for straight ones.
+            return "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", word) + "'"
+    return shlex.quote(word)
+
+
+@cache
+def _users_shell() -> str:
+    import shellingham
+
+    try:
+        return str(shellingham.detect_shell()[0])
+    except shellingham.ShellDetectionFailure:  # As in a notebook.
+        return "powershell" if os.name == "nt" else "sh"

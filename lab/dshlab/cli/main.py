@@ -2,7 +2,6 @@
 
 import argparse
 import io
-import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -15,10 +14,10 @@ from dshlab.log.errors import LabError
 # Each name is a module of this package with `add_arguments(parser)` and `run(args) -> int`.
 # Its docstring, examples included, is the command's help.
 COMMANDS = {
-    "scan": "find stalled, poisoned and damaged sessions",
-    "blame": "name the plugin that makes a session hang",
-    "repair": "mend a poisoned or damaged log",
-    "calibrate": "find the sizes at which to compact",
+    "scan": "find sessions that are slow, damaged or will not open",
+    "blame": "find out why DSH is slow, and name the plugin",
+    "repair": "repair a session that fails, or get it through an upgrade",
+    "calibrate": "find the context size at which to compact",
     "share": "make a zip of a session without its text, to post in a bug report",
     "growth": "check that a plugin's cost does not grow with the session",
     "trace": "list every turn with its preStep, cold or warm",
@@ -33,9 +32,9 @@ COMMANDS = {
 
 EXAMPLES = """\
 examples:
-  dshlab scan                  find stalled and poisoned sessions in your DSH home
-  dshlab blame SESSION         name the plugin that makes a session hang
-  dshlab repair SESSION        show how a session that fails every turn would be mended
+  dshlab scan                  check every session in your DSH home
+  dshlab blame                 find out why your slowest session is slow
+  dshlab repair SESSION        show how a session would be repaired
   dshlab bench --quick         run the lab and write a report
 
 exit status: 0 done, 1 findings or a failed check, 2 bad usage or nothing readable
@@ -72,10 +71,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: warn(str(message))
             status: int = args.run(args)
-        sys.stdout.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
     except (LabError, OSError) as error:
         warn(str(error), label="error")
         return 2
