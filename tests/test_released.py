@@ -38,7 +38,7 @@ NAMES = {
     "bundled_plugin": "name",
     "calibrate_by_measuring": "log out setup budgets",
     "calibrate_from_history": "paths out budgets",
-    "calibrated_zones": "directory",
+    "calibrated_zones": "results",
     "compare": "before after margin floor_ms",
     "example_home": "folder",
     "find_logs": "paths",
