@@ -1,13 +1,20 @@
-"""Rows and frames, written as the harness writes them."""
+"""Rows and frames, written as the harness writes them, and the one way to rewrite a log."""
 
+import codecs
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, BinaryIO
 
 import msgspec
 import zstandard
 
 from dshlab.log.frames import BLOCK_BYTES
+from dshlab.log.text import LogText
+
+Event = dict[str, Any]
+# Takes a log's rows, each as its bytes with no line ending. Gives the rows to write in their
+# place, as such bytes or as events. It may drop rows, add rows, or stop early.
+Edit = Callable[[Iterator[bytes]], Iterable[bytes | Event]]
 
 
 def encode_row(row: Mapping[str, Any]) -> bytes:
@@ -46,3 +53,62 @@ class FrameWriter:
                 self.write(bytes(pending))
                 pending.clear()
         self.write(bytes(pending))
+
+
+def decode_row(line: bytes) -> Event | None:
+    """A whole row, lone surrogates included, or None if the line is not a JSON object."""
+    try:
+        try:
+            row = msgspec.json.decode(line)
+        except msgspec.DecodeError:
+            row = json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+    return row if isinstance(row, dict) else None
+
+
+def each_event(
+    change: Callable[[Event], Event | None], only: Callable[[bytes], object] = bool
+) -> Edit:
+    """An edit that decodes the lines that `only` selects, and passes each to `change`.
+
+    That returns the event to write, or None to keep the line's bytes.
+    """
+
+    def edit(lines: Iterator[bytes]) -> Iterator[bytes | Event]:
+        for line in lines:
+            event = decode_row(line) if only(line) else None
+            yield (event and change(event)) or line
+
+    return edit
+
+
+def edited(lines: Iterable[bytes], *edits: Edit) -> Iterator[bytes]:
+    """The lines after each edit in turn."""
+    for edit in edits:
+        lines = (
+            row if isinstance(row, bytes) else encode_row(row)[:-1] for row in edit(iter(lines))
+        )
+    return iter(lines)
+
+
+def rewrite(
+    log: LogText,
+    file: BinaryIO,
+    *edits: Edit,
+    header: Event | None = None,
+    compressed: bool = True,
+    level: int = 3,
+) -> None:
+    """Stream a log through edits into a file. No row is checked, so damage passes through.
+
+    Only the whole rows of a torn log are read. Without `header`, the log's own is kept.
+    """
+    writer = FrameWriter(file, compressed, level)
+    writer.write(encode_row(header) if header else header_line(log))
+    writer.write_lines(line + b"\n" for line in edited(log.lines(), *edits))
+
+
+def header_line(log: LogText) -> bytes:
+    """Without what an editor may have put around it."""
+    return log.header_line.removeprefix(codecs.BOM_UTF8).strip() + b"\n"
