@@ -20,6 +20,8 @@ _KNOBS = {
     "restarts": (int, "each makes the next turn cold"),
     "compactions": (int, "(default: enough to stay within the model's context)"),
     "step_deltas": (int, "streamed deltas in an average reply"),
+    "result_tokens": (int, "size of every tool result (default: as in real logs)"),
+    "forks": (int, "so many of the restarts are forks, which inherit all that came before"),
     "warm_prestep_ms": (float, "planted preStep of warm turns"),
     "cold_prestep_ms": (float, "planted preStep of cold turns"),
     "cold_us_per_seq": (float, "planted growth of the cold preStep"),

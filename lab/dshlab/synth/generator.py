@@ -69,15 +69,35 @@ def generate(recipe: Recipe, output: Path | str) -> Generated:
 
 
 def _header(recipe: Recipe) -> dict[str, object]:
+    lineage: dict[str, object] = (
+        {"parentSession": recipe.parent.session_id} if recipe.parent else {}
+    )
+    if not FORMATS[recipe.format].cut_in_header:
+        lineage["isSeeded"] = bool(recipe.forks)
+    elif recipe.forks:
+        lineage["seedLength"] = _inherited_events(recipe)
     return {
         "type": "session",
         "version": recipe.format,
         "id": recipe.session_id,
         "createdAt": START_TIME_MS,
         "cwd": WORKING_DIRECTORY,
-        **({} if FORMATS[recipe.format].cut_in_header else {"isSeeded": False}),
+        **lineage,
         "delegationDepth": 0,
     }
+
+
+def _inherited_events(recipe: Recipe) -> int:
+    """The header comes first and must hold this count, so rehearse the session up to the fork."""
+    rng = Random(recipe.seed)
+    plan = plan_session(recipe, rng)
+    with Path(os.devnull).open("wb") as nowhere:
+        pen = Pen(FrameWriter(nowhere, compressed=False), FORMATS[recipe.format], rng)
+        session = SessionWriter(recipe, pen)
+        for _ in session.write(plan):
+            if len(session.fork_seqs) == recipe.forks:
+                break
+    return session.fork_seqs[-1]
 
 
 def _refuse_to_replace_user_file(path: Path) -> None:

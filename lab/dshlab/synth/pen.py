@@ -58,5 +58,15 @@ class Pen:
             self.prose.text.cut(start, end), (self.prose.utf16_length(start, end) + 3) // 4
         )
 
+    def passage_of(self, tokens: int) -> Passage:
+        start, _ = self.pick_range(0)
+        lap_length = self.prose.utf16_length(0, POOL_DELTAS)
+        laps, rest = divmod(4 * tokens, lap_length)
+        end = self.prose.end_after(start, rest)
+        text = self.prose.text.cut(start, end)
+        if laps:
+            text = self.prose.text.cut(start, start + POOL_DELTAS) * laps + text
+        return Passage(text, (laps * lap_length + self.prose.utf16_length(start, end) + 3) // 4)
+
     def new_id(self) -> bytes:
         return b"%013x-%013x" % (int(self.rng.random() * 2**52), int(self.rng.random() * 2**52))

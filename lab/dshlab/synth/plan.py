@@ -82,7 +82,7 @@ def plan_session(recipe: Recipe, rng: Random) -> SessionPlan:
 
     restarts = recipe.restarts
     if restarts is None:
-        restarts = int(usual_nodes / shape.NODES_PER_RESTART + 0.7)
+        restarts = max(recipe.forks, int(usual_nodes / shape.NODES_PER_RESTART + 0.7))
     events -= COMPACTION_EVENTS * compactions + RESTART_EVENTS * restarts
     if events < max(nodes, (compactions + 1) * (TURN_EVENTS + STEP_EVENTS)):
         raise _too_small(recipe)

@@ -1,5 +1,6 @@
 """Filler text. Any stretch of it is a slice, already encoded, which makes generating fast."""
 
+from bisect import bisect
 from functools import cache
 from itertools import accumulate
 from random import Random
@@ -36,6 +37,12 @@ class Prose:
 
     def utf16_length(self, start: int, end: int) -> int:
         return self._units[end] - self._units[start]
+
+    def end_after(self, start: int, utf16_length: int) -> int:
+        """The end of the longest range from `start` that is no longer than that."""
+        return (
+            bisect(self._units, self._units[start] + utf16_length, hi=start + POOL_DELTAS + 1) - 1
+        )
 
 
 class _Strip:

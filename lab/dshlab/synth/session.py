@@ -28,6 +28,7 @@ _MAX_LOAN_EVENTS = 50
 class SessionWriter:
     def __init__(self, recipe: Recipe, pen: Pen) -> None:
         self.turn = 0
+        self.fork_seqs: list[int] = []
         self._recipe = recipe
         self._pen = pen
         self._cold = False
@@ -135,7 +136,10 @@ class SessionWriter:
     def _write_result(self, step: bytes, call_id: bytes, call_seq: int) -> None:
         pen = self._pen
         pen.time_ms += 10 + int(pen.rng.random() * 900)
-        output = pen.passage(shape.RESULT_DELTAS.draw(pen.rng) * self._text_scale)
+        if self._recipe.result_tokens is None:
+            output = pen.passage(shape.RESULT_DELTAS.draw(pen.rng) * self._text_scale)
+        else:
+            output = pen.passage_of(self._recipe.result_tokens)
         body = b'"toolCallId":"%s","content":[{"type":"text","text":"%s"}],"isError":false' % (
             call_id,
             output.text,
@@ -180,7 +184,11 @@ class SessionWriter:
 
     def _restart(self) -> None:
         self._pen.time_ms += 3_600_000
-        self._pen.event(b"session/end-seed", b"{}")
+        is_fork = len(self.fork_seqs) < self._recipe.forks
+        is_marked = is_fork and not self._pen.format.cut_in_header
+        seq = self._pen.event(b"session/end-seed", b'{"inherited":true}' if is_marked else b"{}")
+        if is_fork:
+            self.fork_seqs.append(seq)
         self._pen.flush()
         self._cold = True
         self._header_reason = b"resume"

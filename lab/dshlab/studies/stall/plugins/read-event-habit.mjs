@@ -1,11 +1,14 @@
-// A plugin habit that costs seq times surface: before each step, look at every surface node not yet
-// seen in this process through sessionQuery.readEvent, which copies the whole log on each call.
-// With `sham: true` it reads the same events straight from the session.
+// A slow plugin that costs seq times surface. Before each step it makes two passes over the surface,
+// and each reads every node past its cursor through sessionQuery.readEvent, which copies the whole
+// log on each call. A restart loses the cursors, and a surface that has shrunk resets them.
+// With `sham: true`, the control, it reads the same events straight from the session.
 export const name = 'read-event-habit'
 export const inject = ['sessionQuery']
 
+const PASSES = 2
+
 export function apply(ctx, config) {
-  const seenBySession = new WeakMap()
+  const cursorsBySession = new WeakMap()
 
   async function read(session, seq) {
     if (config?.sham) return session.eventAt(seq)
@@ -13,10 +16,12 @@ export function apply(ctx, config) {
   }
 
   ctx.on('agent/pre-step', async function readUnseenNodes({ agent: { session } }, next) {
-    if (!seenBySession.has(session)) seenBySession.set(session, new Map())
-    const seen = seenBySession.get(session)
-    for (const seq of [...session.surface.nodes]) {
-      if (!seen.has(seq)) seen.set(seq, (await read(session, seq)).type)
+    if (!cursorsBySession.has(session)) cursorsBySession.set(session, Array(PASSES).fill(0))
+    const cursors = cursorsBySession.get(session)
+    for (const pass of cursors.keys()) {
+      const nodes = [...session.surface.nodes]
+      if (cursors[pass] > nodes.length) cursors[pass] = 0
+      for (; cursors[pass] < nodes.length; cursors[pass]++) await read(session, nodes[cursors[pass]])
     }
     return next()
   })
