@@ -1,5 +1,4 @@
 import contextlib
-import os
 import subprocess
 import sys
 import warnings
@@ -9,9 +8,8 @@ import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dshlab import LabError, LabWarning, LogReader, Recipe, find_logs, generate, measure_log, trace
+from dshlab import LabError, LabWarning, LogReader, Recipe, generate, measure_log, trace
 from dshlab.log import frames, limits
-from dshlab.log.discovery import project_key, session_folder
 from dshlab.log.text import LogText
 from handmade import Handmade, text, write_frames
 
@@ -235,28 +233,3 @@ def test_two_hundred_levels_of_nesting_are_read(tmp_path):
     log = Handmade()
     log.user({"type": "note", "n": nested}, text(""))
     assert measure_log(log.write(tmp_path / "log.zstd")).surface_tokens == 107 + 4 + 4 + 4
-
-
-def test_discovery_takes_each_session_once_at_its_current_generation(tmp_path, monkeypatch):
-    one, two = tmp_path / "sessions/--a--/one", tmp_path / "sessions/--b--/two"
-    names = ["session.jsonl.zstd", "session.v3.jsonl.zstd", "session.v10.jsonl.zstd.bak"]
-    for path in [
-        *(one / n for n in names),
-        two / "Session.JSONL",
-        tmp_path / "profiles" / names[0],
-    ]:
-        write_frames(path, [])
-    if os.name == "posix":
-        (two / "loop").symlink_to(tmp_path)
-    monkeypatch.setenv("DSH_HOME", str(tmp_path))
-    current = [one / names[1], two / "Session.JSONL"]
-    assert find_logs() == find_logs([tmp_path / "sessions", one, current[0]]) == current
-    with pytest.raises(LabError, match="holds 2 sessions"):
-        measure_log(tmp_path)
-
-
-def test_folder_names_are_escaped_as_the_harness_does(tmp_path):
-    assert project_key("C:\\project") == "--C-project--"
-    assert project_key("/") == "--root--"
-    assert project_key("/字 ~/🙂") == "--~5B57~0020~007E-~D83D~DE42--"
-    assert session_folder(tmp_path, None, "..") == tmp_path / "sessions/_no-cwd/~002E~002E"

@@ -4,10 +4,11 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TypeVar
 
+from dshlab.log.files import stored_bytes
 from dshlab.progress import progress
 
 ResultT = TypeVar("ResultT")
@@ -58,9 +59,7 @@ def usable_cores() -> int:
 
 
 def _cost_bytes(log: Path) -> int:
-    with suppress(OSError):
-        return log.stat().st_size + _OPENING_COST_BYTES
-    return _OPENING_COST_BYTES
+    return stored_bytes(log) + _OPENING_COST_BYTES
 
 
 def _groups(order: list[int], costs: list[int], group_cost: int) -> Iterator[list[int]]:

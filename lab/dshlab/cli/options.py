@@ -2,15 +2,18 @@
 
 import argparse
 import math
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
+
+from dshlab.cli.output import warn
+from dshlab.log.homes import expanded, find_homes
+
+LOG_HELP = "a session id or its start, a log file, a session's folder, or an exported zip"
 
 
 def path(text: str) -> Path:
-    """A path with `~` expanded, which neither cmd.exe nor `make LOGS=~/x` does."""
-    try:
-        return Path(text).expanduser()
-    except RuntimeError:  # `~name` is no user, so it is a file name.
-        return Path(text)
+    return expanded(text)
 
 
 def positive(text: str) -> float:
@@ -20,19 +23,34 @@ def positive(text: str) -> float:
     return number
 
 
-def add_log(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("log", type=path, metavar="LOG", help="a log file or one session's folder")
+def add_log(parser: argparse.ArgumentParser, *, optional: bool = False) -> None:
+    nargs = "?" if optional else None
+    parser.add_argument("log", nargs=nargs, type=path, metavar="LOG", help=LOG_HELP)
 
 
-def add_paths(parser: argparse.ArgumentParser) -> None:
+class _NoneIfEmpty(argparse.Action):
+    def __call__(self, _: object, namespace: object, values: Any, __: object = None) -> None:
+        setattr(namespace, self.dest, values or None)
+
+
+def add_paths(parser: argparse.ArgumentParser, also: str = "") -> None:
+    """`args.paths` is None if there are none, which the library takes for the user's homes."""
     parser.add_argument(
         "paths",
         nargs="*",
         type=path,
+        action=_NoneIfEmpty,
         metavar="PATH",
-        help="a log, a session folder, a sessions folder or a DSH home "
-        "(default: $DSH_HOME, else ~/.dsh)",
+        help=f"a session id or its start, a log, an exported zip, {also}or any folder of them "
+        "(default: $DSH_HOME, else ~/.dsh, and the desktop app's home)",
     )
+
+
+def say_homes(paths: Sequence[Path] | None) -> None:
+    """Tell a user who gave no path which homes are read."""
+    if paths is None:
+        for home in find_homes():
+            warn(str(home), label="reading")
 
 
 def add_out(parser: argparse.ArgumentParser) -> None:

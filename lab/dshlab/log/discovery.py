@@ -1,112 +1,183 @@
-"""Finding logs, and where the harness expects one to be."""
+"""From what the user gave to logs: files, folders, zips, session ids, or nothing at all."""
 
+import errno
 import os
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from dshlab.log.errors import LabError, LabWarning, LogError
+from dshlab.log.files import archive_of, is_zip
+from dshlab.log.homes import current_log_name, expanded, find_homes, sessions_named
+from dshlab.log.homes import dsh_home as dsh_home
+from dshlab.log.homes import project_key as project_key
+from dshlab.log.homes import session_folder as session_folder
 
 Paths = Path | str | Iterable[Path | str] | None
 
-_LOG_NAME = re.compile(r"session(?:\.v([1-9][0-9]*))?\.jsonl(\.zstd)?", re.IGNORECASE)
-_UNSAFE = re.compile(r"[^A-Za-z0-9._-]+")
-_MAX_KEY_CHARACTERS = 251
+_EXPORT_NAME = re.compile(r"dsh-session-.+\.zip", re.IGNORECASE)
+# These hold plugins and caches, with thousands of files and test logs of their own.
+_NEVER_SEARCHED = frozenset({"node_modules", ".git"})
+_REST_OF_A_HOME = frozenset({"profiles", "storages", "attachments", "cache"})
+_MAX_LISTED = 5
 
 
-def dsh_home() -> Path:
-    return Path(os.environ.get("DSH_HOME") or "~/.dsh").expanduser()
+class Survey:
+    """The current log of every session at or under the paths, each once. None means your homes."""
 
-
-def session_folder(home: Path, cwd: str | None, session_id: str) -> Path:
-    """The only place where the harness accepts a log with this header."""
-    escaped_id = "~002E" * len(session_id) if session_id in (".", "..") else _escape(session_id)
-    return home / "sessions" / project_key(cwd) / escaped_id
-
-
-def project_key(cwd: str | None) -> str:
-    if cwd is None:
-        return "_no-cwd"
-    key = _escape(re.sub(r"[/\\:]+", "-", cwd)).lstrip("-") or "root"
-    return f"--{key[:_MAX_KEY_CHARACTERS]}--"
-
-
-def _escape(text: str) -> str:
-    def code_units(unsafe: re.Match[str]) -> str:
-        return "~" + unsafe[0].encode("utf-16-be", "surrogatepass").hex("~", 2).upper()
-
-    return _UNSAFE.sub(code_units, text)
-
-
-def find_logs(paths: Paths = None) -> list[Path]:
-    """The current log of every session at or under the paths, each once; by default, your own."""
-    given = [paths] if isinstance(paths, str | os.PathLike) else list(paths or ())
-    roots = [Path(path).expanduser() for path in given] or [dsh_home()]
-    visited: set[tuple[int, int]] = set()
-    logs: list[Path] = []
-    missing = [root for root in roots if not root.exists()]
-    for root in roots:
-        if root not in missing:
-            logs += _walk(root, visited) if root.is_dir() else _unvisited(root, visited)
-    if missing and not logs:
-        hint = "" if given else " Set DSH_HOME, or give the path of a DSH home or a log."
-        raise LabError(f"{missing[0]} does not exist.{hint}")
-    if not logs:
+    def __init__(self, paths: Paths = None) -> None:
+        self.logs: list[Path] = []
+        self.unread: list[LogError] = []  # Folders and zips that may hold more sessions.
+        self.homes = find_homes() if paths is None else []  # Those searched for want of a path.
+        self._visited: set[object] = set()
+        if paths is None:
+            if not self.homes:
+                raise LabError(
+                    f"{dsh_home()} does not exist. "
+                    "Set DSH_HOME, or give the path of a DSH home or a log."
+                )
+            roots = [h / "sessions" if os.path.lexists(h / "sessions") else h for h in self.homes]
+        else:
+            given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+            if not given:
+                raise LabError("The list of paths is empty, so there is no log to read.")
+            roots = list(map(expanded, given))
+        for root in roots:
+            self._add(root)
+        if self.logs:
+            return
+        if self.unread:
+            raise self.unread[0]
         raise LabError(
             f"No session log (session.jsonl.zstd, session.v4.jsonl.zstd or the like) is under "
             f"{', '.join(map(str, roots))}. A log with another name must be given by that name."
         )
-    for root in missing:
-        warnings.warn(f"{root} does not exist", LabWarning, stacklevel=2)
-    return logs
+
+    def _add(self, path: Path) -> None:
+        try:
+            if os.path.isdir(path):  # noqa: PTH112
+                self._walk(path)
+            elif archive := path if is_zip(path) else archive_of(path):
+                self._add_zipped(archive, path)
+            elif _exists(path):
+                self._add_file(path)
+            else:
+                self._walk(_session_named(path))
+        except LogError as error:
+            self.unread.append(error)
+
+    def _add_file(self, log: Path) -> None:
+        if self._is_new(log):
+            self.logs.append(log)
+
+    def _add_zipped(self, archive: Path, under: Path) -> None:
+        from dshlab.log.zips import logs_in
+
+        if not (logs := logs_in(archive, under)):
+            raise LogError(under, "no session log (session.jsonl or the like) is in this zip")
+        self.logs += [log for log in logs if self._is_new(archive, log.relative_to(archive))]
+
+    def _is_new(self, path: Path, member: Path | None = None) -> bool:
+        """Whether no link or overlapping argument has led here before."""
+        try:
+            status = path.stat()
+        except OSError:  # Reading it will say why.
+            return True
+        place = (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)
+        is_new = (place, member) not in self._visited
+        self._visited.add((place, member))
+        return is_new
+
+    def _walk(self, root: Path) -> None:
+        waiting = [root]
+        while waiting:
+            folder = waiting.pop()
+            if not self._is_new(folder):
+                continue
+            folders, files = self._list(folder)
+            if name := current_log_name(files):
+                self._add_file(folder / name)
+            for name in sorted(filter(_EXPORT_NAME.fullmatch, files)):
+                self._add(folder / name)
+            folders -= _NEVER_SEARCHED | (_REST_OF_A_HOME if "sessions" in folders else set())
+            waiting += [folder / name for name in sorted(folders, reverse=True)]
+
+    def _list(self, folder: Path) -> tuple[set[str], list[str]]:
+        folders: set[str] = set()
+        files: list[str] = []
+        try:
+            with os.scandir(folder) as listing:
+                for entry in listing:
+                    if self._is_folder(entry):
+                        folders.add(entry.name)
+                    else:
+                        files.append(entry.name)
+        except OSError as error:
+            self.unread.append(LogError(folder, f"this folder cannot be read: {error.strerror}"))
+        return folders, files
+
+    def _is_folder(self, entry: os.DirEntry[str]) -> bool:
+        try:
+            if entry.is_symlink():
+                entry.stat()  # `is_dir` is silent about a link to a disk that is not there.
+            return entry.is_dir()
+        except OSError as error:
+            skipped = LogError(Path(entry.path), f"this link cannot be followed: {error.strerror}")
+            if current_log_name([entry.name]):
+                pass  # It is reported when it is read.
+            elif error.errno in (errno.ELOOP, errno.ENOENT):  # No session can lie behind it.
+                warnings.warn(str(skipped), LabWarning, stacklevel=1)
+            else:
+                self.unread.append(skipped)
+            return False
+
+
+def find_logs(paths: Paths = None) -> list[Path]:
+    """The current log of every session at or under the paths, each once; by default, your own.
+
+    A path may be a zip, or a session's id or the start of it. What cannot be searched is a warning.
+    """
+    survey = Survey(paths)
+    for error in survey.unread:
+        warnings.warn(str(error), LabWarning, stacklevel=2)
+    return survey.logs
 
 
 def resolve_log(log: Path | str) -> Path:
-    """The file itself, or the current log of the one session in a folder."""
-    path = Path(log).expanduser()
-    if path.is_file():
+    """One log: a file, the one session in a folder, an export's main session, or a session id."""
+    path = expanded(log)
+    if os.path.isfile(path) and not is_zip(path):  # noqa: PTH113
         return path
-    if not path.is_dir():
-        raise LogError(path, "is not a regular file" if path.exists() else "does not exist")
     first, *others = find_logs(path)
-    if others:
+    if not all(other.is_relative_to(first.parent / "subagents") for other in others):
         raise LogError(
             path, f"holds {len(others) + 1} sessions. Name one; `dshlab scan --all` lists them."
         )
     return first
 
 
-def _unvisited(path: Path, visited: set[tuple[int, int]]) -> Iterator[Path]:
-    """Yield the path unless a link or an overlapping argument has led to it before."""
+def _exists(path: Path) -> bool:
     try:
-        status = path.stat()
-    except OSError:  # Reading it will say why.
-        yield path
-        return
-    identity = (status.st_dev, status.st_ino)
-    if not status.st_ino or identity not in visited:
-        visited.add(identity)
-        yield path
-
-
-def _walk(folder: Path, visited: set[tuple[int, int]]) -> Iterator[Path]:
-    if not any(_unvisited(folder, visited)):
-        return
-    try:
-        with os.scandir(folder) as listing:
-            entries = {entry.name: entry.is_dir() for entry in listing}
+        path.stat()
     except OSError as error:
-        warnings.warn(f"{folder} was skipped: {error.strerror}", LabWarning, stacklevel=1)
-        return
-    generations = [
-        (int(match[1] or 0), bool(match[2]), name)
-        for name, is_folder in entries.items()
-        if not is_folder and (match := _LOG_NAME.fullmatch(name))
-    ]
-    if generations:
-        yield from _unvisited(folder / max(generations)[2], visited)
-    folders = sorted(name for name, is_folder in entries.items() if is_folder)
-    # The rest of a home holds plugins, with thousands of files and fixtures of their own.
-    for name in ["sessions"] if "sessions" in folders else folders:
-        yield from _walk(folder / name, visited)
+        if isinstance(error, PermissionError) or error.errno == errno.ELOOP:
+            raise LogError(path, f"cannot be read: {error.strerror}") from None
+        return False
+    return True
+
+
+def _session_named(path: Path) -> Path:
+    homes = [] if path.is_absolute() else find_homes()
+    folders = sessions_named(path.as_posix(), homes)
+    if len(folders) == 1:
+        return folders[0]
+    if folders:
+        are_copies = len({folder.name for folder in folders}) < len(folders)
+        names = [str(folder) if are_copies else folder.name for folder in folders[:_MAX_LISTED]]
+        listed = ", ".join(names + ["..."] * (len(folders) > _MAX_LISTED))
+        raise LogError(path, f"{len(folders):,} sessions match ({listed}). Name one in full.")
+    if homes and len(path.parts) == 1:
+        searched = " or ".join(map(str, homes))
+        raise LogError(path, f"does not exist, and no session in {searched} has such an id")
+    raise LogError(path, "does not exist")

@@ -28,6 +28,25 @@ class Header(msgspec.Struct, frozen=True, rename="camel"):
         return f"Header(version={self.version}, id={self.id!r})"
 
 
+_OTHER_ENCODINGS = {
+    (b"\x1f\x8b",): "it is compressed with gzip. Decompress it first, as with `gzip -d`.",
+    (b"\xff\xfe\0\0", b"\0\0\xfe\xff"): "it is saved as UTF-32. Save it as UTF-8.",
+    (b"\xff\xfe", b"\xfe\xff", b"{\0", b"\0{"): (
+        "it is saved as UTF-16, as `>` in Windows PowerShell does. Save it as UTF-8."
+    ),
+    (b"PK\x03\x04",): "it is a zip inside another file. Unpack the outer one first.",
+    (b"7z\xbc\xaf", b"Rar!", b"\xfd7zXZ", b"BZh"): (
+        "it is an archive, but not a zip. Unpack it first."
+    ),
+}
+
+
+def refuse_other_encodings(start: bytes, path: Path) -> None:
+    for starts, cause in _OTHER_ENCODINGS.items():
+        if start.startswith(starts):
+            raise LogError(path, cause)
+
+
 def parse_header(line: bytes, path: Path) -> Header:
     try:
         fields = json.loads(line.decode("utf-8-sig"))

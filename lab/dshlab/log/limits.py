@@ -9,7 +9,13 @@ MAX_PLAIN_BYTES = 16_384 * MIB
 MAX_EXPANSION = 200
 EXPANSION_ALLOWANCE_BYTES = 512 * MIB
 MAX_BLANK_BYTES = 16 * MIB  # Of empty rows in succession.
+MAX_ZIP_DIRECTORY_BYTES = 16 * MIB  # About 100,000 files.
+MAX_ZIPPED_ZSTD_BYTES = 256 * MIB  # Such a log is held in memory.
 
 
 def max_plain_bytes(file_bytes: int) -> int:
     return min(MAX_PLAIN_BYTES, max(EXPANSION_ALLOWANCE_BYTES, MAX_EXPANSION * file_bytes))
+
+
+def past(what: str, limit_bytes: int) -> str:
+    return f"{what} the limit of {limit_bytes // MIB:,} MiB"

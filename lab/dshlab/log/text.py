@@ -10,7 +10,8 @@ import zstandard
 from dshlab.log import frames, limits
 from dshlab.log.discovery import resolve_log
 from dshlab.log.errors import LogError
-from dshlab.log.header import parse_header
+from dshlab.log.files import open_log, open_sized
+from dshlab.log.header import parse_header, refuse_other_encodings
 
 
 class LogText:
@@ -20,9 +21,8 @@ class LogText:
         self.path = resolve_log(log)
         self.torn_tail: str | None = None  # What was left out; final once the lines are read.
         self.lacks_final_newline = False
-        with self._open() as file:
-            self.file_bytes = file.seek(0, 2)
-            file.seek(0)
+        file, self.file_bytes = open_sized(self.path)
+        with file:
             self.compressed = frames.is_zstd(file.read(4))
             self.framing = frames.Framing(self.file_bytes, "none")
             if self.compressed:
@@ -34,7 +34,7 @@ class LogText:
         """The harness refuses a compressed log whose first frame is not exactly the header."""
         if not self.compressed:
             return True
-        with self._open() as file:
+        with self.open() as file:
             return frames.first_frame(file, self._header_end + 1) == self.header_line
 
     def blocks(self, from_frame_at: int = 0) -> Iterator[bytes]:
@@ -42,7 +42,7 @@ class LogText:
         pending: list[bytes | memoryview] = []
         pending_bytes = blank_bytes = 0
         skip_bytes = 0 if from_frame_at else self._header_end
-        with self._open() as file:
+        with self.open() as file:
             for piece in self._plain_pieces(file, skip_bytes, from_frame_at):
                 cut = piece.rfind(b"\n") + 1
                 pending_bytes += piece.find(b"\n") if cut else len(piece)
@@ -75,11 +75,9 @@ class LogText:
                 raise LogError(self.path, f"row {number} is not a JSON object")
             yield row
 
-    def _open(self) -> BinaryIO:
-        try:
-            return self.path.open("rb")
-        except OSError as error:
-            raise LogError(self.path, f"cannot be read: {error.strerror}") from None
+    def open(self) -> BinaryIO:
+        """The log's bytes as stored, whether it lies on disk or in a zip."""
+        return open_log(self.path)
 
     def _plain_pieces(self, file: BinaryIO, skip_bytes: int = 0, start: int = 0) -> Iterator[bytes]:
         limit = limits.max_plain_bytes(self.file_bytes)
@@ -109,6 +107,7 @@ class LogText:
         start = b""
         for piece in self._plain_pieces(file):
             start += piece
+            refuse_other_encodings(start, self.path)
             text = start.removeprefix(b"\xef\xbb\xbf").lstrip()
             if (newline := text.find(b"\n")) >= 0:
                 end = len(start) - len(text) + newline + 1
@@ -139,7 +138,7 @@ class LogText:
                 yield last_line + b"\n"
 
     def _past_limit(self, what: str, limit_bytes: int) -> LogError:
-        return LogError(self.path, f"{what} the limit of {limit_bytes // limits.MIB:,} MiB")
+        return LogError(self.path, limits.past(what, limit_bytes))
 
 
 def split_lines(block: bytes) -> list[bytes]:

@@ -11,6 +11,7 @@ import msgspec
 from dshlab.display import Tabular
 from dshlab.log.discovery import Paths, find_logs, resolve_log
 from dshlab.log.errors import LabWarning, LogError
+from dshlab.log.files import stored_bytes
 from dshlab.log.text import LogText
 from dshlab.records.folder import results_folder
 from dshlab.report.trace import Trace, trace
@@ -106,8 +107,7 @@ def record_replay_study(folder: Path, quick: bool, logs: Paths, own: Trace) -> N
 def _largest_of_each_format(logs: Paths, how_many: int) -> list[tuple[TimedLog, Path]]:
     chosen: dict[str, tuple[TimedLog, Path]] = {}
     with warnings.catch_warnings(action="ignore", category=LabWarning):  # `trace` has warned.
-        readable = [path for path in find_logs(logs) if path.is_file()]
-        for path in sorted(readable, key=lambda path: -path.stat().st_size):
+        for path in sorted(find_logs(logs), key=stored_bytes, reverse=True):
             try:
                 header = LogText(path).header
                 if sum(log.format == header.version for log, _ in chosen.values()) < how_many:
