@@ -99,7 +99,7 @@ def _calibrate(args: argparse.Namespace, budgets: Budgets) -> Calibration:
 
     def from_history(out: Path | None) -> Calibration:
         return calibrate_from_history(
-            args.paths, out, budgets=budgets, log_format=log_format, workers=usable_cores()
+            args.paths or None, out, budgets=budgets, log_format=log_format, workers=usable_cores()
         )
 
     if args.measure is None:

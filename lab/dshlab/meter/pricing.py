@@ -43,7 +43,10 @@ def _js_number(literal: str) -> msgspec.Raw:
 _JS_NUMBERS = msgspec.json.Decoder(float_hook=_js_number)
 
 
-def content_tokens(blocks: Iterable[Block], log_format: Format) -> int:
+def content_tokens(
+    blocks: Iterable[Block], log_format: Format, attachments: list[Block] | None = None
+) -> int:
+    """Images and files count as their JSON here, and are added to `attachments` for repricing."""
     tokens = 0
     for block in blocks:
         kind = block["type"]
@@ -52,8 +55,10 @@ def content_tokens(blocks: Iterable[Block], log_format: Format) -> int:
         elif kind == "tool-call":
             tokens += text_tokens(block["name"]) + text_tokens(block["arguments"]) + FEE
         elif kind == "tool-result" and log_format.tool_result_blocks:
-            tokens += content_tokens(block["content"], log_format) + FEE
+            tokens += content_tokens(block["content"], log_format, attachments) + FEE
         else:
+            if attachments is not None and (kind == "image" or kind == "file"):
+                attachments.append(block)
             if kind == "image" and log_format.version >= 4:
                 block = {key: value for key, value in block.items() if key != "offloaded"}
             tokens += ((json_length(block) + 3) >> 2) + FEE

@@ -20,7 +20,9 @@ from dshlab.studies.calibration.records import (
 
 def gather_turns(paths: Paths = None, workers: int | None = None) -> list[Turn]:
     """The turns of CSV files and of the logs under other paths; by default, of your DSH home."""
-    given = [paths] if isinstance(paths, str | os.PathLike) else list(paths or ())
+    if paths is None:
+        return trace(None, workers).turns
+    given = [paths] if isinstance(paths, str | os.PathLike) else paths
     places = [Path(path).expanduser() for path in given]
     tables = [p for p in places if p.suffix.lower() in TABLE_SUFFIXES and not p.is_dir()]
     logs = [place for place in places if place not in tables]
