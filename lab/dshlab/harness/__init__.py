@@ -7,16 +7,21 @@ from dshlab.harness.errors import (
     HarnessExited,
     HarnessTimeout,
     HarnessUnavailable,
+    LaunchFailed,
     LogRefused,
+    StartExited,
+    StartFailed,
+    StartTimeout,
 )
+from dshlab.harness.finding import find_profile
 from dshlab.harness.mock_model import MockModel, ModelRequest
 from dshlab.harness.options import Plugin, Setup, bundled_plugin
-from dshlab.harness.profile import find_profile
 from dshlab.harness.releases import RELEASES, Release, release_for_format
 from dshlab.harness.results import CompactResult, Loaded, TimedMeasurement, TurnResult
 from dshlab.harness.runtime import install
 from dshlab.harness.sandbox import can_isolate_network
 from dshlab.harness.wire import Reply, ToolCall
+from dshlab.meter import Measurement
 
 __all__ = [
     "RELEASES",
@@ -26,8 +31,10 @@ __all__ = [
     "HarnessExited",
     "HarnessTimeout",
     "HarnessUnavailable",
+    "LaunchFailed",
     "Loaded",
     "LogRefused",
+    "Measurement",
     "MockModel",
     "ModelRequest",
     "OperationFailed",
@@ -35,6 +42,9 @@ __all__ = [
     "Release",
     "Reply",
     "Setup",
+    "StartExited",
+    "StartFailed",
+    "StartTimeout",
     "TimedMeasurement",
     "ToolCall",
     "TurnResult",

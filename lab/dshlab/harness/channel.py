@@ -25,9 +25,12 @@ class Channel:
         # What the latest request reported on its way, so that a timeout does not lose it.
         # Each note gains `received_s`, on the `time.perf_counter` clock.
         self.notes: list[dict[str, Any]] = []
+        self.peak_mib: float | None = None  # Of the whole process, at its latest answer.
 
-    def request(self, operation: str, params: Mapping[str, object], timeout_s: float) -> Any:
-        deadline_s = time.perf_counter() + timeout_s
+    def fileno(self) -> int:
+        return self._connection.fileno()
+
+    def request(self, operation: str, params: Mapping[str, object], deadline_s: float) -> Any:
         self.notes = []
         try:
             self._connection.sendall(json.dumps([operation, params]).encode() + b"\n")
@@ -35,6 +38,7 @@ class Channel:
             raise HarnessExited from error
         while "note" in (message := self.receive(deadline_s)):
             self.notes.append({**message["note"], "received_s": time.perf_counter()})
+        self.peak_mib = message["peak_kib"] / 1024
         if "error" in message:
             raise OperationFailed(message["error"])
         return message.get("result")

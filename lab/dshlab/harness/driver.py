@@ -12,11 +12,21 @@ from typing import Any, Literal, Self
 
 from dshlab.harness import results
 from dshlab.harness.channel import OperationFailed
-from dshlab.harness.errors import HarnessError, HarnessExited, HarnessTimeout, LogRefused
+from dshlab.harness.errors import (
+    HarnessError,
+    HarnessExited,
+    HarnessTimeout,
+    HarnessUnavailable,
+    LogRefused,
+    StartExited,
+    StartTimeout,
+)
 from dshlab.harness.mock_model import MockModel, serving
 from dshlab.harness.options import Setup
+from dshlab.harness.packages import link_packages
 from dshlab.harness.patch import patch_rows
 from dshlab.harness.placing import Placed, place, session_log
+from dshlab.harness.preload import preload_environment
 from dshlab.harness.process import Process
 from dshlab.harness.profile import copy_profile
 from dshlab.harness.releases import NEWEST, release_for_format, release_named
@@ -39,6 +49,8 @@ class Harness:
         self.model = MockModel()
         self.plugins_left_out: list[str] = []  # As failed, or as incompatible with the release.
         self.start_timeout_s = DEFAULT_TIMEOUT_S
+        self.boot_ms: float | None = None  # Of the latest process, from launch until it was ready.
+        self._ended_peak_mib: float | None = None
         # Called once, when an operation times out, while the stuck process is still there.
         self.on_timeout: Callable[[], None] | None = None
         self.release = release_named(self.setup.release or NEWEST.version)
@@ -53,31 +65,45 @@ class Harness:
             self.network_isolated = self._sandbox.network_isolated
             self._require_consent()
             self._profile = copy_profile(self.setup, self.home)
+            link_packages(self.setup.plugins, self._profile)
             self._model_url = cleanup.enter_context(
                 serving(self.model, self._sandbox.model_listener)
             )
             cleanup.callback(self.kill)
             self._cleanup = cleanup.pop_all()
 
-    def create(self, session_id: str | None = None) -> results.Loaded:
+    def start(self) -> None:
+        """Boot now, and not at the first operation."""
+        if self._process is None:
+            self._start()
+
+    def create(
+        self, session_id: str | None = None, *, timeout_s: float = DEFAULT_TIMEOUT_S
+    ) -> results.Loaded:
         """Start an empty session."""
         session_id = session_id or f"session-{uuid.uuid4()}"
         self._session = Placed(session_id, self.release.log_format, compressed=True, preset=None)
-        return self._load("create", DEFAULT_TIMEOUT_S)
+        return self._load("create", timeout_s)
+
+    def place(self, log: str | PathLike[str]) -> None:
+        """Put a copy of `log` in the home without loading it, so that a boot finds it there."""
+        if self._is_loaded:
+            self.stop()
+        self._session = place(Path(log), self.home, self.workspace)
+        if self.setup.release is None:
+            self.release = release_for_format(self._session.log_format)
 
     def resume(
         self, log: str | PathLike[str] | None = None, *, timeout_s: float = DEFAULT_TIMEOUT_S
     ) -> results.Loaded:
         """Load a copy of `log`, changed only in its working directory. Raises `LogRefused`.
 
-        With no argument, load the current session again in a new process, as after a restart.
+        With no argument, load the current session: if it is loaded, again, in a new process.
         """
-        if log is None or self._is_loaded:
+        if self._is_loaded:
             self.stop()
         if log is not None:
-            self._session = place(Path(log), self.home, self.workspace)
-            if self.setup.release is None:
-                self.release = release_for_format(self._session.log_format)
+            self.place(log)
         try:
             return self._load("resume", timeout_s)
         except OperationFailed as error:
@@ -90,7 +116,10 @@ class Harness:
         self, text: str = "Continue.", *, timeout_s: float = DEFAULT_TIMEOUT_S
     ) -> results.TurnResult:
         """Send a prompt and wait until the agent is idle. A timeout is a result, not an error."""
-        return results.turn_result(self._marked("turn", {"text": text}, timeout_s)[0])
+        earlier, asked_s = len(self.model.requests), time.perf_counter()
+        marks = self._marked("turn", {"text": text}, timeout_s)[0]
+        requests_s = [r.received_s for r in self.model.requests[earlier:] if not r.is_summary]
+        return results.turn_result(marks, asked_s, requests_s)
 
     def compact(self, *, timeout_s: float = DEFAULT_TIMEOUT_S) -> results.CompactResult:
         """Run `/compact`."""
@@ -139,17 +168,28 @@ class Harness:
     def pid(self) -> int | None:
         return self._process.pid if self._process else None
 
+    @property
+    def peak_mib(self) -> float | None:
+        """The most resident memory that the latest process has held, up to its last answer."""
+        return self._process.peak_mib if self._process else self._ended_peak_mib
+
     def stop(self) -> None:
         """Write the session to disk and end the process."""
         if self._is_loaded:
             self.call("flush")
         self.kill()
 
+    def unload(self) -> None:
+        """Write the session to disk and close it, but keep the process for the next `resume`."""
+        if self._is_loaded:
+            self.call("unload")
+            self._is_loaded = False
+
     def kill(self) -> None:
         """End the process as a crash would."""
         process, self._process, self._is_loaded = self._process, None, False
         if process:
-            process.kill()
+            self._ended_peak_mib = process.kill()
 
     def close(self) -> None:
         self._cleanup.close()
@@ -196,8 +236,20 @@ class Harness:
             *(("--no-open", "--port", "0") if self._profile.is_web else ()),
         ]
         env = {"DEEPSEEK_API_KEY": "dummy", **self.setup.env, "DEEPSEEK_BASE_URL": self._model_url}
+        env |= preload_environment(self.setup, self._sandbox.root, self._profile.folder, env)
+        self.boot_ms, launched_s = None, time.perf_counter()
         self._process = Process(self._sandbox, command, env)
-        self.call("ready", timeout_s=self.start_timeout_s)
+        try:
+            self.call("ready", timeout_s=self.start_timeout_s)
+        except HarnessTimeout:
+            limit = f"{self.start_timeout_s:g} s"
+            raise StartTimeout(f"The harness did not start within {limit}.") from None
+        except HarnessExited as error:
+            raise StartExited(str(error), error.cause, error.rows) from None
+        except OperationFailed as error:
+            self.kill()
+            raise HarnessUnavailable(f"The lab cannot drive this harness: {error}.") from None
+        self.boot_ms = (time.perf_counter() - launched_s) * 1000
         self.plugins_left_out = self._process.plugins_left_out()
         if self.plugins_left_out:
             names = ", ".join(self.plugins_left_out)

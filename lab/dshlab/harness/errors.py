@@ -1,6 +1,7 @@
 """What can go wrong with the real harness."""
 
 import time
+from typing import Literal
 
 from dshlab.log.errors import LabError
 
@@ -25,5 +26,31 @@ class HarnessTimeout(HarnessError):
     """The harness did not answer in time. Timed operations return a lower bound instead."""
 
 
+ExitCause = Literal["out-of-memory", "missing-module", "error", "killed", "unknown"]
+
+
 class HarnessExited(HarnessError):
-    """The harness process ended by itself."""
+    """The harness process ended by itself. The message quotes it: keep that out of records."""
+
+    def __init__(
+        self, message: str = "", cause: ExitCause = "unknown", rows: tuple[str, ...] = ()
+    ) -> None:
+        super().__init__(message)
+        self.cause = cause
+        self.rows = rows  # The ids of the rows that the harness said had failed.
+
+
+class StartFailed(HarnessError):
+    """The harness never became ready. It is one of the three kinds below."""
+
+
+class LaunchFailed(StartFailed):
+    """The lab's own machinery failed. It says nothing of the plugins or the log, so try again."""
+
+
+class StartTimeout(StartFailed, HarnessTimeout):
+    """It was still starting when the time ran out."""
+
+
+class StartExited(StartFailed, HarnessExited):
+    """It ended by itself while starting."""

@@ -30,6 +30,7 @@ class ModelRequest:
     body: dict[str, Any] = field(repr=False)
     is_summary: bool
     pairing_fault: str | None  # If there is one, the mock answered 400.
+    received_s: float  # On the `time.perf_counter` clock.
 
 
 class MockModel:
@@ -46,6 +47,7 @@ class MockModel:
 
     def answer(self, path: str, headers: dict[str, str], content: bytes) -> tuple[int, bytes]:
         """The status and body for one POST."""
+        received_s = time.perf_counter()
         if not path.endswith(("/chat/completions", "/messages")):
             return 404, _error("The mock model has no such endpoint.")
         protocol: wire.Protocol = "messages" if path.endswith("/messages") else "chat"
@@ -54,7 +56,7 @@ class MockModel:
         last_text = wire.text_of(messages[-1]) if messages[-1]["role"] == "user" else ""
         is_summary = "acting as a compaction engine" in last_text
         fault = wire.pairing_fault(messages)
-        self.requests.append(ModelRequest(protocol, headers, body, is_summary, fault))
+        self.requests.append(ModelRequest(protocol, headers, body, is_summary, fault, received_s))
         if fault:
             return 400, _error(fault)
         reply = self.summary if is_summary else self._next_reply()

@@ -1,10 +1,11 @@
 """What to run: this release, these plugins, this profile."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
+from dshlab.harness.finding import find_profile
 from dshlab.harness.releases import release_named
 from dshlab.log.errors import LabError
 
@@ -13,14 +14,17 @@ PACKAGE = Path(__file__).resolve().parents[1]
 
 @dataclass(frozen=True, slots=True)
 class Plugin:
-    """A JavaScript module to load, and the `config` that its `apply` receives."""
+    """A JavaScript module or a package folder, and the `config` that its `apply` receives."""
 
     path: Path
     config: Mapping[str, object] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "path", Path(self.path).resolve())
-        if not self.path.is_file():
+        path = Path(self.path).expanduser().resolve()
+        object.__setattr__(self, "path", path.parent if path.name == "package.json" else path)
+        if self.path.is_dir() and not (self.path / "package.json").is_file():
+            raise LabError(f"{self.path} has no package.json. Name the plugin's file instead.")
+        if not self.path.exists():
             raise LabError(f"There is no plugin file at {self.path}.")
 
     @property
@@ -42,7 +46,9 @@ class Setup:
 
     release: str | None = None  # By default chosen from the log's format; the newest if no log.
     plugins: tuple[Plugin, ...] = ()
-    profile: Path | None = None  # The folder of a user's DSH profile; see `find_profile`.
+    profile: Path | None = None  # A DSH profile of the user's, by name or by folder.
+    # Modules loaded before any of the harness's code. Each may export `preload(config)`.
+    preload: tuple[Plugin, ...] = ()
     patch: tuple[Mapping[str, object], ...] = ()  # Rows such as {"id": "goal", "disabled": True}.
     env: Mapping[str, str] = field(default_factory=dict)
     web: bool = False  # Boot the web app, with agent presets, in place of the SDK server.
@@ -52,10 +58,28 @@ class Setup:
     def __post_init__(self) -> None:
         if self.release is not None:
             object.__setattr__(self, "release", release_named(self.release).version)
+        object.__setattr__(self, "plugins", _as_plugins(self.plugins))
+        object.__setattr__(self, "preload", _as_plugins(self.preload))
+        object.__setattr__(self, "patch", tuple(self.patch))
+        if self.profile is not None:
+            object.__setattr__(self, "profile", _as_profile(self.profile))
 
     @property
     def runs_foreign_code(self) -> bool:
-        return self.profile is not None or not all(plugin.is_bundled for plugin in self.plugins)
+        return self.profile is not None or not all(
+            plugin.is_bundled for plugin in (*self.plugins, *self.preload)
+        )
 
     def without_rows(self, *row_ids: str) -> Self:
         return replace(self, patch=(*self.patch, *({"id": i, "disabled": True} for i in row_ids)))
+
+
+def _as_plugins(given: object) -> tuple[Plugin, ...]:
+    several = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    return tuple(one if isinstance(one, Plugin) else Plugin(one) for one in several)
+
+
+def _as_profile(given: str | Path) -> Path:
+    folder = Path(given).expanduser()
+    is_name = len(folder.parts) == 1 and isinstance(given, str)
+    return find_profile(str(given)) if is_name else folder.absolute()

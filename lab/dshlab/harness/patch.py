@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from dshlab.harness.options import Plugin, Setup, bundled_plugin
+from dshlab.harness.options import Setup, bundled_plugin
+from dshlab.harness.packages import plugin_rows
 
 Row = Mapping[str, object]
 
@@ -19,24 +20,15 @@ _DISABLED = (
 _RESET = ("llm-deepseek", "llm-pi-ai", "credentials", "settings", "attachment-local", "spill-local")
 
 
-def plugin_row_ids(plugins: tuple[Plugin, ...]) -> list[str]:
-    """The row under which each plugin file is loaded."""
-    return [f"dshlab-{index}-{plugin.path.stem}" for index, plugin in enumerate(plugins, 1)]
-
-
 def patch_rows(setup: Setup, home: Path, *, compressed: bool) -> list[Row]:
     plugins = (*setup.plugins, bundled_plugin("probe"))
-    inserted = [
-        {"id": row_id, "name": plugin.path.as_uri(), "config": dict(plugin.config)}
-        for row_id, plugin in zip(plugin_row_ids(plugins), plugins, strict=True)
-    ]
     logs = {"root": str(home / "sessions"), "compression": "zstd" if compressed else "none"}
     search_index = {"path": ":memory:", "openAt": "never"}
     return [
         *({"id": row_id, "config": {}} for row_id in _RESET),
         {"id": "storage-json", "config": {"root": str(home / "storages")}},
         {"id": "session-query-sqlite", "config": search_index},
-        {"insert": inserted},
+        *plugin_rows(plugins),
         *setup.patch,
         {"id": "session-persistence-jsonl", "config": logs},
         *({"id": row_id, "disabled": True} for row_id in _DISABLED),

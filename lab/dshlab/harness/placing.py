@@ -11,9 +11,10 @@ from typing import BinaryIO
 
 from zstandard import ZstdDecompressor, ZstdError
 
-from dshlab.log.discovery import resolve_log, session_folder
+from dshlab.log.discovery import resolve_log
 from dshlab.log.errors import LogError
 from dshlab.log.frames import first_frame, frame_end
+from dshlab.log.homes import session_folder
 from dshlab.log.known_types import KNOWN_TYPES
 from dshlab.log.limits import MAX_ROW_BYTES
 from dshlab.log.text import LogText
@@ -40,9 +41,9 @@ def place(log: Path, home: Path, workspace: Path) -> Placed:
     header = text.header
     name = header.format.file_name
     incoming = home / "incoming"  # The log may be one that this very home holds.
-    with text.path.open("rb") as source, incoming.open("wb") as copy:
+    with text.open() as source, incoming.open("wb") as copy:
         if text.compressed:
-            end = frame_end(source, 0, text.path.stat().st_size)
+            end = frame_end(source, 0, text.file_bytes)
             if end is None:
                 raise LogError(text.path, "its first frame is incomplete")
             opening = first_frame(source, MAX_ROW_BYTES)

@@ -9,11 +9,11 @@ from contextlib import suppress
 from typing import Any
 
 from dshlab.harness.channel import Channel
-from dshlab.harness.errors import HarnessError, HarnessExited, HarnessTimeout
+from dshlab.harness.errors import HarnessError, HarnessExited, HarnessTimeout, LaunchFailed
+from dshlab.harness.exits import explain_exit
 from dshlab.harness.sandbox import Sandbox
 
-_GREETING_TIMEOUT_S = 2
-_ERROR_LINE = re.compile(r"^(?:dsh: |\w*Error\b|FATAL ERROR).*(?:\n(?!\s).+){0,3}", re.MULTILINE)
+_EXIT_TIMEOUT_S = 15  # It closes its sockets first, and says why only when all else has stopped.
 # Older releases refuse to start when a plugin fails. The newest says so, and goes on without it.
 _SKIPPED_BUNDLE = re.compile(r'^dsh: skipping profile bundle "(.+?)"', re.MULTILINE)
 _INACTIVE_ROW = re.compile(r"^(\S+) \((?!@deepseek-ai/).+?\): ", re.MULTILINE)
@@ -24,17 +24,24 @@ class Process:
         self._sandbox = sandbox
         self._token = secrets.token_hex(16)  # Without a namespace, others can reach the port.
         self._channels: dict[str, Channel] = {}
+        self._ungreeted: list[Channel] = []
         port = str(sandbox.probe_listener.getsockname()[1])
         self.pid = sandbox.start(command, {**env, "DSHLAB_PORT": port, "DSHLAB_TOKEN": self._token})
 
     def request(
         self, operation: str, params: Mapping[str, object], timeout_s: float, to: str = "probe"
     ) -> Any:
+        deadline_s = time.perf_counter() + timeout_s
         try:
-            return self._channel(to, timeout_s).request(operation, params, timeout_s)
-        except HarnessExited as error:
-            error.args = (f"The harness exited: {self._last_words()}",)
-            raise
+            return self._channel(to, deadline_s).request(operation, params, deadline_s)
+        except HarnessExited as closed:
+            error = self._explain_exit()
+            error.noticed_s = closed.noticed_s
+            raise error from None
+
+    @property
+    def peak_mib(self) -> float | None:
+        return max((c.peak_mib for c in self._channels.values() if c.peak_mib), default=None)
 
     @property
     def notes(self) -> list[dict[str, Any]]:
@@ -47,39 +54,54 @@ class Process:
         inactive = output.partition(" did not activate")[2]
         return _SKIPPED_BUNDLE.findall(output) + _INACTIVE_ROW.findall(inactive)
 
-    def kill(self) -> None:
+    def kill(self) -> float | None:
+        """Returns the peak memory."""
+        final_mib = None
         with suppress(HarnessError):
-            self._sandbox.kill()
-        for channel in self._channels.values():
-            channel.close()
-
-    def _channel(self, name: str, timeout_s: float) -> Channel:
+            final_mib = self._sandbox.kill()
         listener = self._sandbox.probe_listener
-        deadline_s = time.perf_counter() + timeout_s
+        while select.select([listener], [], [], 0)[0]:  # Or the next process would get them.
+            listener.accept()[0].close()
+        for channel in (*self._channels.values(), *self._ungreeted):
+            channel.close()
+        return final_mib or self.peak_mib
+
+    def _channel(self, name: str, deadline_s: float) -> Channel:
+        """A connection stays silent for as long as a plugin blocks the loop, so none is dropped."""
+        listener = self._sandbox.probe_listener
         while name not in self._channels:
-            if select.select([listener], [], [], 0.1)[0]:
-                self._greet(Channel(listener.accept()[0]))
-            elif self._sandbox.exit_status() is not None:
+            readable = select.select([listener, *self._ungreeted], [], [], 0.1)[0]
+            if listener in readable:
+                self._ungreeted.append(Channel(listener.accept()[0]))
+            for channel in [channel for channel in self._ungreeted if channel in readable]:
+                self._greet(channel)
+            if not readable and self._sandbox.exit_status() is not None:
                 raise HarnessExited
-            elif time.perf_counter() > deadline_s:
-                raise HarnessTimeout(f"The harness did not start within {timeout_s:g} s.")
+            if name not in self._channels and time.perf_counter() > deadline_s:
+                raise HarnessTimeout("The harness did not answer in time.")
         return self._channels[name]
 
     def _greet(self, channel: Channel) -> None:
-        with suppress(HarnessError, ValueError):
-            greeting = channel.receive(time.perf_counter() + _GREETING_TIMEOUT_S)
-            if greeting.get("token") == self._token:
-                self._channels[greeting["name"]] = channel
-                return
-        channel.close()
+        try:
+            greeting = channel.receive(time.perf_counter())
+        except HarnessTimeout:
+            return
+        except (HarnessExited, ValueError):
+            greeting = {}
+        self._ungreeted.remove(channel)
+        if isinstance(greeting, dict) and greeting.get("token") == self._token:
+            self._channels[greeting["name"]] = channel
+        else:
+            channel.close()
 
     def _output(self) -> str:
         return self._sandbox.output.read_text(encoding="utf-8", errors="replace")
 
-    def _last_words(self) -> str:
-        deadline_s = time.perf_counter() + 2
-        while self._sandbox.exit_status() is None and time.perf_counter() < deadline_s:
+    def _explain_exit(self) -> HarnessError:
+        deadline_s = time.perf_counter() + _EXIT_TIMEOUT_S
+        while (status := self._sandbox.exit_status()) is None and time.perf_counter() < deadline_s:
             time.sleep(0.02)
-        if error := _ERROR_LINE.search(self._output()):
-            return " ".join(error[0].split())[:600]
-        return f"status {self._sandbox.exit_status()}, no error message"
+        error = explain_exit(self._output(), status)
+        if status is None and error.cause == "unknown":
+            return LaunchFailed("The lab lost its connection to the harness.")
+        return error

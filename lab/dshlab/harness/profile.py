@@ -6,11 +6,11 @@ import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import yaml
 
 from dshlab.harness.options import Setup
-from dshlab.log.discovery import dsh_home
 from dshlab.log.errors import LabError
 
 PATCH_FILE = "cordis.patch.yml"
@@ -30,44 +30,43 @@ _TEXT_TAG = "tag:yaml.org,2002:str"
 @dataclass(frozen=True, slots=True)
 class BootProfile:
     is_web: bool
+    home: Path
 
     @property
     def name(self) -> str:
         return "web" if self.is_web else "sdk"
 
+    @property
+    def folder(self) -> Path:
+        return self.home / "profiles" / self.name
 
-def find_profile(name: str, log: Path | None = None) -> Path:
-    """The folder of a profile, in your DSH home or else in the home that holds `log`."""
-    homes = [dsh_home(), *(log.absolute().parents if log else ())]
-    folders = [home / "profiles" / name for home in homes]  # An absolute `name` wins the join.
-    for folder in folders:
-        if (folder / "package.json").is_file():
-            return folder
-    known = sorted(path.parent.name for path in homes[0].glob("profiles/*/package.json"))
-    raise LabError(
-        f"There is no profile {name!r} in {homes[0] / 'profiles'}. "
-        + (f"It has: {', '.join(known)}." if known else "Set DSH_HOME to your DSH home.")
-    )
+    def manifest(self) -> dict[str, Any]:
+        """Its package.json, or the stock one if the harness has yet to write it."""
+        if (path := self.folder / "package.json").exists():
+            manifest: dict[str, Any] = json.loads(path.read_bytes())
+            return manifest
+        bundles = ["@deepseek-ai/dsh-base", _WEB_APP if self.is_web else _SDK_APP]
+        return {"dsh": {"profile": {"bundles": bundles, "patchReload": "startup"}}}
 
 
 def copy_profile(setup: Setup, home: Path) -> BootProfile:
     """Copy what decides which plugins load and how they behave. Stock profiles need nothing."""
     if setup.profile is None:
-        return BootProfile(setup.web)
+        return BootProfile(setup.web, home)
     source = Path(setup.profile).absolute()
     try:
         manifest = json.loads((source / "package.json").read_bytes())
         bundles = [b for b in manifest["dsh"]["profile"]["bundles"] if b not in _OTHER_APPS]
     except (OSError, ValueError, LookupError, TypeError):
         raise LabError(f"{source / 'package.json'} does not list dsh.profile.bundles.") from None
-    profile = BootProfile(_WEB_APP in bundles)
+    profile = BootProfile(_WEB_APP in bundles, home)
     if not profile.is_web and _SDK_APP not in bundles:
         bundles.insert(1, _SDK_APP)
     manifest["dsh"]["profile"].update(bundles=bundles, patchReload="startup")
 
     # A copy, not a link: plugins import the harness's modules from the folders above their own, and
     # must find this release's, or they would get a second set.
-    target = home / "profiles" / profile.name
+    target = profile.folder
     _copy_tree(source.resolve(), target)
     (target / "package.json").unlink()  # If it is a link, do not write through it.
     (target / "package.json").write_text(json.dumps(manifest), encoding="utf-8")

@@ -1,10 +1,12 @@
 """What the harness's operations return, and how it is read off the probe's marks."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass
 from typing import Any
 
 from dshlab.display import Tabular
-from dshlab.harness.errors import HarnessExited, HarnessTimeout
+from dshlab.harness.errors import ExitCause, HarnessExited, HarnessTimeout
+from dshlab.meter import Measurement
 
 Mark = dict[str, Any]
 
@@ -30,6 +32,9 @@ class TurnResult(Tabular):
     steps: int
     error_code: str | None = None
     error_message: str | None = None  # The harness's or a plugin's words: keep out of records.
+    request_ms: float | None = None  # From the prompt until the model receives the turn's request.
+    request_lower_bound_ms: float | None = None  # If none came: how long it was waited for.
+    exit_cause: ExitCause | None = None  # Of a crashed turn.
 
     @property
     def timed_out(self) -> bool:
@@ -46,15 +51,12 @@ class CompactResult(Tabular):
     message: str | None
 
 
-@dataclass(frozen=True, slots=True)
-class TimedMeasurement(Tabular):
+class TimedMeasurement(Measurement, frozen=True):
     elapsed_ms: float
-    log_revision: int
-    total_tokens: int
-    surface_tokens: int
-    node_count: int
-    baseline_kind: str
-    raw: dict[str, Any] = field(repr=False)  # As `tokenMeter.measure` returned it.
+    raw: dict[str, Any]  # As `tokenMeter.measure` returned it.
+
+    def __repr__(self) -> str:
+        return super().__repr__().partition(", raw=")[0] + ")"
 
 
 def cut_short(marks: list[Mark], error: HarnessTimeout | HarnessExited) -> list[Mark]:
@@ -66,12 +68,13 @@ def cut_short(marks: list[Mark], error: HarnessTimeout | HarnessExited) -> list[
     at_ms = last["at_ms"] + (error.noticed_s - last["received_s"]) * 1000
     reason: Mark = {"kind": "timeout"}
     if isinstance(error, HarnessExited):
-        reason = {"kind": "crashed", "error": {"message": str(error)}}
-    return [*marks, {**last, "type": "end", "at_ms": at_ms, "reason": reason}]
+        reason = {"kind": "crashed", "error": {"message": str(error)}, "cause": error.cause}
+    end = {**last, "type": "end", "at_ms": at_ms, "reason": reason}
+    return [*marks, {**end, "received_s": error.noticed_s}]
 
 
-def turn_result(marks: list[Mark]) -> TurnResult:
-    """Describe the first turn among the marks."""
+def turn_result(marks: list[Mark], asked_s: float, requests_s: list[float]) -> TurnResult:
+    """Describe the first turn among the marks. `requests_s`: when the model was asked to reply."""
     start = _first(marks, "turn/start") or marks[0]
     end = _first(marks, "turn/end") or marks[-1]
     turn = marks[marks.index(start) : marks.index(end) + 1]
@@ -79,6 +82,11 @@ def turn_result(marks: list[Mark]) -> TurnResult:
     window_ms = (step or end)["at_ms"] - start["at_ms"]
     reason = end.get("reason", {"kind": "not-started"})
     error = reason.get("error", {})
+    # A request from before the step is a plugin's own. The first mark came after `asked_s`, so
+    # this is never later than the step really was.
+    step_s = asked_s + (step["at_ms"] - marks[0]["at_ms"]) / 1000 if step else math.inf
+    request_s = next((at_s for at_s in requests_s if at_s >= step_s), None)
+    waited_ms = ((request_s or end["received_s"]) - asked_s) * 1000
     return TurnResult(
         outcome=reason["kind"],
         seq=start["seq"],
@@ -90,6 +98,9 @@ def turn_result(marks: list[Mark]) -> TurnResult:
         steps=sum(mark["type"] == "step/start" for mark in turn),
         error_code=error.get("code"),
         error_message=error.get("message"),
+        request_ms=waited_ms if request_s else None,
+        request_lower_bound_ms=None if request_s else waited_ms,
+        exit_cause=reason["cause"] if reason["kind"] == "crashed" else None,
     )
 
 
@@ -118,6 +129,8 @@ def measurement(answer: dict[str, Any]) -> TimedMeasurement:
         surface_tokens=raw["surfaceTokens"],
         node_count=len(raw["nodes"]),
         baseline_kind=raw["baseline"]["kind"],
+        baseline_tokens=raw["baseline"]["tokens"],
+        surface_delta_tokens=raw["surfaceDeltaTokens"],
         raw=raw,
     )
 

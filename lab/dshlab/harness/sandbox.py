@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
-from dshlab.harness.errors import HarnessError, HarnessUnavailable
+from dshlab.harness.errors import HarnessError, HarnessUnavailable, LaunchFailed
 
 _SUPERVISOR = Path(__file__).with_name("supervisor.py")
 
@@ -54,8 +54,10 @@ class Sandbox:
         status: int | None = self._order(do="poll")["status"]
         return status
 
-    def kill(self) -> None:
-        self._order(do="kill")
+    def kill(self) -> float | None:
+        """End the process, and return its peak memory in MiB where the system still knows it."""
+        peak_mib: float | None = self._order(do="kill")["peak_mib"]
+        return peak_mib
 
     def close(self) -> None:
         self._dismiss()
@@ -89,7 +91,7 @@ class Sandbox:
             print(json.dumps(order), file=self._supervisor.stdin, flush=True)
         answer = _read_answer(self._supervisor)
         if not answer:
-            raise HarnessError("The process that supervises the harness was killed.")
+            raise LaunchFailed("The process that supervises the harness was killed.")
         return answer
 
 

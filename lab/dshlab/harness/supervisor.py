@@ -52,40 +52,53 @@ def isolate_network(handover_fd: int) -> bool:
     return True
 
 
-def start(order: dict[str, Any]) -> "subprocess.Popen[bytes]":
-    with Path(order["output"]).open("wb") as output:
-        return subprocess.Popen(
-            order["command"],
-            env=order["env"],
-            cwd=order["cwd"],
-            stdin=subprocess.PIPE,  # Held open: the harness leaves when its stdin ends.
-            stdout=subprocess.DEVNULL,  # It echoes every session event.
-            stderr=output,
-            start_new_session=True,
-            preexec_fn=_die_with_parent if _libc else None,
-        )
+class Child:
+    def __init__(self, order: dict[str, Any]) -> None:
+        self.peak_mib: float | None = None
+        with Path(order["output"]).open("wb") as output:
+            self.process = subprocess.Popen(
+                order["command"],
+                env=order["env"],
+                cwd=order["cwd"],
+                stdin=subprocess.PIPE,  # Held open: the harness leaves when its stdin ends.
+                stdout=subprocess.DEVNULL,  # It echoes every session event.
+                stderr=output,
+                start_new_session=True,
+                preexec_fn=_die_with_parent if _libc else None,
+            )
+
+    def status(self, *, wait: bool = False) -> int | None:
+        """None while it runs. Its peak memory can be had only by reaping it ourselves."""
+        if sys.platform != "win32" and self.process.returncode is None:
+            pid, status, usage = os.wait4(self.process.pid, 0 if wait else os.WNOHANG)
+            if not pid:
+                return None
+            self.process.returncode = os.waitstatus_to_exitcode(status)
+            self.peak_mib = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+        return self.process.wait() if wait else self.process.poll()
+
+    def kill(self) -> None:
+        """End the harness and whatever it started."""
+        import psutil
+
+        if sys.platform == "win32":
+            with suppress(psutil.Error):
+                self.peak_mib = psutil.Process(self.process.pid).memory_info().peak_wset / 2**20
+        descendants = psutil.Process().children(recursive=True)
+        if sys.platform != "win32":
+            with suppress(OSError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+        for process in descendants:
+            with suppress(psutil.Error):
+                process.kill()
+        self.status(wait=True)
+        self.process.communicate()
+        psutil.wait_procs(descendants, timeout=5)
 
 
 def _die_with_parent() -> None:
     if _libc:
         _libc.prctl(_PR_SET_PDEATHSIG, 9)
-
-
-def kill(child: "subprocess.Popen[bytes] | None") -> None:
-    """End the harness and whatever it started."""
-    if child is None:
-        return
-    import psutil
-
-    descendants = psutil.Process().children(recursive=True)
-    if sys.platform != "win32":
-        with suppress(OSError):
-            os.killpg(child.pid, signal.SIGKILL)
-    for process in descendants:
-        with suppress(psutil.Error):
-            process.kill()
-    child.communicate()
-    psutil.wait_procs(descendants, timeout=5)
 
 
 def remove(folder: str) -> None:
@@ -116,18 +129,22 @@ def main() -> None:
             order = json.loads(line)
             if order["do"] == "quit":
                 break
-            if order["do"] != "poll":
-                kill(child)
-                child = None
+            if order["do"] == "poll":
+                answer(status=child and child.status())
+                continue
+            ended, child = child, None
+            if ended:
+                ended.kill()
             try:
-                child = start(order) if order["do"] == "start" else child
+                child = Child(order) if order["do"] == "start" else None
             except OSError as error:
                 answer(error=error.strerror)
             else:
-                answer(pid=child and child.pid, status=child and child.poll())
+                answer(pid=child and child.process.pid, peak_mib=ended and ended.peak_mib)
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        kill(child)
+        if child:
+            child.kill()
         remove(scratch)
 
 

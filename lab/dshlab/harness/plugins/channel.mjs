@@ -17,10 +17,11 @@ export function connect(name, handle) {
     .on('error', () => socket.destroy())
     .on('line', async (line) => {
       const [operation, params] = JSON.parse(line)
+      const answer = (fields) => send({ ...fields, peak_kib: process.resourceUsage().maxRSS })
       try {
-        send({ result: await handle(operation, params, (note) => send({ note })) })
+        answer({ result: await handle(operation, params, (note) => send({ note })) })
       } catch (error) {
-        send({ error: describe(error) })
+        answer({ error: describe(error) })
       }
     })
   return socket

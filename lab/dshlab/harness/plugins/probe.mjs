@@ -16,7 +16,7 @@ const MARKED = new Set([
 ])
 
 export function apply(ctx) {
-  let agent
+  let agent, opened
 
   const size = () => ({ seq: agent.session.seq, surface_nodes: agent.session.surface.nodes.length })
 
@@ -26,7 +26,8 @@ export function apply(ctx) {
     const preset = await presets?.resolve(wantedPreset ?? undefined).catch(() => presets.resolve())
     const setup = preset && (async (agentCtx) => void (await presets.mount(agentCtx, preset.id)))
     const started = performance.now()
-    agent = (await ctx.agents[method]({ ...options, agentOptions, setup })).agent
+    opened = await ctx.agents[method]({ ...options, agentOptions, setup })
+    agent = opened.agent
     const load_ms = performance.now() - started
     return { session_id: agent.session.id, load_ms, preset: preset?.id ?? null, ...size() }
   }
@@ -78,6 +79,12 @@ export function apply(ctx) {
     },
 
     flush: () => ctx.sessions.flush(agent.session).then(() => null),
+
+    async unload() {
+      await ctx.sessions.flush(agent.session)
+      await opened.dispose()
+      agent = opened = undefined
+    },
   }
 
   function handle(operation, params, note) {

@@ -1,0 +1,85 @@
+"""The rows that load the plugins of a `Setup`. A package is linked in as `dsh plugin add` would."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dshlab.harness.config_files import read_config
+from dshlab.harness.links import link_folder
+from dshlab.harness.options import Plugin
+from dshlab.harness.profile import BootProfile
+from dshlab.log.errors import LabError
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Package:
+    name: str
+    inserted: list[Row] | None  # The rows of its own patch. None if it is no bundle.
+
+    @property
+    def main_row(self) -> Row | None:
+        """The row that takes the plugin's config: the one that loads the package itself."""
+        rows = self.inserted or []
+        return next((row for row in rows if row.get("name") == self.name), next(iter(rows), None))
+
+
+def read_package(folder: Path) -> Package:
+    try:
+        manifest = json.loads((folder / "package.json").read_bytes())
+        patches = manifest.get("dsh", {}).get("bundle", {}).get("patch")
+    except (OSError, ValueError, AttributeError):
+        raise LabError(f"{folder / 'package.json'} is not a package manifest.") from None
+    name = manifest.get("name") or folder.name
+    if patches is None:
+        return Package(name, None)
+    files = [patches] if isinstance(patches, str) else patches
+    entries = [entry for file in files for entry in read_config(folder / file) or []]
+    return Package(name, [row for entry in entries for row in entry.get("insert", [])])
+
+
+def plugin_row_ids(plugins: Sequence[Plugin]) -> list[tuple[str, ...]]:
+    """For each plugin, the ids of the rows that load it."""
+    packages = (read_package(p.path) if p.path.is_dir() else None for p in plugins)
+    return [
+        tuple(row["id"] for row in package.inserted if "id" in row)
+        if package and package.inserted is not None
+        else (_row_id(number, plugin),)
+        for number, (plugin, package) in enumerate(zip(plugins, packages, strict=True), 1)
+    ]
+
+
+def plugin_rows(plugins: Sequence[Plugin]) -> Iterator[Row]:
+    for number, plugin in enumerate(plugins, 1):
+        package = read_package(plugin.path) if plugin.path.is_dir() else None
+        if package is None or package.inserted is None:
+            name = package.name if package else plugin.path.as_uri()
+            row = {"id": _row_id(number, plugin), "name": name, "config": dict(plugin.config)}
+            yield {"insert": [row]}
+        elif plugin.config:
+            main = package.main_row
+            if main is None or "id" not in main:
+                raise LabError(f"{package.name} cannot take a config: give its row an id.")
+            yield {"id": main["id"], "config": {**(main.get("config") or {}), **plugin.config}}
+
+
+def link_packages(plugins: Sequence[Plugin], profile: BootProfile) -> None:
+    for folder in (plugin.path for plugin in plugins if plugin.path.is_dir()):
+        package = read_package(folder)
+        link = profile.folder / "node_modules" / package.name
+        if not link.resolve().is_relative_to(profile.folder) and not link.is_symlink():
+            raise LabError(f"{package.name!r} is not a package name.")
+        link_folder(link, folder)
+        manifest = profile.manifest()
+        manifest.setdefault("dependencies", {})[package.name] = f"link:{folder}"
+        bundles = manifest["dsh"]["profile"]["bundles"]
+        if package.inserted is not None and package.name not in bundles:
+            bundles.append(package.name)
+        (profile.folder / "package.json").write_text(json.dumps(manifest), encoding="utf-8")
+
+
+def _row_id(number: int, plugin: Plugin) -> str:
+    return f"dshlab-{number}-{plugin.path.stem}"
