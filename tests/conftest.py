@@ -1,11 +1,14 @@
 import json
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
+import platformdirs
 import pytest
 from hypothesis import HealthCheck, settings
 
 from dshlab.cli.main import main
+from dshlab.harness.cache import cache_folder
 
 settings.register_profile(
     "seeded",
@@ -50,6 +53,25 @@ def _fail_if_skipped(report, config):
     if report.skipped and config.getoption("--no-skips"):
         report.outcome, report.longrepr = "failed", f"skipped: {report.longrepr}"
     return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_real_home(tmp_path_factory):
+    """A command with no path must never find the sessions of whoever runs the tests."""
+    pip_settings = [
+        *platformdirs.user_config_path("pip", appauthor=False, roaming=True).glob("pip.*"),
+        *Path.home().glob(".pip/pip.conf"),
+    ]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DSHLAB_CACHE", str(cache_folder()))
+        if pip_settings and "PIP_CONFIG_FILE" not in os.environ:  # It may name a mirror.
+            patch.setenv("PIP_CONFIG_FILE", str(pip_settings[0]))
+        patch.setenv("MPLCONFIGDIR", str(platformdirs.user_cache_path("matplotlib")))
+        patch.delenv("DSH_HOME", raising=False)
+        nobody = str(tmp_path_factory.mktemp("user"))
+        for name in ("HOME", "USERPROFILE", "APPDATA", "XDG_CONFIG_HOME"):
+            patch.setenv(name, nobody)
+        yield
 
 
 @pytest.fixture(scope="session")

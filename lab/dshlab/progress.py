@@ -13,7 +13,7 @@ _DELAY_S = 1
 class Progress:
     """A tqdm bar that appears once the work has lasted a second. Short work never imports tqdm."""
 
-    def __init__(self, label: str, total: float | None, unit: str) -> None:
+    def __init__(self, label: str, total: float | None, unit: str | None) -> None:
         self.n: float = 0
         self.total = total
         self.note = ""
@@ -36,7 +36,8 @@ class Progress:
                 desc=self._label,
                 initial=self.n,
                 total=self.total,
-                unit=self._unit,
+                unit=self._unit or "",
+                bar_format=None if self._unit else "{l_bar}{bar}| {remaining} left{postfix}",
                 unit_scale=(self.total or 0) > 9_999,
                 leave=False,
                 miniters=0,
@@ -51,5 +52,6 @@ class Progress:
             self._bar.close()
 
 
-def progress(label: str, total: float | None, unit: str = "run") -> Progress:
+def progress(label: str, total: float | None, unit: str | None = "run") -> Progress:
+    """With no unit, the bar shows only the share done and the time left."""
     return Progress(label, total, unit)

@@ -20,8 +20,10 @@ def print_report(report: Report, as_json: bool) -> None:
         print_json({"report": report.html, "markdown": report.markdown, "answers": report.answers})
         return
     for answer in report.answers:
-        say(f"{answer.question} [{answer.verdict}]")
+        say(f"{answer.question} {answer.verdict}")
         say(f"  {answer.text}")
+        if answer.action:
+            say(f"  What to do: {answer.action}")
     say(f"Report: {report.html}")
 
 

@@ -5,14 +5,16 @@ The renderers escape all of it, so ids and plugin names can go in as they are.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from markupsafe import Markup
-from matplotlib.axes import Axes
 
 from dshlab.display import Tabular
 from dshlab.records.store import Records
 from dshlab.report.plotting import draw_svg
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 Source = Literal[
     "measured here", "from field logs", "from your logs", "published by others", "simulated"
@@ -76,7 +78,7 @@ class Figure:
     """A plot. `name` is its file name; `draw` gets fresh axes in the report's style."""
 
     name: str
-    draw: Callable[[Axes], None] = field(repr=False)
+    draw: Callable[["Axes"], None] = field(repr=False)
     caption: str
     sources: Sequence[Source]
     height_inches: float = 3.8

@@ -1,14 +1,15 @@
-"""The look of every figure."""
+"""The look of every figure. matplotlib takes half a second to load, so it loads on first use."""
+
+from __future__ import annotations
 
 import io
 import warnings
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
-import matplotlib
-from matplotlib.axes import Axes
-from matplotlib.axis import Axis
-from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
 
 # Okabe and Ito's colour-blind safe palette.
 BLUE, ORANGE, GREEN = "#0072B2", "#D55E00", "#009E73"
@@ -18,6 +19,9 @@ WIDTH_INCHES = 6.4  # Narrow enough that 10-point labels can be read on a phone.
 
 
 def draw_svg(draw: Callable[[Axes], None], height_inches: float) -> str:
+    import matplotlib
+    from matplotlib.figure import Figure
+
     style = matplotlib.rc_context(
         {
             "axes.spines.right": False,
@@ -70,6 +74,8 @@ def plot_unreturned(axes: Axes, turns: Sequence[tuple[float, float | None]], col
 
 
 def _label_log_axis(axis: Axis) -> None:
+    from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
     low, high = sorted(axis.get_view_interval())
     if high < 3 * low:
         axis.set_major_locator(LogLocator(subs="all"))
