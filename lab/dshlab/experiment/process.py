@@ -1,0 +1,84 @@
+"""The unit of an experiment: one fresh harness that opens a copy of a log and takes its turns."""
+
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from dshlab.harness import Harness, HarnessTimeout, Loaded, Setup, TurnResult
+from dshlab.harness.driver import DEFAULT_TIMEOUT_S
+from dshlab.stats.wait import Wait
+
+Stage = Literal["open", "cold", "warm"]
+
+
+@dataclass(frozen=True, slots=True)
+class ProcessRun:
+    boot_ms: float | None
+    open: Wait  # A lower bound if the session did not open in time. Then there are no turns.
+    loaded: Loaded | None
+    turns: tuple[TurnResult, ...]  # The cold one first. One that did not complete is the last.
+    peak_mib: float | None
+    plugins_left_out: tuple[str, ...] = ()  # The harness did not load these.
+
+    @property
+    def cold(self) -> TurnResult | None:
+        return self.turns[0] if self.turns else None
+
+    @property
+    def warm(self) -> tuple[TurnResult, ...]:
+        return self.turns[1:]
+
+    @property
+    def outcome(self) -> str:
+        """That of the last turn, or `timeout` if the session did not open."""
+        return self.turns[-1].outcome if self.turns else "timeout"
+
+
+def run_process(
+    setup: Setup,
+    log: Path,
+    *,
+    warm_turns: int = 1,
+    timeout_s: float = DEFAULT_TIMEOUT_S,
+    open_timeout_s: float | None = None,
+    start_timeout_s: float = DEFAULT_TIMEOUT_S,
+    before: Callable[[Harness], None] = lambda harness: None,
+    after: Callable[[Harness, Stage], None] = lambda harness, stage: None,
+) -> ProcessRun:
+    """Call it through a `Scheduler`, which retries a failed start and turns faults into `Missing`.
+
+    A timeout or a failed turn is a result. `before` is called ahead of the boot, and `after` when
+    a stage has ended and the process still runs: there a study can take readings of its own.
+    """
+    open_timeout_s = open_timeout_s or timeout_s
+    turns: list[TurnResult] = []
+    with Harness(setup) as harness:
+        harness.start_timeout_s = start_timeout_s
+        harness.place(log)
+        before(harness)
+        harness.start()
+        boot_ms, left_out = harness.boot_ms, tuple(harness.plugins_left_out)
+        try:
+            loaded = harness.resume(timeout_s=open_timeout_s)
+        except HarnessTimeout:
+            bound = Wait(open_timeout_s * 1000, censored=True)
+            return ProcessRun(boot_ms, bound, None, (), harness.peak_mib, left_out)
+        after(harness, "open")
+        while len(turns) <= warm_turns and harness.pid is not None:
+            turns.append(harness.turn(timeout_s=timeout_s))
+            if harness.pid is not None:
+                after(harness, "cold" if len(turns) == 1 else "warm")
+            if turns[-1].outcome != "completed":
+                break
+        opened = Wait(loaded.load_ms)
+        return ProcessRun(boot_ms, opened, loaded, tuple(turns), harness.peak_mib, left_out)
+
+
+def migrated(log: Path, setup: Setup, folder: Path) -> Path:
+    """A copy in the format of the setup's release, so that no timed run pays for the migration."""
+    with Harness(replace(setup, plugins=(), profile=None, patch=())) as harness:
+        harness.resume(log)
+        written = harness.log_path()
+        return Path(shutil.copyfile(written, folder / written.name))
