@@ -1,32 +1,49 @@
-"""Percentile bootstrap intervals over blocks, the unit that an experiment repeats."""
+"""Intervals over blocks, the unit that an experiment repeats: a bootstrap, or a plain range."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from dshlab.text import number
+from dshlab.text import count, number
 
 Floats = NDArray[np.float64]
 
 RESAMPLES = 9_999
 SEED = 0
+# A bootstrap of fewer blocks cannot reach 95%, so those get the range that was seen.
+MIN_BLOCKS_FOR_INTERVAL = 8
+
+
+def spread_name(blocks: int | None) -> str:
+    """What to call the two ends of an estimate made from so many blocks."""
+    if blocks is None or blocks >= MIN_BLOCKS_FOR_INTERVAL:
+        return "95% interval"
+    return f"range of {count(blocks, 'run')}"
 
 
 @dataclass(frozen=True, slots=True)
 class Estimate:
-    """A value with its 95% interval."""
+    """A value with its 95% interval or, from few blocks, their range."""
 
     value: float
     low: float
     high: float
+    blocks: int | None = None  # None if the interval is a model's.
+
+    @property
+    def spread(self) -> str:
+        return spread_name(self.blocks)
 
     def includes(self, value: float) -> bool:
         return self.low <= value <= self.high
 
     def text(self, scale: float = 1, unit: str = "") -> str:
-        value, low, high = (number(scale * part) for part in (self.value, self.low, self.high))
+        """A third digit is shown only where the ends agree to within a tenth."""
+        digits = 3 if self.high - self.low < abs(self.value) / 10 else 2
+        parts = (float(f"{scale * part:.{digits}g}") for part in (self.value, self.low, self.high))
+        value, low, high = map(number, parts)
         return f"{value}{unit} ({low} to {high})"
 
 
@@ -43,9 +60,13 @@ def percentile_interval(value: float, resampled: Floats) -> Estimate:
 def bootstrap(statistic: Callable[..., Floats], *by_block: ArrayLike) -> Estimate:
     """Resample the arrays together along their last axis, which `statistic` must reduce."""
     arrays = [np.asarray(values, dtype=float) for values in by_block]
-    picks = resampled_indices(arrays[0].shape[-1])
+    value, blocks = float(statistic(*arrays)), arrays[0].shape[-1]
+    if blocks < MIN_BLOCKS_FOR_INTERVAL:
+        each = statistic(*(values[..., None] for values in arrays))
+        return Estimate(value, min(value, float(each.min())), max(value, float(each.max())), blocks)
+    picks = resampled_indices(blocks)
     resampled = statistic(*(values[..., picks] for values in arrays))
-    return percentile_interval(float(statistic(*arrays)), resampled)
+    return replace(percentile_interval(value, resampled), blocks=blocks)
 
 
 def median(values: Sequence[float] | Floats) -> Estimate:

@@ -13,16 +13,18 @@ Outcome = Literal["supported", "falsified", "inconclusive"]
 SUPPORTED_ABOVE = 0.5
 FALSIFIED_BELOW = 0.1
 MIN_BLOCKS = 3  # Fewer have no spread worth calling an interval.
+# An outcome as the answer to a yes-or-no question.
+ANSWER: dict[str, str] = {"supported": "Yes", "falsified": "No", "inconclusive": "Not sure"}
 _REASONS = {
-    "supported": "it explains most of the excess",
-    "falsified": "it explains little of the excess",
-    "inconclusive": "the share clears neither limit",
+    "supported": "it explains most of the extra wait",
+    "falsified": "it explains little of the extra wait",
+    "inconclusive": "its share is between the limits for yes and no",
 }
 RULE = (
-    "The explained share is the candidate's time divided by the excess, cold minus warm preStep. "
-    f"A hypothesis is supported if the share's 95% interval lies above {SUPPORTED_ABOVE:.0%}, "
-    f"and falsified as the main cause if it lies below {FALSIFIED_BELOW:.0%}. Otherwise, or if a "
-    "control fails or the excess's interval includes zero, it is inconclusive."
+    "The extra wait is the cold preStep minus the warm one. A suspect's share is its time divided "
+    f"by the extra wait. The answer is yes if the share is clearly above {SUPPORTED_ABOVE:.0%}, "
+    f"and no if it is clearly below {FALSIFIED_BELOW:.0%}. Otherwise, or if the extra wait is too "
+    "small to measure, we are not sure."
 )
 
 

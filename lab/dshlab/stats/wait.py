@@ -1,5 +1,7 @@
 """A time that may have been cut short."""
 
+from collections.abc import Iterable
+from statistics import median
 from typing import NamedTuple
 
 from dshlab.text import duration
@@ -16,3 +18,12 @@ class Wait(NamedTuple):
     def text(self) -> str:
         amount = duration(self.ms)
         return f"at least {amount}" if self.censored else amount
+
+
+def median_wait(waits: Iterable[Wait]) -> Wait | None:
+    """The median. It is a lower bound if a bound lies at or below it."""
+    ordered = sorted(waits)
+    if not ordered:
+        return None
+    lower_half = ordered[: len(ordered) // 2 + 1]
+    return Wait(median(wait.ms for wait in ordered), any(wait.censored for wait in lower_half))

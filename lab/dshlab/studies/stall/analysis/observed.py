@@ -1,11 +1,10 @@
 """The records by arm and block. A process counts once, so its warm turns become one median."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from statistics import median
 
-from dshlab.stats.wait import Wait
+from dshlab.stats.wait import Wait, median_wait
 from dshlab.studies.stall.records import (
     Arm,
     Compaction,
@@ -25,15 +24,6 @@ _CAUSE_TEXT = {
 
 
 ByBlock = Mapping[int, Wait]
-
-
-def median_wait(waits: Iterable[Wait]) -> Wait | None:
-    """The median. It is a lower bound if a bound lies at or below it."""
-    ordered = sorted(waits)
-    if not ordered:
-        return None
-    lower_half = ordered[: len(ordered) // 2 + 1]
-    return Wait(median(wait.ms for wait in ordered), any(wait.censored for wait in lower_half))
 
 
 def shared_blocks(*series: Mapping[int, object]) -> list[int]:
