@@ -4,4 +4,14 @@ A name is the start of the study's record files, and its folder in this package.
 has `chapter(directory)`, which gives a Chapter, a list of them, or None.
 """
 
-STUDIES = ("blame", "growth", "experiment", "stall", "replay", "calibration", "poison", "speed", "bench")
+STUDIES = (
+    "blame",
+    "growth",
+    "experiment",
+    "stall",
+    "replay",
+    "calibration",
+    "poison",
+    "speed",
+    "bench",
+)
