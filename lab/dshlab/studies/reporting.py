@@ -9,7 +9,7 @@ from dshlab.display import Tabular
 from dshlab.records.folder import refuse_to_overwrite, results_folder
 from dshlab.report.document import ANSWER_COLUMNS, Answer
 from dshlab.report.render import render
-from dshlab.studies.results import read_results
+from dshlab.studies.results import Results, read_results
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,13 @@ class Report(Tabular):
         return ANSWER_COLUMNS
 
 
-def build_report(directory: Path | str) -> Report:
-    """Write report.html, report.md and the files that go with them into a results folder."""
+def build_report(directory: Path | str, *, results: Results | None = None) -> Report:
+    """Write report.html, report.md and the files that go with them into a results folder.
+
+    A caller that has just read the folder passes its `results`, so that they are analysed once.
+    """
     with results_folder(directory, "report") as folder:
-        results = read_results(folder)
+        results = results or read_results(folder)
         svg_of = {name: figure._repr_svg_() for name, figure in results.figures.items()}
         earlier = _figures_of_earlier_report(folder)
         files: dict[str, str | None] = dict.fromkeys(earlier)
