@@ -1,7 +1,10 @@
 import contextlib
+import json
 import subprocess
 import sys
+import threading
 import warnings
+from random import Random
 
 import pytest
 import zstandard
@@ -9,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dshlab import LabError, LabWarning, LogReader, Recipe, generate, measure_log, trace
-from dshlab.log import frames, limits
+from dshlab.log import decompression, frames, large_rows, limits
 from dshlab.log.text import LogText
 from handmade import Handmade, text, write_frames
 
@@ -56,15 +59,62 @@ def test_a_resaved_log_reads_like_the_clean_one(tmp_path, name, resave):
     assert LogText(saved).header_has_own_frame() == name.endswith("jsonl")
 
 
-@given(st.lists(st.integers(0, 10**6), max_size=12), st.integers(0, 1), st.integers(40, 5_000))
-def test_frames_and_blocks_may_end_anywhere(scratch, generated_lines, cuts, which, block_bytes):
+@contextlib.contextmanager
+def tiny_steps(step_bytes, cores):
+    """Small logs then take every path that large ones do."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(frames, "BLOCK_BYTES", step_bytes)
+        patch.setattr(decompression, "usable_cores", lambda: cores)
+        for name in (
+            "THREAD_FROM_BYTES",
+            "FIRST_STEP_BYTES",
+            "STEP_BYTES_AHEAD",
+            "STEP_BYTES_INLINE",
+        ):
+            patch.setattr(decompression, f"_{name}", step_bytes)
+        yield
+
+
+@given(
+    st.lists(st.integers(0, 10**6), max_size=60),
+    st.integers(0, 1),
+    st.integers(100, 9_000),
+    st.integers(1, 2),
+)
+def test_frames_and_blocks_may_end_anywhere(scratch, generated_lines, cuts, which, step, cores):
     data = b"".join(generated_lines[which])
     ends = sorted({0, len(data), *(cut % len(data) for cut in cuts)})
     pieces = [data[start:end] for start, end in zip(ends, ends[1:], strict=False)]  # noqa: RUF007
     expected = measure_log(write_frames(scratch / "whole.jsonl", [data]))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(frames, "BLOCK_BYTES", block_bytes)
-        assert measure_log(write_frames(scratch / "cut.zstd", pieces)) == expected
+    with tiny_steps(step, cores):
+        log = LogText(write_frames(scratch / "cut.zstd", pieces))
+        assert log.header_line + b"".join(log.blocks()) == data
+        assert measure_log(log.path) == expected
+
+
+@given(st.integers(1, 80), st.integers(200, 9_000), st.integers(1, 2))
+def test_exactly_the_rows_before_a_corrupt_frame_are_read(
+    scratch, generated_lines, bad, step, cores
+):
+    lines = generated_lines[1]
+    checksum_at = write_frames(scratch / "log.zstd", lines[: bad + 1]).stat().st_size - 1
+    data = bytearray(write_frames(scratch / "log.zstd", lines).read_bytes())
+    data[checksum_at] ^= 1
+    (scratch / "log.zstd").write_bytes(data)
+    reader = LogReader(scratch / "log.zstd")
+    with tiny_steps(step, cores), pytest.raises(LabError, match="corrupt"):
+        reader.fold()
+    assert reader.event_count in (bad - 1, bad)  # A frame that is streamed is checked at its end.
+
+
+def test_no_thread_is_left_when_reading_stops_early(scratch, generated_lines):
+    log, before = write_frames(scratch / "log.zstd", generated_lines[0]), threading.enumerate()
+    with tiny_steps(500, 2):
+        for _ in LogReader(log).batches():
+            break
+        with pytest.raises(ZeroDivisionError):
+            LogReader(log).fold(lambda rows: 1 / 0)
+    assert threading.enumerate() == before
 
 
 @pytest.mark.parametrize("name", ["log.jsonl", "log.zstd"])
@@ -100,6 +150,36 @@ def test_damage_in_the_middle_is_never_taken_for_a_torn_tail(tmp_path):
         log.write_bytes(data[:at] + bytes([data[at] ^ 0x55]) + data[at + 1 :])
         with contextlib.suppress(LabError):
             assert measure_log(log) == whole, at
+
+
+@pytest.mark.parametrize("letters", [10, 300_000], ids=["one-block", "three-blocks"])
+@pytest.mark.filterwarnings("error")
+def test_damage_to_the_last_frame_is_never_taken_for_a_torn_tail(tmp_path, letters):
+    lines = two_turns().whole_turn("".join(Random(0).choices("ab", k=letters))).lines()
+    log = write_frames(tmp_path / "log.zstd", [*lines[:-6], b"".join(lines[-6:])])
+    data, whole = log.read_bytes(), LogReader(log).load()
+    start = data.rindex(frames.MAGIC)
+    with log.open("rb") as file:
+        blocks = [at for at, _ in frames._block_headers(file, start + 6, len(data))]
+    assert len(blocks) == 1 + letters // 2**17
+    for at in [*range(start, start + 6), *(block + n for block in blocks for n in range(3))]:
+        for flipped in (*(1 << bit for bit in range(8)), *([0x3C, 0xFF] * (letters == 10))):
+            log.write_bytes(data[:at] + bytes([data[at] ^ flipped]) + data[at + 1 :])
+            with contextlib.suppress(LabError):
+                reader = LogReader(log)
+                assert (reader.load(), reader.torn_tail) == (whole, None), (at - start, flipped)
+
+
+@given(st.randoms(use_true_random=False))
+def test_a_large_frame_cut_anywhere_is_a_torn_tail(scratch, generated_lines, rng):
+    header, *rows = generated_lines[0]
+    padding = Handmade().whole_turn(rng.choice("ab") * 200_000).lines()[3]
+    data = write_frames(scratch / "log.zstd", [header, b"".join(rows) + padding]).read_bytes()
+    cut = rng.randrange(data.rindex(frames.MAGIC) + 1, len(data))
+    (scratch / "log.zstd").write_bytes(data[:cut])
+    log = LogText(scratch / "log.zstd")
+    assert (b"".join(rows) + padding).startswith(b"".join(log.blocks()))
+    assert log.torn_tail
 
 
 def test_rows_appended_while_reading_are_left_for_the_next_read(tmp_path):
@@ -157,7 +237,7 @@ def edited(edit):
         (edited(lambda lines: lines.insert(3, SECRET.encode() + b"\n")), "seq 2 is not JSON"),
         (edited(lambda ls: ls.insert(3, ls[3].replace(b"secret", b"\xff"))), "not JSON in UTF-8"),
         (edited(lambda ls: ls.insert(3, ls[3].replace(b"append", SECRET.encode()))), "malformed"),
-        (edited(lambda ls: ls.insert(3, b'{"a":' + b"[" * 10**6 + b"\n")), "nested deeper"),
+        (edited(lambda ls: ls.insert(3, b'{"a":' + b"[" * 10**5 + b"\n")), "nested deeper"),
         ([b'{"type":"session","version":5,"id":"s"}\n'], "version 5 is newer"),
         ([b'{"type":"session","version":0}\n'], "header is malformed"),
         ([b"name,age\n", b"x,3\n"], "not a session log"),
@@ -224,6 +304,42 @@ def test_a_decompression_bomb_is_refused_within_a_gibibyte(tmp_path, piece, caus
         run = subprocess.run([*capped, command, bomb], capture_output=True, text=True, timeout=60)
         assert run.returncode == 2
         assert cause in run.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="uses a Linux memory cap")
+def test_rows_too_large_to_decode_do_not_end_a_scan_within_a_gibibyte(tmp_path):
+    def log(name, start, filler, mib, end):
+        opening = b'{"type":"user/message","seq":0,"time":0,"surfaceOp":"append","data":{"content":'
+        rest = zstandard.compress(filler * (limits.MIB // len(filler))) * mib
+        path = write_frames(tmp_path / name / "session.jsonl.zstd", [*Handmade().lines(), opening])
+        with path.open("ab") as file:
+            file.write(zstandard.compress(start) + rest + zstandard.compress(end))
+
+    text_block = b'[{"type":"text","text":"'
+    log("lists, nested", b'[{"a":[', b"[],", 100, b"[]]}]}}\n")
+    log("unfinished lists", b'[{"a":[', b"[],", 100, b"[]")
+    log("values", b'[{"a":[', b'"ab",', 100, b"0]}]}}\n")
+    log("longer", text_block, b"x", 250, b'"}]}}\n')
+    log("memory", text_block + "🙂".encode(), b"x", 100, b'"}]}}\n')
+    log("whole", text_block, b"[],xxxxx", 40, b'"}]}}\n')
+    capped = ["sh", "-c", 'ulimit -v 1048576 && exec "$@"', "sh", sys.executable, "-m", "dshlab"]
+    run = subprocess.run([*capped, "trace", tmp_path], capture_output=True, text=True, timeout=60)
+    causes = [line.split("session.jsonl.zstd: ")[1] for line in run.stderr.splitlines()]
+    assert len(causes) == 5
+    for cause, word in zip(
+        causes, ["lists", "longer", "memory than the", "lists", "values"], strict=True
+    ):
+        assert word in cause
+
+
+@given(st.recursive(st.text('[{,"\\a'), st.lists, max_leaves=12), st.integers(1, 9))
+def test_only_what_lies_outside_strings_counts_towards_a_rows_limits(value, piece_bytes):
+    def hollow(value):
+        return "[" + ",".join(map(hollow, value)) + "]" if isinstance(value, list) else ""
+
+    row = json.dumps(value, separators=",:").encode()
+    pieces = [row[at : at + piece_bytes] for at in range(0, len(row), piece_bytes)]
+    assert b"".join(large_rows._outside_strings(pieces)).decode() == hollow(value)
 
 
 def test_two_hundred_levels_of_nesting_are_read(tmp_path):

@@ -1,4 +1,4 @@
-"""Zstd framing: where the complete frames end, and what they and a torn last one hold."""
+"""Zstd framing: where the whole frames end, and whether what follows them was truly cut short."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -7,14 +7,16 @@ from typing import BinaryIO, Literal, NamedTuple
 import zstandard
 
 MAGIC = b"\x28\xb5\x2f\xfd"
-BLOCK_BYTES = 2**18  # Stays in the CPU's cache between decompressing and parsing.
+BLOCK_BYTES = 2**18  # Stays in the CPU's cache while it is parsed.
 
 _SKIPPABLE_MAGIC_END = b"\x2a\x4d\x18"
-# Fed in after the file. A damaged length can swallow the last frames silently, and this with them.
-_END_MARK = b"\xff"
-_END_FRAME = MAGIC + b"\x20\x01\x08\x00\x00" + _END_MARK + b"\x01\x00\x00"
+_CHECKSUM_BYTES = 4  # Also the value of its flag.
+_BLOCK_HEADER_BYTES = 3
+_MAX_BLOCK_BYTES = 2**17
+_FRAME_HEADER_BYTES = range(6, 19)
+_PLAIN_FRAME_HEADER = MAGIC + b"\x04\x68"  # With a checksum, and a window of 8 MiB.
 _SEARCH_BYTES = 2**16
-_TORN_SLICE_BYTES = 512  # Bounds what one call can expand to.
+_SLICE_BYTES = 512  # Bounds what one call can expand to.
 
 
 class Framing(NamedTuple):
@@ -34,44 +36,94 @@ def frame_end(file: BinaryIO, start: int, size: int) -> int | None:
         return None
     if head[:4] != MAGIC:
         end = start + 8 + int.from_bytes(head[4:], "little")
-        return end if end <= size else None
-    flags = head[4]
+    elif blocks_end := _blocks_end(file, start + _header_bytes(head[4]), size):
+        end = blocks_end + (head[4] & _CHECKSUM_BYTES)
+    else:
+        return None
+    return end if end <= size else None
+
+
+def _header_bytes(flags: int) -> int:
     single_segment = flags >> 5 & 1
-    size_bytes = (single_segment, 2, 4, 8)[flags >> 6]
-    end = start + 6 - single_segment + (0, 1, 2, 4)[flags & 3] + size_bytes
-    while end + 3 <= size:
-        file.seek(end)
-        block = int.from_bytes(file.read(3), "little")
-        if not block:  # No compressor writes this, but a crash can leave zeros inside a frame.
-            return None
-        end += 3 + (1 if block >> 1 & 3 == 1 else block >> 3)
-        if block & 1:
-            end += flags & 4  # The checksum.
-            return end if end <= size else None
+    return 6 - single_segment + (0, 1, 2, 4)[flags & 3] + (single_segment, 2, 4, 8)[flags >> 6]
+
+
+def _block_headers(file: BinaryIO, at: int, size: int) -> Iterator[tuple[int, int]]:
+    """The offset and value of each, up to the one that is marked as the last."""
+    while at + _BLOCK_HEADER_BYTES <= size:
+        file.seek(at)
+        header = int.from_bytes(file.read(_BLOCK_HEADER_BYTES), "little")
+        if not header:  # No compressor writes this, but a crash can leave zeros inside a frame.
+            return
+        yield at, header
+        if header & 1:
+            return
+        at = _block_end(at, header)
+
+
+def _block_end(at: int, header: int) -> int:
+    is_one_byte_repeated = header >> 1 & 3 == 1
+    return at + _BLOCK_HEADER_BYTES + (1 if is_one_byte_repeated else header >> 3)
+
+
+def _blocks_end(file: BinaryIO, start: int, size: int) -> int | None:
+    for at, header in _block_headers(file, start, size):
+        if header & 1:
+            return _block_end(at, header)
     return None
 
 
-def frame_ends(file: BinaryIO, size: int) -> Iterator[int]:
-    end: int | None = 0
-    while end is not None:
-        if end := frame_end(file, end, size):
-            yield end
+def frame_ends(file: BinaryIO, size: int, start: int = 0) -> Iterator[int]:
+    while end := frame_end(file, start, size):
+        yield (start := end)
 
 
 def find_framing(file: BinaryIO, size: int) -> Framing:
-    # The decompressor is silent about a cut, and walking every frame costs a third of reading
-    # them. A last frame that ends with the file settles the usual case.
-    search_from = file.seek(max(0, size - _SEARCH_BYTES))
-    last = file.read(size - search_from).rfind(MAGIC)
-    if last >= 0 and frame_end(file, search_from + last, size) == size:
-        return Framing(size, "none")
-    complete = max(frame_ends(file, size), default=0)
+    """Judged from the end, since walking every frame costs as much as reading them."""
+    whole = next(
+        (
+            start
+            for back in (_SEARCH_BYTES, 64 * _SEARCH_BYTES)
+            for start in _frame_starts_backwards(file, max(0, size - back), size)
+            if frame_end(file, start, size)
+        ),
+        0,
+    )
+    complete = max(frame_ends(file, size, whole), default=0)
     if complete == size:
         return Framing(size, "none")
-    if not any(block.strip(b"\0") for block in read_range(file, complete, size)):
+    if _end_before_zeros(file, complete, size) == complete:
         return Framing(complete, "zeros")
     file.seek(complete)
     return Framing(complete, "torn" if MAGIC.startswith(file.read(4)) else "garbage")
+
+
+def _frame_starts_backwards(file: BinaryIO, start: int, end: int) -> Iterator[int]:
+    file.seek(start)
+    data = file.read(end - start)
+    found = len(data)
+    while (found := data.rfind(MAGIC, 0, found)) >= 0:
+        yield start + found
+
+
+def _end_before_zeros(file: BinaryIO, start: int, end: int) -> int:
+    while end > start:
+        at = file.seek(max(start, end - BLOCK_BYTES))
+        if kept := file.read(end - at).rstrip(b"\0"):
+            return at + len(kept)
+        end = at
+    return start
+
+
+def next_frame(file: BinaryIO, start: int, size: int) -> int | None:
+    """Where the next whole frame starts, by its magic number, which UTF-8 cannot contain."""
+    while start < size:
+        file.seek(start)
+        found = file.read(_SEARCH_BYTES + len(MAGIC)).find(MAGIC)
+        if found >= 0 and frame_end(file, start + found, size):
+            return start + found
+        start += found + 1 or _SEARCH_BYTES
+    return None
 
 
 def read_range(file: BinaryIO, start: int, end: int, step: int = BLOCK_BYTES) -> Iterator[bytes]:
@@ -85,45 +137,56 @@ def first_frame(file: BinaryIO, max_bytes: int) -> bytes:
     return zstandard.ZstdDecompressor().stream_reader(file, closefd=False).read(max_bytes)
 
 
-class _Prefix:
-    """A file's first bytes, so that what a live writer appends meanwhile is not read."""
-
-    def __init__(self, file: BinaryIO, start: int, end: int) -> None:
-        self._blocks = chain(read_range(file, start, end), [_END_FRAME])
-
-    def read(self, _: int) -> bytes:
-        return next(self._blocks, b"")
-
-
-def decompress(file: BinaryIO, framing: Framing, size: int, start: int = 0) -> Iterator[bytes]:
-    source = _Prefix(file, start, framing.complete_bytes)
-    stream = zstandard.ZstdDecompressor().stream_reader(
-        source,  # type: ignore[arg-type]
-        read_size=BLOCK_BYTES,
-        read_across_frames=True,
-    )
-    reached_end = False
-    while block := stream.read(BLOCK_BYTES):
-        reached_end = block.endswith(_END_MARK)
-        yield block.removesuffix(_END_MARK)
-    # If frames follow a cut one, that is damage and not the end of a write.
-    if not reached_end or next_frame(file, framing.complete_bytes + 1, size):
+def read_torn_frame(file: BinaryIO, start: int, size: int, max_bytes: int) -> Iterator[bytes]:
+    """What a frame that runs past the end still holds. ZstdError unless it was truly cut short."""
+    if next_frame(file, start + 1, size):
         raise zstandard.ZstdError("it runs into the frames after it")
-    if framing.tail == "torn":
-        torn = zstandard.ZstdDecompressor().decompressobj()
-        for piece in read_range(file, framing.complete_bytes, size, _TORN_SLICE_BYTES):
-            try:
-                yield torn.decompress(piece)
-            except zstandard.ZstdError:
-                return
+    if any(
+        _has_right_checksum(frame, max_bytes) for frame in _with_other_headers(file, start, size)
+    ):
+        raise zstandard.ZstdError("the last one is all there, but a header in it is damaged")
+    decompressor = zstandard.ZstdDecompressor().decompressobj()
+    written = _end_before_zeros(file, start, size)
+    yield from map(decompressor.decompress, read_range(file, start, written, _SLICE_BYTES))
+    try:  # These zeros may be the end of a block, or what a power cut left in place of one.
+        yield decompressor.decompress(file.read(min(size - written, _CHECKSUM_BYTES)))
+    except zstandard.ZstdError:
+        return
 
 
-def next_frame(file: BinaryIO, start: int, size: int) -> int | None:
-    """Where the next whole frame starts, by its magic number, which UTF-8 cannot contain."""
-    while start < size:
-        file.seek(start)
-        found = file.read(_SEARCH_BYTES + len(MAGIC)).find(MAGIC)
-        if found >= 0 and frame_end(file, start + found, size):
-            return start + found
-        start += found + 1 or _SEARCH_BYTES
-    return None
+def _with_other_headers(file: BinaryIO, start: int, size: int) -> Iterator[Iterator[bytes]]:
+    """Each way to change one header so that the frame ends exactly with the file.
+
+    A damaged length looks just like a cut. Only the checksum can tell them apart.
+    """
+    end = size - _CHECKSUM_BYTES
+    for first in (start + header_bytes for header_bytes in _FRAME_HEADER_BYTES):
+        if _blocks_end(file, first, size) == end:
+            yield chain([_PLAIN_FRAME_HEADER], read_range(file, first, size, _SLICE_BYTES))
+    file.seek(start + len(MAGIC))
+    first = start + _header_bytes(int.from_bytes(file.read(1)))
+    # A damaged header is the last one reached or, if it led into noise, shortly before that.
+    for at, header in list(_block_headers(file, first, size))[-3:]:
+        rest = end - at - _BLOCK_HEADER_BYTES
+        as_last = [rest << 3 | kind << 1 | 1 for kind in (0, 2) if 0 < rest <= _MAX_BLOCK_BYTES]
+        for other in {*as_last, *(header ^ 1 << bit for bit in range(8 * _BLOCK_HEADER_BYTES))}:
+            after = _block_end(at, other)
+            if (after if other & 1 else _blocks_end(file, after, size)) == end:
+                yield chain(
+                    [_PLAIN_FRAME_HEADER],
+                    read_range(file, first, at, _SLICE_BYTES),
+                    [other.to_bytes(_BLOCK_HEADER_BYTES, "little")],
+                    read_range(file, at + _BLOCK_HEADER_BYTES, size, _SLICE_BYTES),
+                )
+
+
+def _has_right_checksum(frame: Iterator[bytes], max_bytes: int) -> bool:
+    decompressor = zstandard.ZstdDecompressor().decompressobj()
+    try:
+        for piece in frame:
+            max_bytes -= len(decompressor.decompress(piece))
+            if max_bytes < 0:
+                return False
+    except zstandard.ZstdError:
+        return False
+    return decompressor.eof

@@ -3,7 +3,11 @@
 MIB = 2**20
 
 MAX_HEADER_BYTES = MIB
-MAX_ROW_BYTES = 256 * MIB
+# With these, a row can be read and repaired within 1 GiB. The longest reply that a model can give
+# has 384,000 chunks, which are two values each.
+MAX_ROW_BYTES = 128 * MIB
+MAX_ROW_VALUES = 3_000_000
+MAX_ROW_CONTAINERS = 500_000
 MAX_PLAIN_BYTES = 16_384 * MIB
 # Real logs expand 2 to 30 times. Past the allowance, a larger ratio marks a decompression bomb.
 MAX_EXPANSION = 200

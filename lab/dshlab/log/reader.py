@@ -26,7 +26,7 @@ class LogReader(LogText):
         self.lone_surrogate_seqs = []
         blocks = self.blocks()
         for block in blocks:
-            rows = decode_block(block)
+            rows = self.decode_block(block)
             problem = None
             if rows is None:
                 rows, problem = self._decode_lines(block)
@@ -60,6 +60,9 @@ class LogReader(LogText):
                     consume(rows)
         except EventError as error:
             raise error.in_file(self.path) from None
+        except MemoryError:  # One log must not end the reading of a whole home.
+            cause = "reading it needs more memory than this process may use"
+            raise LogError(self.path, cause, self.event_count) from None
 
     def torn_tail_warning(self) -> str | None:
         return self.torn_tail and (
@@ -71,11 +74,19 @@ class LogReader(LogText):
         if warning := self.torn_tail_warning():
             warnings.warn(warning, LabWarning, stacklevel=3)
 
+    def decode_block(self, block: bytes) -> list[Row] | None:
+        """All its rows in one call, or None if some line needs `decode_line`."""
+        return decode_block(block)
+
+    def decode_line(self, line: bytes) -> tuple[Row, bool]:
+        """The row, and whether it holds a lone surrogate. Raises BadRowError."""
+        return decode_line(line)
+
     def _decode_lines(self, block: bytes) -> tuple[list[Row], str | None]:
         rows: list[Row] = []
         for line in split_lines(block):
             try:
-                row, has_lone_surrogate = decode_line(line)
+                row, has_lone_surrogate = self.decode_line(line)
             except BadRowError as error:
                 return rows, str(error)
             rows.append(row)

@@ -1,13 +1,15 @@
 """A log file as lines of JSON, streamed in blocks: compressed or plain, whole or torn."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import zstandard
 
-from dshlab.log import frames, limits
+from dshlab.log import frames, large_rows, limits
+from dshlab.log.decompression import decompress
 from dshlab.log.discovery import resolve_log
 from dshlab.log.errors import LogError
 from dshlab.log.files import open_log, open_sized
@@ -39,11 +41,11 @@ class LogText:
 
     def blocks(self, from_frame_at: int = 0) -> Iterator[bytes]:
         """Runs of whole lines, each ended by a newline: all, or from the frame at that offset."""
-        pending: list[bytes | memoryview] = []
+        pending: list[bytes] = []
         pending_bytes = blank_bytes = 0
         skip_bytes = 0 if from_frame_at else self._header_end
-        with self.open() as file:
-            for piece in self._plain_pieces(file, skip_bytes, from_frame_at):
+        with self.open() as file, closing(self._text(file, skip_bytes, from_frame_at)) as pieces:
+            for piece in pieces:
                 cut = piece.rfind(b"\n") + 1
                 pending_bytes += piece.find(b"\n") if cut else len(piece)
                 if pending_bytes > limits.MAX_ROW_BYTES:
@@ -51,13 +53,20 @@ class LogText:
                 if not cut:
                     pending.append(piece)
                     continue
-                block = b"".join([*pending, memoryview(piece)[:cut]])
-                pending, pending_bytes = [piece[cut:]], len(piece) - cut
+                if pending_bytes > large_rows.ALWAYS_FITS_BYTES:
+                    self._check_size([*pending, piece[: piece.find(b"\n")]])
+                block = b"".join([*pending, memoryview(piece)[:cut]]) if pending else piece[:cut]
+                pending_bytes = len(piece) - cut
+                pending = [piece[cut:]] if pending_bytes else []
                 blank_bytes = blank_bytes + len(block) if block.isspace() else 0
                 if blank_bytes > limits.MAX_BLANK_BYTES:
                     raise self._past_limit("it has empty rows past", limits.MAX_BLANK_BYTES)
                 yield block
-        yield from self._finish(b"".join(pending))
+        if pending_bytes > large_rows.ALWAYS_FITS_BYTES:
+            self._check_size(pending)
+        last_line = b"".join(pending)
+        pending.clear()
+        yield from self._finish(last_line)
 
     def lines(self) -> Iterator[bytes]:
         """Each row without its line ending. Only the byte 0x0A ends one, never U+2028."""
@@ -79,22 +88,30 @@ class LogText:
         """The log's bytes as stored, whether it lies on disk or in a zip."""
         return open_log(self.path)
 
-    def _plain_pieces(self, file: BinaryIO, skip_bytes: int = 0, start: int = 0) -> Iterator[bytes]:
+    def _text(
+        self, file: BinaryIO, skip_bytes: int = 0, start: int = 0
+    ) -> Generator[bytes, None, None]:
         limit = limits.max_plain_bytes(self.file_bytes)
         if self.file_bytes > limit:
             raise self._past_limit("it is larger than", limit)
-        pieces = frames.read_range(file, 0, self.file_bytes)
-        if self.compressed:
-            pieces = frames.decompress(file, self.framing, self.file_bytes, start)
         seen = 0
         try:
-            for piece in pieces:
+            for piece in self._pieces(file, start, limit):
                 yield piece[max(0, skip_bytes - seen) :]
                 seen += len(piece)
                 if seen > limit:
                     raise self._past_limit("it decompresses to more than", limit)
         except zstandard.ZstdError as error:
             raise LogError(self.path, f"a zstd frame is corrupt ({error})") from None
+
+    def _pieces(self, file: BinaryIO, start: int, limit: int) -> Iterator[bytes]:
+        if not self.compressed:
+            yield from frames.read_range(file, 0, self.file_bytes)
+            return
+        complete = self.framing.complete_bytes
+        yield from decompress(file, start, complete)
+        if self.framing.tail == "torn":
+            yield from frames.read_torn_frame(file, complete, self.file_bytes, limit)
 
     def _read_header_line(self, file: BinaryIO) -> tuple[bytes, int]:
         if self.compressed:  # Nearly always the first frame, which spares decompressing a block.
@@ -105,7 +122,7 @@ class LogText:
             if first.startswith(b"{") and (end := first.find(b"\n") + 1):
                 return first[:end], end
         start = b""
-        for piece in self._plain_pieces(file):
+        for piece in self._text(file):
             start += piece
             refuse_other_encodings(start, self.path)
             text = start.removeprefix(b"\xef\xbb\xbf").lstrip()
@@ -136,6 +153,10 @@ class LogText:
             else:  # Editors drop the final newline; the row itself is whole.
                 self.lacks_final_newline = True
                 yield last_line + b"\n"
+
+    def _check_size(self, row: list[bytes]) -> None:
+        if cause := large_rows.limit_passed(row):
+            raise LogError(self.path, cause)
 
     def _past_limit(self, what: str, limit_bytes: int) -> LogError:
         return LogError(self.path, limits.past(what, limit_bytes))
