@@ -140,7 +140,7 @@ class RequestHeader(Row, tag="request/header"):
 
 
 class CompactionStart(Row, tag="compaction/start"):
-    pass
+    data: Raw = ABSENT
 
 
 class CompactionSummary(Row, tag="compaction/summary"):
@@ -148,7 +148,7 @@ class CompactionSummary(Row, tag="compaction/summary"):
 
 
 class CompactionEnd(Row, tag="compaction/end"):
-    pass
+    data: Raw = ABSENT
 
 
 class EndSeedData(Fields):
