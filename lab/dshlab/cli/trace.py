@@ -2,6 +2,7 @@
 
 A turn is `cold` if the session was loaded again before it, else `warm`; `first` and `fork`
 open a session. A turn that never stepped has a lower bound where the log proves one.
+Each compaction is listed too, with its outcome, its duration and the tokens that it removed.
 
 examples:
   dshlab trace
@@ -11,17 +12,19 @@ examples:
 import argparse
 import io
 import sys
+from operator import attrgetter
 
 import msgspec
 
 from dshlab.cli import options
-from dshlab.cli.output import print_json, print_table
+from dshlab.cli.output import print_json, print_table, say_lines
 from dshlab.log.errors import LabError
 from dshlab.parallel import usable_cores
 from dshlab.report.trace import trace
+from dshlab.scanning.context_trace import Compaction
 from dshlab.scanning.tracing import COLUMNS, write_csv
 
-_SHOWN = COLUMNS.index("surface_nodes") + 1
+_SHOWN = (*COLUMNS[: COLUMNS.index("surface_nodes") + 1], "context_tokens")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.csv and args.json:
         raise LabError("Choose one of --csv and --json.")
+    options.say_homes(args.paths)
     traced = trace(args.paths, usable_cores())
     if args.json:
         print_json(traced)
@@ -40,6 +44,9 @@ def run(args: argparse.Namespace) -> int:
             sys.stdout.reconfigure(encoding="utf-8")
         write_csv(traced.turns, sys.stdout)
     else:
-        rows = (msgspec.structs.astuple(turn)[:_SHOWN] for turn in traced.turns)
-        print_table(COLUMNS[:_SHOWN], rows)
+        print_table(_SHOWN, map(attrgetter(*_SHOWN), traced.turns))
+        if traced.compactions:
+            say_lines("\nCompactions:")
+            rows = map(msgspec.structs.astuple, traced.compactions)
+            print_table(Compaction.__struct_fields__, rows)
     return 1 if traced.unreadable else 0

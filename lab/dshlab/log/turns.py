@@ -7,10 +7,11 @@ import msgspec
 from dshlab.log import events
 from dshlab.log.events import CHUNK_KINDS, SURFACE_KINDS, Row
 from dshlab.log.header import Header
-from dshlab.log.surface import replaced_slice
+from dshlab.log.surface import Surface
 
 State = Literal["first", "fork", "cold", "warm"]
 TurnOutcome = Literal["stepped", "stalled", "open", "ended"]
+CompactionOutcome = Literal["done", "failed", "unfinished"]
 
 # Cancelling later than this is giving up on a stall. Users reported waiting 20 s and more,
 # and a healthy cold turn takes about a second.
@@ -35,15 +36,24 @@ class Turn(msgspec.Struct, gc=False):
     parent_session: str | None = None  # Of a fork, whose history is its parent's.
     start_time_ms: float | None = None
     end_time_ms: float | None = None
+    # `trace` fills in the rest. Sizes in tokens are the meter's total, which compaction watches.
+    context_tokens: int | None = None
+    context_window: int | None = None
+    overflow_tokens: int | None = None  # The context at which the model first said "too long".
+    # Of all compactions from this turn's start to the next one's.
+    compaction_outcomes: str = ""  # One `CompactionOutcome` each, in order, with spaces between.
+    compaction_total_ms: float = 0
+    tokens_removed: int = 0
+    agent_preset: str | None = None  # Only the web and desktop apps have presets.
 
 
 class TurnTracer:
     """Feed it a log's batches, then take `turns()`."""
 
     def __init__(self, header: Header) -> None:
-        self.surface: list[int] = []
+        self.surface = Surface()
         self._header = header
-        self._cut = header.seed_length if header.format.cut_in_header else 0
+        self.cut = header.seed_length if header.format.cut_in_header else 0  # Of a fork.
         self._turns: list[Turn] = []
         self._waiting: Turn | None = None  # The turn whose preStep window is open.
         self._reloaded = False
@@ -65,7 +75,7 @@ class TurnTracer:
                 if row.surface_op == "append":
                     surface.append(row.seq)
                 else:
-                    surface[replaced_slice(surface, row.surface_op, row.seq)] = [row.seq]
+                    surface.replace(row.surface_op, row.seq)
             elif kind is events.TurnStart:
                 self._start_turn(row)
             elif kind is events.TurnEnd:
@@ -74,7 +84,7 @@ class TurnTracer:
             elif kind is events.EndSeed:
                 self._reloaded = True
                 if row.data.inherited:
-                    self._cut = row.seq
+                    self.cut = row.seq
             elif kind is events.CompactionSummary:
                 self._compactions += 1
 
@@ -82,12 +92,12 @@ class TurnTracer:
         """The session's own turns. Those that a fork copied from its parent are left out."""
         if self._waiting:
             self._close_window(self._waiting, "open")
-        own = [turn for turn in self._turns if turn.seq >= self._cut]
+        own = [turn for turn in self._turns if turn.seq >= self.cut]
         if own and len(own) < len(self._turns):
             own[0].state = "fork"
-        if self._cut:
-            for turn in own:
-                turn.parent_session = self._header.parent_session
+        for turn in own:
+            turn.parent_session = self._header.parent_session if self.cut else None
+            turn.agent_preset = self._header.agent_preset
         return own
 
     def _start_turn(self, row: events.TurnStart) -> None:

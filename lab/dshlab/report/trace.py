@@ -9,6 +9,7 @@ from dshlab.display import Tabular
 from dshlab.log.discovery import Paths
 from dshlab.log.formats import FORMATS
 from dshlab.log.turns import Turn
+from dshlab.scanning.context_trace import Compaction
 from dshlab.scanning.tracing import COLUMNS, trace_logs
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 class Trace(Tabular, msgspec.Struct, frozen=True):
     turns: list[Turn]
     unreadable: list[str] = []  # One message for each log that was left out.
+    compactions: list[Compaction] = []
 
     def table_rows(self) -> Sequence[object]:
         return self.turns

@@ -4,7 +4,7 @@ import csv
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 import msgspec
 
@@ -12,36 +12,50 @@ from dshlab.log.discovery import Paths, find_logs
 from dshlab.log.errors import LabError, LabWarning, LogError
 from dshlab.log.reader import LogReader
 from dshlab.log.turns import Turn, TurnTracer
+from dshlab.meter.attachments import home_of
 from dshlab.parallel import map_logs
+from dshlab.scanning.context_trace import Compaction, ContextTracer
 from dshlab.text import printable
 
 COLUMNS = Turn.__struct_fields__
 FORMULA_STARTS = ("=", "+", "-", "@", "'")
 
 
-def trace_logs(paths: Paths, workers: int | None = None) -> tuple[list[Turn], list[str]]:
-    """The turns of every session, and a message for each log that was left out."""
+class _Traced(NamedTuple):
+    turns: list[Turn] | None  # None if the log could not be read.
+    compactions: list[Compaction]
+    warning: str | None
+
+
+def trace_logs(
+    paths: Paths, workers: int | None = None
+) -> tuple[list[Turn], list[str], list[Compaction]]:
+    """Every session's turns, a message for each log that was left out, and every compaction."""
     logs = find_logs(paths)
     traced = map_logs(_trace_log, logs, workers)
-    unreadable = [str(message) for turns, message in traced if turns is None]
+    unreadable = [str(log.warning) for log in traced if log.turns is None]
     if len(logs) == len(unreadable) == 1:
         raise LabError(unreadable[0])
-    for _, message in traced:
-        if message:
-            warnings.warn(message, LabWarning, stacklevel=3)
+    for log in traced:
+        if log.warning:
+            warnings.warn(log.warning, LabWarning, stacklevel=3)
     if len(unreadable) == len(logs):
         raise LabError(f"None of the {len(logs)} logs could be read.")
-    return [turn for turns, _ in traced for turn in turns or ()], unreadable
+    turns = [turn for log in traced for turn in log.turns or ()]
+    return turns, unreadable, [each for log in traced for each in log.compactions]
 
 
-def _trace_log(log: Path) -> tuple[list[Turn] | None, str | None]:
+def _trace_log(log: Path) -> _Traced:
     try:
         reader = LogReader(log)
-        tracer = TurnTracer(reader.header)
-        reader.fold(tracer.feed)
+        tracer, context = TurnTracer(reader.header), ContextTracer(reader.header, home_of(log))
+        reader.fold(tracer.feed, context.feed)
     except LogError as error:
-        return None, str(error)
-    return tracer.turns(), reader.torn_tail_warning()
+        return _Traced(None, [], str(error))
+    turns = tracer.turns()
+    context.fill_in(turns)
+    own = [each for each in context.compactions if each.seq >= tracer.cut]
+    return _Traced(turns, own, reader.torn_tail_warning())
 
 
 def write_csv(turns: Iterable[Turn], file: TextIO) -> None:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, get_args
 
 from dshlab.log.errors import LabWarning
 from dshlab.log.formats import FORMATS
-from dshlab.log.turns import State, Turn, TurnOutcome
+from dshlab.log.turns import CompactionOutcome, State, Turn, TurnOutcome
 from dshlab.scanning.tracing import COLUMNS, FORMULA_STARTS
 from dshlab.scanning.turn_csv.numbers import BLANKS, is_rounded, read_numbers
 from dshlab.scanning.turn_csv.sheet import Sheet, read_sheet
@@ -18,8 +18,12 @@ from dshlab.text import count
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
 
 _REQUIRED = COLUMNS[: COLUMNS.index("surface_nodes") + 1]
-_COUNTS = ("turn", "seq", "surface_nodes", "compactions_before")
-_DURATIONS = ("prestep_ms", "lower_bound_ms", "compaction_ms")
+_COUNTS = (
+    *("turn", "seq", "surface_nodes", "compactions_before"),
+    *("context_tokens", "context_window", "overflow_tokens", "tokens_removed"),
+)
+_NAMES = ("session_id", "parent_session", "agent_preset")
+_DURATIONS = ("prestep_ms", "lower_bound_ms", "compaction_ms", "compaction_total_ms")
 _CLOCKS = ("start_time_ms", "end_time_ms")
 _CHOICES: dict[str, Mapping[str, object]] = {
     "state": {state: state for state in get_args(State)},
@@ -45,15 +49,17 @@ def read_turns_csv(path: Path | str) -> list[Turn]:
         **read_numbers(
             sheet,
             counts=[name for name in _COUNTS if name in present],
-            measures=[*_DURATIONS, *_intact_clocks(sheet)],
+            measures=[*(name for name in _DURATIONS if name in present), *_intact_clocks(sheet)],
         ),
         **{name: _choose(sheet, name, _CHOICES[name]) for name in _CHOICES if name in present},
-        **{name: _ids(sheet, name) for name in ("session_id", "parent_session") if name in present},
+        **{name: _ids(sheet, name) for name in _NAMES if name in present},
     }
+    if "compaction_outcomes" in present:
+        values["compaction_outcomes"] = _outcomes(sheet, "compaction_outcomes")
     for name in ("session_id", "turn", "seq"):
         if None in values[name]:
             raise sheet.row_error(values[name].index(None), f"{name} is empty")
-    for name in ("compaction_ms", "compactions_before"):
+    for name in ("compaction_ms", "compactions_before", "compaction_total_ms", "tokens_removed"):
         if name in values:
             values[name] = [value or 0 for value in values[name]]
     rows = len(sheet.lines)
@@ -77,6 +83,16 @@ def _choose(sheet: Sheet, name: str, choices: Mapping[str, T]) -> list[T]:
     return [value_of[cell] for cell in sheet.columns[name]]
 
 
+def _outcomes(sheet: Sheet, name: str) -> list[str]:
+    known, text_of = get_args(CompactionOutcome), {}
+    for cell in dict.fromkeys(sheet.columns[name]):
+        words = [word for word in cell.lower().split() if word not in BLANKS]
+        if not set(words) <= set(known):
+            raise sheet.error(name, cell, f"is not a list of {', '.join(known)}")
+        text_of[cell] = " ".join(words)
+    return [text_of[cell] for cell in sheet.columns[name]]
+
+
 def _ids(sheet: Sheet, name: str) -> list[str | None]:
     id_of: dict[str, str | None] = {}
     for cell in dict.fromkeys(sheet.columns[name]):
@@ -87,7 +103,7 @@ def _ids(sheet: Sheet, name: str) -> list[str | None]:
             raise sheet.error(name, cell, problem)
         text = cell.strip()
         guarded = text.startswith("'") and text[1:].lstrip().startswith(FORMULA_STARTS)
-        blank = not text or (name == "parent_session" and text.lower() in BLANKS)
+        blank = not text or (name != "session_id" and text.lower() in BLANKS)
         id_of[cell] = None if blank else text[1:] if guarded else text
     return [id_of[cell] for cell in sheet.columns[name]]
 

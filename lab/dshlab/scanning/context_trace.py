@@ -1,0 +1,142 @@
+"""The context of a session in tokens: at each turn, compaction and overflow."""
+
+from bisect import bisect_right
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from dshlab.log import events
+from dshlab.log.decoding import decode_raw
+from dshlab.log.errors import EventError
+from dshlab.log.events import Row
+from dshlab.log.header import Header
+from dshlab.log.turns import CompactionOutcome, Turn
+from dshlab.meter import Measurement, TokenMeter
+
+_OVERFLOW_CODE = "CONTEXT_WINDOW_EXCEEDED"
+_REQUEST_CONTEXT = events.kind_of("request/context")
+_STEP_EDGES = (events.StepStart, events.StepEnd, events.TurnStart, events.TurnEnd)
+_WATCHED = frozenset(
+    {
+        *(events.TurnStart, events.TurnEnd, events.EndSeed, _REQUEST_CONTEXT),
+        *(events.CompactionStart, events.CompactionEnd),
+    }
+)
+
+
+class Compaction(msgspec.Struct, gc=False):
+    """One attempt to summarise, from `compaction/start` to `compaction/end`."""
+
+    session_id: str
+    seq: int
+    turn: int | None  # The latest turn to have started.
+    outcome: CompactionOutcome
+    duration_ms: float | None  # None if it never ended.
+    context_tokens: int | None  # Before it.
+    tokens_removed: int | None  # From the surface, less the summary.
+
+
+class ContextTracer:
+    """Feed it a log's batches. From an event at which the meter fails, sizes are None."""
+
+    def __init__(self, header: Header, home: Path) -> None:
+        self.compactions: list[Compaction] = []
+        self._session_id = header.id
+        self._meter: TokenMeter | None = TokenMeter(header.version, home)
+        self._turn: events.TurnStart | None = None
+        self._window: int | None = None
+        self._in_step = False
+        # By the seq of `turn/start`.
+        self._tokens: dict[int, int | None] = {}
+        self._windows: dict[int, int | None] = {}
+        self._overflows: dict[int, int | None] = {}
+        self._running: tuple[events.CompactionStart, Measurement | None] | None = None
+
+    def feed(self, rows: list[Row]) -> None:
+        folded = 0
+        for at in [at for at, row in enumerate(rows) if type(row) in _WATCHED]:
+            self._fold(rows[folded:at])
+            self._watch(rows[at])
+            folded = at
+        self._fold(rows[folded:])
+
+    def fill_in(self, turns: list[Turn]) -> None:
+        for turn in turns:
+            turn.context_tokens = self._tokens[turn.seq]
+            turn.context_window = self._windows[turn.seq]
+            turn.overflow_tokens = self._overflows.get(turn.seq)
+        starts = [turn.seq for turn in turns]
+        for each in self.compactions:
+            if at := bisect_right(starts, each.seq):
+                turn = turns[at - 1]
+                turn.compaction_outcomes = f"{turn.compaction_outcomes} {each.outcome}".lstrip()
+                turn.compaction_total_ms += each.duration_ms or 0
+                turn.tokens_removed += each.tokens_removed or 0
+
+    def _watch(self, row: Any) -> None:
+        kind = type(row)
+        if kind is events.TurnStart:
+            self._turn = row
+            self._tokens[row.seq], self._windows[row.seq] = _total(self._measure()), self._window
+        elif kind is events.TurnEnd:
+            if (error := row.data.reason.error) and error.code == _OVERFLOW_CODE:
+                self._note_overflow()
+        elif kind is events.CompactionStart:
+            self._start_compaction(row)
+        elif kind is events.CompactionEnd:
+            self._end_compaction(row)
+        elif kind is events.EndSeed:
+            self._running = None
+        elif type(window := _field(row, "contextWindow")) is int and window > 0:
+            self._window = window
+            if self._turn:
+                self._windows[self._turn.seq] = window
+
+    def _start_compaction(self, row: events.CompactionStart) -> None:
+        # The threshold is checked between steps. Inside one, only an overflow starts a compaction.
+        if self._in_step:
+            self._note_overflow()
+        before, turn = self._measure(), self._turn and self._turn.data.turn
+        self._running = row, before
+        self.compactions.append(
+            Compaction(self._session_id, row.seq, turn, "unfinished", None, _total(before), None)
+        )
+
+    def _end_compaction(self, row: events.CompactionEnd) -> None:
+        if self._running is None:
+            return
+        (start, before), after, self._running = self._running, self._measure(), None
+        compaction = self.compactions[-1]
+        compaction.outcome = "done" if _field(row, "error") is None else "failed"
+        compaction.duration_ms = max(0, row.time - start.time)
+        if before and after:
+            compaction.tokens_removed = max(0, before.surface_tokens - after.surface_tokens)
+
+    def _note_overflow(self) -> None:
+        if self._turn:
+            self._overflows.setdefault(self._turn.seq, _total(self._measure()))
+
+    def _fold(self, rows: list[Row]) -> None:
+        if edge := next((row for row in reversed(rows) if type(row) in _STEP_EDGES), None):
+            self._in_step = type(edge) is events.StepStart
+        try:
+            if self._meter:
+                self._meter.fold(rows)
+        except EventError:
+            self._meter = None
+
+    def _measure(self) -> Measurement | None:
+        try:
+            return self._meter.measure() if self._meter else None
+        except EventError:
+            return None
+
+
+def _total(measured: Measurement | None) -> int | None:
+    return measured.total_tokens if measured else None
+
+
+def _field(row: Any, name: str) -> object:
+    data = decode_raw(row.data)
+    return data.get(name) if isinstance(data, dict) else None
