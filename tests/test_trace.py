@@ -1,10 +1,11 @@
 import csv
 import io
+import json
 
 import pytest
 
-from dshlab import parallel, trace
-from handmade import Handmade, write_frames
+from dshlab import LabError, parallel, read_turns_csv, trace
+from handmade import Handmade, text, write_frames
 
 
 @pytest.fixture
@@ -114,3 +115,63 @@ def test_frames_have_the_columns_even_with_no_turns(tmp_path):
 def test_a_hostile_id_stays_text_in_a_notebook(tmp_path):
     log = Handmade(id="<script>x</script>").whole_turn().write(tmp_path / "log.zstd")
     assert "&lt;script&gt;x" in trace(log)._repr_html_()
+
+
+def compact(session, after_ms, **end):
+    session.add("compaction/start")
+    if not end:
+        replace = {"op": "replace", "start": 2, "end": 4}
+        message = session.message("user", [text("brief")], {"kind": "plugin"})
+        session.add("user/message", message, surfaceOp=replace)
+    session.add("compaction/end", end, after_ms)
+
+
+def test_each_compaction_has_its_outcome_duration_and_tokens(cli, tmp_path):
+    session = Handmade().whole_turn("x" * 4_000)
+    compact(session, 30_000, error="secret words")
+    compact(session, 12_000)
+    session.whole_turn().add("compaction/start")
+    log = session.write(tmp_path / "log.zstd")
+    run = cli("trace", log, "--json")
+    seen = [
+        [c[k] for k in ("outcome", "duration_ms", "tokens_removed")]
+        for c in run.json["compactions"]
+    ]
+    assert seen == [["failed", 30_000, 0], ["done", 12_000, 1_007], ["unfinished", None, None]]
+    first, second = run.json["turns"]
+    assert (first["compaction_outcomes"], first["compaction_total_ms"]) == ("failed done", 42_000)
+    assert (first["context_tokens"], second["context_tokens"]) == (0, 10)
+    assert "secret" not in run.out + cli("trace", log).out
+    (tmp_path / "turns.csv").write_text(cli("trace", log, "--csv").out, encoding="utf-8")
+    assert read_turns_csv(tmp_path / "turns.csv") == trace(log).turns
+
+
+@pytest.mark.parametrize("recovered", [False, True])
+def test_an_overflow_is_seen_whether_or_not_the_turn_recovers(turns_of, recovered):
+    session = Handmade().whole_turn("x" * 4_000)
+    session.open_step()
+    session.add("request/context", {"contextWindow": 50_000})
+    if recovered:
+        compact(session, 5)
+    session.add("step/end", session.step)
+    failed = {"kind": "error", "error": {"code": "CONTEXT_WINDOW_EXCEEDED"}}
+    reason = {"kind": "completed"} if recovered else failed
+    session.add("turn/end", {"turn": 2, "reason": reason})
+    turns = turns_of(session.whole_turn())
+    assert [turn.overflow_tokens for turn in turns] == [None, 1_017, None]
+    assert [turn.context_window for turn in turns] == [None, 50_000, 50_000]
+
+
+def test_the_context_at_each_turn_is_what_the_harness_measured_after_the_last(shared):
+    compared = 0
+    for expected in shared.glob("recorded-logs/*/healthy/expected.json"):
+        turns = json.loads(expected.read_text(encoding="utf-8"))["turns"]
+        for recorded, turn in zip(turns, trace(expected.parent).turns[1:], strict=False):
+            assert turn.context_tokens == recorded["measureAfter"]["totalTokens"]
+            compared += 1
+    assert compared >= 6
+
+
+def test_no_paths_read_nothing():
+    with pytest.raises(LabError):
+        trace([])

@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
     else:
         print_table(_SHOWN, map(attrgetter(*_SHOWN), traced.turns))
         if traced.compactions:
-            say_lines("\nCompactions:")
+            say_lines(["", "Compactions:"])
             rows = map(msgspec.structs.astuple, traced.compactions)
             print_table(Compaction.__struct_fields__, rows)
     return 1 if traced.unreadable else 0

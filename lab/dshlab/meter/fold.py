@@ -14,8 +14,8 @@ from dshlab.log.errors import EventError
 from dshlab.log.events import CHUNK_KINDS, SURFACE_KINDS, Row
 from dshlab.log.formats import FORMATS
 from dshlab.log.reader import LogReader
-from dshlab.log.surface import replaced_slice
-from dshlab.meter import pricing
+from dshlab.log.surface import Surface
+from dshlab.meter import attachments, pricing
 from dshlab.meter.reassembly import cited_chunks, reassemble
 
 BaselineKind = Literal["none", "estimated", "usage"]
@@ -43,6 +43,7 @@ class _Anchor(msgspec.Struct, gc=False):
     message: events.AssistantMessage
     header: events.RequestHeader | None
     tokens_before: int
+    attached_before: attachments.Attached
     node_tokens: int
     chunk_rows: list[Any]
     provider_tokens: int | None = None
@@ -51,12 +52,16 @@ class _Anchor(msgspec.Struct, gc=False):
 class TokenMeter:
     """One session's meter. Rows may be packed runs or single events; the result is the same."""
 
-    def __init__(self, format_version: int) -> None:
+    def __init__(self, format_version: int, home: Path | None = None) -> None:
+        """`home` is the DSH home, whose path counts in the price of an image or a file."""
+        self._home = home or Path.home() / ".dsh"
+        self._attached: attachments.Attached = {}
+        self._attached_at_step_start = self._attached
         self._format = FORMATS[format_version]
         self._rows_folded = 0
         self._event_count = 0
-        self._seqs: list[int] = []
-        self._tokens: list[int] = []
+        self._surface = Surface()
+        self._tokens_of: dict[int, int] = {}
         self._surface_tokens = 0
         self._header: events.RequestHeader | None = None
         self._step: events.StepRef | None = None
@@ -64,7 +69,7 @@ class TokenMeter:
         self._chunk_rows: list[Any] = []
         self._last_non_chunk_seq = -1
         self._anchor: _Anchor | None = None
-        self._read_headers: dict[int, tuple[int, object]] = {}
+        self._read_headers: dict[int | bytes, tuple[int, object]] = {}  # By seq and by text.
 
     def sync(self, log: Sequence[Row]) -> None:
         """Catch up with a growing list of all the session's rows, reading only the new ones."""
@@ -87,6 +92,7 @@ class TokenMeter:
                         raise EventError(row.seq, "starts a step while another is open")
                     self._step = row.data
                     self._tokens_at_step_start = self._surface_tokens
+                    self._attached_at_step_start = self._attached
                     self._chunk_rows = []
                     keep_chunk = self._chunk_rows.append
                 elif kind is events.StepEnd:
@@ -95,6 +101,9 @@ class TokenMeter:
                     self._step = None
                 elif kind is events.RequestHeader:
                     self._header = row
+                elif self._attached and row.type == "image/offload":
+                    targets = decode_raw(row.data)["targets"]
+                    self._attached = attachments.with_offloaded(self._attached, targets)
                 self._last_non_chunk_seq = row.seq
         except _WRONG_SHAPE:
             raise EventError(row.seq, _MALFORMED) from None
@@ -104,18 +113,26 @@ class TokenMeter:
 
     def nodes(self) -> list[tuple[int, int]]:
         """The seq and price of each surface node, in the model's order."""
-        return list(zip(self._seqs, self._tokens, strict=True))
+        extra = self._extra_tokens(self._attached)
+        return [(seq, self._tokens_of[seq] + extra.get(seq, 0)) for seq in self._surface]
 
-    def measure(self) -> Measurement:
-        surface = self._surface_tokens
+    def measure(self, *, reassembled: bool = True) -> Measurement:
+        """Without `reassembled`, the latest reply is priced as its message, which is much faster.
+
+        The two differ only if a plugin changed that reply after it was streamed.
+        """
+        surface = self._surface_tokens + sum(self._extra_tokens(self._attached).values())
         kind: BaselineKind = "estimated" if self._header or surface else "none"
         header_tokens, header_identity = self._read_header(self._header)
         baseline, delta = header_tokens + surface, 0
         anchor = self._anchor
         if anchor and self._read_header(anchor.header)[1] == header_identity:
             usage = anchor.message.data.usage if anchor.header else None
-            reply_tokens = self._provider_tokens(anchor) if usage else anchor.node_tokens
+            reply_tokens = anchor.node_tokens
+            if usage and reassembled:
+                reply_tokens = self._provider_tokens(anchor)
             base = anchor.tokens_before + reply_tokens
+            base += sum(self._extra_tokens(anchor.attached_before).values())
             kind, baseline, delta = "estimated", header_tokens + base, surface - base
             if usage and (reported := _usage_tokens(usage)) >= baseline:
                 kind, baseline = "usage", reported
@@ -123,7 +140,7 @@ class TokenMeter:
             log_revision=self._event_count,
             total_tokens=max(0, baseline + delta),
             surface_tokens=surface,
-            node_count=len(self._seqs),
+            node_count=len(self._surface),
             baseline_kind=kind,
             baseline_tokens=baseline,
             surface_delta_tokens=delta,
@@ -132,23 +149,35 @@ class TokenMeter:
     def _fold_message(self, row: Any) -> None:
         kind = type(row)
         content = (row.data if kind is events.UserMessage else row.data.message).content
+        found: list[events.Block] = []
         if not content and kind is not events.UserMessage and kind is not events.ToolResult:
             tokens = 0
         elif kind is events.SystemMessage:
             tokens = pricing.system_tokens(content)
         else:
-            tokens = pricing.content_tokens(content, self._format) + pricing.FEE
+            tokens = pricing.content_tokens(content, self._format, found) + pricing.FEE
         if kind is events.AssistantMessage:
             self._move_anchor(row, tokens)
         if row.surface_op == "append":
-            self._seqs.append(row.seq)
-            self._tokens.append(tokens)
+            self._surface.append(row.seq)
         else:
-            replaced = replaced_slice(self._seqs, row.surface_op, row.seq)
-            self._surface_tokens -= sum(self._tokens[replaced])
-            self._seqs[replaced] = [row.seq]
-            self._tokens[replaced] = [tokens]
+            removed = self._surface.replace(row.surface_op, row.seq)
+            self._surface_tokens -= sum(map(self._tokens_of.pop, removed))
+            self._attached = attachments.without_nodes(self._attached, removed)
+        self._tokens_of[row.seq] = tokens
         self._surface_tokens += tokens
+        if found:
+            self._attached = {**self._attached, row.seq: found}
+
+    def _extra_tokens(self, attached: attachments.Attached) -> dict[int, int]:
+        """What the current model's price for images and files adds to the nodes that hold them."""
+        if not attached:
+            return {}
+        try:
+            route = decode_raw(self._header.data.header).get("config") if self._header else None
+            return attachments.extra_tokens(attached, route or {}, self._format, self._home)
+        except (*_WRONG_SHAPE, ArithmeticError):
+            raise EventError(next(iter(attached)), _MALFORMED) from None
 
     def _move_anchor(self, row: events.AssistantMessage, tokens: int) -> None:
         step = self._step
@@ -156,7 +185,8 @@ class TokenMeter:
             raise EventError(row.seq, "is an assistant message outside its step")
         at_step_start = self._format.anchor_at_step_start
         before = self._tokens_at_step_start if at_step_start else self._surface_tokens
-        self._anchor = _Anchor(row, self._header, before, tokens, self._chunk_rows)
+        attached = self._attached_at_step_start if at_step_start else self._attached
+        self._anchor = _Anchor(row, self._header, before, attached, tokens, self._chunk_rows)
         cited = row.source_event_seqs
         if (
             len(cited)
@@ -189,14 +219,17 @@ class TokenMeter:
     def _read_header(self, row: events.RequestHeader | None) -> tuple[int, object]:
         if row is None:
             return 0, None
-        if row.seq not in self._read_headers:
-            try:
-                header = decode_raw(row.data.header)
-                tokens = pricing.header_tokens(header, self._format)
-                self._read_headers[row.seq] = tokens, pricing.header_identity(header)
-            except _WRONG_SHAPE:
-                raise EventError(row.seq, _MALFORMED) from None
-        return self._read_headers[row.seq]
+        read = self._read_headers
+        if row.seq not in read:
+            if (text := bytes(row.data.header)) not in read:  # Each restart repeats the header.
+                try:
+                    header = decode_raw(row.data.header)
+                    tokens = pricing.header_tokens(header, self._format)
+                    read[text] = tokens, pricing.header_identity(header)
+                except _WRONG_SHAPE:
+                    raise EventError(row.seq, _MALFORMED) from None
+            read[row.seq] = read[text]
+        return read[row.seq]
 
 
 def _usage_tokens(usage: events.Usage) -> int:
@@ -207,7 +240,7 @@ def _usage_tokens(usage: events.Usage) -> int:
 def measure_log(log: Path | str) -> Measurement:
     """What the harness's `tokenMeter.measure` returns for a log as it stands."""
     reader = LogReader(log)
-    meter = TokenMeter(reader.header.version)
+    meter = TokenMeter(reader.header.version, attachments.home_of(reader.path))
     reader.fold(meter.fold)
     reader.warn_if_torn()
     try:

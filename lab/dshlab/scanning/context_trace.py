@@ -128,7 +128,7 @@ class ContextTracer:
 
     def _measure(self) -> Measurement | None:
         try:
-            return self._meter.measure() if self._meter else None
+            return self._meter.measure(reassembled=False) if self._meter else None
         except EventError:
             return None
 
