@@ -1,0 +1,37 @@
+"""Temporary folders for copies of a conversation, which must not outlive this process."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from dshlab.log.errors import LabError
+from dshlab.scratch import sweeper
+
+
+@contextmanager
+def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
+    """A private folder in `parent`, by default the system's. It goes even after a SIGKILL."""
+    import subprocess  # Commands that need no folder are spared these imports.
+    import tempfile
+
+    folder = Path(parent or tempfile.gettempdir()).absolute() / f"dshlab-{os.urandom(6).hex()}.tmp"
+    with subprocess.Popen(
+        [sys.executable, "-I", "-S", sweeper.__file__, folder],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,  # Out of reach of Ctrl-C, and of a signal to our process group.
+        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+    ) as watching:
+        try:
+            folder.mkdir(0o700)
+        except OSError as error:
+            watching.kill()
+            raise LabError(f"Cannot make a folder in {folder.parent}: {error.strerror}.") from None
+        try:
+            yield folder
+        finally:
+            sweeper.remove(str(folder))
+            watching.kill()
