@@ -1,4 +1,4 @@
-"""Time the token meter's replay of a log, and set it against the log's own preSteps.
+"""Time the token meter's replay of a log, and say whether it explains the log's slow cold turns.
 
 This is dshlab's Python fold, timed on pyperf. It is not the harness's own, which `blame` times.
 
@@ -11,15 +11,14 @@ import argparse
 
 from dshlab.cli import options
 from dshlab.cli.output import print_json, say
+from dshlab.stats.verdict import ANSWER
 from dshlab.studies.replay.entry import time_replay
-from dshlab.text import cell, count
+from dshlab.text import count, duration, number, shell_word
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_log(parser)
-    parser.add_argument(
-        "--expanded", action="store_true", help="walk every event, not packed runs (to 3M events)"
-    )
+    parser.add_argument("--expanded", action="store_true", help="walk every event, not packed runs")
     parser.add_argument("--out", type=options.path, metavar="DIR", help="keep records and a report")
     options.add_quick(parser)
 
@@ -29,13 +28,25 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(replay)
         return 0
+    say("Does the token meter's replay explain the wait in this log's cold turns?")
+    say(f"{ANSWER[replay.verdict]}: {replay.reason}.")
+    if replay.share is not None and replay.cold_excess_ms is not None:
+        say(
+            f"{count(replay.cold_turns, 'cold turn')} waited about "
+            f"{duration(replay.cold_excess_ms)} longer than warm turns. "
+            f"The replay is {number(100 * replay.share)}% of that."
+        )
+    if replay.verdict == "falsified":
+        say(f"To find the cause, run: dshlab blame {shell_word(args.log)}")
+    say()
     walk = "event by event" if replay.expanded else "over packed rows"
-    say(f"{count(replay.events, 'event')}, loaded in {cell(replay.load_ms)} ms")
-    say(f"Python replay {walk}: cold {cell(replay.cold_ms)} ms, warm {cell(replay.warm_ms)} ms")
-    say(f"Cold turns with a warm one to compare: {replay.cold_turns}")
-    if replay.share is not None:
-        say(f"They take {cell(replay.cold_excess_ms)} ms longer; the replay is {replay.share:.2%}")
-    say(f"Does the replay explain them? {replay.verdict}: {replay.reason}")
+    say(f"Measured here in Python, for {count(replay.events, 'event')}:")
+    for label, time_ms in (
+        ("loading the log", replay.load_ms),
+        (f"cold replay, {walk}", replay.cold_ms),
+        ("warm call", replay.warm_ms),
+    ):
+        say(f"  {label:<31}{duration(time_ms or 0):>11}")
     if replay.report:
         say(f"Report: {replay.report}")
     return 0

@@ -8,13 +8,13 @@ import gc
 import io
 import json
 import sys
-import tempfile
-import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import redirect_stdout
-from functools import cached_property
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
+from time import perf_counter
 
 import pyperf
 import zstandard
@@ -22,105 +22,141 @@ import zstandard
 import dshlab
 from dshlab.log.chunks import expand
 from dshlab.log.events import Row
+from dshlab.log.files import open_log
 from dshlab.log.frames import BLOCK_BYTES
+
+TimeFunction = Callable[[int], float]  # From a number of loops to their seconds, as pyperf has it.
 
 _MIN_VALUE_S = 0.01
 _MAX_LOOPS = 2_000
-_ONE_VALUE_FROM_S = 0.5  # So long a call averages its own noise.
+_ENOUGH_S = 0.04  # So long a call needs no warming up, and averages its own noise.
+# A larger log is replayed a part at a time. A part is still far larger than the CPU's cache.
+_PART_BLOCKS = 192
+_PART_EVENTS = 200_000
 
 
-class _Operations:
-    def __init__(self, path: Path, scratch: Path) -> None:
+class _Replays:
+    """Loading and replaying one log. Each is timed without the other."""
+
+    def __init__(self, path: Path) -> None:
         self._path = path
-        self._scratch = scratch
-        self._rows: list[Row] = []
+        self._version = dshlab.LogReader(path).header.version
+        self._whole: dict[bool, list[Row]] = {}  # If it fits in one part: packed, and expanded.
+        self._meters: dict[bool, dshlab.TokenMeter] = {}
 
-    def prepare(self, name: str) -> Callable[[], object]:
-        """Do what is not to be timed, and return what is."""
-        path = self._path
-        match name:
-            case "decompress":
-                logs = dshlab.find_logs(path)
-                return lambda: _decompress(logs)
-            case "load":
-                return self._load
-            case "meter":
-                return lambda: dshlab.measure_log(path)
-            case "trace":
-                return lambda: dshlab.trace(path)
-            case "scan":
-                return lambda: dshlab.scan(path)
-            case "repair":
-                return self._repair_a_copy
-            case "calibrate":
-                return lambda: dshlab.calibrate_from_history(path, self._scratch)
-            case "generate":
-                recipe = dshlab.Recipe(dshlab.measure_log(path).log_revision, self._version)
-                return lambda: dshlab.generate(recipe, self._scratch / "generated.zstd")
-        state, _, walk = name.partition("-")
-        rows, version = self._rows or self._load(), self._version
-        if walk == "expanded":
-            rows = self._events
-        warm_meter = dshlab.TokenMeter(version)
+    def load(self, loops: int) -> float:
+        elapsed_s = 0.0
+        for _ in range(loops):
+            self._whole.clear()
+            start_s = perf_counter()
+            for _ in self._parts(expanded=False):
+                pass
+            elapsed_s += perf_counter() - start_s
+        return elapsed_s
 
-        def replay() -> object:
-            meter = warm_meter if state == "warm" else dshlab.TokenMeter(version)
-            meter.sync(rows)
-            return meter.measure()
+    def cold(self, expanded: bool, loops: int) -> float:
+        elapsed_s = 0.0
+        for _ in range(loops):
+            meter = self._meters[expanded] = dshlab.TokenMeter(self._version)
+            for part in self._parts(expanded):
+                elapsed_s += looped(partial(meter.fold, part))(1)
+            elapsed_s += looped(meter.measure)(1)
+        return elapsed_s
 
-        return replay
+    def warm(self, expanded: bool, loops: int) -> float:
+        if expanded not in self._meters:
+            self.cold(expanded, 1)
+        meter = self._meters[expanded]
+        return looped(meter.measure)(loops)
 
-    def _repair_a_copy(self) -> None:
-        dshlab.repair_log(self._path, output=self._scratch / "mended.zstd")
-        (self._scratch / "mended.zstd").unlink()
-
-    @cached_property
-    def _version(self) -> int:
-        return dshlab.LogReader(self._path).header.version
-
-    def _load(self) -> list[Row]:
-        self._rows = []  # Frees the last copy first.
-        self._rows = dshlab.LogReader(self._path).load()
-        return self._rows
-
-    @cached_property
-    def _events(self) -> list[Row]:
-        return list(expand(self._rows))
+    def _parts(self, expanded: bool) -> Iterator[list[Row]]:
+        """One list, filled anew for each part, so that only one part is ever in memory."""
+        if expanded in self._whole:
+            yield self._whole[expanded]
+            return
+        source: Iterator[Iterable[Row]] = dshlab.LogReader(self._path).batches()
+        if expanded:
+            events = expand(chain.from_iterable(self._parts(False)))
+            source = iter(lambda: list(islice(events, _PART_EVENTS // _PART_BLOCKS)), [])
+        part: list[Row] = []
+        number = 0
+        for number, batch in enumerate(source):
+            if number and not number % _PART_BLOCKS:
+                yield part
+                part.clear()
+            part += batch
+        if number < _PART_BLOCKS:
+            self._whole[expanded] = part
+        yield part
 
 
-def _decompress(logs: list[Path]) -> None:
-    """The floor that every reader pays: zstd alone, in the block size that suits it best."""
+def looped(call: Callable[[], object]) -> TimeFunction:
+    def time_loops(loops: int) -> float:
+        start_s = perf_counter()
+        for _ in range(loops):
+            call()
+        return perf_counter() - start_s
+
+    return time_loops
+
+
+def decompress_only(logs: list[Path]) -> None:
+    """The floor that every reader pays: one core, in the block size that suits it best."""
     decompressor = zstandard.ZstdDecompressor()
     for log in logs:
-        with decompressor.stream_reader(log.open("rb"), read_across_frames=True) as stream:
+        with open_log(log) as file:  # A zip's log is inflated by reading it.
+            is_plain = log.suffix == ".jsonl"
+            stream = file if is_plain else decompressor.stream_reader(file, read_across_frames=True)
             while stream.read(BLOCK_BYTES):
                 pass
 
 
-def _warm_up(operation: Callable[[], object]) -> float:
-    """Run it once, or twice if it is quick, and return the last time in seconds."""
-    for _ in range(2):
-        start_s = time.perf_counter()
-        operation()
-        if (elapsed_s := time.perf_counter() - start_s) > 10 * _MIN_VALUE_S:
-            break
-    return max(elapsed_s, 1e-7)
+def _generating(like: Path) -> TimeFunction:
+    from tempfile import TemporaryDirectory
+
+    version = dshlab.LogReader(like).header.version
+    recipe = dshlab.Recipe(dshlab.measure_log(like).log_revision, version)
+
+    def time_loops(loops: int) -> float:
+        with TemporaryDirectory() as scratch:
+            return looped(partial(dshlab.generate, recipe, Path(scratch, "log.zstd")))(loops)
+
+    return time_loops
+
+
+def _operations(path: Path) -> dict[str, Callable[[], TimeFunction]]:
+    """Each does what is not to be timed, such as importing, and returns what is."""
+    replays = _Replays(path)
+    return {
+        "decompress": lambda: looped(partial(decompress_only, dshlab.find_logs(path))),
+        "meter": lambda: looped(partial(dshlab.measure_log, path)),
+        "trace": lambda: looped(partial(dshlab.trace, path)),
+        "scan": lambda: looped(partial(dshlab.scan, path)),
+        "generate": lambda: _generating(path),
+        "load": lambda: replays.load,
+        "cold": lambda: partial(replays.cold, False),
+        "warm": lambda: partial(replays.warm, False),
+        "cold-expanded": lambda: partial(replays.cold, True),
+        "warm-expanded": lambda: partial(replays.warm, True),
+    }
 
 
 def main(log: str, values: str, *names: str) -> None:
     warnings.simplefilter("ignore", dshlab.LabWarning)
+    gc.disable()  # Else collections would walk the rows held for other operations.
     runner = pyperf.Runner()
     args = runner.parse_args(["--worker", "--quiet", "--loops=1", "--warmups=0"])
+    operations = _operations(Path(log))
     values_ms = {}
-    with tempfile.TemporaryDirectory() as scratch, redirect_stdout(io.StringIO()):
-        operations = _Operations(Path(log), Path(scratch))
+    with redirect_stdout(io.StringIO()):
         for name in names:
-            operation = operations.prepare(name)
-            gc.freeze()  # Else collections would walk the rows held for other operations.
-            call_s = _warm_up(operation)
-            args.loops = min(_MAX_LOOPS, int(_MIN_VALUE_S / call_s) + 1)
-            args.values = 1 if call_s > _ONE_VALUE_FROM_S else int(values)
-            values_ms[name] = [s * 1e3 for s in runner.bench_func(name, operation).get_values()]
+            time_loops = operations[name]()
+            values_s = [first_s := max(time_loops(1), 1e-7)]
+            if first_s < _ENOUGH_S:
+                args.loops = min(_MAX_LOOPS, int(_MIN_VALUE_S / first_s) + 1)
+                args.values = min(int(values), int(_ENOUGH_S / first_s))
+                values_s = runner.bench_time_func(name, time_loops).get_values()
+            values_ms[name] = [value_s * 1e3 for value_s in values_s]
     print(json.dumps(values_ms))
 
 

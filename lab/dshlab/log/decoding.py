@@ -66,10 +66,10 @@ def decode_line(line: bytes) -> tuple[Row, bool]:
         try:
             return _decode(line), False
         except msgspec.DecodeError:
-            mended = _ESCAPE.sub(lambda found: rb"\ufdd0" if found[1] else found[0], line)
-            if mended == line:
+            replaced = without_lone_surrogates(line)
+            if replaced == line:
                 raise
-            return _decode(mended), True
+            return _decode(replaced), True
     except RecursionError:
         raise BadRowError("is nested deeper than the limit") from None
     except msgspec.ValidationError as error:
@@ -78,6 +78,12 @@ def decode_line(line: bytes) -> tuple[Row, bool]:
         raise BadRowError(f"is malformed: {reason}") from None
     except (msgspec.DecodeError, UnicodeError):
         raise BadRowError("is not JSON in UTF-8") from None
+
+
+def without_lone_surrogates(line: bytes) -> bytes:
+    if b"\\ud" not in line and b"\\uD" not in line:
+        return line
+    return _ESCAPE.sub(lambda found: rb"\ufdd0" if found[1] else found[0], line)
 
 
 def _decode(line: bytes) -> Row:

@@ -1,7 +1,7 @@
 """The one reader: typed rows in order, checked for a dense seq."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from itertools import chain
 from pathlib import Path
 
@@ -13,6 +13,8 @@ from dshlab.log.text import LogText, split_lines
 
 class LogReader(LogText):
     """Streams a log. `event_count` and `lone_surrogate_seqs` cover the rows yielded so far."""
+
+    run_kinds: Container[type] = RUN_KINDS  # For a subclass that decodes into its own types.
 
     def __init__(self, log: Path | str) -> None:
         super().__init__(log)
@@ -96,14 +98,14 @@ class LogReader(LogText):
 
     def _count_events(self, rows: list[Row]) -> LogError | None:
         """Advance the count. At a break, cut `rows` short and return the error."""
-        seq = self.event_count
+        seq, run_kinds = self.event_count, self.run_kinds
         for row in rows:
             if row.seq != seq:
                 del rows[next(at for at, other in enumerate(rows) if other is row) :]
                 self.event_count = seq
                 return SeqBreakError(self.path, _describe_break(seq, row.seq), seq)
             # `next_seq`, without a call for every row.
-            seq += len(row.data.dt) + 1 if type(row) in RUN_KINDS else 1  # type: ignore[attr-defined]
+            seq += len(row.data.dt) + 1 if type(row) in run_kinds else 1  # type: ignore[attr-defined]
         self.event_count = seq
         return None
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from statistics import median as middle
 
 from dshlab.log.turns import Turn
@@ -12,6 +13,7 @@ from dshlab.stats.verdict import MIN_BLOCKS, ShareVerdict, judge_blocks
 from dshlab.studies.replay.records import Origin, ReplayRow, ReplayTiming, SeenTurn, TimedLog
 
 _MIN_GROWTH_SIZES = 6
+_MAX_BLOCKS = 100  # More are pooled, since a bootstrap takes 300 kB for each.
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,8 @@ class ReplayAnalysis:
         each_turn = [pair for session in pairs.values() for pair in session]
         # Sessions are the blocks. With too few, each reload is still a trial of its own.
         blocks = list(pairs.values()) if len(pairs) >= MIN_BLOCKS else [[p] for p in each_turn]
+        if len(blocks) > _MAX_BLOCKS:
+            blocks = [list(chain(*blocks[first::_MAX_BLOCKS])) for first in range(_MAX_BLOCKS)]
         replays_ms = [middle(replay for replay, _ in block) for block in blocks]
         excesses_ms = [middle(excess for _, excess in block) for block in blocks]
         judged = judge_blocks(replays_ms, excesses_ms)

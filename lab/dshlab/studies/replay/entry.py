@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -14,7 +15,6 @@ from dshlab.log.errors import LabWarning, LogError
 from dshlab.log.files import stored_bytes
 from dshlab.log.text import LogText
 from dshlab.records.folder import results_folder
-from dshlab.report.trace import Trace, trace
 from dshlab.scanning.turn_csv import read_turns_csv
 from dshlab.stats.verdict import RULE
 from dshlab.studies.replay.analysis import ReplayAnalysis
@@ -24,6 +24,9 @@ from dshlab.studies.replay.records import REPLAY, ReplaySettings, ReplayTiming, 
 from dshlab.synth.corpora import ladder
 from dshlab.tables import FIELD_TURNS, PUBLISHED_TURNS
 from dshlab.text import printable
+
+if TYPE_CHECKING:
+    from dshlab.report.trace import Trace
 
 SEED = 1
 _CONTROL_RUNG = 2
@@ -52,9 +55,8 @@ def time_replay(
     With `expanded`, walk every event as the harness does. With `out`, keep records and a report.
     """
     path = resolve_log(log)
-    timed = describe(path, LogText(path).header.id, "user")
-    with warnings.catch_warnings(action="ignore", category=LabWarning):  # `describe` has warned.
-        turns = [SeenTurn("user", turn) for turn in trace(path).turns]
+    timed, own_turns = describe(path, "user")
+    turns = [SeenTurn("user", turn) for turn in own_turns]
     settings = ReplaySettings(3 if quick else 5, 3, SEED, quick, RULE)
     report = None
     with (
@@ -66,7 +68,6 @@ def time_replay(
             from dshlab.studies.reporting import build_report  # matplotlib is slow to import.
 
             report = build_report(folder).html
-    expanded = bool(analysis.block_ms(timed, "cold-expanded"))
     walk = "-expanded" if expanded else ""
     compared = next(iter(analysis.comparisons()), None)
     judged = compared and compared.judged
@@ -85,7 +86,7 @@ def time_replay(
     )
 
 
-def record_replay_study(folder: Path, quick: bool, logs: Paths, own: Trace) -> None:
+def record_replay_study(folder: Path, quick: bool, logs: Paths, own: "Trace") -> None:
     """Time the ladder and the largest of the user's logs, whose turns are in `own`."""
     turns = [
         *(SeenTurn("published", turn) for turn in read_turns_csv(PUBLISHED_TURNS)),
@@ -96,7 +97,7 @@ def record_replay_study(folder: Path, quick: bool, logs: Paths, own: Trace) -> N
     settings = ReplaySettings(blocks, values, SEED, quick, RULE, len(own.unreadable))
     with tempfile.TemporaryDirectory() as scratch:
         paths = [corpus.build(Path(scratch)) for corpus in ladder(quick)]
-        timed = [(describe(path, path.name.partition(".")[0], "ladder"), path) for path in paths]
+        timed = [(describe(path, "ladder")[0], path) for path in paths]
         rung, path = timed[_CONTROL_RUNG]
         timed.append((msgspec.structs.replace(rung, name="control", role="control"), path))
         if logs:
@@ -112,7 +113,7 @@ def _largest_of_each_format(logs: Paths, how_many: int) -> list[tuple[TimedLog, 
                 header = LogText(path).header
                 if sum(log.format == header.version for log, _ in chosen.values()) < how_many:
                     name = f"{header.id} (yours, v{header.version})"
-                    chosen.setdefault(name, (describe(path, name, "user"), path))
+                    chosen.setdefault(name, (describe(path, "user", name)[0], path))
             except LogError:
                 continue
     return list(chosen.values())

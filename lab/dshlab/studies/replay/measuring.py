@@ -1,36 +1,57 @@
 """Timing the meter's replay over a set of logs, in interleaved blocks of fresh processes."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from random import Random
 from typing import Literal
 
+from dshlab.experiment.scheduler import Missing, Scheduler
 from dshlab.experiment.timing import time_calls
-from dshlab.log.text import LogText
-from dshlab.meter import measure_log
-from dshlab.progress import progress
+from dshlab.log.errors import EventError
+from dshlab.log.reader import LogReader
+from dshlab.log.turns import Turn, TurnTracer
+from dshlab.meter import TokenMeter
 from dshlab.studies.replay.records import ReplaySettings, ReplayTiming, TimedLog
-from dshlab.synth.corpora import content_sha256
-
-MAX_EXPANDED_EVENTS = 3_000_000  # An expanded event takes about 300 bytes.
 
 
-def describe(log: Path, name: str, role: Literal["ladder", "control", "user"]) -> TimedLog:
-    header = LogText(log).header
-    events = measure_log(log).log_revision  # This also finds a log that cannot be metered.
-    return TimedLog(name, header.id, role, header.version, events, content_sha256(log))
+class _HashingReader(LogReader):
+    def __init__(self, log: Path | str) -> None:
+        super().__init__(log)
+        self.digest = hashlib.sha256()
+
+    def blocks(self, from_frame_at: int = 0) -> Iterator[bytes]:
+        for block in super().blocks(from_frame_at):
+            self.digest.update(block)
+            yield block
+
+
+def describe(
+    log: Path, role: Literal["ladder", "control", "user"], name: str | None = None
+) -> tuple[TimedLog, list[Turn]]:
+    """The log's record and its turns, in one pass. Refuses a log that cannot be metered."""
+    reader = _HashingReader(log)
+    header = reader.header
+    meter, tracer = TokenMeter(header.version), TurnTracer(header)
+    reader.fold(meter.fold, tracer.feed)
+    reader.warn_if_torn()
+    try:
+        meter.measure()
+    except EventError as error:
+        raise error.in_file(log) from None
+    checksum = reader.digest.hexdigest()
+    timed = TimedLog(
+        name or header.id, header.id, role, header.version, reader.event_count, checksum
+    )
+    return timed, tracer.turns()
 
 
 def time_replays(
     logs: Sequence[tuple[TimedLog, Path]], settings: ReplaySettings, expanded: bool
 ) -> Iterator[ReplayTiming]:
-    rng = Random(settings.seed)
-    with progress("timing the replay", settings.blocks * len(logs)) as bar:
-        for block in range(settings.blocks):
-            for log, path in rng.sample(logs, len(logs)):
-                operations = ["load", "cold", "warm"]
-                if expanded and log.events <= MAX_EXPANDED_EVENTS:
-                    operations += ["cold-expanded", "warm-expanded"]
-                for operation, values_ms in time_calls(path, operations, settings.values).items():
-                    yield ReplayTiming(log.name, block, operation, values_ms)
-                bar.update()
+    operations = ["load", "cold", "warm", *(["cold-expanded", "warm-expanded"] * expanded)]
+    for trial in Scheduler("timing the replay", seed=settings.seed).blocks(
+        logs, lambda arm, _: time_calls(arm[1], operations, settings.values), settings.blocks
+    ):
+        assert not isinstance(trial.result, Missing)  # Only the harness can be missing.
+        for operation, values_ms in trial.result.items():
+            yield ReplayTiming(trial.arm[0].name, trial.block, operation, values_ms)
