@@ -1,0 +1,76 @@
+"""The names and versions of a user's plugins, read from their manifests. None is run."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from dshlab.harness.config_files import read_config
+
+_PACKAGE = re.compile(r"(@\w[\w.-]*/)?\w[\w.-]*")
+_VERSION = re.compile(r"[0-9]+\.[0-9]+\.[0-9]+([-+][0-9A-Za-z.+-]{1,40})?")
+_MODULE_SUFFIXES = (".js", ".mjs", ".cjs", ".ts", ".mts")
+_STOCK = ("@deepseek-ai/", "cordis:")
+_PATCH_FILE = "cordis.patch.yml"
+
+
+class SharedPlugin(msgspec.Struct, frozen=True):
+    name: str  # Of the package, or of the file without its folder.
+    version: str | None = None
+
+    @property
+    def is_file(self) -> bool:
+        return self.name.endswith(_MODULE_SUFFIXES) and self.version is None
+
+
+def bare_name(name: str) -> str:
+    """A name with no folder in it, and nothing that a shell or a web page would act on."""
+    if _PACKAGE.fullmatch(name):
+        return name
+    last = re.split(r"[/\\]", name.rstrip("/\\"))[-1]
+    return re.sub(r"[^\w.-]+", "-", last).lstrip(".-") or "unnamed"
+
+
+def plugin_at(path: Path) -> SharedPlugin:
+    """A plugin's file, or its package folder."""
+    manifest = _manifest(path)
+    version = str(manifest.get("version"))
+    return shared_plugin(str(manifest.get("name") or path.name), version)
+
+
+def shared_plugin(name: str, version: str | None) -> SharedPlugin:
+    """What stands in the place of a version may be a path or an address."""
+    return SharedPlugin(bare_name(name), version if _VERSION.fullmatch(version or "") else None)
+
+
+def plugins_of_profile(profile: Path) -> Iterator[SharedPlugin]:
+    """Its bundles, and the rows that its own patch and that of its home insert."""
+    modules: list[object] = []
+    with suppress(LookupError, TypeError):
+        modules += _manifest(profile)["dsh"]["profile"]["bundles"]
+    for patch in (profile / _PATCH_FILE, profile.parent.parent / _PATCH_FILE):
+        modules += _inserted_modules(read_config(patch)) if patch.is_file() else ()
+    for module in modules:
+        if isinstance(module, str) and not module.startswith(_STOCK):
+            package = _PACKAGE.match(module)
+            folder = profile / "node_modules" / package[0] if package else None
+            yield plugin_at(folder) if folder and folder.is_dir() else shared_plugin(module, None)
+
+
+def _inserted_modules(rows: object) -> Iterator[object]:
+    for row in rows if isinstance(rows, list) else ():
+        if isinstance(row, dict) and row.get("disabled") is not True:
+            yield row.get("name")
+            yield from _inserted_modules(row.get("insert"))
+            yield from _inserted_modules(row.get("config") if row.get("group") else None)
+
+
+def _manifest(folder: Path) -> dict[str, Any]:
+    with suppress(OSError, ValueError):
+        if isinstance(manifest := json.loads((folder / "package.json").read_bytes()), dict):
+            return manifest
+    return {}
