@@ -29,6 +29,9 @@ from .studies.calibration.entry import calibrate_by_measuring as calibrate_by_me
 from .studies.calibration.entry import calibrate_from_history as calibrate_from_history
 from .studies.calibration.records import Budgets as Budgets
 from .studies.comparison.entry import compare as compare
+from .studies.experiment.entry import experiment as experiment
+from .studies.experiment.entry import load_experiment as load_experiment
+from .studies.experiment.result import Experiment as Experiment
 from .studies.poison.entry import reproduce_poison as reproduce_poison
 from .studies.replay.entry import time_replay as time_replay
 from .studies.reporting import Report as Report

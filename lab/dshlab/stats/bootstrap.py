@@ -36,14 +36,22 @@ class Estimate:
     def spread(self) -> str:
         return spread_name(self.blocks)
 
+    @property
+    def farthest(self) -> float:
+        """The distance from zero of the further end."""
+        return max(abs(self.low), abs(self.high))
+
+    @property
+    def digits(self) -> int:
+        """How many are worth showing: a third only where the ends agree to within a tenth."""
+        return 3 if self.high - self.low < abs(self.value) / 10 else 2
+
     def includes(self, value: float) -> bool:
         return self.low <= value <= self.high
 
     def text(self, scale: float = 1, unit: str = "") -> str:
-        """A third digit is shown only where the ends agree to within a tenth."""
-        digits = 3 if self.high - self.low < abs(self.value) / 10 else 2
-        parts = (float(f"{scale * part:.{digits}g}") for part in (self.value, self.low, self.high))
-        value, low, high = map(number, parts)
+        parts = (self.value, self.low, self.high)
+        value, low, high = (number(float(f"{scale * part:.{self.digits}g}")) for part in parts)
         return f"{value}{unit} ({low} to {high})"
 
 

@@ -6,6 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from dshlab.stats.bootstrap import Estimate, Floats, bootstrap
+from dshlab.stats.censored_fit import Sample, fit_censored
+from dshlab.stats.crossing import slope
+from dshlab.stats.wait import Wait
+
+_MIN_PROCESSES = 6
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,8 +44,23 @@ def fit_growth(sizes: Sequence[float], times_ms: Sequence[Sequence[float]]) -> G
         exponent_large=estimate(lambda medians: power(medians, large)),
         fixed_ms=fixed,
         per_item_ms=per_item,
-        residuals=list(1 - (fixed.value + per_item.value * size) / np.median(times_ms, axis=-1)),
+        residuals=(1 - (fixed.value + per_item.value * size) / np.median(times_ms, -1)).tolist(),
     )
+
+
+def fit_exponents(sizes: Sequence[Sequence[float]], waits: Sequence[Wait]) -> list[Estimate] | None:
+    """The power of each kind of size, from one wait a process. A timeout is a lower bound."""
+    if len(waits) < _MIN_PROCESSES:
+        return None
+    fit = fit_censored(
+        Sample(
+            predictors=np.log(sizes),
+            log_ms=np.log([wait.ms for wait in waits]),
+            finished=np.array([not wait.censored for wait in waits]),
+            unit=np.arange(len(waits)),
+        )
+    )
+    return fit and [slope(fit, kind) for kind in range(len(sizes[0]))]
 
 
 def _weighted_line(x: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -48,5 +68,5 @@ def _weighted_line(x: Floats, y: Floats, weights: Floats) -> tuple[Floats, Float
     weights = weights / weights.sum(axis=-1, keepdims=True)
     mean_x = (weights * x).sum(axis=-1)
     centred = x - mean_x[..., None]
-    slope = (weights * centred * y).sum(axis=-1) / (weights * centred**2).sum(axis=-1)
-    return (weights * y).sum(axis=-1) - slope * mean_x, slope
+    rise = (weights * centred * y).sum(axis=-1) / (weights * centred**2).sum(axis=-1)
+    return (weights * y).sum(axis=-1) - rise * mean_x, rise

@@ -1,6 +1,6 @@
 """A time that may have been cut short."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from statistics import median
 from typing import NamedTuple
 
@@ -18,6 +18,11 @@ class Wait(NamedTuple):
     def text(self) -> str:
         amount = duration(self.ms)
         return f"at least {amount}" if self.censored else amount
+
+
+def shared_blocks(*series: Mapping[int, object]) -> list[int]:
+    """The blocks in which every one of the series has a value."""
+    return sorted(set(series[0]).intersection(*series))
 
 
 def median_wait(waits: Iterable[Wait]) -> Wait | None:

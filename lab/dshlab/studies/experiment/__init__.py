@@ -1,0 +1,1 @@
+"""Anyone's experiment: named arms of any setup, on any logs."""

@@ -1,0 +1,1 @@
+"""From an experiment's records to its effects and growth fits."""

@@ -1,0 +1,43 @@
+"""What the chapter calls things."""
+
+from dshlab.studies.experiment.analysis.effects import Effect
+from dshlab.studies.experiment.records import Measure
+from dshlab.text import duration, number
+
+NAME: dict[Measure, str] = {
+    "boot_ms": "start-up",
+    "open_ms": "session opening",
+    "cold_ms": "cold turn",
+    "warm_ms": "warm turn",
+    "peak_mib": "peak memory",
+}
+OUTCOME = {
+    "timeout": "it timed out",
+    "crashed": "the harness crashed in a turn",
+    "failed": "the harness failed while it opened the session",
+    "refused": "the harness refused the log",
+    "not-started": "the harness did not start",
+    "not-launched": "the lab could not launch the harness",
+    "not-installed": "the release could not be installed",
+    "not-migrated": "the log could not be migrated",
+}
+
+
+def amount(value: float, measure: Measure, digits: int = 2) -> str:
+    rounded = float(f"{abs(value):.{digits}g}")
+    text = duration(rounded) if measure.endswith("_ms") else f"{number(rounded)} MiB"
+    return "-" * (value < 0) + text
+
+
+def change(effect: Effect) -> str | None:
+    if (estimate := effect.estimate) is None:
+        return None
+    size = "+" * (estimate.value >= 0) + amount(estimate.value, effect.measure, estimate.digits)
+    return f"{effect.bound} {size}" if effect.bound else size
+
+
+def spread(effect: Effect) -> str | None:
+    if (estimate := effect.estimate) is None:
+        return None
+    low, high = (amount(x, effect.measure, estimate.digits) for x in (estimate.low, estimate.high))
+    return f"{estimate.spread}: {low} to {high}"

@@ -1,0 +1,1 @@
+"""Running an experiment in the real harness."""
