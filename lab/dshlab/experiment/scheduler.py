@@ -127,7 +127,7 @@ class Scheduler:
         ]
         costs = [sum(map(cost, order)) for order in plan]
         began_s = self.elapsed_s
-        with progress(self._label, sum(costs)) as bar:
+        with progress(self._label, sum(costs), None) as bar:
             for block, order in enumerate(plan):
                 if block and stop():
                     return

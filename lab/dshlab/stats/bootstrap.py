@@ -1,7 +1,7 @@
 """Intervals over blocks, the unit that an experiment repeats: a bootstrap, or a plain range."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,6 +14,7 @@ RESAMPLES = 9_999
 SEED = 0
 # A bootstrap of fewer blocks cannot reach 95%, so those get the range that was seen.
 MIN_BLOCKS_FOR_INTERVAL = 8
+_MIN_BLOCKS_FOR_TYPICAL = 5
 
 
 def spread_name(blocks: int | None) -> str:
@@ -30,16 +31,11 @@ class Estimate:
     value: float
     low: float
     high: float
-    blocks: int | None = None  # None if the interval is a model's.
+    blocks: int | None = field(default=None, kw_only=True)  # None if the interval is a model's.
 
     @property
     def spread(self) -> str:
         return spread_name(self.blocks)
-
-    @property
-    def farthest(self) -> float:
-        """The distance from zero of the further end."""
-        return max(abs(self.low), abs(self.high))
 
     @property
     def digits(self) -> int:
@@ -71,7 +67,8 @@ def bootstrap(statistic: Callable[..., Floats], *by_block: ArrayLike) -> Estimat
     value, blocks = float(statistic(*arrays)), arrays[0].shape[-1]
     if blocks < MIN_BLOCKS_FOR_INTERVAL:
         each = statistic(*(values[..., None] for values in arrays))
-        return Estimate(value, min(value, float(each.min())), max(value, float(each.max())), blocks)
+        low, high = min(value, float(each.min())), max(value, float(each.max()))
+        return Estimate(value, low, high, blocks=blocks)
     picks = resampled_indices(blocks)
     resampled = statistic(*(values[..., picks] for values in arrays))
     return replace(percentile_interval(value, resampled), blocks=blocks)
@@ -84,3 +81,12 @@ def median(values: Sequence[float] | Floats) -> Estimate:
 def median_ratio(top: Sequence[float], bottom: Sequence[float]) -> Estimate:
     """The median of the per-block ratios."""
     return median(np.divide(top, bottom))
+
+
+def noise_of(differences: Sequence[float]) -> float:
+    """How far two runs of the same thing lie apart: typically or, from under five, at most.
+
+    A range that lies wholly beyond this arises by chance about once in a hundred times.
+    """
+    sizes = np.abs(differences)
+    return float(np.median(sizes) if len(sizes) >= _MIN_BLOCKS_FOR_TYPICAL else sizes.max(initial=0))

@@ -60,7 +60,7 @@ def fit_exponents(sizes: Sequence[Sequence[float]], waits: Sequence[Wait]) -> li
             unit=np.arange(len(waits)),
         )
     )
-    return fit and [slope(fit, kind) for kind in range(len(sizes[0]))]
+    return [slope(fit, kind) for kind in range(len(sizes[0]))] if fit else None
 
 
 def _weighted_line(x: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats]:

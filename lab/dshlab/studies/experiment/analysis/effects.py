@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from dshlab.stats.bootstrap import Estimate, median, median_ratio
+from dshlab.stats.bootstrap import Estimate, median, median_ratio, noise_of
 from dshlab.stats.verdict import MIN_BLOCKS
 from dshlab.stats.wait import Wait, median_wait, shared_blocks
 from dshlab.studies.experiment.analysis.readings import Readings
@@ -48,7 +48,7 @@ class Effect:
     def estimate(self) -> Estimate | None:
         if self.difference is None or self.low is None or self.high is None:
             return None
-        return Estimate(self.difference, self.low, self.high, self.blocks)
+        return Estimate(self.difference, self.low, self.high, blocks=self.blocks)
 
 
 def find_effects(readings: Readings) -> Iterator[Effect]:
@@ -59,14 +59,13 @@ def find_effects(readings: Readings) -> Iterator[Effect]:
                     yield _effect(readings, arm, log, measure)
 
 
-def control_difference(readings: Readings, log: str, measure: Measure) -> Estimate | None:
+def control_differences(readings: Readings, log: str, measure: Measure) -> list[float]:
     """The baseline against itself, over the blocks in which both runs finished."""
     again, baseline = (
         {b: wait for b, wait in readings.by_block(arm, log, measure).items() if not wait.censored}
         for arm in (readings.plan.control, readings.baseline)
     )
-    blocks = shared_blocks(again, baseline)
-    return median([again[b].ms - baseline[b].ms for b in blocks]) if blocks else None
+    return [again[b].ms - baseline[b].ms for b in shared_blocks(again, baseline)]
 
 
 def _effect(readings: Readings, arm: str, log: str, measure: Measure) -> Effect:
@@ -76,15 +75,17 @@ def _effect(readings: Readings, arm: str, log: str, measure: Measure) -> Effect:
         fails_anyway = _mostly_fails(readings, readings.baseline, log, theirs) or not theirs
         return effect if fails_anyway else replace(effect, verdict="fails")
     # Two timeouts say nothing about which would have been the longer.
-    blocks = [b for b in shared_blocks(ours, theirs) if not (ours[b].censored and theirs[b].censored)]
+    blocks = [
+        b for b in shared_blocks(ours, theirs) if not (ours[b].censored and theirs[b].censored)
+    ]
     typical = median_wait(theirs[b] for b in blocks)
     if typical is None:
         return effect
     ours_ms, theirs_ms = ([side[b].ms for b in blocks] for side in (ours, theirs))
     difference = median([one - other for one, other in zip(ours_ms, theirs_ms, strict=True)])
     understated, overstated = (any(side[b].censored for b in blocks) for side in (ours, theirs))
-    control = control_difference(readings, log, measure)
-    noise = max(LEAST_NOISE, LEAST_NOISE_SHARE * typical.ms, control.farthest if control else 0)
+    control_noise = noise_of(control_differences(readings, log, measure))
+    noise = max(LEAST_NOISE, LEAST_NOISE_SHARE * typical.ms, control_noise)
 
     verdict: EffectVerdict = "not measured"
     is_time = measure.endswith("_ms")

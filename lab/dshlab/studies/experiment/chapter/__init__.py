@@ -6,14 +6,14 @@ from functools import partial
 from pathlib import Path
 
 from dshlab.report.document import Block, Chapter, Figure, Table, Text
-from dshlab.stats.bootstrap import Estimate, spread_name
+from dshlab.stats.bootstrap import Estimate, median, spread_name
 from dshlab.stats.verdict import MIN_BLOCKS
 from dshlab.stats.wait import median_wait
 from dshlab.studies.experiment.analysis.effects import (
     LEAST_NOISE,
     LEAST_NOISE_SHARE,
     Effect,
-    control_difference,
+    control_differences,
     find_effects,
 )
 from dshlab.studies.experiment.analysis.growth import GrowthFit, find_growth
@@ -116,8 +116,9 @@ def _method(readings: Readings) -> Text:
         f"random order (seed {plan.seed}). Each run starts a fresh harness on a fresh copy of the "
         f"log, with a mock model, and takes one cold turn and {count(plan.warm_turns, 'warm turn')}"
         f". A step may take {plan.timeout_s:g} s. The first arm also runs as "
-        f"`{plan.control}`, the control. The noise is the largest difference that the control "
-        f"shows, and at least {LEAST_NOISE:g} ms or MiB and {LEAST_NOISE_SHARE:.0%}. A difference "
+        f"`{plan.control}`, the control. The noise is how far the control lies from the first arm: "
+        "the median distance, or the largest with under five blocks. "
+        f"It is at least {LEAST_NOISE:g} ms or MiB and {LEAST_NOISE_SHARE:.0%}. A difference "
         f"is clear if the whole {spread_name(plan.blocks)} is beyond the noise, in at least "
         f"{MIN_BLOCKS} blocks."
     )
@@ -146,13 +147,13 @@ def _growth(fits: Sequence[GrowthFit]) -> Iterator[Block]:
 
 def _control(readings: Readings) -> Iterator[Block]:
     found = {
-        log: [control_difference(readings, log, measure) for measure in MEASURES]
+        log: [control_differences(readings, log, measure) for measure in MEASURES]
         for log in readings.logs
     }
     if any(map(any, found.values())):
         yield Table(
             ["log", *(f"{NAME[m]} ({'ms' if m.endswith('_ms') else 'MiB'})" for m in MEASURES)],
-            [[log, *(each and each.text() for each in row)] for log, row in found.items()],
+            [[log, *(median(each).text() if each else None for each in row)] for log, row in found.items()],
             f"The control minus the first arm ({spread_name(readings.plan.blocks)}). On a quiet "
             "machine each is near zero.",
             ["measured here"],

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from functools import partial
 
 from dshlab.report.document import Block, Figure, Heading, Table, Text
-from dshlab.stats.wait import Wait
+from dshlab.stats.wait import Wait, median_wait
 from dshlab.studies.stall.analysis.breakdown import breakdowns
-from dshlab.studies.stall.analysis.observed import Observed, median_wait
+from dshlab.studies.stall.analysis.observed import Observed
 from dshlab.studies.stall.analysis.published import TableFit
 from dshlab.studies.stall.analysis.scaling import cold_points, fit_powers, fit_stock_line
 from dshlab.studies.stall.analysis.verdicts import HypothesisVerdict, wait_after

@@ -1,0 +1,63 @@
+"""Does `dshlab.experiment` recover planted delays, and what does it cost beyond its processes?
+
+python benchmarks/planted_effects.py [--blocks 5] [--out DIR]
+
+Each arm blocks the first turn of its process for a known time. It exits 1 if a delay is missed, or
+is measured more than 10% and 25 ms off, or if the arm with no delay is called slower or faster.
+"""
+
+import argparse
+import sys
+import tempfile
+import time
+
+import dshlab
+from dshlab.cli.output import print_table, say
+
+PLANTED_MS = (0, 50, 150, 500, 1_500, 5_000)
+
+
+def planted_arms(delays_ms):
+    return {"stock": dshlab.Setup()} | {
+        f"{ms} ms": dshlab.Setup(plugins=[dshlab.bundled_plugin("stall-delay", delay_ms=ms)])
+        for ms in delays_ms
+    }
+
+
+def is_recovered(effect, planted_ms):
+    expected = "slower" if planted_ms else "no clear difference"
+    close = abs(effect.difference - planted_ms) <= max(25, planted_ms / 10)
+    return effect.verdict == expected and close
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--blocks", type=int, default=5)
+    parser.add_argument("--out")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        started_s = time.perf_counter()
+        result = dshlab.experiment(
+            planted_arms(PLANTED_MS), [dshlab.Recipe(10_000)], args.blocks, args.out or scratch
+        )
+        elapsed_s = time.perf_counter() - started_s
+    effects = {ms: result.effect(f"{ms} ms") for ms in PLANTED_MS}
+    print_table(
+        ("planted (ms)", "measured", "low", "high", "noise", "verdict", "recovered"),
+        [
+            (ms, each.difference, each.low, each.high, each.noise, each.verdict, ok)
+            for ms, each in effects.items()
+            for ok in [is_recovered(each, ms)]
+        ],
+    )
+    others = [each for each in result.effects if each.measure != "cold_ms"]
+    claims = sum(each.is_worse or each.is_better for each in others)
+    say(f"Differences claimed where nothing was planted: {claims} of {len(others)}.")
+    spent = result.to_frame()[["boot_ms", "open_ms", "cold_total_ms", "warm_ms"]]
+    in_harness_s = spent.to_numpy().sum() / 1000
+    say(f"{elapsed_s:.1f} s in all: {elapsed_s / in_harness_s:.2f} times the harness's own time.")
+    return 0 if all(is_recovered(each, ms) for ms, each in effects.items()) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
