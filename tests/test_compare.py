@@ -6,9 +6,13 @@ from dshlab.stats.wait import Wait
 from dshlab.studies.blame import records as blame
 from dshlab.studies.comparison.analysis import compare_timings
 from dshlab.studies.comparison.timings import Timings
+from dshlab.studies.experiment.records import ProcessRow
+from made_up_experiments import crashed, made_up, timed_out
+
+STUCK, FAILED = Wait(60_000, censored=True), None
 
 
-def blamed(folder, prestep_ms, release="0.1.2rc1", bound_ms=None):
+def blamed(folder, prestep_ms, release="0.1.2rc1", bound_ms=None, outcome="completed"):
     settings = blame.Settings("s", 0, release, None, 60, 1, True, ())
     with blame.BLAME.create(folder, settings) as save:
         for without, time_ms in [((), prestep_ms), (("suspect",), 1)]:
@@ -17,7 +21,7 @@ def blamed(folder, prestep_ms, release="0.1.2rc1", bound_ms=None):
                     state="cold",
                     without=without,
                     stage="turn",
-                    outcome="completed" if time_ms else "timeout",
+                    outcome=outcome if time_ms else "timeout",
                     prestep_ms=time_ms,
                     lower_bound_ms=None if time_ms else bound_ms,
                 )
@@ -26,7 +30,10 @@ def blamed(folder, prestep_ms, release="0.1.2rc1", bound_ms=None):
 
 
 def change(before_ms, after_ms, margin=0.25):
-    sides = [Timings({"t": [Wait(ms) for ms in side]}) for side in (before_ms, after_ms)]
+    sides = [
+        Timings({"t": [Wait(ms) if isinstance(ms, int | float) else ms for ms in side]})
+        for side in (before_ms, after_ms)
+    ]
     return compare_timings(*sides, margin, floor_ms=5).changes[0]
 
 
@@ -44,6 +51,50 @@ def change(before_ms, after_ms, margin=0.25):
 )
 def test_only_a_whole_interval_past_the_margin_is_a_regression(before_ms, after_ms, verdict):
     assert change(before_ms, after_ms).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [
+        ([100] * 5, [90, *[STUCK] * 4], "regressed"),
+        ([100] * 5, [90, 90, STUCK, FAILED, FAILED], "regressed"),
+        ([100] * 5, [FAILED] * 5, "regressed"),
+        ([100] * 4 + [STUCK], [90, *[STUCK] * 4], "regressed"),
+        ([100, STUCK], [90, *[STUCK] * 4], "regressed"),
+        ([100] * 30, [100] * 20 + [FAILED] * 10, "regressed"),
+        ([100] * 5, [900] * 4 + [STUCK], "regressed"),
+        ([100] * 4 + [STUCK], [900] * 4 + [STUCK], "regressed"),
+        ([100] * 8, [100] * 7 + [STUCK], "unclear"),
+        ([100] * 8, [10] * 7 + [FAILED], "unclear"),
+        ([100, *[STUCK] * 9], [100, *[STUCK] * 9], "unclear"),
+        ([FAILED] * 3, [STUCK] * 3, "unclear"),
+        ([90, *[FAILED] * 4], [100] * 5, "improved"),
+    ],
+)
+def test_runs_that_time_out_or_fail_count_against_their_side(before, after, verdict):
+    assert change(before, after).verdict == verdict
+
+
+def test_a_turn_that_fails_quickly_is_no_improvement(cli, tmp_path):
+    failing = blamed(tmp_path / "b", 15, outcome="error")
+    run = cli("compare", blamed(tmp_path / "a", 200), failing)
+    assert run.status == 1
+    assert "1 failed" in run.out
+
+
+@pytest.mark.parametrize(
+    ("mishap", "status"),
+    [
+        (timed_out, 1),
+        (crashed, 1),
+        (lambda row: ProcessRow(row.arm, row.log, row.block, outcome="not-started"), 1),
+        (lambda row: ProcessRow(row.arm, row.log, row.block, outcome="not-launched"), 0),
+    ],
+)
+def test_an_experiment_that_loses_four_runs_of_five(cli, tmp_path, mishap, status):
+    after = made_up(tmp_path / "b", lambda row: mishap(row) if row.block else row)
+    run = cli("compare", made_up(tmp_path / "a"), after, "--json")
+    assert run.status == status == run.json["regressions"]
 
 
 @pytest.mark.parametrize("processes", [1, 3, 8])

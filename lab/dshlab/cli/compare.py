@@ -1,18 +1,21 @@
 """Show what changed between two results folders, and exit 1 if a timing has regressed.
 
-Either may instead be a folder of repeated runs, which narrows the intervals.
+A timing has regressed if it is clearly slower, or if most of its runs now time out or fail.
+A or B may also be a folder of repeated runs. More runs show smaller changes.
 
 example:
   dshlab compare results/reference results/runs/mine --margin 50%
 """
 
 import argparse
+from collections.abc import Iterator
 
 from dshlab.cli import options
-from dshlab.cli.output import print_json, print_table, say
-from dshlab.studies.comparison.analysis import TimingChange
+from dshlab.cli.output import print_json, print_table, say, say_lines
+from dshlab.stats.bootstrap import Estimate
+from dshlab.studies.comparison.analysis import Comparison, TimingChange
 from dshlab.studies.comparison.entry import FLOOR_MS, MARGIN, compare
-from dshlab.text import count, number
+from dshlab.text import count, duration
 
 
 def fraction(text: str) -> float:
@@ -46,29 +49,52 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(result)
     else:
-        columns = ("timing", "A (ms)", "B (ms)", "B/A (95% interval)", "processes", "verdict")
-        print_table(columns, map(_row, result.changes))
+        say_lines(_summary(result))
         say()
-        for condition, (before, after) in result.conditions.items():
-            say(f"{condition}: {', '.join(before) or 'none'} -> {', '.join(after) or 'none'}")
-        if result.only_before or result.only_after:
-            say(
-                f"Not compared: {len(result.only_before)} only in A, {len(result.only_after)} in B."
-            )
-        say(
-            f"{count(result.regressions, 'regression')} past the margin of {result.margin:.0%} "
-            f"and {result.floor_ms:g} ms, in {count(len(result.changes), 'timing')}."
-        )
+        columns = ("timing", "A", "B", "B/A (95% interval)", "runs", "verdict")
+        print_table(columns, map(_row, result.changes))
     return 1 if result.regressions else 0
 
 
+def _summary(result: Comparison) -> Iterator[str]:
+    timings = count(len(result.changes), "timing")
+    unclear = sum(change.verdict == "unclear" for change in result.changes)
+    if result.regressions:
+        yield f"B is worse than A in {result.regressions} of {timings}."
+    else:
+        yield f"B is not clearly worse than A in any of {timings}."
+    yield (
+        f"Worse means slower by more than {result.margin:.0%} and {result.floor_ms:g} ms, "
+        "or timing out or failing more often."
+    )
+    if unclear:
+        yield f"There are too few runs to judge {unclear} of them. Repeat both runs to find out."
+    for condition, (before, after) in result.conditions.items():
+        first, second = (", ".join(side) or "none" for side in (before, after))
+        yield f"{condition.capitalize()}: {first} in A, and {second} in B."
+    if result.only_before or result.only_after:
+        yield (
+            f"Not compared: {count(len(result.only_before), 'timing')} only in A, "
+            f"and {len(result.only_after)} only in B."
+        )
+
+
 def _row(change: TimingChange) -> tuple[object, ...]:
-    interval = f"{number(change.ratio)} ({number(change.low)} to {number(change.high)})"
+    interval = None
+    if change.before_finished and change.after_finished:
+        ratio, low, high = change.ratio or 0, change.low or 0, change.high or 0
+        interval = Estimate(ratio, low, high).text()
     return (
         change.name,
-        ("" if change.before_finished else "over ") + number(change.before_ms),
-        ("" if change.after_finished else "over ") + number(change.after_ms),
-        interval if change.before_finished and change.after_finished else None,
+        _time(change.before_ms, change.before_timed_out, change.before_failed),
+        _time(change.after_ms, change.after_timed_out, change.after_failed),
+        interval,
         f"{change.before_processes}, {change.after_processes}",
         change.verdict,
     )
+
+
+def _time(ms: float | None, timed_out: int, failed: int) -> str:
+    parts = [] if ms is None else ["over " * bool(timed_out) + duration(ms)]
+    parts += [f"{n} {what}" for n, what in ((timed_out, "timed out"), (failed, "failed")) if n]
+    return ", ".join(parts)

@@ -89,4 +89,6 @@ def noise_of(differences: Sequence[float]) -> float:
     A range that lies wholly beyond this arises by chance about once in a hundred times.
     """
     sizes = np.abs(differences)
-    return float(np.median(sizes) if len(sizes) >= _MIN_BLOCKS_FOR_TYPICAL else sizes.max(initial=0))
+    return float(
+        np.median(sizes) if len(sizes) >= _MIN_BLOCKS_FOR_TYPICAL else sizes.max(initial=0)
+    )

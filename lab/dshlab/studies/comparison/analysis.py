@@ -3,20 +3,21 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean
+from statistics import fmean, geometric_mean
 from typing import Literal
 
 from scipy.special import stdtrit
 
 from dshlab.display import Tabular
-from dshlab.stats.wait import Wait
-from dshlab.studies.comparison.timings import Timings
+from dshlab.stats.bootstrap import Estimate
+from dshlab.studies.comparison.timings import Run, Timings
 
 # A handful of processes understate their spread, and one has none. So the spread of log times is
 # pooled with this much, as though a few more processes had shown it.
 ASSUMED_SPREAD = 0.15
 ASSUMED_DEGREES = 4
 _SHORTEST_MS = 1e-6
+_ONE_SIDED_LEVEL = 0.025
 
 Direction = Literal["regressed", "improved", "unchanged", "unclear"]
 
@@ -24,16 +25,21 @@ Direction = Literal["regressed", "improved", "unchanged", "unclear"]
 @dataclass(frozen=True)
 class TimingChange:
     name: str
-    before_ms: float  # The geometric mean over processes; a lower bound if some did not finish.
-    after_ms: float
+    # The geometric mean over processes: a lower bound if some timed out, and None if all failed.
+    before_ms: float | None
+    after_ms: float | None
     before_processes: int
     after_processes: int
     before_finished: bool
     after_finished: bool
-    ratio: float
-    low: float
-    high: float
+    ratio: float | None
+    low: float | None
+    high: float | None
     verdict: Direction
+    before_timed_out: int
+    after_timed_out: int
+    before_failed: int
+    after_failed: int
 
 
 @dataclass(frozen=True)
@@ -62,7 +68,7 @@ def compare_timings(before: Timings, after: Timings, margin: float, floor_ms: fl
         if before.conditions[name] != after.conditions[name]
     }
     return Comparison(
-        changes=sorted(changes, key=lambda change: (change.verdict != "regressed", -change.ratio)),
+        changes=sorted(changes, key=lambda each: (each.verdict != "regressed", -(each.ratio or 1))),
         regressions=sum(change.verdict == "regressed" for change in changes),
         margin=margin,
         floor_ms=floor_ms,
@@ -72,36 +78,91 @@ def compare_timings(before: Timings, after: Timings, margin: float, floor_ms: fl
     )
 
 
+class _Side:
+    """One timing's processes in one folder."""
+
+    def __init__(self, runs: Sequence[Run]) -> None:
+        self.processes = len(runs)
+        self.failed = runs.count(None)
+        self.timed_out = sum(run.censored for run in runs if run)
+        self.lost = self.failed + self.timed_out
+        self._majority = (2 * self.lost >= self.processes) + (2 * self.lost > self.processes)
+        self.seen_ms = [max(run.ms, _SHORTEST_MS) for run in runs if run]
+        self.finished_ms = [max(run.ms, _SHORTEST_MS) for run in runs if run and not run.censored]
+
+    def loses_more_than(self, other: "_Side") -> bool:
+        """Half or most of its runs where the other does not, or more than chance allows."""
+        if self._majority > other._majority:
+            return True
+        if not self.lost:
+            return False
+        from scipy.stats import fisher_exact  # Slow to import, and seldom needed.
+
+        table = [[side.lost, side.processes - side.lost] for side in (self, other)]
+        return bool(fisher_exact(table, "greater").pvalue < _ONE_SIDED_LEVEL)
+
+
 def _change(
-    name: str, before: Sequence[Wait], after: Sequence[Wait], margin: float, floor_ms: float
+    name: str, before_runs: Sequence[Run], after_runs: Sequence[Run], margin: float, floor_ms: float
 ) -> TimingChange:
-    logs = [[math.log(max(wait.ms, _SHORTEST_MS)) for wait in side] for side in (before, after)]
-    means = [fmean(side) for side in logs]
-    squares = sum((x - mean) ** 2 for side, mean in zip(logs, means, strict=True) for x in side)
-    degrees = len(before) + len(after) - 2 + ASSUMED_DEGREES
-    variance = (squares + ASSUMED_DEGREES * ASSUMED_SPREAD**2) / degrees
-    error = math.sqrt(variance * (1 / len(before) + 1 / len(after)))
-    factor = math.exp(stdtrit(degrees, 0.975) * error)
-    before_ms, after_ms = map(math.exp, means)
-    ratio = after_ms / before_ms
-    low, high = ratio / factor, ratio * factor
-    before_finished, after_finished = (
-        not any(w.censored for w in side) for side in (before, after)
+    before, after = _Side(before_runs), _Side(after_runs)
+    ratio = _ratio(before.seen_ms, after.seen_ms)
+    return TimingChange(
+        name=name,
+        before_ms=geometric_mean(before.seen_ms) if before.seen_ms else None,
+        after_ms=geometric_mean(after.seen_ms) if after.seen_ms else None,
+        before_processes=before.processes,
+        after_processes=after.processes,
+        before_finished=not before.lost,
+        after_finished=not after.lost,
+        ratio=ratio.value if ratio else None,
+        low=ratio.low if ratio else None,
+        high=ratio.high if ratio else None,
+        verdict=_direction(before, after, 1 + margin, floor_ms),
+        before_timed_out=before.timed_out,
+        after_timed_out=after.timed_out,
+        before_failed=before.failed,
+        after_failed=after.failed,
     )
 
-    verdict: Direction = "unclear"
-    if before_finished != after_finished:  # A turn that no longer returns, or that now does.
-        stuck, done = (after, before) if before_finished else (before, after)
-        if all(wait.censored for wait in stuck) or min(w.ms for w in stuck) > max(done).ms:
-            verdict = "regressed" if before_finished else "improved"
-    elif before_finished:
-        if abs(after_ms - before_ms) < floor_ms or 1 / (1 + margin) <= low <= high <= 1 + margin:
-            verdict = "unchanged"
-        elif low > 1 + margin:
-            verdict = "regressed"
-        elif high < 1 / (1 + margin):
-            verdict = "improved"
-    return TimingChange(
-        *(name, before_ms, after_ms, len(before), len(after), before_finished, after_finished),
-        *(ratio, low, high, verdict),
+
+def _direction(before: _Side, after: _Side, allowed: float, floor_ms: float) -> Direction:
+    if after.loses_more_than(before):
+        return "regressed"
+    if before.loses_more_than(after):
+        return "improved"
+    if _is_slower(after, before, allowed, floor_ms):
+        return "regressed"
+    ratio = _ratio(before.seen_ms, after.seen_ms)
+    if after.lost or ratio is None:
+        return "unclear"
+    if _is_slower(before, after, allowed, floor_ms):
+        return "improved"
+    is_within = 1 / allowed <= ratio.low and ratio.high <= allowed
+    gap_ms = geometric_mean(after.seen_ms) - geometric_mean(before.seen_ms)
+    return "unchanged" if not before.lost and (is_within or abs(gap_ms) < floor_ms) else "unclear"
+
+
+def _is_slower(one: _Side, other: _Side, allowed: float, floor_ms: float) -> bool:
+    """A lower bound can show that a side is slow. A far one widens the interval, so try without."""
+    return any(
+        (ratio := _ratio(other.finished_ms, times_ms)) is not None
+        and ratio.low > allowed
+        and geometric_mean(times_ms) - geometric_mean(other.finished_ms) >= floor_ms
+        for times_ms in ([one.finished_ms] if other.timed_out else [one.finished_ms, one.seen_ms])
     )
+
+
+def _ratio(before_ms: Sequence[float], after_ms: Sequence[float]) -> Estimate | None:
+    """Of the geometric means, with a Student's t interval on log times."""
+    if not (before_ms and after_ms):
+        return None
+    logs = [[math.log(ms) for ms in side] for side in (before_ms, after_ms)]
+    means = [fmean(side) for side in logs]
+    squares = sum((x - mean) ** 2 for side, mean in zip(logs, means, strict=True) for x in side)
+    degrees = len(before_ms) + len(after_ms) - 2 + ASSUMED_DEGREES
+    variance = (squares + ASSUMED_DEGREES * ASSUMED_SPREAD**2) / degrees
+    error = math.sqrt(variance * (1 / len(before_ms) + 1 / len(after_ms)))
+    factor = math.exp(stdtrit(degrees, 1 - _ONE_SIDED_LEVEL) * error)
+    ratio = math.exp(means[1] - means[0])
+    return Estimate(ratio, ratio / factor, ratio * factor)

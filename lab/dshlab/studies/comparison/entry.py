@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dshlab.log.errors import LabError, LabWarning
 from dshlab.studies.comparison.analysis import Comparison, compare_timings
-from dshlab.studies.comparison.timings import read_timings
+from dshlab.studies.comparison.timings import LEFT_OUT, read_timings
 
 MARGIN = 0.25
 FLOOR_MS = 5.0
@@ -17,7 +17,8 @@ def compare(
 ) -> Comparison:
     """Set each timing of `after` against the same one of `before`.
 
-    One has regressed if its whole interval is over `margin` slower, and by `floor_ms` or more.
+    One has regressed if its whole interval is over `margin` slower, and by `floor_ms` or more,
+    or if most of its runs now time out or fail.
     """
     if not (0 <= margin < math.inf and 0 <= floor_ms < math.inf):
         raise LabError("The margin and the floor must be numbers from 0 up.")
@@ -35,4 +36,7 @@ def compare(
             first, second = ("; ".join(side) or "none" for side in sides)
             message = f"the {condition}s differ, which alone can move timings: {first} / {second}"
             warnings.warn(message, LabWarning, stacklevel=2)
+    if LEFT_OUT in comparison.conditions:
+        message = "some plugins did not load in one of the runs, so their cost is not compared"
+        warnings.warn(message, LabWarning, stacklevel=2)
     return comparison

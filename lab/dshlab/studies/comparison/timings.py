@@ -12,14 +12,18 @@ from dshlab.records.store import SUFFIX, Records
 from dshlab.stats.wait import Wait
 from dshlab.studies.blame.records import BLAME
 from dshlab.studies.calibration.records import SWEEP, SweepRun
+from dshlab.studies.experiment.records import EXPERIMENT, LAB_FAULTS, MEASURES, ProcessRow
 from dshlab.studies.replay.records import REPLAY, ReplayTiming
 from dshlab.studies.speed.records import SPEED, SpeedReading
 from dshlab.studies.stall import records as stall
 
+LEFT_OUT = "plugins that did not load"
+Run = Wait | None  # None if it failed, however quickly.
+
 
 @dataclass
 class Timings:
-    waits: dict[str, list[Wait]] = field(default_factory=lambda: defaultdict(list))
+    waits: dict[str, list[Run]] = field(default_factory=lambda: defaultdict(list))
     # What the timings depend on: the machine, the release, the session, the plugins.
     conditions: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
 
@@ -41,7 +45,7 @@ def read_timings(directory: Path) -> Timings:
     return timings
 
 
-_Named = Iterator[tuple[str, Wait]]
+_Named = Iterator[tuple[str, Run]]
 _Conditions = dict[str, set[str]]
 
 
@@ -64,6 +68,32 @@ def _stall(records: Records[Any, Any], _: _Conditions) -> _Named:
         )
     for (arm, step, _block), waits in by_process.items():
         yield f"{step} {arm}", Wait(median(w.ms for w in waits), any(w.censored for w in waits))
+    for each in records.of(stall.Compaction):
+        yield f"{each.step} {each.arm}", Wait(each.wait_ms, each.timed_out)
+    steps_of = {arm.name: arm.steps for arm in records.settings.arms}
+    for failure in records.of(stall.FailedArm):
+        if failure.cause == "harness-failed":
+            yield f"{steps_of[failure.arm][-1]} {failure.arm}", None
+
+
+def _experiment(records: Records[Any, Any], conditions: _Conditions) -> _Named:
+    plan = records.settings
+    conditions["session"].update(log.session_id for log in plan.logs)
+    conditions["plugins"].update(name for arm in plan.arms for name in arm.plugins)
+    for row in records.of(ProcessRow):
+        if row.outcome in LAB_FAULTS:
+            continue
+        conditions["release"].update(filter(None, [row.release]))
+        arm = plan.arms[0].name if row.arm == plan.control else row.arm
+        if row.plugins_left_out:
+            conditions[LEFT_OUT].add(f"{row.plugins_left_out} in {arm}")
+        for measure in MEASURES:
+            if measure.endswith("_ms"):
+                wait = row.reading(measure)
+                if wait or row.failed:
+                    yield f"{measure.removesuffix('_ms')}, {arm}, {row.log}", wait
+                if wait is None:  # The later stages were never reached.
+                    break
 
 
 def _blame(records: Records[Any, Any], conditions: _Conditions) -> _Named:
@@ -72,7 +102,10 @@ def _blame(records: Records[Any, Any], conditions: _Conditions) -> _Named:
     for row in records.rows:
         if not row.without:
             conditions["plugins"].update(p.name for p in row.plugins if p.is_foreign)
-            if row.stage != "turn" and row.outcome == "timeout":
+            conditions[LEFT_OUT].update(row.plugins_left_out)
+            if row.outcome not in ("completed", "timeout"):
+                yield f"{row.state} preStep", None
+            elif row.outcome == "timeout" and row.lower_bound_ms is None:
                 yield f"{row.state} preStep", Wait(records.settings.timeout_s * 1e3, censored=True)
             else:
                 yield f"{row.state} preStep", Wait.of_turn(row.prestep_ms, row.lower_bound_ms)
@@ -89,6 +122,7 @@ def _sweep(records: Records[Any, Any], conditions: _Conditions) -> _Named:
 
 _READERS: list[tuple[Any, Any]] = [
     (BLAME, _blame),
+    (EXPERIMENT, _experiment),
     (REPLAY, _replay),
     (stall.STALL, _stall),
     (SWEEP, _sweep),

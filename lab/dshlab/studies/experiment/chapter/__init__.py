@@ -116,9 +116,9 @@ def _method(readings: Readings) -> Text:
         f"random order (seed {plan.seed}). Each run starts a fresh harness on a fresh copy of the "
         f"log, with a mock model, and takes one cold turn and {count(plan.warm_turns, 'warm turn')}"
         f". A step may take {plan.timeout_s:g} s. The first arm also runs as "
-        f"`{plan.control}`, the control. The noise is how far the control lies from the first arm: "
-        "the median distance, or the largest with under five blocks. "
-        f"It is at least {LEAST_NOISE:g} ms or MiB and {LEAST_NOISE_SHARE:.0%}. A difference "
+        f"`{plan.control}`, the control. The noise is how far the control lies from the first "
+        "arm: the median distance, or the largest with under five blocks. It is at least "
+        f"{LEAST_NOISE:g} ms or MiB, and {LEAST_NOISE_SHARE:.0%}. A difference "
         f"is clear if the whole {spread_name(plan.blocks)} is beyond the noise, in at least "
         f"{MIN_BLOCKS} blocks."
     )
@@ -153,7 +153,10 @@ def _control(readings: Readings) -> Iterator[Block]:
     if any(map(any, found.values())):
         yield Table(
             ["log", *(f"{NAME[m]} ({'ms' if m.endswith('_ms') else 'MiB'})" for m in MEASURES)],
-            [[log, *(median(each).text() if each else None for each in row)] for log, row in found.items()],
+            [
+                [log, *(median(each).text() if each else None for each in row)]
+                for log, row in found.items()
+            ],
             f"The control minus the first arm ({spread_name(readings.plan.blocks)}). On a quiet "
             "machine each is near zero.",
             ["measured here"],
