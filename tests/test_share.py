@@ -1,0 +1,249 @@
+import json
+import random
+import zipfile
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dshlab import LabError, Recipe, Setup, generate, measure_log, scan, trace
+from dshlab.harness import Harness, LogRefused
+from dshlab.log.homes import session_folder
+from dshlab.log.known_types import KNOWN_TYPES
+from dshlab.log.text import LogText
+from dshlab.logwriter import encode_row
+from dshlab.sharing import shapes, share
+from dshlab.sharing.stand_ins import Aliases, arguments_filler, filler
+from every_event import WORDS, every_event
+from handmade import Handmade, text
+
+MARKER, NUMBER = "SeCrEt", 8675309
+
+
+def everything_in(path):
+    """The zip's own bytes, with its names and metadata, and then what each member holds."""
+    with zipfile.ZipFile(path) as archive:
+        return path.read_bytes() + b"".join(map(archive.read, archive.namelist()))
+
+
+def twin_of(log, tmp_path):
+    return share(log, tmp_path / f"{len(list(tmp_path.iterdir()))}.zip").path
+
+
+def rows_of(log):
+    return list(LogText(log).objects())
+
+
+def findings(log):
+    return sorted((found.code, found.seq) for found in scan(log).sessions[0].findings)
+
+
+def sizes(log):
+    measured = measure_log(log)
+    return measured.node_count, pytest.approx(measured.surface_tokens, rel=0.01)
+
+
+def marked(value, rng, rate):
+    """With markers in some strings and keys, and new fields that hold marked values."""
+    if isinstance(value, str) and rng.random() < rate:
+        return rng.choice([MARKER, value + MARKER, f"{MARKER}密{value}", f"{{{MARKER}}}"])
+    if isinstance(value, list):
+        return [marked(member, rng, rate) for member in value] + [MARKER] * (rng.random() < rate)
+    if not isinstance(value, dict):
+        return value
+    result = {marked(key, rng, rate / 4): marked(v, rng, rate) for key, v in value.items()}
+    if rng.random() < rate:
+        known = {"turn": NUMBER, "seq": [NUMBER], "type": "text", "text": MARKER, MARKER: 1}
+        result[MARKER] = rng.choice([NUMBER, NUMBER + 0.5, MARKER, known, [known]])
+    return result
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_no_marker_in_any_string_key_or_file_name_reaches_the_zip(seed, tmp_path):
+    rng = random.Random(seed)
+    rate, version = (0.03, 0.2, 1, 4)[seed % 4], (0, 3, 4)[seed % 3]
+    streamed = generate(Recipe(300, version, seed, compactions=1), tmp_path / "generated").path
+    rows = [*every_event(version).rows, *rows_of(streamed)]
+    lines = [encode_row(marked(row, rng, rate)) for row in rows]
+    lines += [f"not JSON {MARKER}\n".encode(), f'["{MARKER}", {NUMBER}]\n'.encode()]
+    export = tmp_path / MARKER / f"dsh-session-{MARKER}.zip"
+    export.parent.mkdir()
+    header = {"type": "session", "version": version, "id": MARKER, "cwd": f"/{MARKER}"}
+    header |= {"agentPreset": MARKER, MARKER: NUMBER}
+    child = header | {"id": f"{MARKER}-2", "origin": "subagent", "parentSession": MARKER}
+    with zipfile.ZipFile(export, "w") as archive:
+        archive.comment = MARKER.encode()
+        for folder, first in (("", header), (f"subagents/{MARKER}/", child)):
+            archive.writestr(folder + "session.jsonl", encode_row(first) + b"".join(lines))
+        for folder in ("media", "files"):
+            archive.writestr(f"{folder}/{MARKER}.png", MARKER)
+
+    bundle = share(export, export.with_name(f"{MARKER}.zip"))
+
+    assert bundle.subagents == 1
+    assert len(list(LogText(bundle.path).lines())) == len(lines)
+    for secret in (MARKER, "密", str(NUMBER), tmp_path.name):
+        assert secret.encode() not in everything_in(bundle.path)
+
+
+def test_every_event_type_that_the_harness_knows_has_a_shape():
+    assert set().union(*KNOWN_TYPES.values()) <= set(shapes.EVENT.shapes)
+
+
+@pytest.mark.parametrize("version", [0, 3, 4])
+def test_a_twin_has_the_sizes_and_times_of_its_source_and_none_of_its_words(version, tmp_path):
+    made = every_event(version)
+    made.open_step()
+    made.user(*[{"type": "chart", "title": WORDS, "points": [1.25, 300, False, None]}] * 50)
+    made.close_step()
+    log = made.write(tmp_path / "log.jsonl")
+    twin = twin_of(log, tmp_path)
+
+    assert sizes(log) == sizes(twin)
+    assert [(row["seq"], row["time"]) for row in rows_of(twin)] == [
+        (row["seq"], row["time"]) for row in made.rows
+    ]
+    assert [turn.prestep_ms for turn in trace(twin).turns] == [321, 10, 10]
+    for private in (
+        "请",
+        "/home/me",
+        "grep",
+        "mine",
+        "own",
+        "Shanghai",
+        "abab",
+        "912345",
+        "424242",
+    ):
+        assert private.encode() not in b"".join(LogText(twin).blocks())
+
+
+@pytest.mark.harness
+def test_the_harness_accepts_and_migrates_a_twin_with_every_kind_of_event(tmp_path):
+    logs = [every_event(version).write(tmp_path / f"{version}.jsonl") for version in (0, 3, 4)]
+    logs.append(generate(Recipe(3000, compactions=1, restarts=1, forks=1), tmp_path / "g").path)
+    poisoned = generate(Recipe(500, fault="dangling-call"), tmp_path / "poisoned").path
+    with Harness(Setup(release="0.2.1rc2", stock_node=True)) as dsh:
+
+        def run(log):
+            loaded, tokens = dsh.resume(log), dsh.measure().surface_tokens
+            outcome = dsh.turn().outcome
+            dsh.unload()
+            return outcome, loaded.seq, loaded.surface_nodes, pytest.approx(tokens, rel=0.01)
+
+        for log in logs:
+            assert run(log) == (twin := run(twin_of(log, tmp_path)))
+            assert twin[0] == "completed"
+        with pytest.raises(LogRefused, match="unresolved tool call"):
+            dsh.resume(twin_of(poisoned, tmp_path))
+
+
+def test_twins_of_real_logs_keep_their_sizes_and_their_damage(shared, tmp_path):
+    logs = [*shared.glob("recorded-logs/**/session*.jsonl*"), *shared.glob("field-*/**/*.zstd")]
+    assert len(logs) > 60
+    for log in logs:
+        twin = twin_of(log, tmp_path)
+        about_events = [found for found in findings(log) if found in findings(twin)]
+        if log.parent.name != "v0-plain-text-named-zstd":  # A twin has no encoding to be wrong.
+            assert about_events == findings(log), log
+        if "field-cases" not in log.parts:
+            assert sizes(log) == sizes(twin), log
+
+
+def test_a_poisoned_or_broken_log_stays_so(tmp_path):
+    poisoned = generate(Recipe(500, fault="dangling-call"), tmp_path / "poisoned").path
+    broken = Handmade().whole_turn("half a pair \ud83d").whole_turn()
+    del broken.rows[-3]
+    for log in (poisoned, broken.write(tmp_path / "broken.jsonl.zstd")):
+        assert findings(twin_of(log, tmp_path)) == findings(log) != []
+
+
+def test_the_lengths_of_the_models_tokens_are_not_kept(tmp_path):
+    def twin_deltas(*pieces):
+        log = Handmade()
+        log.open_step()
+        chunks = [{"type": "text-delta", "index": 0, "text": piece} for piece in pieces]
+        log.reply(text("".join(pieces)), chunks=chunks)
+        rows = rows_of(twin_of(log.write(tmp_path / "log.jsonl"), tmp_path))
+        return [row["data"]["chunk"]["text"] for row in rows if row["type"] == "assistant/chunk"]
+
+    assert twin_deltas("I", " diagnosed", " it") == twin_deltas("Hello", " there", "!!!")
+    assert twin_deltas("I", " diagnosed", " it") == ["xxxxx", "xxxxx", "xxxx"]
+
+
+@given(st.text(st.characters() | st.sampled_from('{}"\ud83d\ude00 ')))
+def test_filler_has_the_length_that_javascript_counts(words):
+    def units(string):
+        return len(string.encode("utf-16-le", "surrogatepass"))
+
+    assert units(filler(words)) == units(words)
+    assert units(arguments_filler(f"{{{words}}}")) == units(words) + 4
+    assert isinstance(json.loads(arguments_filler(f"{{{words}}}")), dict)
+
+
+def test_aliases_are_distinct_and_no_guess_can_be_checked_against_one():
+    names = [str(number).zfill(length) for number in range(300) for length in (1, 3, 16, 17, 36)]
+    aliases = Aliases()
+    assert len({aliases.of(name) for name in names}) == len(set(names))
+    assert Aliases().of("alice") == Aliases().of("carol")
+    assert Aliases().of("session-" + "1" * 28) != Aliases().of("session-" + "1" * 28)
+
+
+@pytest.fixture
+def home(tmp_path):
+    """A home with a session, its subagents, a stranger, and one profile."""
+    home = tmp_path / MARKER
+    family = {"main": None, "child": "main", "grandchild": "child", "stranger": "nobody"}
+    for name, parent in family.items():
+        origin = {"origin": "subagent", "parentSession": parent} if parent else {}
+        log = Handmade(4, id=name, **origin).whole_turn()
+        log.write(session_folder(home, "/tmp/ws", name) / "session.v4.jsonl.zstd")
+    profile = home / "profiles" / "web"
+    bundles = ["@deepseek-ai/dsh-base", "@acme/memory", "linked"]
+    for folder, manifest in {
+        ".": {"dsh": {"profile": {"bundles": bundles}}, "dependencies": {"linked": MARKER}},
+        "node_modules/@acme/memory": {"name": "@acme/memory", "version": "0.5.13", "a": MARKER},
+        "node_modules/linked": {"name": "linked", "version": f"link:/{MARKER}"},
+    }.items():
+        (profile / folder).mkdir(parents=True, exist_ok=True)
+        (profile / folder / "package.json").write_text(json.dumps(manifest))
+    row = {"id": MARKER, "name": f"C:\\{MARKER}\\my $(tool).mjs", "config": {"key": MARKER}}
+    (profile / "cordis.patch.yml").write_text(json.dumps([{"insert": [row]}]))
+    return home
+
+
+def test_a_bundle_lists_the_plugins_of_the_sessions_home_and_holds_its_subagents(cli, home):
+    done = cli("share", session_folder(home, "/tmp/ws", "main"), "-o", "out/b.zip", "--json")
+
+    assert done.status == 0
+    path = home.parent / done.json["path"]
+    with zipfile.ZipFile(path) as archive:
+        facts = json.loads(archive.read("bundle.json"))
+        assert facts["command"] in archive.read("README.md").decode()
+        assert {entry.date_time[0] for entry in archive.infolist()} == {1980}
+    assert facts["plugins"] == [
+        {"name": "@acme/memory", "version": "0.5.13"},
+        {"name": "linked", "version": None},
+        {"name": "my-tool-.mjs", "version": None},
+    ]
+    assert (facts["release"], facts["release_is_assumed"]) == ("0.2.1rc2", True)
+    assert MARKER.encode() not in everything_in(path)
+    main, *children = (LogText(session.path).header for session in scan(path).sessions)
+    assert len(children) == 2
+    assert {child.parent_session for child in children} < {main.id, *(c.id for c in children)}
+
+
+def test_no_file_is_overwritten_and_a_failure_leaves_none(cli, tmp_path):
+    log = Handmade().whole_turn().write(tmp_path / "log.jsonl.zstd")
+    before = log.read_bytes()
+    (tmp_path / "link.zip").symlink_to(tmp_path / "elsewhere")
+    for taken in (log, "link.zip"):
+        done = cli("share", log, "-o", taken)
+        assert (done.status, "never overwritten" in done.err) == (2, True)
+    assert log.read_bytes() == before
+    assert not (tmp_path / "elsewhere").exists()
+
+    log.write_bytes(log.read_bytes() + b"this is no frame")
+    with pytest.raises(LabError):
+        share(log, tmp_path / "new.zip")
+    assert not (tmp_path / "new.zip").exists()
