@@ -18,6 +18,8 @@ CompactionOutcome = Literal["done", "failed", "unfinished"]
 LONG_WAIT_MS = 10_000
 # A turn claims its prompt from the inbox at once, which proves nothing about a wait.
 _INBOX_CLAIM_MS = 1_000
+_PASSED_OVER = CHUNK_KINDS | {events.StepStart, events.StepEnd, events.ToolCallEvent}
+_WRITTEN_LATER = (events.EndSeed, events.TurnStart)
 
 
 class Turn(msgspec.Struct, gc=False):
@@ -63,19 +65,19 @@ class TurnTracer:
         self._compacting_since_ms: float | None = None
 
     def feed(self, rows: list[Row]) -> None:
-        surface = self.surface
+        append = self.surface.append
         row: Any
         for row in rows:
             kind = type(row)
-            if kind in CHUNK_KINDS:
+            if kind in _PASSED_OVER and (self._waiting is None or kind in CHUNK_KINDS):
                 continue
-            if self._waiting:
+            if self._waiting is not None:
                 self._watch_window(self._waiting, row)
             if kind in SURFACE_KINDS:
                 if row.surface_op == "append":
-                    surface.append(row.seq)
+                    append(row.seq)
                 else:
-                    surface.replace(row.surface_op, row.seq)
+                    self.surface.replace(row.surface_op, row.seq)
             elif kind is events.TurnStart:
                 self._start_turn(row)
             elif kind is events.TurnEnd:
@@ -121,7 +123,7 @@ class TurnTracer:
 
     def _watch_window(self, turn: Turn, row: Row) -> None:
         # A later process writes these, so their times say nothing about this turn.
-        if isinstance(row, events.EndSeed | events.TurnStart) or (
+        if isinstance(row, _WRITTEN_LATER) or (
             isinstance(row, events.TurnEnd) and row.data.reason.kind == "interrupted"
         ):
             self._close_window(turn, "stalled")

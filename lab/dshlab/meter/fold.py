@@ -1,6 +1,6 @@
 """The fold over a log's rows, and the measurement taken from its state."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,14 +11,25 @@ from dshlab.log import events
 from dshlab.log.chunks import cites_exactly, stream_chunks
 from dshlab.log.decoding import decode_raw
 from dshlab.log.errors import EventError
-from dshlab.log.events import CHUNK_KINDS, SURFACE_KINDS, Row
+from dshlab.log.events import (
+    CHUNK_KINDS,
+    SURFACE_KINDS,
+    AssistantMessage,
+    RequestHeader,
+    Row,
+    StepEnd,
+    StepStart,
+    ToolResult,
+)
 from dshlab.log.formats import FORMATS
 from dshlab.log.reader import LogReader
 from dshlab.log.surface import Surface
 from dshlab.meter import attachments, pricing
+from dshlab.meter.pricing import FEE, content_tokens
 from dshlab.meter.reassembly import cited_chunks, reassemble
 
 BaselineKind = Literal["none", "estimated", "usage"]
+Watchers = Mapping[type[Row], Callable[[Any], None]]
 
 # What pricing raises on JSON of the wrong shape. Checking each block first would slow the fold.
 _WRONG_SHAPE = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
@@ -40,8 +51,8 @@ class Measurement(Tabular, msgspec.Struct, frozen=True):
 class _Anchor(msgspec.Struct, gc=False):
     """The latest reply. Only it counts, so its chunks are not decoded until a measurement."""
 
-    message: events.AssistantMessage
-    header: events.RequestHeader | None
+    message: AssistantMessage
+    header: RequestHeader | None
     tokens_before: int
     attached_before: attachments.Attached
     node_tokens: int
@@ -56,18 +67,18 @@ class TokenMeter:
         """`home` is the DSH home, whose path counts in the price of an image or a file."""
         self._home = home or Path.home() / ".dsh"
         self._attached: attachments.Attached = {}
-        self._attached_at_step_start = self._attached
+        self._attached_at_step_start: attachments.Attached = {}
         self._format = FORMATS[format_version]
         self._rows_folded = 0
         self._event_count = 0
         self._surface = Surface()
         self._tokens_of: dict[int, int] = {}
         self._surface_tokens = 0
-        self._header: events.RequestHeader | None = None
+        self._header: RequestHeader | None = None
         self._step: events.StepRef | None = None
         self._tokens_at_step_start = 0
         self._chunk_rows: list[Any] = []
-        self._last_non_chunk_seq = -1
+        self._last_non_chunk: Row | None = None
         self._anchor: _Anchor | None = None
         self._read_headers: dict[int | bytes, tuple[int, object]] = {}  # By seq and by text.
 
@@ -75,41 +86,84 @@ class TokenMeter:
         """Catch up with a growing list of all the session's rows, reading only the new ones."""
         self.fold(log[self._rows_folded :] if self._rows_folded else log)
 
-    def fold(self, new_rows: Sequence[Row]) -> None:
-        """Take in the rows that follow those already folded."""
-        keep_chunk = self._chunk_rows.append
+    def fold(self, new_rows: Sequence[Row], watchers: Watchers | None = None) -> None:
+        """Take in the rows that follow those already folded.
+
+        A watcher is called at each row of its kind, and may measure. It cannot watch messages,
+        chunks or steps.
+        """
+        # One loop with few calls, since it must keep up with decompression.
+        watchers, log_format, tokens_of = watchers or {}, self._format, self._tokens_of
+        at_step_start, append = log_format.anchor_at_step_start, self._surface.append
+        found: list[events.Block] = []
         row: Any
         try:
             for row in new_rows:
                 kind = type(row)
                 if kind in CHUNK_KINDS:
-                    keep_chunk(row)
+                    self._chunk_rows.append(row)
                     continue
-                if kind in SURFACE_KINDS:
-                    self._fold_message(row)
-                elif kind is events.StepStart:
-                    if self._step is not None:
-                        raise EventError(row.seq, "starts a step while another is open")
-                    self._step = row.data
-                    self._tokens_at_step_start = self._surface_tokens
-                    self._attached_at_step_start = self._attached
-                    self._chunk_rows = []
-                    keep_chunk = self._chunk_rows.append
-                elif kind is events.StepEnd:
-                    if row.data != self._step:
-                        raise EventError(row.seq, "ends a step that is not open")
-                    self._step = None
-                elif kind is events.RequestHeader:
-                    self._header = row
-                elif self._attached and row.type == "image/offload":
-                    targets = decode_raw(row.data)["targets"]
-                    self._attached = attachments.with_offloaded(self._attached, targets)
-                self._last_non_chunk_seq = row.seq
+                if kind is ToolResult:
+                    seq, surface_op = row.seq, row.surface_op
+                    tokens = content_tokens(row.data.message.content, log_format, found) + FEE
+                elif kind is AssistantMessage:
+                    seq, surface_op, data, step = row.seq, row.surface_op, row.data, self._step
+                    content = data.message.content
+                    tokens = content_tokens(content, log_format, found) + FEE if content else 0
+                    if step is None or step.turn != data.turn or step.step != data.step:
+                        raise EventError(seq, "is an assistant message outside its step")
+                    self._anchor = _Anchor(
+                        row,
+                        self._header,
+                        self._tokens_at_step_start if at_step_start else self._surface_tokens,
+                        self._attached_at_step_start if at_step_start else self._attached,
+                        tokens,
+                        self._chunk_rows,
+                    )
+                    if len(row.source_event_seqs):
+                        self._check_citation(self._anchor)
+                elif kind in SURFACE_KINDS:
+                    seq, surface_op = row.seq, row.surface_op
+                    tokens = self._price_other_message(row, found)
+                else:
+                    if kind is StepStart:
+                        if self._step is not None:
+                            raise EventError(row.seq, "starts a step while another is open")
+                        self._step = row.data
+                        self._tokens_at_step_start = self._surface_tokens
+                        self._attached_at_step_start = self._attached
+                        self._chunk_rows = []
+                    elif kind is StepEnd:
+                        if row.data != self._step:
+                            raise EventError(row.seq, "ends a step that is not open")
+                        self._step = None
+                    elif kind in watchers:
+                        watchers[kind](row)
+                    elif kind is RequestHeader:
+                        self._header = row
+                    elif self._attached and row.type == "image/offload":
+                        targets = decode_raw(row.data)["targets"]
+                        self._attached = attachments.with_offloaded(self._attached, targets)
+                    self._last_non_chunk = row
+                    continue
+                if surface_op == "append":
+                    append(seq)
+                else:
+                    self._replace(surface_op, seq)
+                tokens_of[seq] = tokens
+                self._surface_tokens += tokens
+                if found:
+                    self._attached, found = {**self._attached, seq: found}, []
+                self._last_non_chunk = row
         except _WRONG_SHAPE:
             raise EventError(row.seq, _MALFORMED) from None
         if new_rows:
             self._rows_folded += len(new_rows)
             self._event_count = events.next_seq(new_rows[-1])
+
+    @property
+    def is_in_step(self) -> bool:
+        return self._step is not None
 
     def nodes(self) -> list[tuple[int, int]]:
         """The seq and price of each surface node, in the model's order."""
@@ -121,53 +175,43 @@ class TokenMeter:
 
         The two differ only if a plugin changed that reply after it was streamed.
         """
-        surface = self._surface_tokens + sum(self._extra_tokens(self._attached).values())
+        surface = self._surface_tokens
+        if self._attached:
+            surface += sum(self._extra_tokens(self._attached).values())
         kind: BaselineKind = "estimated" if self._header or surface else "none"
         header_tokens, header_identity = self._read_header(self._header)
         baseline, delta = header_tokens + surface, 0
         anchor = self._anchor
-        if anchor and self._read_header(anchor.header)[1] == header_identity:
+        if anchor and (
+            anchor.header is self._header or self._read_header(anchor.header)[1] == header_identity
+        ):
             usage = anchor.message.data.usage if anchor.header else None
             reply_tokens = anchor.node_tokens
             if usage and reassembled:
                 reply_tokens = self._provider_tokens(anchor)
             base = anchor.tokens_before + reply_tokens
-            base += sum(self._extra_tokens(anchor.attached_before).values())
+            if anchor.attached_before:
+                base += sum(self._extra_tokens(anchor.attached_before).values())
             kind, baseline, delta = "estimated", header_tokens + base, surface - base
             if usage and (reported := _usage_tokens(usage)) >= baseline:
                 kind, baseline = "usage", reported
-        return Measurement(
-            log_revision=self._event_count,
-            total_tokens=max(0, baseline + delta),
-            surface_tokens=surface,
-            node_count=len(self._surface),
-            baseline_kind=kind,
-            baseline_tokens=baseline,
-            surface_delta_tokens=delta,
-        )
+        total, nodes = max(0, baseline + delta), len(self._surface)
+        return Measurement(self._event_count, total, surface, nodes, kind, baseline, delta)
 
-    def _fold_message(self, row: Any) -> None:
+    def _price_other_message(self, row: Any, found: list[events.Block]) -> int:
         kind = type(row)
-        content = (row.data if kind is events.UserMessage else row.data.message).content
-        found: list[events.Block] = []
-        if not content and kind is not events.UserMessage and kind is not events.ToolResult:
-            tokens = 0
-        elif kind is events.SystemMessage:
-            tokens = pricing.system_tokens(content)
-        else:
-            tokens = pricing.content_tokens(content, self._format, found) + pricing.FEE
-        if kind is events.AssistantMessage:
-            self._move_anchor(row, tokens)
-        if row.surface_op == "append":
-            self._surface.append(row.seq)
-        else:
-            removed = self._surface.replace(row.surface_op, row.seq)
-            self._surface_tokens -= sum(map(self._tokens_of.pop, removed))
-            self._attached = attachments.without_nodes(self._attached, removed)
-        self._tokens_of[row.seq] = tokens
-        self._surface_tokens += tokens
-        if found:
-            self._attached = {**self._attached, row.seq: found}
+        if kind is events.UserMessage:
+            return content_tokens(row.data.content, self._format, found) + FEE
+        if not (content := row.data.message.content):
+            return 0
+        if kind is events.SystemMessage:
+            return pricing.system_tokens(content)
+        return content_tokens(content, self._format, found) + FEE
+
+    def _replace(self, surface_op: events.Replace, seq: int) -> None:
+        removed = self._surface.replace(surface_op, seq)
+        self._surface_tokens -= sum(map(self._tokens_of.pop, removed))
+        self._attached = attachments.without_nodes(self._attached, removed)
 
     def _extra_tokens(self, attached: attachments.Attached) -> dict[int, int]:
         """What the current model's price for images and files adds to the nodes that hold them."""
@@ -179,22 +223,16 @@ class TokenMeter:
         except (*_WRONG_SHAPE, ArithmeticError):
             raise EventError(next(iter(attached)), _MALFORMED) from None
 
-    def _move_anchor(self, row: events.AssistantMessage, tokens: int) -> None:
-        step = self._step
-        if step is None or step.turn != row.data.turn or step.step != row.data.step:
-            raise EventError(row.seq, "is an assistant message outside its step")
-        at_step_start = self._format.anchor_at_step_start
-        before = self._tokens_at_step_start if at_step_start else self._surface_tokens
-        attached = self._attached_at_step_start if at_step_start else self._attached
-        self._anchor = _Anchor(row, self._header, before, attached, tokens, self._chunk_rows)
-        cited = row.source_event_seqs
+    def _check_citation(self, anchor: _Anchor) -> None:
+        """The harness throws on a bad one, though only the latest reply's chunks count."""
+        row = anchor.message
+        first = self._last_non_chunk.seq + 1 if self._last_non_chunk else 0
         if (
-            len(cited)
-            and row.data.usage
+            row.data.usage
             and self._header
-            and not cites_exactly(cited, self._last_non_chunk_seq + 1, row.seq - 1)
+            and not cites_exactly(row.source_event_seqs, first, row.seq - 1)
         ):
-            self._provider_tokens(self._anchor)  # The harness throws on a bad citation here.
+            self._provider_tokens(anchor)
 
     def _provider_tokens(self, anchor: _Anchor) -> int:
         if anchor.provider_tokens is None:
@@ -212,11 +250,11 @@ class TokenMeter:
             return anchor.node_tokens
         try:
             blocks = reassemble(chunks)
-            return pricing.content_tokens(blocks, self._format) + pricing.FEE if blocks else 0
+            return content_tokens(blocks, self._format) + FEE if blocks else 0
         except _WRONG_SHAPE:
             raise EventError(message.seq, _MALFORMED) from None
 
-    def _read_header(self, row: events.RequestHeader | None) -> tuple[int, object]:
+    def _read_header(self, row: RequestHeader | None) -> tuple[int, object]:
         if row is None:
             return 0, None
         read = self._read_headers

@@ -13,16 +13,10 @@ from dshlab.log.events import Row
 from dshlab.log.header import Header
 from dshlab.log.turns import CompactionOutcome, Turn
 from dshlab.meter import Measurement, TokenMeter
+from dshlab.meter.fold import Watchers
 
 _OVERFLOW_CODE = "CONTEXT_WINDOW_EXCEEDED"
 _REQUEST_CONTEXT = events.kind_of("request/context")
-_STEP_EDGES = (events.StepStart, events.StepEnd, events.TurnStart, events.TurnEnd)
-_WATCHED = frozenset(
-    {
-        *(events.TurnStart, events.TurnEnd, events.EndSeed, _REQUEST_CONTEXT),
-        *(events.CompactionStart, events.CompactionEnd),
-    }
-)
 
 
 class Compaction(msgspec.Struct, gc=False):
@@ -46,7 +40,6 @@ class ContextTracer:
         self._meter: TokenMeter | None = TokenMeter(header.version, home)
         self._turn: events.TurnStart | None = None
         self._window: int | None = None
-        self._in_step = False
         # By the seq of `turn/start`.
         self._tokens: dict[int, int | None] = {}
         self._windows: dict[int, int | None] = {}
@@ -54,12 +47,23 @@ class ContextTracer:
         self._running: tuple[events.CompactionStart, Measurement | None] | None = None
 
     def feed(self, rows: list[Row]) -> None:
-        folded = 0
-        for at in [at for at, row in enumerate(rows) if type(row) in _WATCHED]:
-            self._fold(rows[folded:at])
-            self._watch(rows[at])
-            folded = at
-        self._fold(rows[folded:])
+        watchers: Watchers = {
+            events.TurnStart: self._start_turn,
+            events.TurnEnd: self._end_turn,
+            events.CompactionStart: self._start_compaction,
+            events.CompactionEnd: self._end_compaction,
+            events.EndSeed: self._reload,
+            _REQUEST_CONTEXT: self._note_window,
+        }
+        if self._meter:
+            try:
+                self._meter.fold(rows, watchers)
+                return
+            except EventError as error:
+                self._meter, rows = None, [row for row in rows if row.seq > error.seq]
+        for row in rows:
+            if type(row) in watchers:
+                watchers[type(row)](row)
 
     def fill_in(self, turns: list[Turn]) -> None:
         for turn in turns:
@@ -74,30 +78,28 @@ class ContextTracer:
                 turn.compaction_total_ms += each.duration_ms or 0
                 turn.tokens_removed += each.tokens_removed or 0
 
-    def _watch(self, row: Any) -> None:
-        kind = type(row)
-        if kind is events.TurnStart:
-            self._turn = row
-            self._tokens[row.seq], self._windows[row.seq] = _total(self._measure()), self._window
-        elif kind is events.TurnEnd:
-            if (error := row.data.reason.error) and error.code == _OVERFLOW_CODE:
-                self._note_overflow()
-        elif kind is events.CompactionStart:
-            self._start_compaction(row)
-        elif kind is events.CompactionEnd:
-            self._end_compaction(row)
-        elif kind is events.EndSeed:
-            self._running = None
-        elif type(window := _field(row, "contextWindow")) is int and window > 0:
+    def _start_turn(self, row: events.TurnStart) -> None:
+        self._turn = row
+        self._tokens[row.seq], self._windows[row.seq] = _total(self._measure()), self._window
+
+    def _end_turn(self, row: events.TurnEnd) -> None:
+        if (error := row.data.reason.error) and error.code == _OVERFLOW_CODE:
+            self._note_overflow()
+
+    def _reload(self, _: events.EndSeed) -> None:
+        self._running = None
+
+    def _note_window(self, row: Row) -> None:
+        if type(window := _field(row, "contextWindow")) is int and window > 0:
             self._window = window
             if self._turn:
                 self._windows[self._turn.seq] = window
 
     def _start_compaction(self, row: events.CompactionStart) -> None:
         # The threshold is checked between steps. Inside one, only an overflow starts a compaction.
-        if self._in_step:
+        if self._meter and self._meter.is_in_step:
             self._note_overflow()
-        before, turn = self._measure(), self._turn and self._turn.data.turn
+        before, turn = self._measure(), self._turn.data.turn if self._turn else None
         self._running = row, before
         self.compactions.append(
             Compaction(self._session_id, row.seq, turn, "unfinished", None, _total(before), None)
@@ -116,15 +118,6 @@ class ContextTracer:
     def _note_overflow(self) -> None:
         if self._turn:
             self._overflows.setdefault(self._turn.seq, _total(self._measure()))
-
-    def _fold(self, rows: list[Row]) -> None:
-        if edge := next((row for row in reversed(rows) if type(row) in _STEP_EDGES), None):
-            self._in_step = type(edge) is events.StepStart
-        try:
-            if self._meter:
-                self._meter.fold(rows)
-        except EventError:
-            self._meter = None
 
     def _measure(self) -> Measurement | None:
         try:
