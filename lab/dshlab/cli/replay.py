@@ -1,6 +1,6 @@
 """Time the token meter's replay of a log, and say whether it explains the log's slow cold turns.
 
-This is dshlab's Python fold, timed on pyperf. It is not the harness's own, which `blame` times.
+This times dshlab's Python copy of the meter, on pyperf. `blame` times the harness's own.
 
 examples:
   dshlab replay session.jsonl.zstd
@@ -13,12 +13,15 @@ from dshlab.cli import options
 from dshlab.cli.output import print_json, say
 from dshlab.stats.verdict import ANSWER
 from dshlab.studies.replay.entry import time_replay
-from dshlab.text import count, duration, number, shell_word
+from dshlab.studies.replay.wording import evidence, rounded
+from dshlab.text import count, duration, shell_word
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_log(parser)
-    parser.add_argument("--expanded", action="store_true", help="walk every event, not packed runs")
+    parser.add_argument(
+        "--expanded", action="store_true", help="replay event by event, as the harness does"
+    )
     parser.add_argument("--out", type=options.path, metavar="DIR", help="keep records and a report")
     options.add_quick(parser)
 
@@ -28,14 +31,8 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(replay)
         return 0
-    say("Does the token meter's replay explain the wait in this log's cold turns?")
-    say(f"{ANSWER[replay.verdict]}: {replay.reason}.")
-    if replay.share is not None and replay.cold_excess_ms is not None:
-        say(
-            f"{count(replay.cold_turns, 'cold turn')} waited about "
-            f"{duration(replay.cold_excess_ms)} longer than warm turns. "
-            f"The replay is {number(100 * replay.share)}% of that."
-        )
+    say(f"Does the token meter's replay explain the wait in cold turns? {ANSWER[replay.verdict]}.")
+    say(evidence(replay.cold_turns, replay.cold_excess_ms, replay.share, replay.reason))
     if replay.verdict == "falsified":
         say(f"To find the cause, run: dshlab blame {shell_word(args.log)}")
     say()
@@ -46,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
         (f"cold replay, {walk}", replay.cold_ms),
         ("warm call", replay.warm_ms),
     ):
-        say(f"  {label:<31}{duration(time_ms or 0):>11}")
+        say(f"  {label:<31}{duration(rounded(time_ms or 0)):>11}")
     if replay.report:
         say(f"Report: {replay.report}")
     return 0

@@ -87,6 +87,13 @@ class ReplayAnalysis:
             if origin != "published"
         ]
 
+    def replay_line(self, turns: Sequence[Turn]) -> list[tuple[int, float]]:
+        """Size and replay time: of the generated logs, or else scaled from the turns' own log."""
+        if ladder := [log for log in self.ladder if log.format == turns[0].format]:
+            return [(log.events, middle(self._walk_ms(log))) for log in ladder]
+        ends = (choose(turns, key=lambda turn: turn.seq) for choose in (min, max))
+        return [(turn.seq, middle(ms)) for turn in ends if (ms := self._replay_ms(turn))]
+
     def _compare(self, origin: Origin, version: int, turns: list[Turn]) -> ReplayShare:
         by_session: dict[str, list[Turn]] = defaultdict(list)
         for turn in turns:
