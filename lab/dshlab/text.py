@@ -39,6 +39,12 @@ def cell(value: object) -> str:
     return printable(str(value))
 
 
+def plain_verdict(verdict: str) -> str:
+    """A verdict as people read it. JSON keeps the method's own words."""
+    plain = {"supported": "Yes", "falsified": "No", "inconclusive": "Not sure"}
+    return plain.get(verdict) or verdict[:1].upper() + verdict[1:]
+
+
 def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 

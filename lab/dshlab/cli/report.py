@@ -9,6 +9,7 @@ import argparse
 from dshlab.cli import options
 from dshlab.cli.output import print_json, say
 from dshlab.studies.reporting import Report, build_report
+from dshlab.text import plain_verdict
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +21,7 @@ def print_report(report: Report, as_json: bool) -> None:
         print_json({"report": report.html, "markdown": report.markdown, "answers": report.answers})
         return
     for answer in report.answers:
-        say(f"{answer.question} {answer.verdict}")
+        say(f"{answer.question} {plain_verdict(answer.verdict)}")
         say(f"  {answer.text}")
         if answer.action:
             say(f"  What to do: {answer.action}")

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescap
 from dshlab.report import escaping
 from dshlab.report.document import Block, Chapter, Table
 from dshlab.report.words import WORDS
-from dshlab.text import cell
+from dshlab.text import cell, plain_verdict
 
 
 def _numeric_columns(table: Table) -> list[bool]:
@@ -34,6 +34,7 @@ _TEMPLATES.filters.update(
     md=escaping.markdown_text,
     md_code=escaping.markdown_code,
     numeric_columns=_numeric_columns,
+    plain_verdict=plain_verdict,
     svg_url=lambda svg: "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode(),
 )
 
