@@ -90,7 +90,7 @@ def speed(_, folder):
         started_s = time.process_time()
         plain_bytes = sum(map(len, LogText(log).blocks()))
         floor_s = time.process_time() - started_s
-        output = log.with_name("bundle.zip")
+        output = folder / f"{log_format}-{seq}.zip"
         command = [sys.executable, "-m", "dshlab", "share", log, "-o", output]
         started_s, peak_bytes = time.perf_counter(), 0
         with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as child:
