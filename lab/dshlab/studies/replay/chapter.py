@@ -7,7 +7,7 @@ from statistics import median
 
 from dshlab.report.document import Answer, Block, Chapter, Figure, Source, Table, Text
 from dshlab.report.presteps import plot_presteps
-from dshlab.stats.verdict import ANSWER, Outcome
+from dshlab.stats.verdict import ANSWER, RULE, Outcome
 from dshlab.studies.replay.analysis import ReplayAnalysis, ReplayShare
 from dshlab.studies.replay.figures import SERIES, plot_growth
 from dshlab.studies.replay.records import REPLAY, Origin, ReplaySettings
@@ -189,11 +189,11 @@ def _method(analysis: ReplayAnalysis, settings: ReplaySettings) -> Iterator[Bloc
     if ratio := analysis.control_ratio():
         outcome = "includes 1" if ratio.includes(1) else "does not include 1, so this run is noisy"
         yield Text(
-            f"As a control, one log was timed twice. The ratio of its times was {ratio.text()}. "
-            f"That {ratio.spread} {outcome}."
+            f"As a control, one log was timed twice. The ratio of its times was {ratio.value:.3f}. "
+            f"Its {ratio.spread}, {ratio.low:.3f} to {ratio.high:.3f}, {outcome}."
         )
     yield Text(
-        f"{settings.rule} Each cold turn is compared with the median warm turn of its session. "
+        f"{RULE} Each cold turn is compared with the median warm turn of its session. "
         "Its replay is that of the nearest timed log, scaled to its seq. A turn that compacted "
         "before its first step is left out. A turn that stalled counts with the wait that is known."
     )
