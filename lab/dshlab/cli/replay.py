@@ -11,10 +11,9 @@ import argparse
 
 from dshlab.cli import options
 from dshlab.cli.output import print_json, say
-from dshlab.stats.verdict import ANSWER
 from dshlab.studies.replay.entry import time_replay
 from dshlab.studies.replay.wording import evidence, rounded
-from dshlab.text import count, duration, shell_word
+from dshlab.text import count, duration, plain_verdict, shell_word
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +30,8 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(replay)
         return 0
-    say(f"Does the token meter's replay explain the wait in cold turns? {ANSWER[replay.verdict]}.")
+    answer = plain_verdict(replay.verdict)
+    say(f"Does the token meter's replay explain the wait in cold turns? {answer}.")
     say(evidence(replay.cold_turns, replay.cold_excess_ms, replay.share, replay.reason))
     if replay.verdict == "falsified":
         say(f"To find the cause, run: dshlab blame {shell_word(args.log)}")

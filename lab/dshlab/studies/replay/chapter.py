@@ -7,13 +7,13 @@ from statistics import median
 
 from dshlab.report.document import Answer, Block, Chapter, Figure, Source, Table, Text
 from dshlab.report.presteps import plot_presteps
-from dshlab.stats.verdict import ANSWER, RULE, Outcome
+from dshlab.stats.verdict import RULE, Outcome
 from dshlab.studies.replay.analysis import ReplayAnalysis, ReplayShare
 from dshlab.studies.replay.figures import SERIES, plot_growth
 from dshlab.studies.replay.records import REPLAY, Origin, ReplaySettings
 from dshlab.studies.replay.wording import evidence, percent, rounded
 from dshlab.tables import FIELD_CREDIT, PUBLISHED_CREDIT
-from dshlab.text import count, duration
+from dshlab.text import count, duration, plain_verdict
 
 _SOURCE: dict[Origin, Source] = {
     "published": "published by others",
@@ -105,7 +105,7 @@ def _shares(analysis: ReplayAnalysis) -> Iterator[Block]:
     rows = [
         [
             f"{_OWNER[each.origin]}, v{each.format}",
-            ANSWER[each.judged.verdict],
+            plain_verdict(each.judged.verdict),
             each.judged.share and each.judged.share.text(100, "%"),
             each.judged.excess_ms and each.judged.excess_ms.text(),
             each.replay_ms and rounded(each.replay_ms),
