@@ -64,6 +64,8 @@ def tiny_steps(step_bytes, cores):
     """Small logs then take every path that large ones do."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(frames, "BLOCK_BYTES", step_bytes)
+        patch.setattr(decompression, "_spare_buffers", [])
+        patch.setattr(decompression, "_BUFFER_BYTES", 4 * step_bytes)
         patch.setattr(decompression, "usable_cores", lambda: cores)
         for name in (
             "THREAD_FROM_BYTES",

@@ -24,9 +24,10 @@ _FIRST_STEP_BYTES = 2**17
 # Of text. A step in a thread must outweigh the handing over; one without should fit the cache.
 _STEP_BYTES_AHEAD = 3 * MIB
 _STEP_BYTES_INLINE = MIB // 2
-_ROOM = 4  # A step's buffer, as a multiple of the text that is expected.
+_BUFFER_BYTES = 4 * _STEP_BYTES_AHEAD
 
 _Step = tuple[mmap.mmap, int]  # A buffer, and how much of it is filled.
+_spare_buffers: list[mmap.mmap] = []  # Touching new memory is a tenth of reading a small log.
 
 
 @cache
@@ -36,29 +37,46 @@ def usable_cores() -> int:
 
 def decompress(file: BinaryIO, start: int, end: int) -> Iterator[bytes]:
     """Pieces of at most a block, ending with a line where one fits. ZstdError at a bad frame."""
-    if end - start >= _THREAD_FROM_BYTES and usable_cores() > 1:
-        steps = _one_ahead(_steps(file, start, end, _STEP_BYTES_AHEAD, buffer_count=2))
-    else:
-        steps = _steps(file, start, end, _STEP_BYTES_INLINE, buffer_count=1)
-    for buffer, filled in steps:
+    is_ahead = end - start >= _THREAD_FROM_BYTES and usable_cores() > 1
+    step_bytes = min(_STEP_BYTES_AHEAD, (end - start) // 3) if is_ahead else _STEP_BYTES_INLINE
+    buffers = [_take_buffer() for _ in range(1 + is_ahead)]
+    steps = _steps(file, start, end, step_bytes, cycle(buffers))
+    for buffer, filled in _one_ahead(steps) if is_ahead else steps:
         at = 0
         while at < filled:
             stop = min(filled, at + frames.BLOCK_BYTES)
             stop = buffer.rfind(b"\n", at, stop) + 1 or stop
             yield buffer[at:stop]
             at = stop
+    if not _spare_buffers:
+        _spare_buffers.extend(buffers)
+
+
+def _take_buffer() -> mmap.mmap:
+    """Unlike a bytearray, it costs nothing for the part that is never filled."""
+    try:
+        return _spare_buffers.pop()
+    except IndexError:
+        return mmap.mmap(-1, _BUFFER_BYTES, access=mmap.ACCESS_COPY)
 
 
 def _steps(
-    file: BinaryIO, start: int, end: int, step_bytes: int, buffer_count: int
+    file: BinaryIO, start: int, end: int, step_bytes: int, buffers: Iterator[mmap.mmap]
 ) -> Iterator[_Step]:
     """Each step reads the next one's input before it ends.
 
     Reading lets go of the GIL. At the start of a step, that would hand it to the reader for good.
     """
-    buffers = cycle([mmap.mmap(-1, _ROOM * step_bytes) for _ in range(buffer_count)])
     buffer = next(buffers)
-    ahead = _read(file, start, min(end - start, _FIRST_STEP_BYTES))
+
+    def read(wanted: int) -> bytes:
+        file.seek(start)
+        data = file.read(min(end - start, wanted))
+        if start + len(data) < end and data.rfind(frames.MAGIC) <= 0:  # The frame may end soon.
+            data += file.read(max(0, min(end - start, step_bytes) - len(data)))
+        return data
+
+    ahead = read(_FIRST_STEP_BYTES)
     while ahead:
         cut = len(ahead) if start + len(ahead) == end else max(0, ahead.rfind(frames.MAGIC))
         try:
@@ -71,7 +89,7 @@ def _steps(
         if cut:
             start += cut
             wanted = max(_FIRST_STEP_BYTES, min(step_bytes, step_bytes * cut // (filled or 1)))
-            ahead = _read(file, start, min(end - start, wanted))
+            ahead = read(wanted)
             yield buffer, filled
             buffer = next(buffers)
             continue
@@ -82,14 +100,9 @@ def _steps(
             yield buffer, filled
             buffer = next(buffers)
         start = frame.end
-        ahead = _read(file, start, min(end - start, step_bytes // 3))
+        ahead = read(_FIRST_STEP_BYTES)
     if start < end:
         raise zstandard.ZstdError("the file became shorter while it was read")
-
-
-def _read(file: BinaryIO, start: int, length: int) -> bytes:
-    file.seek(start)
-    return file.read(length)
 
 
 class _LargeFrame:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from dshlab.log.errors import LabError, LabWarning, LogError
-from dshlab.log.files import archive_of, is_zip
+from dshlab.log.files import archive_of, file_kind
 from dshlab.log.homes import current_log_name, expanded, find_homes, sessions_named
 from dshlab.log.homes import dsh_home as dsh_home
 from dshlab.log.homes import project_key as project_key
@@ -58,7 +58,7 @@ class Survey:
         try:
             if os.path.isdir(path):  # noqa: PTH112
                 self._walk(path)
-            elif archive := path if is_zip(path) else archive_of(path):
+            elif archive := path if file_kind(path) == "zip" else archive_of(path):
                 self._add_zipped(archive, path)
             elif _exists(path):
                 self._add_file(path)
@@ -147,7 +147,7 @@ def find_logs(paths: Paths = None) -> list[Path]:
 def resolve_log(log: Path | str) -> Path:
     """One log: a file, the one session in a folder, an export's main session, or a session id."""
     path = expanded(log)
-    if os.path.isfile(path) and not is_zip(path):  # noqa: PTH113
+    if file_kind(path) == "other":
         return path
     first, *others = find_logs(path)
     if not all(other.is_relative_to(first.parent / "subagents") for other in others):
