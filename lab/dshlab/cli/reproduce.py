@@ -1,7 +1,7 @@
 """Run a controlled study in the real harness, and write its records and report.
 
 The harness is downloaded on first use. It runs on generated logs, against a mock model.
-Exit status 1 means that some arms are missing; the report names them.
+Exit status 1 means that some runs are missing; the report names them.
 
 examples:
   dshlab reproduce stall --quick
@@ -13,10 +13,11 @@ import argparse
 from importlib import import_module
 
 from dshlab.cli import options
-from dshlab.cli.output import print_json, print_table, say, warn
+from dshlab.cli.output import print_json, say, warn
 from dshlab.cli.report import print_report
+from dshlab.stats.verdict import ANSWER
 
-# Each name is a module of `dshlab.workflows` with `reproduce_NAME(out, *, quick) -> Reproduction`.
+# Each name is a study whose `entry` has `reproduce_NAME(out, *, quick) -> Reproduction`.
 STUDIES = {
     "stall": "why the first turn after a restart hangs",
     "poison": "why a session fails every turn after a tool crash, and what cures it",
@@ -31,8 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    workflow = import_module(f"dshlab.studies.{args.study}.entry")
-    result = getattr(workflow, f"reproduce_{args.study}")(args.out, quick=args.quick)
+    entry = import_module(f"dshlab.studies.{args.study}.entry")
+    result = getattr(entry, f"reproduce_{args.study}")(args.out, quick=args.quick)
     for gap in result.missing:
         warn(gap)
     if args.json:
@@ -46,8 +47,11 @@ def run(args: argparse.Namespace) -> int:
             }
         )
     else:
-        rows = [(found.hypothesis, found.verdict, found.evidence) for found in result.verdicts]
-        print_table(("hypothesis", "verdict", "evidence"), rows)
-        say()
         print_report(result.report, as_json=False)
+        say()
+        say("Is each of these claims true?")
+        for found in result.verdicts:
+            if getattr(found, "planned", True):
+                say(f"  {ANSWER[found.verdict]:8}  {getattr(found, 'claim', found.hypothesis)}.")
+                say(f"  {'':8}  ({found.evidence})")
     return 1 if result.missing else 0

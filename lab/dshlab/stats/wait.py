@@ -15,8 +15,8 @@ class Wait(NamedTuple):
     def of_turn(cls, prestep_ms: float | None, lower_bound_ms: float | None) -> "Wait":
         return cls(lower_bound_ms or 0, censored=True) if prestep_ms is None else cls(prestep_ms)
 
-    def text(self) -> str:
-        amount = duration(self.ms)
+    def text(self, digits: int = 3) -> str:
+        amount = duration(float(f"{self.ms:.{digits}g}"))
         return f"at least {amount}" if self.censored else amount
 
 

@@ -67,13 +67,20 @@ def _stall(records: Records[Any, Any], _: _Conditions) -> _Named:
             Wait.of_turn(row.prestep_ms, row.lower_bound_ms)
         )
     for (arm, step, _block), waits in by_process.items():
-        yield f"{step} {arm}", Wait(median(w.ms for w in waits), any(w.censored for w in waits))
+        yield (
+            _stall_name(step, arm),
+            Wait(median(w.ms for w in waits), any(w.censored for w in waits)),
+        )
     for each in records.of(stall.Compaction):
-        yield f"{each.step} {each.arm}", Wait(each.wait_ms, each.timed_out)
+        yield _stall_name(each.step, each.arm), Wait(each.wait_ms, each.timed_out)
     steps_of = {arm.name: arm.steps for arm in records.settings.arms}
     for failure in records.of(stall.FailedArm):
         if failure.cause == "harness-failed":
-            yield f"{steps_of[failure.arm][-1]} {failure.arm}", None
+            yield _stall_name(steps_of[failure.arm][-1], failure.arm), None
+
+
+def _stall_name(step: str, arm: str) -> str:
+    return f"{step} {arm.replace('-sham/', '-control/')}"
 
 
 def _experiment(records: Records[Any, Any], conditions: _Conditions) -> _Named:

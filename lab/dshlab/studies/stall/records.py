@@ -7,7 +7,7 @@ import msgspec
 from dshlab.records.store import RecordFile
 
 Level = Literal["cheapest", "quick", "full"]
-Cause = Literal["stock", "read-event-habit", "quadratic-meter-habit"]
+Cause = Literal["stock", "read-event-habit", "quadratic-meter-habit", "remote-call-habit"]
 Treatment = (
     Cause
     | Literal[
@@ -18,6 +18,8 @@ Treatment = (
         "meter-bound-sham",
         "read-event-sham",
         "quadratic-meter-sham",
+        "remote-call-sham",
+        "remote-call-silent",
     ]
 )
 # The last three are no turns. "guard" compacts as a guard plugin does, without the command.
@@ -25,10 +27,12 @@ Step = Literal["cold", "warm", "after-compact", "after-restart", "compact", "gua
 Part = Literal["replay_ms", "log_read_ms", "compaction_ms"]
 
 REPORTED_RELEASE = "0.1.2rc1"
-CAUSES: tuple[Cause, ...] = ("stock", "read-event-habit", "quadratic-meter-habit")
-SHAM_OF: dict[Cause, Treatment] = {
+SIZE_BOUND_CAUSES: tuple[Cause, ...] = ("stock", "read-event-habit", "quadratic-meter-habit")
+CAUSES: tuple[Cause, ...] = (*SIZE_BOUND_CAUSES, "remote-call-habit")
+CONTROL_OF: dict[Cause, Treatment] = {
     "read-event-habit": "read-event-sham",
     "quadratic-meter-habit": "quadratic-meter-sham",
+    "remote-call-habit": "remote-call-sham",
 }
 
 
@@ -43,6 +47,11 @@ def arm_name(
     treatment: Treatment, size: Size, first_step: Step = "cold", release: str = REPORTED_RELEASE
 ) -> str:
     return f"{treatment}/{size.seq}x{size.surface_nodes}/{release}/{first_step}"
+
+
+def stalling_arm(plugin: Cause, size: Size) -> str:
+    """A silent server costs the whole cap, so only this one arm has it."""
+    return arm_name("remote-call-silent" if plugin == "remote-call-habit" else plugin, size)
 
 
 class Arm(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -82,6 +91,7 @@ class RemovedShare(msgspec.Struct, frozen=True, tag=True):
     step: Step = "cold"  # Of `removed`.
     sham_and_stock: tuple[str, str] | None = None
     needs_stall: bool = False
+    stall_in: str | None = None  # The arm that must stall, if not `kept`.
 
 
 class Exponents(msgspec.Struct, frozen=True, tag=True):
@@ -93,7 +103,7 @@ class Exponents(msgspec.Struct, frozen=True, tag=True):
 
 
 class CompactStart(msgspec.Struct, frozen=True, tag=True):
-    """A cold `/compact` against a cold turn, as (compacting arm, turn arm), for two habits."""
+    """A cold `/compact` against a cold turn, as (compacting arm, turn arm), for two plugins."""
 
     prompt: tuple[str, str]
     late: tuple[str, str]
@@ -112,8 +122,9 @@ class Rules(msgspec.Struct, frozen=True):
     stall_ms: float = 5_000
     stall_times_warm: float = 10
     planted_ms: float = 400
-    planted_recovery: tuple[float, float] = (0.7, 1.3)
-    sham_within_factor: float = 2
+    effect_times_error: float = 2  # How many times the controls' error an effect must be.
+    server_ms: float = 2_000  # How long the remote call's server takes, where it answers.
+    cap_ms: float = 25_000  # When the remote call gives up.
     fits_within_factor: float = 3  # The published table comes from another machine.
     near_within_factor: float = 1.5  # Of a published row's seq.
     best_fit_lead_rows: int = 2
@@ -128,6 +139,7 @@ class Design(msgspec.Struct, frozen=True):
     rules: Rules
     hypotheses: tuple[Hypothesis, ...]
     arms: tuple[Arm, ...]
+    read_passes: int = 1  # Over the surface, by the read-event plugin.
 
 
 class BuiltLog(msgspec.Struct, frozen=True, tag="Corpus"):
@@ -149,6 +161,7 @@ class Timing(msgspec.Struct, frozen=True, tag=True, omit_defaults=True):
     lower_bound_ms: float | None = None  # Of a turn that timed out.
     compaction_ms: float = 0
     load_ms: float | None = None  # On a process's first turn; it precedes the window.
+    busy_share: float | None = None  # Of a cold turn: the harness's processor time over its length.
     # Only where the timers are loaded:
     replay_ms: float | None = None
     log_read_ms: float | None = None
@@ -173,7 +186,7 @@ class FailedArm(msgspec.Struct, frozen=True, tag="Failure"):
     """Why an arm gave less than planned. The harness's own words may hold paths, so stay out."""
 
     arm: str
-    cause: Literal["not-installed", "not-migrated", "harness-failed"]
+    cause: Literal["not-installed", "not-migrated", "not-launched", "harness-failed"]
 
 
 class Finished(msgspec.Struct, frozen=True, tag=True):

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from statistics import median
-from tempfile import TemporaryDirectory
 
 import msgspec
 
@@ -18,6 +17,7 @@ from dshlab.harness import Setup, TurnResult
 from dshlab.harness.copies import prepared_copy
 from dshlab.log.errors import LabWarning
 from dshlab.log.text import LogText
+from dshlab.scratch import scratch_folder
 from dshlab.studies.experiment.records import (
     EXPERIMENT,
     ArmInfo,
@@ -56,7 +56,7 @@ def record_experiment(
     arms: Mapping[str, Setup], logs: Mapping[str, Recipe | Path], options: RunOptions, folder: Path
 ) -> None:
     with ExitStack() as held:
-        scratch = Path(held.enter_context(TemporaryDirectory()))
+        scratch = held.enter_context(scratch_folder())
         paths = {
             name: generate(log, scratch / f"{n}.zstd").path if isinstance(log, Recipe) else log
             for n, (name, log) in enumerate(logs.items())

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from dshlab.stats.wait import Wait
 from dshlab.studies.stall.analysis.observed import Observed
-from dshlab.studies.stall.records import CAUSES, SHAM_OF, Cause, Size, arm_name
+from dshlab.studies.stall.records import CONTROL_OF, SIZE_BOUND_CAUSES, Cause, Size, arm_name
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,7 +14,7 @@ class Breakdown:
     total: Wait
     bare_replay_ms: float
     proxy_ms: float
-    habit_ms: float
+    plugin_ms: float
     compaction_ms: float
     rest_ms: float
 
@@ -22,7 +22,7 @@ class Breakdown:
 def breakdowns(observed: Observed) -> list[Breakdown]:
     design = observed.design
     wanted: list[tuple[Cause, Size]] = [("stock", design.large)]
-    wanted += [(cause, design.anchor) for cause in CAUSES]
+    wanted += [(cause, design.anchor) for cause in SIZE_BOUND_CAUSES]
     return [found for key in dict.fromkeys(wanted) if (found := _split(observed, *key))]
 
 
@@ -31,15 +31,17 @@ def _split(observed: Observed, cause: Cause, size: Size) -> Breakdown | None:
     # The stock bar is the timed arm's own window, so that its parts come from the same turns.
     arm = timed if cause == "stock" else arm_name(cause, size)
     total = observed.typical(arm)
-    without_habit = total if cause == "stock" else observed.typical(arm_name(SHAM_OF[cause], size))
+    without_plugin = (
+        total if cause == "stock" else observed.typical(arm_name(CONTROL_OF[cause], size))
+    )
     bare_ms = observed.typical_part_ms(arm_name("meter-bound", size), "replay_ms")
     replay_ms = observed.typical_part_ms(timed, "replay_ms")
-    if total is None or without_habit is None or bare_ms is None or replay_ms is None:
+    if total is None or without_plugin is None or bare_ms is None or replay_ms is None:
         return None
     parts_ms = (
         bare_ms,
         max(0, replay_ms - bare_ms),
-        max(0, total.ms - without_habit.ms),
+        max(0, total.ms - without_plugin.ms),
         observed.typical_part_ms(arm, "compaction_ms") or 0,
     )
     return Breakdown(cause, size, total, *parts_ms, max(0, total.ms - sum(parts_ms)))

@@ -1,27 +1,49 @@
-"""The A/A and planted-delay controls, which every verdict depends on."""
+"""The A/A and planted-delay controls. Their error bounds the smallest effect that is claimed."""
 
 from dataclasses import dataclass
 
-from dshlab.stats.bootstrap import Estimate, median, median_ratio
+from dshlab.stats.bootstrap import Estimate, median, median_ratio, noise_of
 from dshlab.stats.verdict import MIN_BLOCKS
-from dshlab.studies.stall.analysis.observed import ByBlock, Observed, shared_blocks
+from dshlab.stats.wait import shared_blocks
+from dshlab.studies.stall.analysis.observed import ByBlock, Observed
 from dshlab.studies.stall.records import arm_name
 
 
 @dataclass(frozen=True, slots=True)
+class ControlError:
+    """A control against the stock harness, less what was planted in it."""
+
+    difference_ms: Estimate
+    error_ms: float
+
+
+@dataclass(frozen=True, slots=True)
 class Controls:
-    same_ratio: Estimate | None  # Stock against stock.
-    recovered: Estimate | None  # The share of the planted delay that was measured.
-    failure: str  # Empty if the controls held.
+    same: ControlError | None  # Stock against stock.
+    planted: ControlError | None
 
     @property
-    def noisy(self) -> bool:
-        return self.same_ratio is not None and not self.same_ratio.includes(1)
+    def error_ms(self) -> float | None:
+        return (
+            max(self.same.error_ms, self.planted.error_ms) if self.same and self.planted else None
+        )
 
-    @property
-    def noise_factor(self) -> float:
-        """No effect smaller than this ratio is claimed."""
-        return max(self.same_ratio.high, 1 / self.same_ratio.low) if self.same_ratio else 1
+
+def check_controls(observed: Observed) -> Controls:
+    anchor, planted_ms = observed.design.anchor, observed.design.rules.planted_ms
+    stock = arm_name("stock", anchor)
+    return Controls(
+        control_error(observed, arm_name("stock-again", anchor), stock),
+        control_error(observed, arm_name("planted-delay", anchor), stock, planted_ms),
+    )
+
+
+def control_error(
+    observed: Observed, control: str, stock: str, planted_ms: float = 0
+) -> ControlError | None:
+    ours, theirs = observed.waits(control), observed.waits(stock)
+    errors_ms = [ours[b].ms - theirs[b].ms - planted_ms for b in shared_blocks(ours, theirs)]
+    return ControlError(median(errors_ms), noise_of(errors_ms)) if errors_ms else None
 
 
 def paired_ratio(top: ByBlock, bottom: ByBlock) -> Estimate | None:
@@ -29,21 +51,3 @@ def paired_ratio(top: ByBlock, bottom: ByBlock) -> Estimate | None:
     if len(blocks) < MIN_BLOCKS:
         return None
     return median_ratio([top[b].ms for b in blocks], [bottom[b].ms for b in blocks])
-
-
-def check_controls(observed: Observed) -> Controls:
-    anchor, rules = observed.design.anchor, observed.design.rules
-    stock = observed.waits(arm_name("stock", anchor))
-    planted = observed.waits(arm_name("planted-delay", anchor))
-    same_ratio = paired_ratio(observed.waits(arm_name("stock-again", anchor)), stock)
-    shares = [
-        (planted[b].ms - stock[b].ms) / rules.planted_ms for b in shared_blocks(planted, stock)
-    ]
-    recovered = median(shares) if len(shares) >= MIN_BLOCKS else None
-    least, most = rules.planted_recovery
-    failure = ""
-    if same_ratio is None or recovered is None:
-        failure = f"the controls ran in fewer than {MIN_BLOCKS} blocks"
-    elif not least <= recovered.value <= most:
-        failure = "the planted delay was not recovered"
-    return Controls(same_ratio, recovered, failure)

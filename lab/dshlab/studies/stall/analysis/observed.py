@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from dshlab.stats.wait import Wait, median_wait
 from dshlab.studies.stall.records import (
+    CAUSES,
     Arm,
     Compaction,
     Design,
@@ -19,15 +20,12 @@ from dshlab.studies.stall.records import (
 _CAUSE_TEXT = {
     "not-installed": "the release could not be installed",
     "not-migrated": "the log could not be migrated",
+    "not-launched": "the lab could not launch the harness",
     "harness-failed": "the harness failed",
 }
 
 
 ByBlock = Mapping[int, Wait]
-
-
-def shared_blocks(*series: Mapping[int, object]) -> list[int]:
-    return sorted(set(series[0]).intersection(*series))
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +41,7 @@ class Observed:
     def __init__(self, design: Design, rows: Sequence[Row]) -> None:
         self.design = design
         self.arms = {arm.name: arm for arm in design.arms}
+        self.causes = [c for c in CAUSES if any(arm.treatment == c for arm in design.arms)]
         self.timings = [row for row in rows if isinstance(row, Timing)]
         self.finished = next((row for row in rows if isinstance(row, Finished)), None)
         self._failures = {row.arm: row.cause for row in rows if isinstance(row, FailedArm)}
@@ -57,6 +56,10 @@ class Observed:
 
     def typical(self, arm: str, step: Step = "cold") -> Wait | None:
         return median_wait(self.waits(arm, step).values())
+
+    def typical_text(self, arm: str, step: Step = "cold") -> str:
+        wait = self.typical(arm, step)
+        return wait.text(2) if wait else "-"
 
     def parts(self, arm: str, field: str) -> dict[int, Wait]:
         """One timed part of an arm's cold turns, such as `replay_ms`."""

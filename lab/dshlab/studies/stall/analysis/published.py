@@ -7,7 +7,7 @@ from typing import Literal
 
 from dshlab.stats.wait import Wait
 from dshlab.studies.stall.analysis.observed import Observed
-from dshlab.studies.stall.records import CAUSES, REPORTED_RELEASE, Cause, Rules, Step
+from dshlab.studies.stall.records import REPORTED_RELEASE, Cause, Rules, Step, stalling_arm
 
 Fit = Literal["fits", "too fast", "too slow", "untested"]
 # Where a row may be at several sizes, the kindest outcome counts.
@@ -25,7 +25,7 @@ class PublishedRow:
 @dataclass(frozen=True, slots=True)
 class Match:
     fit: Fit
-    seq: int | None = None  # Of our nearest arm.
+    seq: int | None = None  # Of our nearest arm. None if `wait` is a cap, at any size.
     wait: Wait | None = None
 
 
@@ -43,18 +43,21 @@ class TableFit:
 
 
 def compare_table(observed: Observed, rows: Sequence[PublishedRow]) -> TableFit:
-    matches = {cause: [_match(observed, cause, row) for row in rows] for cause in CAUSES}
+    matches = {cause: [_match(observed, cause, row) for row in rows] for cause in observed.causes}
     common = [
         row for row in zip(*matches.values(), strict=True) if all(m.fit != "untested" for m in row)
     ]
-    fitting = {cause: sum(row[i].fit == "fits" for row in common) for i, cause in enumerate(CAUSES)}
-    first, second, *_ = sorted(CAUSES, key=fitting.__getitem__, reverse=True)
-    leads = fitting[first] - fitting[second] >= observed.design.rules.best_fit_lead_rows
+    fitting = {c: sum(row[i].fit == "fits" for row in common) for i, c in enumerate(matches)}
+    first, *others = sorted(matches, key=fitting.__getitem__, reverse=True)
+    lead_rows = fitting[first] - max((fitting[cause] for cause in others), default=len(rows))
+    leads = lead_rows >= observed.design.rules.best_fit_lead_rows
     return TableFit(rows, matches, first if leads and 2 * fitting[first] > len(common) else None)
 
 
 def _match(observed: Observed, cause: Cause, row: PublishedRow) -> Match:
     rules, surface = observed.design.rules, observed.design.anchor.surface_nodes
+    if cause == "remote-call-habit" and row.step in ("cold", "after-compact"):
+        return _within_cap(observed, row)
     ours: dict[int, Wait] = {}
     for arm in observed.design.arms:
         # Skipping the replay takes the cost out of a cold /compact, and out of nothing after it.
@@ -66,6 +69,14 @@ def _match(observed: Observed, cause: Cause, row: PublishedRow) -> Match:
             ours.setdefault(arm.size.seq, wait)
     found = [_nearest(ours, seq, row.wait, rules) for seq in row.seqs]
     return min(found, key=lambda match: _KINDEST_FIRST.index(match.fit))
+
+
+def _within_cap(observed: Observed, row: PublishedRow) -> Match:
+    """A server may take any time, but the cap is the same on every machine and at every size."""
+    longest = observed.typical(stalling_arm("remote-call-habit", observed.design.anchor))
+    if longest is None or longest.censored:
+        return Match("untested")
+    return Match("fits" if row.wait.ms <= longest.ms else "too fast", wait=longest)
 
 
 def _nearest(ours: dict[int, Wait], seq: int, published: Wait, rules: Rules) -> Match:

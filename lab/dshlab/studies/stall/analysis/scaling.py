@@ -3,17 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-import numpy as np
-
 from dshlab.stats.bootstrap import Estimate
-from dshlab.stats.censored_fit import Sample, fit_censored
-from dshlab.stats.crossing import slope
-from dshlab.stats.growth import Growth, fit_growth
-from dshlab.stats.wait import Wait
-from dshlab.studies.stall.analysis.observed import Observed, shared_blocks
-from dshlab.studies.stall.records import REPORTED_RELEASE, Arm, Cause, Size
+from dshlab.stats.growth import Growth, fit_exponents, fit_growth
+from dshlab.stats.wait import Wait, shared_blocks
+from dshlab.studies.stall.analysis.observed import Observed
+from dshlab.studies.stall.records import REPORTED_RELEASE, Arm, Cause, Size, arm_name
 
-_MIN_PROCESSES = 6
 _MIN_SIZES = 6
 
 
@@ -51,20 +46,24 @@ def varies_both(sizes: Iterable[Size]) -> bool:
 def fit_powers(observed: Observed, cause: Cause) -> Powers | None:
     """A censored log-normal fit, so that a timeout counts as the lower bound that it is."""
     points = cold_points(observed, cause)
-    if len(points) < _MIN_PROCESSES or not varies_both(size for size, _ in points):
+    if not varies_both(size for size, _ in points):
         return None
-    finished = np.array([not wait.censored for _, wait in points])
-    fit = fit_censored(
-        Sample(
-            predictors=np.log([size for size, _ in points]),
-            log_ms=np.log([wait.ms for _, wait in points]),
-            finished=finished,
-            unit=np.arange(len(points)),
-        )
-    )
-    if fit is None:
+    powers = fit_exponents([size for size, _ in points], [wait for _, wait in points])
+    if powers is None:
         return None
-    return Powers(slope(fit, 0), slope(fit, 1), len(points), int((~finished).sum()))
+    return Powers(powers[0], powers[1], len(points), sum(wait.censored for _, wait in points))
+
+
+def surface_for(observed: Observed, wait_ms: float) -> int | None:
+    """The surface at which the read-event plugin's cold turn would take so long, at the anchor."""
+    anchor = observed.design.anchor
+    cold = observed.typical(arm_name("read-event-habit", anchor))
+    powers = fit_powers(observed, "read-event-habit")
+    if cold is None or cold.censored or powers is None or powers.surface.low <= 0:
+        return None
+    nodes = round(anchor.surface_nodes * (wait_ms / cold.ms) ** (1 / powers.surface.value))
+    tried = [size.surface_nodes for size, _ in cold_points(observed, "read-event-habit")]
+    return int(nodes) if min(tried) <= nodes <= 1.5 * max(tried) else None
 
 
 def fit_stock_line(observed: Observed) -> Growth | None:

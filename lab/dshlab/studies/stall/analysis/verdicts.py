@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from dshlab.stats.bootstrap import Estimate
 from dshlab.stats.verdict import MIN_BLOCKS, Outcome, judge_blocks, share_outcome
-from dshlab.stats.wait import Wait
-from dshlab.studies.stall.analysis.controls import Controls, paired_ratio
-from dshlab.studies.stall.analysis.observed import ByBlock, Observed, shared_blocks
-from dshlab.studies.stall.analysis.scaling import cold_arms, fit_powers, varies_both
+from dshlab.stats.wait import Wait, shared_blocks
+from dshlab.studies.stall.analysis.controls import Controls, control_error, paired_ratio
+from dshlab.studies.stall.analysis.observed import ByBlock, Observed
+from dshlab.studies.stall.analysis.scaling import cold_arms, cold_points, fit_powers, varies_both
 from dshlab.studies.stall.records import (
     CompactStart,
     Exponents,
@@ -17,8 +17,11 @@ from dshlab.studies.stall.records import (
     Rules,
     TimedShare,
 )
+from dshlab.studies.stall.words import claim_of
+from dshlab.text import duration
 
-_TOO_FEW = f"fewer than {MIN_BLOCKS} blocks were recorded"
+_TOO_FEW = f"fewer than {MIN_BLOCKS} runs were recorded"
+_BETWEEN = "that is between the limits for yes and no"
 _TIMEOUT = "a timeout hides how long a wait was"
 
 
@@ -38,6 +41,8 @@ class _Finding(NamedTuple):
     figures: str = ""
     doubt: str = ""  # Why it is inconclusive.
     share: Estimate | None = None
+    effect_ms: float = 0  # The wait that the verdict is about.
+    error_ms: float = 0  # Of a control of its own.
 
     def doubted(self, doubt: str) -> "_Finding":
         if not doubt or self.verdict == "inconclusive":
@@ -55,9 +60,9 @@ def is_stall(cold: Wait, warm: Wait, rules: Rules) -> bool:
 
 def _judge(hypothesis: Hypothesis, observed: Observed, controls: Controls) -> HypothesisVerdict:
     name, test = hypothesis.name, hypothesis.test
-    left_out = f"not judged at the {observed.design.level} level"
+    left_out = "not tested in a short run"
     verdict = HypothesisVerdict(
-        name, "inconclusive", left_out, hypothesis.claim, hypothesis.predicted, None, False
+        name, "inconclusive", left_out, claim_of(name), hypothesis.predicted, None, False
     )
     if not _is_planned(hypothesis, observed):
         return verdict
@@ -65,15 +70,27 @@ def _judge(hypothesis: Hypothesis, observed: Observed, controls: Controls) -> Hy
         case TimedShare():
             found = _timed(test, observed)
         case RemovedShare():
-            found = _removed(test, observed, controls)
+            found = _removed(test, observed)
         case Exponents():
             found = _exponents(test, observed)
         case CompactStart():
             found = _compact_start(test, observed)
-    found = found.doubted(controls.failure)
+    found = found.doubted(_doubt_of_controls(found, controls, observed.design.rules))
     evidence = "; ".join(filter(None, (found.figures, found.doubt)))
     return replace(
         verdict, verdict=found.verdict, evidence=evidence, share=found.share, planned=True
+    )
+
+
+def _doubt_of_controls(found: _Finding, controls: Controls, rules: Rules) -> str:
+    if controls.error_ms is None:
+        return "the controls did not run"
+    error_ms = max(controls.error_ms, found.error_ms)
+    if found.effect_ms >= rules.effect_times_error * error_ms:
+        return ""
+    return (
+        f"a wait of {duration(found.effect_ms)} is too small to judge, as a control was off by "
+        f"{duration(error_ms)}"
     )
 
 
@@ -95,7 +112,7 @@ def _is_planned(hypothesis: Hypothesis, observed: Observed) -> bool:
 
 def _timed(test: TimedShare, observed: Observed) -> _Finding:
     part = observed.parts(test.arm, test.part)
-    found = _share(test, observed, {b: wait.ms for b, wait in part.items()}, "of the excess")
+    found = _share(test, observed, {b: wait.ms for b, wait in part.items()}, "of the extra wait")
     # A timer that read zero must be shown to see what it is meant to see.
     field = "log_read_before_ms" if test.part == "log_read_ms" else test.part
     if not observed.typical_part_ms(test.seen_in, field):
@@ -107,10 +124,10 @@ def _timed(test: TimedShare, observed: Observed) -> _Finding:
     )
 
 
-def _removed(test: RemovedShare, observed: Observed, controls: Controls) -> _Finding:
+def _removed(test: RemovedShare, observed: Observed) -> _Finding:
     kept, removed = observed.waits(test.kept), wait_after(test, observed)
     saved_ms = {b: kept[b].ms - removed[b].ms for b in shared_blocks(kept, removed)}
-    words = "of the excess" if test.sham_and_stock else "removed"
+    words = "of the extra wait" if test.sham_and_stock else "removed"
     found = _share(test, observed, saved_ms, words)
     separate_baseline = {} if test.baseline == test.kept else observed.waits(test.baseline)
     found = _allow_for_timeouts(
@@ -119,18 +136,16 @@ def _removed(test: RemovedShare, observed: Observed, controls: Controls) -> _Fin
         overstated=_any_censored(removed, separate_baseline),
     )
     if test.sham_and_stock:
-        ratio = paired_ratio(*(observed.waits(arm) for arm in test.sham_and_stock))
-        limit = observed.design.rules.sham_within_factor
-        if ratio is None or not 1 / limit <= ratio.value <= limit:
-            found = found.doubted("its sham was not shown to be near stock")
+        control = control_error(observed, *test.sham_and_stock)
+        if control is None:
+            return found.doubted("its control did not run")
+        found = found._replace(error_ms=abs(control.difference_ms.value))
     if found.verdict != "supported":
         return found
-    effect = paired_ratio(kept, removed)
-    if effect is None or effect.low <= controls.noise_factor:
-        return found.doubted("the effect is within the A/A noise")
-    # An arm that never returned has no warm turn, so the sham's cold one stands in for it.
-    cold = observed.typical(test.kept)
-    warm = observed.typical(test.kept, "warm") or observed.typical(test.removed)
+    # An arm that never returned has no warm turn, so the control's cold one stands in for it.
+    stalling = test.stall_in or test.kept
+    cold = observed.typical(stalling)
+    warm = observed.typical(stalling, "warm") or observed.typical(test.removed)
     if test.needs_stall and not (cold and warm and is_stall(cold, warm, observed.design.rules)):
         return found.doubted("it slows the turn, but not to a stall")
     return found
@@ -160,12 +175,12 @@ def _share(
     judged = judge_blocks(
         [candidate_ms[b] for b in blocks], [cold[b].ms - warm[b].ms for b in blocks]
     )
-    if (share := judged.share) is None:
+    if (share := judged.share) is None or judged.excess_ms is None:
         return _Finding("inconclusive", doubt=judged.reason)
-    figures = f"{share.text(100, '%')} {words}"
+    figures = f"{share.text(100, '%')} {words}, {share.spread}"
     outcome = share_outcome(share, test.supported_above, test.falsified_below)
-    doubt = "the share clears neither limit" if outcome == "inconclusive" else ""
-    return _Finding(outcome, figures, doubt, share)
+    doubt = _BETWEEN if outcome == "inconclusive" else ""
+    return _Finding(outcome, figures, doubt, share, judged.excess_ms.value)
 
 
 def _allow_for_timeouts(found: _Finding, *, understated: bool, overstated: bool) -> _Finding:
@@ -185,12 +200,14 @@ def _exponents(test: Exponents, observed: Observed) -> _Finding:
     if powers is None:
         return _Finding("inconclusive", doubt="too few sizes were timed for a fit")
     figures = f"power of seq {powers.seq.text()}, of surface {powers.surface.text()}"
+    figures += f", {powers.seq.spread}"
+    longest_ms = max(wait.ms for _, wait in cold_points(observed, test.cause))
     pairs = ((powers.seq, test.seq), (powers.surface, test.surface))
     if all(least <= power.low and power.high <= most for power, (least, most) in pairs):
-        return _Finding("supported", figures)
+        return _Finding("supported", figures, effect_ms=longest_ms)
     if any(power.high < least or most < power.low for power, (least, most) in pairs):
-        return _Finding("falsified", figures)
-    return _Finding("inconclusive", figures, "an interval crosses a limit")
+        return _Finding("falsified", figures, effect_ms=longest_ms)
+    return _Finding("inconclusive", figures, _BETWEEN)
 
 
 def _compact_start(test: CompactStart, observed: Observed) -> _Finding:
@@ -202,11 +219,14 @@ def _compact_start(test: CompactStart, observed: Observed) -> _Finding:
     if prompt is None or late is None:
         return _Finding("inconclusive", doubt=_TOO_FEW)
     figures = f"after {prompt.text(100, '%')} and {late.text(100, '%')} of a cold preStep"
+    figures += f", {late.spread}"
     (prompt_compact, prompt_turn), (late_compact, late_turn) = series
     if prompt.high < test.prompt_below and late.low > test.late_above:
         found, at_risk = _Finding("supported", figures), (prompt_compact, late_turn)
     elif prompt.low > test.prompt_below or late.high < test.late_above:
         found, at_risk = _Finding("falsified", figures), (prompt_turn, late_compact)
     else:
-        return _Finding("inconclusive", figures, "an interval crosses a limit")
+        return _Finding("inconclusive", figures, _BETWEEN)
+    shortest_ms = min(wait.ms for wait in (*prompt_turn.values(), *late_turn.values()))
+    found = found._replace(effect_ms=shortest_ms)
     return found.doubted(_TIMEOUT if _any_censored(*at_risk) else "")

@@ -8,7 +8,7 @@ from dshlab.studies.stall.analysis.observed import Observed
 from dshlab.studies.stall.analysis.published import compare_table
 from dshlab.studies.stall.analysis.verdicts import judge_all
 from dshlab.studies.stall.chapter import advice, answers, findings, method, published_table
-from dshlab.studies.stall.chapter.words import judges_habits
+from dshlab.studies.stall.chapter.queries import judged_plugins
 from dshlab.studies.stall.records import STALL
 
 
@@ -18,16 +18,25 @@ def chapter(directory: Path) -> Chapter:
     controls = check_controls(observed)
     verdicts = judge_all(observed, controls)
     table_fit = compare_table(observed, published_table.read_rows())
+    has_plugins = bool(judged_plugins(verdicts))
     return Chapter(
-        "The cold-start stall, in the real harness",
+        "The stall after a restart",
         records,
         list(answers.cards(observed, verdicts, table_fit)),
         [
             *findings.missing(observed),
-            *findings.causes(observed, verdicts, table_fit),
+            *findings.telling_apart(observed),
             *findings.remedies(observed, verdicts),
-            *(published_table.blocks(observed, table_fit) if judges_habits(verdicts) else ()),
+            *(published_table.suspects(observed, table_fit) if has_plugins else ()),
+            *findings.where_it_goes(observed),
         ],
-        list(method.blocks(observed, controls)),
+        [
+            *method.design(observed),
+            *method.claims(observed, verdicts),
+            *method.growth(observed),
+            *(published_table.rows_beside_ours(observed, table_fit) if has_plugins else ()),
+            *method.control_errors(observed, controls),
+        ],
         list(advice.blocks(observed, verdicts)),
+        lead=findings.cold_and_warm(observed, table_fit),
     )

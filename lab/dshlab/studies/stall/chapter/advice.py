@@ -4,17 +4,18 @@ from collections.abc import Iterator
 
 from dshlab.report.document import Block, Bullets, Heading
 from dshlab.studies.stall.analysis.observed import Observed
-from dshlab.studies.stall.chapter.words import (
+from dshlab.studies.stall.chapter.queries import (
     Verdicts,
+    a_plugin_stalls,
     causes_where,
     has,
-    named,
     newest_release,
     stalls_after_migration,
 )
-from dshlab.studies.stall.records import SHAM_OF
+from dshlab.studies.stall.records import CONTROL_OF
+from dshlab.studies.stall.words import named
 
-_READ, _QUADRATIC = SHAM_OF
+_READ, _QUADRATIC, _REMOTE = CONTROL_OF
 
 
 def blocks(observed: Observed, verdicts: Verdicts) -> Iterator[Block]:
@@ -29,29 +30,21 @@ def blocks(observed: Observed, verdicts: Verdicts) -> Iterator[Block]:
 
 
 def _for_users(observed: Observed, verdicts: Verdicts) -> Iterator[str]:
-    blame = "`dshlab blame SESSION --profile web` times your own plugins on a copy of your session"
-    if any(has(verdicts, habit) for habit in SHAM_OF):
-        yield f"Suspect a plugin first. {blame}; update or remove the one that it names."
-    else:
-        yield f"This run does not name a cause. {blame}."
-    if has(verdicts, "cold-compact-tells-habits-apart"):
-        yield (
-            "Or restart and run `/compact` before any prompt. If it starts promptly although turns "
-            "hang, the cost is in a listener; if it hangs as long, the cost is in the meter."
-        )
+    if a_plugin_stalls(verdicts):
+        yield "Run `dshlab blame SESSION --profile web`. Update or remove the plugin that it names."
     if helped := causes_where(verdicts, "compact-same-process"):
         yield f"To get going now, run `/compact` and let it finish. It worked for {named(helped)}."
-    if lasting := causes_where(verdicts, "compact-at-load"):
-        yield f"A guard that compacts at load shortens the wait with {named(lasting, 'or')}."
+    if unhelped := causes_where(verdicts, "compact-same-process", "falsified"):
+        yield f"`/compact` does not help with {named(unhelped, 'or')}."
     if returns := causes_where(verdicts, "compact-then-restart", "falsified"):
         yield (
-            f"Compaction never lowers seq, and with {named(returns, 'or')} the wait returns at "
-            "every restart. If it is too long, start a new session."
+            f"With {named(returns, 'or')}, the wait comes back at every restart, because "
+            "compaction never lowers seq. If the wait is too long, start a new session."
         )
     release = newest_release(observed)
     if upgraded := causes_where(verdicts, f"release-{release}"):
         caveat = " A long session can still stall." if stalls_after_migration(observed) else ""
-        yield f"Upgrade to {release}, which cut the wait with {named(upgraded)}.{caveat}"
+        yield f"Upgrade to {release}. It cut the wait with {named(upgraded)}.{caveat}"
     if unhelped := causes_where(verdicts, f"release-{release}", "falsified"):
         yield f"Do not expect {release} to help with {named(unhelped, 'or')}."
 
@@ -59,37 +52,36 @@ def _for_users(observed: Observed, verdicts: Verdicts) -> Iterator[str]:
 def _for_authors(verdicts: Verdicts) -> Iterator[str]:
     if has(verdicts, _READ):
         yield (
-            "Never call `sessionQuery.readEvent` in a loop: each call copies the whole log. "
-            "`session.eventAt(seq)` gives the same event, as in the sham."
+            "Never call `sessionQuery.readEvent` in a loop, because each call copies the whole "
+            "log. Our control reads the same events with `session.eventAt(seq)`, and is fast."
         )
     if has(verdicts, _QUADRATIC):
         yield (
             "If you wrap the token meter, do constant work for each event. Copying "
             "`snapshotEvents()` there makes the replay quadratic."
         )
-    if any(has(verdicts, habit) for habit in SHAM_OF):
-        yield (
-            "Test the first turn after a restart on a long log, for warm turns hide the cost: "
-            "`dshlab generate --seq 50000 -o LOG`, then `dshlab blame LOG --plugin FILE`."
-        )
+    if has(verdicts, _REMOTE):
+        yield "If you wait for a server in `agent/pre-step`, give up after a short time."
+    if a_plugin_stalls(verdicts):
+        yield "Warm turns hide these costs. Run `dshlab growth --plugin PATH` in your CI."
 
 
 def _for_maintainers(observed: Observed, verdicts: Verdicts) -> Iterator[str]:
     if has(verdicts, "proxied-replay"):
         yield (
-            "Run the token meter's replay on the bare service, not through its proxy. On a v0 log "
-            "that removes most of the stock cold cost."
+            "Run the token meter's replay on the service itself, not through its proxy. On a v0 "
+            "log, that removes most of the stock harness's extra wait."
         )
     for name, what in (
-        ("bare-replay", "the fold itself"),
-        ("log-loading", "reading the log inside the window"),
-        ("compaction-in-window", "compaction inside the window"),
+        ("bare-replay", "the replay itself"),
+        ("log-loading", "reading the log in the preStep"),
+        ("compaction-in-window", "compaction in the preStep"),
     ):
         if has(verdicts, name):
-            yield f"Look at {what}: it is most of the stock cold cost."
+            yield f"Look at {what}. It is most of the stock harness's extra wait."
     if has(verdicts, _READ):
         stalled = [arm for arm, _ in stalls_after_migration(observed) if arm.treatment == _READ]
-        still = f" The habit still stalls {stalled[-1].release}." if stalled else ""
+        still = f" It can still stall {stalled[-1].release}." if stalled else ""
         yield f"Make `sessionQuery.readEvent` copy only the events that it returns.{still}"
-    if any(has(verdicts, habit) for habit in SHAM_OF):
+    if a_plugin_stalls(verdicts):
         yield "Show a slow preStep to the user, with the plugin that is spending the time."

@@ -23,25 +23,29 @@ from dshlab.studies.stall.analysis.breakdown import Breakdown
 from dshlab.studies.stall.analysis.observed import Observed
 from dshlab.studies.stall.analysis.published import PublishedRow
 from dshlab.studies.stall.analysis.scaling import cold_points
-from dshlab.studies.stall.chapter.words import LABEL
-from dshlab.studies.stall.records import CAUSES, SHAM_OF, Cause, Treatment, arm_name
+from dshlab.studies.stall.records import CONTROL_OF, Cause, Treatment, arm_name
+from dshlab.studies.stall.words import LABEL
 
 _LOOK: dict[Cause, tuple[str, str]] = {
     "stock": (BLUE, "o"),
     "read-event-habit": (ORANGE, "s"),
     "quadratic-meter-habit": (GREEN, "D"),
+    "remote-call-habit": (PINK, "^"),
 }
+_CONTROL = "the same, without the copy"
 _HEADLINE_LABEL: dict[Treatment, str] = {
-    "stock": "stock harness",
-    "read-event-habit": "plugin reads the whole log\nfor each surface node",
-    "read-event-sham": "its sham",
-    "quadratic-meter-habit": "plugin makes the meter's\nreplay quadratic",
-    "quadratic-meter-sham": "its sham",
+    "stock": "no plugin",
+    "read-event-habit": "plugin copies the log\nfor each message",
+    "read-event-sham": _CONTROL,
+    "quadratic-meter-habit": "plugin copies the events\nin the token meter",
+    "quadratic-meter-sham": _CONTROL,
+    "remote-call-silent": "plugin waits for\na silent server",
+    "remote-call-sham": "the same, if it answers",
 }
 _PARTS = {
-    "bare_replay_ms": ("bare replay", BLUE),
-    "proxy_ms": ("service proxy", SKY),
-    "habit_ms": ("the plugin's habit", ORANGE),
+    "bare_replay_ms": ("the replay itself", BLUE),
+    "proxy_ms": ("its proxy", SKY),
+    "plugin_ms": ("the plugin", ORANGE),
     "compaction_ms": ("compaction", PINK),
     "rest_ms": ("the rest", "#BBBBBB"),
 }
@@ -49,12 +53,18 @@ _PARTS = {
 
 def plot_cold_and_warm(axes: Axes, observed: Observed, published: Sequence[PublishedRow]) -> None:
     first = {row.step: row.wait for row in reversed(published)}
-    labels = ["published report\n(another machine)"]
+    labels = ["the public report\n(another machine)"]
     _dumbbell(axes, 0, first["cold"], first["warm"], "black")
     for treatment, label in _HEADLINE_LABEL.items():
         arm, y = arm_name(treatment, observed.design.anchor), len(labels)
         if cold := observed.typical(arm):
-            colour = BLUE if treatment == "stock" else ORANGE if treatment in SHAM_OF else GREY
+            colour = (
+                BLUE
+                if treatment == "stock"
+                else GREY
+                if treatment in CONTROL_OF.values()
+                else ORANGE
+            )
             _dumbbell(axes, y, cold, observed.typical(arm, "warm"), colour)
             each = [*observed.waits(arm).values(), *observed.waits(arm, "warm").values()]
             axes.plot([_place(w) for w in each], [y + 0.3] * len(each), "|", color=colour, ms=4)
@@ -68,7 +78,7 @@ def plot_cold_and_warm(axes: Axes, observed: Observed, published: Sequence[Publi
     axes.set(
         xlim=(left - 0.8, right + 0.8),
         ylim=(len(labels) - 0.4, -0.6),
-        xlabel=f"wait before the first step, at {observed.design.anchor.seq:,} seq (log scale)",
+        xlabel="wait before the first step (log scale)",
     )
     axes.tick_params(axis="y", length=0)
     legend_below(axes)
@@ -83,10 +93,10 @@ def _dumbbell(axes: Axes, y: int, cold: Wait, warm: Wait | None, colour: str) ->
     if warm:
         axes.plot([_place(warm), _place(cold)], [y, y], color=colour, linewidth=2, alpha=0.45)
         axes.plot(_place(warm), y, "o", color=colour, markerfacecolor="white", markersize=7)
-        _label(axes, warm.text(), (_place(warm), y), -8, color="#555555", ha="right")
+        _label(axes, warm.text(2), (_place(warm), y), -8, color="#555555", ha="right")
     axes.plot(_place(cold), y, ">" if cold.censored else "o", color=colour, markersize=8)
     paper = {"facecolor": "white", "linewidth": 0, "pad": 1}
-    _label(axes, cold.text(), (_place(cold), y), 8, color=colour, fontweight="bold", bbox=paper)
+    _label(axes, cold.text(2), (_place(cold), y), 8, color=colour, fontweight="bold", bbox=paper)
 
 
 def plot_breakdown(axes: Axes, bars: Sequence[Breakdown]) -> None:
@@ -99,9 +109,9 @@ def plot_breakdown(axes: Axes, bars: Sequence[Breakdown]) -> None:
             axes.barh(y, share, 0.62, left, color=colour, label=label if is_first_seen else None)
             if share > 0.14:
                 ink = "white" if colour in (BLUE, ORANGE) else "black"
-                _label(axes, Wait(ms).text(), (left + share / 2, y), 0, color=ink, ha="center")
+                _label(axes, Wait(ms).text(2), (left + share / 2, y), 0, color=ink, ha="center")
             left += share
-        _label(axes, bar.total.text(), (1, y), 5, fontweight="bold")
+        _label(axes, bar.total.text(2), (1, y), 5, fontweight="bold")
     axes.set_yticks(range(len(bars)), [f"{LABEL[b.cause]}\n{b.size.seq:,} seq" for b in bars])
     axes.set(xlim=(0, 1), xlabel="share of the cold preStep", ylim=(len(bars) - 0.5, -0.5))
     axes.xaxis.set_major_formatter(PercentFormatter(1))
@@ -120,7 +130,7 @@ def plot_growth(axes: Axes, observed: Observed) -> None:
     for panel, surface_power, limits in ((by_seq, 0, (5e3, 2e6)), (by_product, 1, (5e4, 4e8))):
         panel.set(xscale="log", xlim=limits)
         panel.axhline(stall_s, color=GREY, linestyle="--", linewidth=0.9, label="stall")
-        for index, cause in enumerate(CAUSES):
+        for index, cause in enumerate(observed.causes):
             colour, marker = _LOOK[cause]
             done, timed_out = [], []
             for (seq, nodes), wait in cold_points(observed, cause):
@@ -134,7 +144,7 @@ def plot_growth(axes: Axes, observed: Observed) -> None:
                 panel.plot(x, y, marker, color=colour, markersize=4, alpha=0.7, label=LABEL[cause])
             plot_unreturned(panel, timed_out, colour)
     handles = [each for each in by_seq.get_legend_handles_labels()[0] if isinstance(each, Line2D)]
-    figure.legend(handles=handles, loc="outside lower center", ncols=4)
+    figure.legend(handles=handles, loc="outside lower center", ncols=3)
 
 
 def _label(axes: Axes, text: str, at: tuple[float, float], shift: float, **style: Any) -> None:

@@ -1,103 +1,115 @@
-"""How the run was made and judged, and what its controls gave."""
+"""What is folded away: the design, every claim with its evidence, the fits and the controls."""
 
 from collections.abc import Iterator
+from functools import partial
 
-from dshlab.report.document import Block, Bullets, Table, Text
-from dshlab.stats.verdict import MIN_BLOCKS
-from dshlab.studies.stall.analysis.controls import Controls, paired_ratio
+from dshlab.report.document import Block, Bullets, Figure, Table, Text
+from dshlab.stats.verdict import ANSWER, MIN_BLOCKS
+from dshlab.studies.stall.analysis.controls import Controls, control_error
 from dshlab.studies.stall.analysis.observed import Observed
-from dshlab.studies.stall.chapter.words import listed
-from dshlab.studies.stall.records import (
-    CompactStart,
-    Exponents,
-    Hypothesis,
-    RemovedShare,
-    TimedShare,
-)
-from dshlab.text import count
+from dshlab.studies.stall.analysis.scaling import cold_points, fit_powers, fit_stock_line
+from dshlab.studies.stall.chapter.figures import plot_growth
+from dshlab.studies.stall.chapter.queries import Verdicts
+from dshlab.studies.stall.records import CompactStart, Exponents, Hypothesis, RemovedShare
+from dshlab.studies.stall.words import LABEL
+from dshlab.text import count, duration
 
 
-def blocks(observed: Observed, controls: Controls) -> Iterator[Block]:
-    design, rules = observed.design, observed.design.rules
-    took = f", in {observed.finished.elapsed_s:.0f} s" if observed.finished else ""
-    repeats = {len(arm.blocks) for arm in design.arms if len(arm.blocks) >= MIN_BLOCKS}
-    coverage = [f"{1 - 2 * 0.5**n:.0%} of the time with {n} blocks" for n in sorted(repeats)]
+def design(observed: Observed) -> Iterator[Block]:
+    plan, rules = observed.design, observed.design.rules
+    took = f" It took {observed.finished.elapsed_s:.0f} s." if observed.finished else ""
     yield Text(
-        f"The {design.level} level: {count(len(design.arms), 'arm')} in {design.blocks} blocks, "
-        f"each in random order from seed {design.seed}{took}. Every arm starts a fresh harness on "
-        "a fresh copy of a generated log, just written and so in the file cache, against a mock "
-        "model. A timeout is kept as a lower bound. Shares have bootstrap intervals over blocks; "
-        "with so few they span about the range seen, which holds the true median "
-        f"{' and '.join(coverage)}. Predictions and limits were written to the records before "
-        "the first arm ran:"
+        f"The {plan.level} level has {count(len(plan.arms), 'arm')} in {plan.blocks} blocks, each "
+        f"in random order (seed {plan.seed}).{took} Each run starts a fresh harness with a mock "
+        "model, on a fresh copy of a generated log that is in the file cache. The predictions and "
+        "limits were saved before the first run."
     )
-    by_rule: dict[str, list[str]] = {}
-    for each in design.hypotheses:
-        by_rule.setdefault(_rule(each), []).append(each.name.split("/")[0])
     yield Bullets(
         [
-            *(f"{listed(dict.fromkeys(names))}: {rule}." for rule, names in by_rule.items()),
+            "The extra wait is the cold preStep minus the warm one. The stock harness's is taken "
+            f"apart at {plan.large.seq:,} seq.",
             f"A stall is a cold preStep of at least {rules.stall_ms / 1000:g} s and "
-            f"{rules.stall_times_warm:g} times the warm one; a habit must reach it.",
-            f"Anything else is inconclusive, as is a verdict with fewer than {MIN_BLOCKS} blocks, "
-            "a failed control, an effect inside the A/A interval, or a timeout that could turn it.",
+            f"{rules.stall_times_warm:g} times the warm one.",
+            f"The log-copying plugin reads the surface {('once', 'twice')[plan.read_passes - 1]}.",
+            f"An answer needs {MIN_BLOCKS} runs, and its whole range must be past the limit. A "
+            "timeout is a lower bound; if the true time could change the answer, we are not sure.",
         ]
     )
-    if observed.timings:
-        yield _controls(observed, controls)
 
 
-def _rule(hypothesis: Hypothesis) -> str:
-    match test := hypothesis.test:
-        case TimedShare() | RemovedShare():
-            return (
-                f"supported if the share's interval lies above {test.supported_above:.0%}, "
-                f"falsified if below {test.falsified_below:.0%}"
-            )
-        case Exponents():
-            seq, surface = (f"{least:g} to {most:g}" for least, most in (test.seq, test.surface))
-            return (
-                f"for {test.cause}, supported if a censored log-normal fit puts the power of seq "
-                f"within {seq} and of surface within {surface}, falsified if either lies outside"
-            )
-        case CompactStart():
-            return (
-                f"supported if `/compact` starts before {test.prompt_below:.0%} of a cold preStep "
-                f"under one habit and after {test.late_above:.0%} under the other"
-            )
-
-
-def _controls(observed: Observed, controls: Controls) -> Table:
-    rules = observed.design.rules
-    least, most = rules.planted_recovery
-    same, recovered = controls.same_ratio, controls.recovered
-    rows: list[list[object]] = [
+def claims(observed: Observed, verdicts: Verdicts) -> Iterator[Block]:
+    left_out = sum(not found.planned for found in verdicts.values())
+    yield Table(
+        ["claim", "predicted", "true?", "evidence", "limits"],
         [
-            "A/A: stock against stock",
-            same.text(unit="x") if same else None,
-            "includes 1; if not, the run is marked noisy",
-            "not run" if same is None else "noisy" if controls.noisy else "held",
+            [
+                found.claim,
+                ANSWER[found.predicted],
+                ANSWER[found.verdict],
+                found.evidence,
+                _limits(h),
+            ]
+            for h in observed.design.hypotheses
+            if (found := verdicts[h.name]).planned
         ],
-        [
-            f"a planted delay of {rules.planted_ms:g} ms",
-            recovered.text(100, "%") if recovered else None,
-            f"{least:.0%} to {most:.0%} recovered",
-            _held(recovered.value if recovered else None, least, most),
-        ],
-    ]
-    limit = rules.sham_within_factor
-    for each in observed.design.hypotheses:
-        pair = each.test.sham_and_stock if isinstance(each.test, RemovedShare) else None
-        if pair and (ratio := paired_ratio(*(observed.waits(arm) for arm in pair))):
-            name, held = pair[0].split("/")[0], _held(ratio.value, 1 / limit, limit)
-            rows.append([f"{name} against stock", ratio.text(unit="x"), f"within {limit:g}x", held])
-    return Table(
-        ["control", "cold preStep (95% interval)", "required", "outcome"],
-        rows,
-        "The controls of this run.",
+        "Every claim that this run tested."
+        + f" `dshlab reproduce stall` tests {left_out} more." * bool(left_out),
         ["measured here"],
     )
 
 
-def _held(value: float | None, least: float, most: float) -> str:
-    return "not run" if value is None else "held" if least <= value <= most else "failed"
+def _limits(hypothesis: Hypothesis) -> str:
+    match test := hypothesis.test:
+        case Exponents():
+            seq, surface = (f"{least:g} to {most:g}" for least, most in (test.seq, test.surface))
+            return f"seq {seq}, surface {surface}"
+        case CompactStart():
+            return f"below {test.prompt_below:.0%}, and above {test.late_above:.0%}"
+        case _:
+            return f"yes above {test.supported_above:.0%}, no below {test.falsified_below:.0%}"
+
+
+def growth(observed: Observed) -> Iterator[Block]:
+    if not any(fit_powers(observed, cause) for cause in observed.causes):
+        return
+    waits = [wait for cause in observed.causes for _, wait in cold_points(observed, cause)]
+    timeouts = count(sum(wait.censored for wait in waits), "timeout")
+    caption = (
+        f"{count(len(waits), 'cold turn')} on generated v0 logs, with {timeouts} drawn as an arrow. "
+        "A cause falls on one line in the panel whose size governs it."
+    )
+    if line := fit_stock_line(observed):
+        caption += (
+            f" A straight line gives the stock harness {line.fixed_ms.text(unit=' ms')} plus "
+            f"{line.per_item_ms.text(1000, ' µs')} a seq, as a {line.fixed_ms.spread}. It misses "
+            f"no size by more than {max(map(abs, line.residuals)):.0%}."
+        )
+    yield Figure(
+        "stall-growth", partial(plot_growth, observed=observed), caption, ["measured here"]
+    )
+
+
+def control_errors(observed: Observed, controls: Controls) -> Iterator[Block]:
+    rules = observed.design.rules
+    errors = {
+        LABEL["stock-again"]: controls.same,
+        f"a planted delay, less its {rules.planted_ms:g} ms": controls.planted,
+    }
+    for each in observed.design.hypotheses:
+        pair = each.test.sham_and_stock if isinstance(each.test, RemovedShare) else None
+        if pair and pair[0] in observed.arms:
+            errors[LABEL[observed.arms[pair[0]].treatment]] = control_error(observed, *pair)
+    if controls.error_ms is not None:
+        yield Table(
+            ["control", "cold preStep minus stock (ms)", "in brackets"],
+            [
+                [name, e.difference_ms.text(), e.difference_ms.spread]
+                for name, e in errors.items()
+                if e
+            ],
+            f"Each should be near zero. The first two show an error of "
+            f"{duration(controls.error_ms)}, so no wait under "
+            f"{duration(rules.effect_times_error * controls.error_ms)} is judged. The others set "
+            "such a limit for their own claim.",
+            ["measured here"],
+        )

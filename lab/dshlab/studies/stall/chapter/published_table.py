@@ -1,6 +1,7 @@
 """The published table beside our nearest arms: what did cause that stall, as far as we can say."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from dshlab.report.document import Block, Heading, Table, Text
 from dshlab.scanning.turn_csv import read_turns_csv
@@ -8,8 +9,9 @@ from dshlab.scanning.turn_csv.sheet import read_sheet
 from dshlab.stats.wait import Wait
 from dshlab.studies.stall.analysis.observed import Observed
 from dshlab.studies.stall.analysis.published import Match, PublishedRow, TableFit
-from dshlab.studies.stall.chapter.words import LABEL
-from dshlab.studies.stall.records import CAUSES, Step
+from dshlab.studies.stall.analysis.scaling import surface_for
+from dshlab.studies.stall.records import Cause, Step
+from dshlab.studies.stall.words import LABEL
 from dshlab.tables import PUBLISHED_CREDIT, PUBLISHED_TURNS
 
 # The report gives these in its text, without saying before which of its compacted turns.
@@ -19,6 +21,35 @@ _KIND: dict[Step, str] = {
     "warm": "warm",
     "after-compact": "just compacted",
     "compact": "cold `/compact`",
+}
+
+
+class Suspect(NamedTuple):
+    """A real plugin that one of ours imitates."""
+
+    name: str
+    read: str
+    unproven: str
+
+
+SUSPECTS: dict[Cause, Suspect] = {
+    "read-event-habit": Suspect(
+        "dsh-vision-router 2.2.0",
+        "It makes two passes over the surface, and calls `readEvent` for each node. Two users "
+        "report a freeze from this, and 2.2.1 fixes it (ysr666/dsh-vision-router#497, #524).",
+        "The user had this plugin, but gave no version. We did not run 2.2.0.",
+    ),
+    "remote-call-habit": Suspect(
+        "hindsight-coding-agents 0.4.1",
+        "On a first prompt, it waits for its server for up to 25 s.",
+        "The user had this plugin. Nothing shows that its server was slow.",
+    ),
+    "quadratic-meter-habit": Suspect(
+        "dsh-tavern",
+        "It rebuilt the event list inside the token meter's replay. One first turn took 3.5 "
+        "minutes (flizzywine/dsh-tavern#60).",
+        "The user did not name this plugin.",
+    ),
 }
 
 
@@ -35,23 +66,36 @@ def read_rows() -> list[PublishedRow]:
     return [*rows, PublishedRow("compact", compacted_at, *_COLD_COMPACT)]
 
 
-def blocks(observed: Observed, table_fit: TableFit) -> Iterator[Block]:
-    shown = [c for c in CAUSES if table_fit.count(c, "untested") < len(table_fit.rows)]
+def suspects(observed: Observed, table_fit: TableFit) -> Iterator[Block]:
+    shown = [cause for cause in SUSPECTS if cause in _tested(table_fit)]
     if not shown:
         return
-    rules = observed.design.rules
-    yield Heading("What did cause the published stall")
-    tallies = "; ".join(
-        f"the {LABEL[cause]} fits {table_fit.count(cause, 'fits')} and misses "
-        f"{table_fit.misfits(cause)}"
-        for cause in shown
+    yield Heading("The suspects for the public 16 s stall")
+    yield Table(
+        ["suspect", "what we read", "what this study ran", "what is not proven"],
+        [
+            [name, read, f"Our {LABEL[cause]}. {_tally(table_fit, cause)}", unproven]
+            for cause in shown
+            for name, read, unproven in [SUSPECTS[cause]]
+        ],
+        f"The report has {len(table_fit.rows)} observations. A fit is a lead, and not proof: the "
+        "log is private, its surface is unknown, and the machine was another.",
+        ["published by others", "measured here"],
     )
-    best = f"The {LABEL[table_fit.best]} fits best." if table_fit.best else "None leads clearly."
-    yield Text(
-        f"This study cannot say. Of the report's {len(table_fit.rows)} observations, {tallies}. "
-        f"{best} A fit is a lead, not proof: that log is private, its surface size is unknown, "
-        "the user's plugins were not run, and the machine was another."
-    )
+    stall = next(row.wait for row in table_fit.rows if row.step == "cold")
+    text = f"DSH with no plugin was tried too. {_tally(table_fit, 'stock')}"
+    if nodes := surface_for(observed, stall.ms):
+        text += (
+            f" On this machine, the log-copying plugin needs about {nodes} surface nodes to take "
+            f"{stall.text(2)} at {observed.design.anchor.seq:,} seq."
+        )
+    yield Text(text)
+
+
+def rows_beside_ours(observed: Observed, table_fit: TableFit) -> Iterator[Block]:
+    if not (shown := _tested(table_fit)):
+        return
+    anchor, rules = observed.design.anchor, observed.design.rules
     yield Table(
         ["seq", "turn", "published", *(LABEL[cause] for cause in shown)],
         [
@@ -63,15 +107,31 @@ def blocks(observed: Observed, table_fit: TableFit) -> Iterator[Block]:
             ]
             for index, row in enumerate(table_fit.rows)
         ],
-        f"Each row beside our arm of the nearest size, with {observed.design.anchor.surface_nodes} "
+        f"Each published row beside our run of the nearest size, with {anchor.surface_nodes} "
         f"surface nodes before any compaction. It fits if it is within a factor of "
-        f"{rules.fits_within_factor:g}. A much smaller arm counts only as a lower bound. Most arms "
-        f"at other sizes than {observed.design.anchor.seq:,} ran once. {PUBLISHED_CREDIT}",
+        f"{rules.fits_within_factor:g}. A much smaller run counts only as a lower bound. A server "
+        "can take any time up to the plugin's limit, so that fit is a weak one. Most sizes other "
+        f"than {anchor.seq:,} ran once. {PUBLISHED_CREDIT}",
         ["published by others", "measured here"],
     )
 
 
+def _tested(table_fit: TableFit) -> list[Cause]:
+    return [c for c in table_fit.matches if table_fit.count(c, "untested") < len(table_fit.rows)]
+
+
+def _tally(table_fit: TableFit, cause: Cause) -> str:
+    untested = table_fit.count(cause, "untested")
+    return (
+        f"It fits {table_fit.count(cause, 'fits')} and misses {table_fit.misfits(cause)}"
+        + f", with {untested} not tested" * bool(untested)
+        + "."
+    )
+
+
 def _cell(match: Match) -> str:
-    if match.fit == "untested" or match.wait is None or match.seq is None:
-        return "untested"
-    return f"{match.fit}: {match.wait.text()} at {match.seq / 1000:.0f}k"
+    if match.fit == "untested" or match.wait is None:
+        return "not tested"
+    if match.seq is None:
+        return f"{match.fit}: at most {match.wait.text(2)}"
+    return f"{match.fit}: {match.wait.text(2)} at {match.seq / 1000:.0f}k"

@@ -1,8 +1,8 @@
 """Which arms each level runs, and how often.
 
-The arms that judge a cause or `/compact` run in every block, and the other remedies in three.
-The points of a sweep, and the arms set beside the published table, run in fewer.
-A habit costs seconds a turn, so its sweeps keep to small logs or small surfaces.
+An arm that is judged runs in three blocks, or in five if it is cheap and its effect is small. The
+points of a sweep, and the arms set beside the published table, run once or twice.
+A slow plugin costs seconds a turn, so its sweeps keep to small logs or small surfaces.
 """
 
 from collections.abc import Iterator
@@ -12,8 +12,9 @@ from typing import get_args
 from dshlab.log.errors import LabError
 from dshlab.studies.stall.measuring.hypotheses import NEWER_RELEASES, declare, remedy_size
 from dshlab.studies.stall.records import (
-    CAUSES,
-    SHAM_OF,
+    CONTROL_OF,
+    REPORTED_RELEASE,
+    SIZE_BOUND_CAUSES,
     Arm,
     Cause,
     Design,
@@ -26,20 +27,21 @@ from dshlab.studies.stall.records import (
 
 _STALL_SEQ = 45_585  # Of the published 16 s turn.
 _REPLAY_SEQ = 526_383  # Of the published 47 ms replay.
-_GAVE_UP_SEQ, _GAVE_UP_S = 93_333, 22
+_GAVE_UP_SEQ = 93_333
+_GAVE_UP_TIMEOUT_S = 14  # Past the point where every wait that the user gave up on would fit.
 # Each is near two of the published table's larger sizes.
 _WARM_ROWS_SEQ, _LARGE_ROWS_SEQ = 240_000, 417_000
 _COMPACT_TIMEOUT_S = 4  # Past the point where the published cold /compact could still fit.
 
 _BLOCKS: dict[Level, int] = {"cheapest": 3, "quick": 3, "full": 5}
-# The stalled session's surface is unknown. 140 nodes is the field logs' median density at its
+# The stalled session's surface is unknown. 91 nodes is the lowest density of the field logs at its
 # seq; the lower levels take fewer to save time.
-_SURFACE_NODES: dict[Level, int] = {"cheapest": 24, "quick": 80, "full": 140}
+_SURFACE_NODES: dict[Level, int] = {"cheapest": 12, "quick": 40, "full": 91}
 
 _COLD: tuple[Step, ...] = ("cold",)
 _COLD_AND_WARM: tuple[Step, ...] = ("cold", "warm")
 _TURNS: tuple[Step, ...] = ("cold", "warm", "warm", "warm")
-_COMPACT_AND_RESTART: tuple[Step, ...] = ("compact", "after-compact", "after-restart")
+_COMPACT: tuple[Step, ...] = ("compact", "after-compact")
 
 
 def design_for(level: Level, seed: int = 0) -> Design:
@@ -57,7 +59,22 @@ def design_for(level: Level, seed: int = 0) -> Design:
         rules=Rules(),
         hypotheses=tuple(declare(plan.anchor, plan.large)),
         arms=tuple(arms),
+        read_passes=2,
     )
+
+
+def expected_s(arm: Arm, rules: Rules) -> float:
+    """Roughly how long one process of the arm takes. It serves only to show the time left."""
+    seq, nodes = arm.size
+    seq //= 1 if arm.release == REPORTED_RELEASE else 10
+    nodes = nodes if arm.steps[0] == "cold" else 2 * len(arm.steps)
+    plugin_s: dict[Treatment, float] = {
+        "read-event-habit": 4.4e-6 * seq * nodes,
+        "quadratic-meter-habit": 0 if "skip-replay" in arm.steps else 4e-9 * seq**2,
+        "remote-call-habit": rules.server_ms / 1000,
+        "remote-call-silent": rules.cap_ms / 1000,
+    }
+    return 0.9 + 3e-6 * seq + min(plugin_s.get(arm.treatment, 0), arm.timeout_s)
 
 
 class _LevelPlan:
@@ -66,7 +83,8 @@ class _LevelPlan:
         self.anchor = Size(_STALL_SEQ, self.surface)
         self.large = self.anchor if level == "cheapest" else Size(_REPLAY_SEQ, self.surface)
         self.every = tuple(range(_BLOCKS[level]))
-        self._next_block = cycle(self.every)
+        self.three = (0, 2, 4) if level == "full" else self.every
+        self._next_block = cycle((1, 3) if level == "full" else self.every)
 
     def cheapest(self) -> Iterator[Arm]:
         yield from self._controls()
@@ -76,74 +94,76 @@ class _LevelPlan:
 
     def quick(self) -> Iterator[Arm]:
         yield from self._causes()
-        yield from self._meter(self.anchor, (0,))
-        for habit in SHAM_OF:
-            yield from self._compact(habit)
-            yield Arm(habit, self.anchor, _COLD_AND_WARM, self.every, NEWER_RELEASES[-1])
+        for plugin in CONTROL_OF:
+            yield from self._compact(plugin)
+        for cause in SIZE_BOUND_CAUSES[1:]:
+            yield Arm(cause, self.anchor, _COLD_AND_WARM, self.three, NEWER_RELEASES[-1])
         yield from self._compacted(_WARM_ROWS_SEQ)
 
     def full(self) -> Iterator[Arm]:
         yield from self._causes()
-        yield from self._meter(self.anchor, (1, 3))
-        for cause in CAUSES:
+        yield from self._compact("remote-call-habit")
+        for cause in SIZE_BOUND_CAUSES:
             yield from self._compact(cause)
-            yield Arm(cause, remedy_size(cause, self.anchor), ("guard", "after-compact"), (0, 2, 4))
+            size = remedy_size(cause, self.anchor)
+            yield Arm(cause, size, ("guard", "after-compact"), self.three)
             for release in NEWER_RELEASES:
-                yield Arm(cause, self.anchor, _COLD_AND_WARM, (0, 2, 4), release)
+                yield Arm(cause, self.anchor, _COLD_AND_WARM, self.three, release)
         yield from self._sweeps()
         for seq in (_GAVE_UP_SEQ, _WARM_ROWS_SEQ, _LARGE_ROWS_SEQ):
             yield from self._compacted(seq)
+        yield self._once("remote-call-habit", Size(_LARGE_ROWS_SEQ, self.surface), ("compact",))
         gave_up = Size(_GAVE_UP_SEQ, self.surface)
-        for habit in SHAM_OF:
-            yield self._once(habit, gave_up, timeout_s=_GAVE_UP_S)
+        yield self._once("quadratic-meter-habit", gave_up, timeout_s=_GAVE_UP_TIMEOUT_S)
         yield self._once("quadratic-meter-habit", gave_up, ("compact",), _COMPACT_TIMEOUT_S)
         # A migration may only postpone the stall, so try a longer session of the same density.
-        longer = Size(120_000, 370)
-        yield Arm("read-event-habit", longer, _COLD_AND_WARM, (2,), NEWER_RELEASES[-1])
+        longer = Size(110_000, 220)
+        yield Arm("read-event-habit", longer, _COLD_AND_WARM, (3,), NEWER_RELEASES[-1])
 
     def _controls(self) -> Iterator[Arm]:
         yield Arm("stock", self.anchor, _TURNS, self.every)
         yield Arm("stock-again", self.anchor, _COLD, self.every)
-        yield Arm("planted-delay", self.anchor, _COLD, self.every)
+        yield Arm("planted-delay", self.anchor, _COLD, self.three)
 
     def _meter(self, size: Size, blocks: tuple[int, ...]) -> Iterator[Arm]:
-        yield Arm("meter-bound", size, _TURNS, blocks)
-        yield Arm("meter-bound-sham", size, _TURNS, blocks)
+        yield Arm("meter-bound", size, _COLD, blocks)
+        yield Arm("meter-bound-sham", size, _COLD, blocks)
 
     def _causes(self) -> Iterator[Arm]:
         yield from self._controls()
         yield self._once("low-compaction-threshold", self.anchor)
         yield Arm("stock", self.large, _TURNS, self.every)
         yield from self._meter(self.large, self.every)
-        for habit, sham in SHAM_OF.items():
-            yield Arm(habit, self.anchor, _TURNS, self.every)
-            yield Arm(sham, self.anchor, _TURNS, self.every)
+        yield from self._meter(self.anchor, (1,))
+        for plugin, control in CONTROL_OF.items():
+            yield Arm(plugin, self.anchor, _COLD_AND_WARM, self.three)
+            yield Arm(control, self.anchor, _COLD_AND_WARM, self.three)
+        yield self._once("remote-call-silent", self.anchor, _COLD_AND_WARM)
 
     def _compact(self, cause: Cause) -> Iterator[Arm]:
         size = remedy_size(cause, self.anchor)
         if size != self.anchor:
-            yield Arm(cause, size, _TURNS, self.every)
-        yield Arm(cause, size, _COMPACT_AND_RESTART, self.every)
+            yield Arm(cause, size, _COLD_AND_WARM, self.three)
+        restart: tuple[Step, ...] = ("after-restart",) if cause in SIZE_BOUND_CAUSES else ()
+        yield Arm(cause, size, (*_COMPACT, *restart), self.three)
 
     def _sweeps(self) -> Iterator[Arm]:
-        for seq in (10_000, 20_000, _GAVE_UP_SEQ, _WARM_ROWS_SEQ, 1_000_000):
-            yield Arm("stock", Size(seq, self.surface), _TURNS, (0, 4))
-        for size in (Size(_STALL_SEQ, 16), Size(_STALL_SEQ, 560), Size(_WARM_ROWS_SEQ, 560)):
-            yield self._once("stock", size)
-        for seq, nodes in ((10_000, 16), (10_000, self.surface), (_STALL_SEQ, 16)):
+        for seq in (10_000, _GAVE_UP_SEQ, _WARM_ROWS_SEQ, 1_000_000):
+            yield Arm("stock", Size(seq, self.surface), _TURNS, (1, 3))
+        for nodes in (16, 560):
+            yield self._once("stock", Size(_STALL_SEQ, nodes))
+        for seq, nodes in ((10_000, 8), (10_000, 64), (_STALL_SEQ, 8), (_WARM_ROWS_SEQ, 4)):
             yield self._once("read-event-habit", Size(seq, nodes))
-        for seq in (_WARM_ROWS_SEQ, 1_000_000):
-            yield self._once("read-event-habit", Size(seq, 4))
         small = remedy_size("quadratic-meter-habit", self.anchor)
         for nodes in (16, 560):
             yield self._once("quadratic-meter-habit", Size(small.seq, nodes))
+        for seq, nodes in ((10_000, 8), (_STALL_SEQ, 560), (_WARM_ROWS_SEQ, self.surface)):
+            yield self._once("remote-call-habit", Size(seq, nodes), _COLD_AND_WARM)
 
     def _compacted(self, seq: int) -> Iterator[Arm]:
         """The published table's later turns follow a compaction, which makes them cheap to run."""
         size = Size(seq, self.surface)
-        steps: tuple[Step, ...] = ("compact", "after-compact")
-        if seq == _WARM_ROWS_SEQ:
-            steps += ("warm",)
+        steps: tuple[Step, ...] = (*_COMPACT, "warm") if seq == _WARM_ROWS_SEQ else _COMPACT
         yield self._once("stock", size, steps)
         yield self._once("read-event-habit", size, steps)
         yield self._once("quadratic-meter-habit", size, ("skip-replay", *steps))

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+import psutil
+
 from dshlab.harness import Harness, HarnessError, HarnessTimeout, Plugin, Setup, bundled_plugin
 from dshlab.studies.stall.records import Arm, Compaction, Rules, Step, Timing, Treatment
 
@@ -38,6 +40,9 @@ def _setup(arm: Arm, rules: Rules) -> Setup:
         "read-event-sham": bundled_plugin("read-event-habit", sham=True),
         "quadratic-meter-habit": bundled_plugin("quadratic-meter-habit"),
         "quadratic-meter-sham": bundled_plugin("quadratic-meter-habit", sham=True),
+        "remote-call-habit": bundled_plugin("remote-call-habit", answer_ms=rules.server_ms),
+        "remote-call-silent": bundled_plugin("remote-call-habit", cap_ms=rules.cap_ms),
+        "remote-call-sham": bundled_plugin("remote-call-habit", sham=True),
     }
     plugins = [plugin_of[arm.treatment]] if arm.treatment in plugin_of else []
     if {"guard", "skip-replay"} & set(arm.steps):
@@ -47,11 +52,15 @@ def _setup(arm: Arm, rules: Rules) -> Setup:
 
 
 def _turn(dsh: Harness, arm: Arm, block: int, step: Step, load_ms: float | None) -> Timing:
+    cpu_before_ms = _cpu_ms(dsh)
     turn = dsh.turn(timeout_s=arm.timeout_s)
     if turn.outcome not in ("completed", "timeout"):
         raise HarnessError(f"a turn ended as {turn.outcome}: {turn.error_message}")
     has_timers = any(plugin.path.stem == _TIMERS for plugin in dsh.setup.plugins)
-    parts = dsh.call(_TIMERS) if has_timers and step == "cold" and not turn.timed_out else {}
+    parts = {}
+    if step == "cold" and not turn.timed_out:
+        parts["busy_share"] = (_cpu_ms(dsh) - cpu_before_ms) / turn.total_ms
+        parts |= dsh.call(_TIMERS) if has_timers else {}
     return Timing(
         arm=arm.name,
         block=block,
@@ -66,6 +75,15 @@ def _turn(dsh: Harness, arm: Arm, block: int, step: Step, load_ms: float | None)
         load_ms=_rounded(load_ms),
         **{part: round(ms, 2) for part, ms in parts.items()},
     )
+
+
+def _cpu_ms(dsh: Harness) -> float:
+    try:
+        launcher = psutil.Process(dsh.pid)
+        family = [launcher, *launcher.children(recursive=True)]
+        return 1000 * float(sum(sum(process.cpu_times()[:2]) for process in family))
+    except psutil.Error as error:
+        raise HarnessError(f"the harness's processor time could not be read: {error}") from None
 
 
 def _compact(dsh: Harness, arm: Arm, block: int, step: Step) -> Compaction:
