@@ -7,7 +7,6 @@ from dshlab.studies.stall.analysis.controls import check_controls
 from dshlab.studies.stall.analysis.observed import Observed
 from dshlab.studies.stall.analysis.verdicts import judge_all
 from dshlab.studies.stall.measuring import design_for
-from dshlab.studies.stall.measuring.study import schedule
 from dshlab.studies.stall.records import REPORTED_RELEASE, STALL, Compaction, Finished, Timing
 
 
@@ -20,11 +19,14 @@ class World:
     proxy_us: float = 2
     log_read_us: float = 0  # Inside the window.
     compaction_us: float = 0
-    read_us: float = 2.3  # For each node too.
+    read_us: float = 4.4  # For each node too.
     read_surface_power: float = 1
     quadratic_us: float = 0.004  # For each seq again.
     quadratic_power: float = 2
     stock_surface_power: float = 0
+    server_factor: float = 1
+    server_seq_power: float = 0
+    compact_asks_server: bool = False
     compact_runs_listeners: bool = False
     compact_shrinks_log: bool = False
     compact_helps: bool = True
@@ -38,7 +40,13 @@ class World:
     def rows(self):
         self.design = design_for(self.level)
         self._rng = Random(1)
-        rows = [row for block, arm in schedule(self.design) for row in self._trial(arm, block)]
+        rows = [
+            row
+            for block in range(self.design.blocks)
+            for arm in self.design.arms
+            if block in arm.blocks
+            for row in self._trial(arm, block)
+        ]
         return [*rows, Finished(1)]
 
     def observed(self, edit=list):
@@ -61,6 +69,7 @@ class World:
         if arm.release != REPORTED_RELEASE:
             seq *= self.migration_factor
         replayed, limit_ms = False, arm.timeout_s * 1000
+        server_ms = self._server_ms(arm, seq)
         for step in arm.steps:
             jitter = self._rng.lognormvariate(0, self.noise)
             replayed &= step != "after-restart"
@@ -70,6 +79,8 @@ class World:
                 continue
             if step in ("compact", "guard"):
                 ms = 2 + replay_ms + self.compact_runs_listeners * self._read_ms(arm, seq, unseen)
+                if self.compact_asks_server:
+                    ms, server_ms = ms + server_ms, 0
                 yield Compaction(arm.name, block, step, min(ms, limit_ms), ms > limit_ms)
                 if self.compact_helps:
                     unseen, seq = 2, 100 if self.compact_shrinks_log else seq
@@ -77,7 +88,8 @@ class World:
                     replayed = False
             else:
                 nodes = 2 if step == "warm" else unseen
-                other_ms = (10 + self._read_ms(arm, seq, nodes)) * jitter
+                other_ms = (10 + self._read_ms(arm, seq, nodes)) * jitter + server_ms
+                server_ms = 0
                 turn = self._turn(arm, block, step, seq, replay_ms, other_ms)
                 yield turn
                 ms = turn.prestep_ms or limit_ms + 1
@@ -99,16 +111,24 @@ class World:
             return Timing(*known, None, lower_bound_ms=arm.timeout_s * 1000)
         timers = (replay_ms, read_ms, 90 * self.timers_work)
         timers = timers if is_cold and arm.treatment.startswith("meter-bound") else ()
-        return Timing(*known, ms, None, compaction_ms, 100, *timers)
+        busy_share = (0.05 if arm.treatment.startswith("remote") else 1.1) if is_cold else None
+        return Timing(*known, ms, None, compaction_ms, 100, busy_share, *timers)
 
     def _replay_ms(self, arm, seq):
         us = self.bare_us + self.proxy_us * (arm.treatment != "meter-bound")
-        us *= (arm.size.surface_nodes / 140) ** self.stock_surface_power
+        us *= (arm.size.surface_nodes / 91) ** self.stock_surface_power
         if arm.treatment == "quadratic-meter-habit":
             us += self.quadratic_us * 45_585 * (seq / 45_585) ** (self.quadratic_power - 1)
         return us * seq / 1000
 
+    def _server_ms(self, arm, seq):
+        rules = self.design.rules
+        ms = {"remote-call-habit": rules.server_ms, "remote-call-silent": rules.cap_ms}
+        return (
+            ms.get(arm.treatment, 0) * self.server_factor * (seq / 45_585) ** self.server_seq_power
+        )
+
     def _read_ms(self, arm, seq, nodes):
         if arm.treatment != "read-event-habit":
             return 0
-        return self.read_us * seq * 140 * (nodes / 140) ** self.read_surface_power / 1000
+        return self.read_us * seq * 91 * (nodes / 91) ** self.read_surface_power / 1000

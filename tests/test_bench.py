@@ -1,8 +1,7 @@
-"""The whole lab: from an installed wheel, with no harness, and from stored records."""
+"""The whole lab: from an installed wheel, with no harness, and with a stage that fails."""
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 import sysconfig
@@ -10,10 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from browser import assert_fits_the_screen, opened
-from dshlab import build_report, compare, read_results
-from dshlab.studies.results import STUDIES
+from browser import opened
+from dshlab import read_results
+from dshlab.studies.bench import entry
+from dshlab.studies.speed.measuring import record_speed
+from dshlab.synth.corpora import ladder
 from handmade import Handmade
+from stall_worlds import World
 
 ROOT = Path(__file__).parents[1]
 PROMPT, FOLDER = "my-private-prompt", "my-private-folder"
@@ -49,8 +51,10 @@ def test_an_installed_wheel_runs_the_quick_bench_and_leaks_nothing(tmp_path):
     )
     assert run.returncode == 0, run.stderr
     result = json.loads(run.stdout)
-    assert "replay" in result["answers"][0]["question"]
-    assert "your v0 logs" in result["answers"][1]["question"]
+    questions = " ".join(answer["question"] for answer in result["answers"])
+    assert "your v0 logs" in questions
+    assert "complete" not in questions
+    assert result["answers"][0]["action"]
 
     report = tmp_path / result["report"]
     for file in filter(Path.is_file, report.parent.rglob("*")):
@@ -68,36 +72,38 @@ def test_without_a_harness_the_rest_is_written_and_the_gap_is_named(cli, tmp_pat
     monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
     run = cli("bench", "--quick", "--out", "out", "--json")
     assert run.status == 0
-    assert run.json["answers"][0]["verdict"] in ("supported", "falsified", "inconclusive")
+    assert [answer["verdict"] for answer in run.json["answers"][:2]] == [
+        "Not measured",
+        "falsified",
+    ]
     assert "could not be installed" in (tmp_path / "out/report.md").read_text(encoding="utf-8")
 
 
-def test_the_reference_report_is_what_its_records_give(tmp_path):
-    reference = ROOT / "results/reference"
-    for records in reference.glob("*.records.jsonl"):
-        shutil.copy(records, tmp_path)
-    rebuilt = build_report(tmp_path).markdown.read_text(encoding="utf-8")
-    verdicts = [line for line in rebuilt.splitlines() if line.startswith("**")]
-    committed = (reference / "report.md").read_text(encoding="utf-8").splitlines()
-    assert len(verdicts) >= 8
-    assert verdicts == [line for line in committed if line.startswith("**")]
-    assert compare(reference, tmp_path).regressions == 0
+def test_a_stage_that_fails_costs_only_its_own_chapter(cli, tmp_path, monkeypatch):
+    def leave_nonsense(folder, *_):
+        (folder / "replay.records.jsonl").write_text('{"dshlab_records": 1}', encoding="utf-8")
+
+    def crash(*_):
+        raise RuntimeError(f"in /home/{FOLDER}")
+
+    monkeypatch.setattr(entry, "record_replay_study", leave_nonsense)
+    monkeypatch.setattr(entry, "record_stall", lambda folder, level: World(level).save(folder))
+    monkeypatch.setattr(entry, "_record_example", crash)
+    run = cli("bench", "--quick", "--out", "out")
+    assert run.status == 1
+    assert FOLDER in run.err
+    assert "seconds left" in run.err
+    report = (tmp_path / "out/report.md").read_text(encoding="utf-8")
+    for words in ("DSH alone waits", "The calibration failed", "replay study could not be shown"):
+        assert words in report
+        assert words in run.out
+    assert FOLDER not in report
+    assert cli("report", "out").out == run.out
 
 
-@pytest.mark.parametrize("study", STUDIES)
-def test_records_of_format_1_still_open(study):
-    results = read_results(ROOT / "tests/records-v1", study)
-    assert results.answers
-    assert all(chapter.records.rows for chapter in results.chapters)
-
-
-def test_a_report_of_every_study_reads_offline_on_a_phone_and_in_print(tmp_path):
-    html = build_report(shutil.copytree(ROOT / "tests/records-v1", tmp_path / "run")).html
-    with opened(html) as (page, requests, _):
-        assert requests == [html.as_uri()]
-        assert page.locator("img").count() >= 8
-        assert page.locator(".answer").first.bounding_box()["y"] < 150
-        assert_fits_the_screen(page)
-        page.set_viewport_size({"width": 700, "height": 1_000})  # The width of a printed page.
-        page.emulate_media(media="print")
-        assert_fits_the_screen(page)
+@pytest.mark.harness
+def test_the_speed_stage_times_every_target(tmp_path):
+    record_speed(tmp_path, blocks=1, corpus=ladder()[0])
+    [table] = read_results(tmp_path).tables
+    assert len(table.rows) == 7
+    assert "not measured" not in [row[-1] for row in table.rows]

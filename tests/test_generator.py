@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, reject
 from hypothesis import strategies as st
 
-from dshlab import LabError, LogReader, Recipe, generate, measure_log, trace
+from dshlab import Harness, LabError, LogReader, Recipe, generate, measure_log, trace
 from dshlab.log.chunks import stream_chunks
 from dshlab.log.events import AssistantMessage, Chunk, PackedRun, StepStart
 from dshlab.log.frames import frame_ends
@@ -51,6 +51,47 @@ def test_restarts_compactions_and_calls_are_as_asked(log, version, seed, restart
         for row in replies
     ]
     assert max(counts) <= calls
+
+
+@given(formats, seeds, st.integers(0, 30_000))
+def test_every_tool_result_has_the_size_asked_for(log, version, seed, tokens):
+    recipe = Recipe(80, version, seed, surface_nodes=12, tool_calls=1, result_tokens=tokens)
+    assert generate(recipe, log).surface_tokens == measure_log(log).surface_tokens
+    for row in LogReader(log).objects():
+        if row["type"] == "tool/result":
+            [block] = row["data"]["message"]["content"]
+            text = block.get("content", [block])[0]["text"]
+            assert tokens - 4 <= len(text.encode("utf-16-le")) / 8 <= tokens
+
+
+@given(formats, seeds, st.integers(1, 3), st.integers(0, 2))
+def test_a_fork_inherits_its_parents_events_and_none_of_its_turns(log, version, seed, forks, more):
+    recipe = Recipe(600 if version else 20_000, version, seed, restarts=forks + more, forks=forks)
+    parent = list(LogReader(generate(recipe.parent, log).path).objects())
+    made = generate(recipe, log)
+    rows, turns = list(LogReader(log).objects()), trace(log).turns
+    cut = [n for n, row in enumerate(rows) if row["type"] == "session/end-seed"][forks - 1]
+    assert rows[:cut] == parent[:cut]
+    assert LogReader(log).header.parent_session == recipe.parent.session_id != made.session_id
+    assert [turn.state for turn in turns if turn.state != "warm"] == ["fork", *["cold"] * more]
+    assert len(turns) == sum(row["type"] == "turn/start" for row in rows[cut:])
+    assert measure_log(log).log_revision == recipe.seq
+
+
+@given(formats, seeds, st.integers(40, 400), st.integers(4, 20))
+def test_uniform_nodes_keep_their_size_whatever_the_seq(log, version, seed, nodes, times):
+    made = generate(Recipe.uniform(nodes * times, nodes, format=version, seed=seed), log)
+    assert (made.events, made.surface_nodes) == (nodes * times, nodes)
+    assert 35 * nodes < made.surface_tokens < 90 * nodes + 1_500
+
+
+@pytest.mark.harness
+@pytest.mark.parametrize("version", [0, 3, 4])
+def test_the_harness_resumes_a_generated_fork(log, version):
+    made = generate(Recipe(600 if version else 9_000, version, forks=2, result_tokens=50), log)
+    with Harness() as dsh:
+        assert dsh.resume(log).surface_nodes == made.surface_nodes
+        assert dsh.turn().outcome == "completed"
 
 
 @given(formats, seeds, st.none() | st.integers(1, 100))

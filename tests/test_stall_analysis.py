@@ -5,18 +5,19 @@ from collections import Counter
 import pytest
 from msgspec.structs import replace
 
-from dshlab.stats.wait import Wait
+from dshlab.stats.wait import Wait, median_wait
 from dshlab.studies.stall.analysis.breakdown import breakdowns
 from dshlab.studies.stall.analysis.controls import check_controls
-from dshlab.studies.stall.analysis.observed import Observed, median_wait
+from dshlab.studies.stall.analysis.observed import Observed
 from dshlab.studies.stall.analysis.published import PublishedRow, compare_table
 from dshlab.studies.stall.analysis.scaling import fit_powers, fit_stock_line
+from dshlab.studies.stall.analysis.signatures import find_signatures, tells_apart
 from dshlab.studies.stall.analysis.verdicts import judge_all
 from dshlab.studies.stall.chapter.published_table import read_rows
 from dshlab.studies.stall.records import Timing
 from stall_worlds import World
 
-READ, QUADRATIC = "read-event-habit", "quadratic-meter-habit"
+READ, QUADRATIC, REMOTE = "read-event-habit", "quadratic-meter-habit", "remote-call-habit"
 CAUSES = ("stock", READ, QUADRATIC)
 
 # Worlds in which the predictions named are wrong.
@@ -24,7 +25,9 @@ CONTRARY = [
     (World(bare_us=2, proxy_us=0), ["bare-replay", "proxied-replay"]),
     (World(log_read_us=10), ["log-loading"]),
     (World(compaction_us=10), ["compaction-in-window"]),
-    (World(read_us=0, quadratic_us=0, noise=0.005), [READ, QUADRATIC]),
+    (World(read_us=0, quadratic_us=0, server_factor=0, noise=0.005), [READ, QUADRATIC, REMOTE]),
+    (World(server_seq_power=1), [f"growth/{REMOTE}"]),
+    (World(compact_asks_server=True), [f"compact-same-process/{REMOTE}"]),
     (World(compact_runs_listeners=True), ["cold-compact-tells-habits-apart"]),
     (
         World(stock_surface_power=1, read_surface_power=0.2, quadratic_power=1),
@@ -93,23 +96,43 @@ def test_limits_come_from_the_records():
     assert judge_all(observed, check_controls(observed))["bare-replay"].verdict == "supported"
 
 
-def test_a_planted_delay_that_is_not_recovered_voids_every_verdict():
-    verdicts = World(planted_seen=0.3).judged().values()
-    assert {found.verdict for found in verdicts} == {"inconclusive"}
-    assert all("planted delay" in found.evidence for found in verdicts)
+@pytest.mark.parametrize("level", ["quick", "full"])
+@pytest.mark.parametrize(
+    "flaw", [{"planted_seen": 1.31}, {"planted_seen": 0.3}, {"sham_factor": 3}, {"again_factor": 4}]
+)
+def test_a_control_that_is_off_does_not_void_an_effect_far_larger(level, flaw):
+    verdicts = World(level, **flaw).judged()
+    assert [verdicts[name].verdict for name in (READ, QUADRATIC, REMOTE)] == ["supported"] * 3
+    assert "range of 3 runs" in verdicts[READ].evidence
+
+
+def test_a_control_that_is_off_voids_an_effect_of_its_own_size():
+    found = World(planted_seen=1.31).judged()["compact-same-process/stock"]
+    assert found.verdict == "inconclusive"
+    assert "a control was off by 12" in found.evidence
+
+
+def test_compact_and_a_prompt_tell_the_three_plugins_apart():
+    signatures = find_signatures(World().observed())
+    assert {each.plugin: each.slow_steps for each in signatures} == {
+        READ: (False, False), QUADRATIC: (True, False), REMOTE: (False, True)
+    }  # fmt: skip
+    assert tells_apart(signatures)
+    assert not tells_apart(find_signatures(World(compact_asks_server=True).observed()))
 
 
 @pytest.mark.parametrize(
     ("world", "name", "doubt"),
     [
-        (World(sham_factor=3), READ, "sham"),
-        (World(sham_factor=3), "proxied-replay", "sham"),
+        (World(sham_factor=100), READ, "between the limits"),
+        (World(sham_factor=3), "proxied-replay", "control was off"),
         (World(timers_work=False), "log-loading", "timer"),
         (World(timers_work=False), "compaction-in-window", "timer"),
-        (World(read_us=0.3), READ, "not to a stall"),
+        (World(read_us=0.6), READ, "not to a stall"),
+        (World(server_factor=0.1), REMOTE, "not to a stall"),
         (World(read_surface_power=0.3), READ, "not to a stall"),  # Warm turns are slow too.
-        (World(again_factor=20), "proxied-replay", "A/A"),
-        (World(bare_us=0.6), "bare-replay", "neither limit"),
+        (World(again_factor=20), "proxied-replay", "control was off"),
+        (World(bare_us=0.6), "bare-replay", "between the limits"),
         (World(bare_us=0, proxy_us=0, noise=0.3), "proxied-replay", "not clearly slower"),
     ],
 )
@@ -119,29 +142,22 @@ def test_weak_evidence_is_inconclusive_and_says_why(world, name, doubt):
     assert doubt in found.evidence
 
 
-def test_a_noisy_run_is_marked_and_keeps_effects_far_outside_the_noise():
-    world = World(again_factor=1.3)
-    assert check_controls(world.observed()).noisy
-    assert not check_controls(World().observed()).noisy
-    assert world.judged()[READ].verdict == "supported"
-
-
-def test_a_habit_that_never_returns_is_a_stall_of_at_least_the_timeout():
+def test_a_plugin_that_never_returns_is_a_stall_of_at_least_the_timeout():
     world = World(read_us=20)
-    assert world.observed().typical(f"{READ}/45585x140/0.1.2rc1/cold") == Wait(60_000, True)
+    assert world.observed().typical(f"{READ}/45585x91/0.1.2rc1/cold") == Wait(60_000, True)
     found = world.judged()[READ]
     assert found.verdict == "supported"
     assert found.evidence.startswith("at least")
 
 
 def test_a_timeout_never_counts_as_a_short_wait():
-    name, arm = f"release-0.2.1rc2/{READ}", f"{READ}/45585x140/0.2.1rc2"
+    name, arm = f"release-0.2.1rc2/{READ}", f"{READ}/45585x91/0.2.1rc2"
     assert World().judged(timed_out(arm))[name].verdict == "inconclusive"
     assert World().judged(timed_out(arm, bound_ms=60_000))[name].verdict == "falsified"
 
 
 def test_a_remedy_is_not_dismissed_against_a_baseline_that_timed_out():
-    verdicts = World().judged(timed_out(f"{QUADRATIC}/18000x140/0.1.2rc1/cold"))
+    verdicts = World().judged(timed_out(f"{QUADRATIC}/14000x91/0.1.2rc1/cold"))
     assert verdicts[f"compact-then-restart/{QUADRATIC}"].verdict == "inconclusive"
     assert verdicts[f"compact-same-process/{QUADRATIC}"].verdict == "supported"
 
@@ -160,20 +176,20 @@ def test_a_median_is_a_bound_only_if_a_bound_could_move_it():
 
 
 def test_fits_recover_the_planted_costs_despite_timeouts():
-    observed = World(read_us=8).observed()
-    powers = fit_powers(observed, READ)
-    assert powers.censored  # Read as finished at 22 s, it would pull the power of seq down.
-    assert (powers.seq.value, powers.surface.value) == pytest.approx((1, 1), abs=0.04)
+    observed = World(quadratic_us=0.01).observed()
+    powers = fit_powers(observed, QUADRATIC)
+    assert powers.censored  # Read as finished at 14 s, it would pull the power of seq down.
+    assert (powers.seq.value, powers.surface.value) == pytest.approx((2, 0), abs=0.04)
     line = fit_stock_line(observed)
     assert line.per_item_ms.value == pytest.approx(0.0021, rel=0.05)
 
 
 def test_the_breakdown_finds_each_planted_part():
     large, _, read, _ = breakdowns(World(noise=0).observed())
-    assert (large.bare_replay_ms, large.proxy_ms, large.habit_ms, large.rest_ms) == pytest.approx(
+    assert (large.bare_replay_ms, large.proxy_ms, large.plugin_ms, large.rest_ms) == pytest.approx(
         (52.6, 1052.8, 0, 10), abs=0.1
     )
-    assert read.habit_ms == pytest.approx(2.3 * 45.585 * 140)
+    assert read.plugin_ms == pytest.approx(4.4 * 45.585 * 91)
 
 
 def test_the_published_table_picks_a_cause_only_when_one_leads():
@@ -183,12 +199,15 @@ def test_the_published_table_picks_a_cause_only_when_one_leads():
     }  # fmt: skip
     fit = compare_table(World().observed(), rows)
     assert fit.best == READ
-    assert fit.misfits(READ) > 0
+    assert fit.misfits(READ) < fit.misfits(REMOTE) < fit.misfits("stock")
     assert fit.matches[QUADRATIC][-1].fit == "too slow"
-    assert compare_table(World(read_us=0).observed(), rows).best is None
+    no_plugin_fits = World(read_us=0, quadratic_us=0, server_factor=0)
+    assert compare_table(no_plugin_fits.observed(), rows).best is None
     only_cold = [row for row in rows if row.step == "cold"]
-    assert compare_table(World(read_us=0).observed(), only_cold).best == QUADRATIC
     assert compare_table(World().observed(), only_cold).best is None
+    # No server can keep a turn waiting past the cap, and two of those turns waited longer.
+    fits = [match.fit for match in compare_table(World().observed(), only_cold).matches[REMOTE]]
+    assert fits == ["fits", "fits", "too fast", "too fast"]
 
 
 @pytest.mark.parametrize(
@@ -198,7 +217,7 @@ def test_the_published_table_picks_a_cause_only_when_one_leads():
         (45_585, Wait(1_000), "too slow"),
         (45_585, Wait(1_000, True), "fits"),
         (45_585, Wait(90_000, True), "too fast"),
-        (93_333, Wait(25_000), "untested"),  # Ours timed out at 22 s, and may be far longer.
+        (93_333, Wait(25_000), "untested"),  # Ours is of a smaller log, so it is only a bound.
         (93_333, Wait(5_000), "too slow"),
         (400_000, Wait(40_000, True), "fits"),
         (400_000, Wait(400_000, True), "untested"),
@@ -214,7 +233,7 @@ def test_an_interrupted_run_gives_no_verdict_that_the_whole_run_contradicts():
     world = World()
     whole, rows = world.judged(), world.rows()
     decided = []
-    for end in range(0, len(rows) - 1, 37):
+    for end in range(0, len(rows) - 1, 23):
         partial = world.judged(lambda rows, end=end: rows[:end])
         given = {name: v.verdict for name, v in partial.items() if v.verdict != "inconclusive"}
         assert given.items() <= {(name, v.verdict) for name, v in whole.items()}

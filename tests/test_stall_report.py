@@ -1,5 +1,9 @@
 """The chapter says what the records say, whatever they are."""
 
+import re
+import shutil
+from pathlib import Path
+
 import pytest
 
 from dshlab import load_stall
@@ -13,19 +17,30 @@ def advice(found):
     return " ".join(item for b in found.advice if isinstance(b, Bullets) for item in b.items)
 
 
-def test_a_full_run_gives_three_cards_three_figures_and_advice_for_three_readers(tmp_path):
+def test_a_full_run_opens_with_an_answer_an_action_and_a_figure(tmp_path):
     result = load_stall(World().save(tmp_path))
-    assert [answer.verdict for answer in result.report.answers] == [
-        "a plugin can", "it depends on the cause", "not shown"
-    ]  # fmt: skip
+    assert [answer.verdict for answer in result.report.answers] == ["A slow plugin", "Not proven"]
     assert {path.stem for path in (tmp_path / "figures").iterdir()} == {
         "stall-cold-and-warm", "stall-breakdown", "stall-growth"
     }  # fmt: skip
-    text = result.report.markdown.read_text(encoding="utf-8")
-    for words in ("16,008 ms", "too fast", "If you write a plugin", "If you maintain the harness"):
-        assert words in text
+    opening, rest = result.report.markdown.read_text(encoding="utf-8").split("\n## ", 1)
+    for words in ("dshlab blame", "stall-cold-and-warm.svg", "dsh-vision-router 2.2.0"):
+        assert words in opening
+    for words in ("16,008 ms", "what is not proven", "hindsight", "If you write a plugin"):
+        assert words in rest
     assert not result.missing
-    assert len(result.to_frame()) == 25
+    assert len(result.to_frame()) == 28
+
+
+@pytest.mark.parametrize("source", ["made up", "format 1"])
+def test_no_private_word_is_shown(tmp_path, source):
+    if source == "made up":
+        World().save(tmp_path, lambda rows: rows[: len(rows) // 2])
+    else:
+        shutil.copy(Path(__file__).parent / "records-v1/stall.records.jsonl", tmp_path)
+    report = load_stall(tmp_path).report
+    for page in (report.markdown, *tmp_path.glob("figures/*.svg")):
+        assert not re.findall("sham|habit|falsified|excess", page.read_text(encoding="utf-8"))
 
 
 def test_cards_and_advice_turn_with_the_verdicts(tmp_path):
@@ -34,15 +49,23 @@ def test_cards_and_advice_turn_with_the_verdicts(tmp_path):
     assert "Upgrade to" in advice(usual)
     assert "not through its proxy" in advice(usual)
 
-    world = World(read_us=0, quadratic_us=0, bare_us=2, proxy_us=0, migration_factor=1, noise=0.005)
+    world = World(
+        read_us=0,
+        quadratic_us=0,
+        server_factor=0,
+        bare_us=2,
+        proxy_us=0,
+        migration_factor=1,
+        noise=0.005,
+    )
     other = chapter(world.save(tmp_path))
-    assert [answer.verdict for answer in other.answers] == ["not reproduced", "not for long"]
+    assert [answer.verdict for answer in other.answers] == ["Nothing that was tried here"]
     for words in ("readEvent", "Upgrade to", "not through its proxy"):
         assert words not in advice(other)
-    assert "the fold itself" in advice(other)
+    assert "the replay itself" in advice(other)
     assert "Do not expect 0.2.1rc2" in advice(other)
 
-    assert chapter(World(proxy_us=200).save(tmp_path)).answers[0].verdict.startswith("the stock")
+    assert chapter(World(proxy_us=200).save(tmp_path)).answers[0].verdict == "DSH itself"
 
 
 def test_a_stall_that_survives_the_upgrade_is_reported(tmp_path):
@@ -57,10 +80,11 @@ def test_a_missing_release_is_named_and_the_other_verdicts_stand(tmp_path):
         return [*(FailedArm(arm, "not-installed") for arm in lost), *kept]
 
     found = chapter(World().save(tmp_path, without_newest))
-    [[release, why, arms]] = found.findings[0].rows
+    [[release, why, arms, which]] = found.findings[0].rows
     assert (release, why) == ("0.2.1rc2", "the release could not be installed")
-    assert "read-event-habit/45585x140/0.2.1rc2/cold" in arms
-    assert found.answers[0].verdict == "a plugin can"
+    assert arms == 4
+    assert "log-copying plugin" in which
+    assert found.answers[0].verdict == "A slow plugin"
     assert "0.2.1rc2" not in advice(found)
 
 
@@ -72,7 +96,7 @@ def test_a_run_cut_anywhere_still_has_a_chapter(tmp_path, level):
         found = chapter(world.save(tmp_path, lambda rows, end=end: rows[:end]))
         assert "Missing or incomplete" in found.answers[0].text
         assert isinstance(found.findings[0], Table)
-    for block in found.findings:
+    for block in (found.lead, *found.findings, *found.method):
         if isinstance(block, Figure):
             assert "<svg" in block._repr_svg_()
 
@@ -80,11 +104,11 @@ def test_a_run_cut_anywhere_still_has_a_chapter(tmp_path, level):
 def test_the_cheapest_level_claims_nothing_about_plugins(tmp_path):
     world = World("cheapest")
     [card] = chapter(world.save(tmp_path)).answers
-    assert "too short to judge plugins" in card.text
+    assert "does not test plugins fully" in card.text
     assert not world.judged()["read-event-habit"].planned
     assert world.judged()["proxied-replay"].verdict == "supported"
 
 
 def test_no_timing_at_all_is_not_measured(tmp_path):
     [card] = chapter(World().save(tmp_path, lambda _: [Finished(0)])).answers
-    assert card.verdict == "not measured"
+    assert card.verdict == "Not measured"

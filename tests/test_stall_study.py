@@ -1,15 +1,21 @@
 """The design, and running it."""
 
-from itertools import groupby
-
 import pytest
 from msgspec.structs import replace
 
-from dshlab.harness import HarnessError, HarnessUnavailable
+from dshlab import Recipe, generate
+from dshlab.harness import (
+    Harness,
+    HarnessError,
+    HarnessUnavailable,
+    Setup,
+    StartTimeout,
+    bundled_plugin,
+)
 from dshlab.log.errors import LabError, LabWarning
 from dshlab.studies.stall.analysis.observed import Observed
 from dshlab.studies.stall.measuring import design_for, record_stall, run_design, study
-from dshlab.studies.stall.records import STALL, Arm, BuiltLog, Size, Timing
+from dshlab.studies.stall.records import CONTROL_OF, STALL, Arm, BuiltLog, Size, Timing
 from stall_worlds import World
 
 
@@ -39,30 +45,37 @@ def test_arms_have_their_own_names_and_valid_blocks(level):
     assert all(arm.blocks and set(arm.blocks) <= set(range(design.blocks)) for arm in design.arms)
 
 
-def test_the_full_level_varies_size_and_surface_apart_from_10k_to_1m():
-    for cause in ("stock", "read-event-habit"):
+def test_the_full_level_varies_size_and_surface_apart():
+    for cause, largest in (("stock", 1_000_000), ("read-event-habit", 240_000)):
         sizes = {arm.size for arm in design_for("full").arms if arm.treatment == cause}
-        assert {10_000, 1_000_000} <= {size.seq for size in sizes}
+        assert {10_000, largest} <= {size.seq for size in sizes}
         assert len({size.surface_nodes for size in sizes if size.seq == 45_585}) > 1
 
 
-def test_the_quick_level_judges_both_habits_below_60k_seq():
+def test_the_quick_level_judges_every_plugin_below_60k_seq():
     world = World("quick")
     verdicts = world.judged()
     assert world.design.anchor.seq <= 60_000
-    for name in ("read-event-habit", "quadratic-meter-habit", "bare-replay", "proxied-replay"):
+    for name in (*CONTROL_OF, "bare-replay", "proxied-replay"):
         assert verdicts[name].verdict == verdicts[name].predicted
 
 
-def test_blocks_interleave_the_arms_in_an_order_drawn_from_the_seed():
-    def orders(seed):
-        trials = study.schedule(design_for("full", seed))
-        return [[arm.name for _, arm in each] for _, each in groupby(trials, lambda t: t[0])]
+def test_each_arm_runs_in_its_own_blocks_and_a_failed_start_is_tried_again(
+    tmp_path, fake_harness, monkeypatch
+):
+    failures = [StartTimeout()]
 
-    assert orders(0) == orders(0) != orders(1)
-    every = {arm.name for arm in design_for("full").arms if len(arm.blocks) == 5}
-    assert len({tuple(name for name in order if name in every) for order in orders(0)}) == 5
-    assert all(every <= set(order) for order in orders(0))
+    def flaky(*args, run_trial=study.run_trial):
+        yield from run_trial(*args)
+        if failures:
+            raise failures.pop()
+
+    monkeypatch.setattr(study, "run_trial", flaky)
+    record_stall(tmp_path, "cheapest")
+    assert sorted((turn.arm, turn.block) for turn in observed_in(tmp_path).timings) == sorted(
+        (arm.name, block) for arm in design_for("cheapest").arms for block in arm.blocks
+    )
+    assert not observed_in(tmp_path).gaps()
 
 
 def test_an_unknown_level_is_refused(tmp_path):
@@ -130,7 +143,9 @@ def test_the_command_prints_verdicts_and_observations(cli, monkeypatch):
     assert verdicts["read-event-habit"] == "supported"
     keys = {"arm", "release", "seq", "state", "prestep_ms"}
     assert all(keys <= turn.keys() for turn in run.json["observations"])
-    assert "bare-replay" in cli("reproduce", "stall", "--quick").out
+    shown = cli("reproduce", "stall", "--quick").out
+    assert "Yes       The log-copying plugin can cause a stall." in shown
+    assert not any(word in shown for word in ("sham", "habit", "falsified", "excess"))
 
 
 @pytest.mark.harness
@@ -149,10 +164,11 @@ def test_the_real_harness_does_what_each_kind_of_arm_assumes(tmp_path):
         "guard": arm("stock", "guard", "after-compact", "after-restart"),
         "skipped": arm("quadratic-meter-habit", "skip-replay", "compact", "after-compact"),
         "late": arm("quadratic-meter-habit", "compact", "after-compact", timeout_s=0.3),
+        "silent": arm("remote-call-silent", "cold", "warm"),
         "migrated": arm("stock", "cold", release="0.2.1rc2"),
     }
     design = design_for("cheapest")
-    rules = replace(design.rules, planted_ms=1_500)
+    rules = replace(design.rules, planted_ms=1_500, cap_ms=1_500)
     path = run_design(replace(design, arms=tuple(arms.values()), rules=rules), tmp_path)
     observed = observed_in(tmp_path)
     turns = {key: [t for t in observed.timings if t.arm == a.name] for key, a in arms.items()}
@@ -162,6 +178,8 @@ def test_the_real_harness_does_what_each_kind_of_arm_assumes(tmp_path):
     assert 0 < bound.replay_ms < sham.replay_ms < sham.prestep_ms
     assert 0 < sham.log_read_before_ms <= sham.load_ms
     assert turns["planted"][0].prestep_ms > 1_500 > turns["planted"][1].prestep_ms
+    assert turns["silent"][0].prestep_ms > 1_490 > turns["silent"][1].prestep_ms
+    assert turns["silent"][0].busy_share < turns["planted"][0].busy_share
     assert turns["compacting"][0].compaction_ms > 0 == sham.compaction_ms
     [stalled] = turns["timeout"]
     assert stalled.prestep_ms is None
@@ -176,3 +194,26 @@ def test_the_real_harness_does_what_each_kind_of_arm_assumes(tmp_path):
     assert turns["migrated"][0].seq < 1_000
     assert [corpus.size for corpus in STALL.require(tmp_path).of(BuiltLog)] == [size]
     assert not any(word in path.read_text(encoding="utf-8") for word in ('"/', "\\\\", "Continue"))
+
+
+@pytest.mark.harness
+def test_the_read_event_plugin_makes_two_passes_and_starts_again_after_a_compaction(tmp_path):
+    counter = tmp_path / "counter.mjs"
+    counter.write_text(
+        """export const inject = ['sessionQuery']
+        export function apply(ctx) {
+          const query = ctx.sessionQuery[Symbol.for('cordis.original')]
+          const { readEvent } = query, seqs = []
+          query.readEvent = function (ask) { seqs.push(ask.seq); return readEvent.call(this, ask) }
+          ctx.on('dshlab/reads', () => seqs.splice(0))
+        }""",
+        encoding="utf-8",
+    )
+    log = generate(Recipe(2_000, surface_nodes=30), tmp_path / "log.zstd").path
+    with Harness(Setup(plugins=[counter, bundled_plugin("read-event-habit")])) as dsh:
+        dsh.resume(log)
+        for cursor, before in ((0, None), (30, None), (0, dsh.compact)):
+            assert before is None or before().outcome == "compacted"
+            nodes = dsh.turn().surface_nodes
+            reads = dsh.call("reads")
+            assert reads == 2 * reads[: nodes - cursor] != []

@@ -21,7 +21,7 @@ from .scanning import Zones as Zones
 from .scanning import scan as scan
 from .scanning.turn_csv import read_turns_csv as read_turns_csv
 from .scanning.zones import calibrated_zones as calibrated_zones
-from .studies.bench import bench as bench
+from .studies.bench.entry import bench as bench
 from .studies.blame.analysis.result import Blame as Blame
 from .studies.blame.entry import blame as blame
 from .studies.calibration.analysis.result import Calibration as Calibration

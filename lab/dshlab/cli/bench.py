@@ -1,7 +1,8 @@
-"""Run the whole lab and write one report: the replay hypothesis, the stall and poisoning in the
-real harness, worked calibrations, and the lab's own speed.
+"""Run every study and write one report: what makes a turn hang, when to compact, why a session
+fails every turn, and how fast the lab itself is.
 
-A full run takes up to 15 minutes and --quick about one. The first run downloads the harness.
+A full run takes about 10 minutes, and --quick under one. The first run downloads the harness.
+If one study fails, the others still run, the report says so, and the exit status is 1.
 
 examples:
   dshlab bench --quick
@@ -12,7 +13,7 @@ import argparse
 
 from dshlab.cli import options
 from dshlab.cli.report import print_report
-from dshlab.studies.bench import bench
+from dshlab.studies.bench.entry import bench, failed_studies
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,5 +29,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    print_report(bench(args.logs, quick=args.quick, out=args.out), args.json)
-    return 0
+    report = bench(args.logs, quick=args.quick, out=args.out)
+    print_report(report, args.json)
+    return 1 if failed_studies(report.html.parent) else 0

@@ -15,7 +15,7 @@ from importlib import import_module
 from dshlab.cli import options
 from dshlab.cli.output import print_json, say, warn
 from dshlab.cli.report import print_report
-from dshlab.stats.verdict import ANSWER
+from dshlab.text import plain_verdict
 
 # Each name is a study whose `entry` has `reproduce_NAME(out, *, quick) -> Reproduction`.
 STUDIES = {
@@ -52,6 +52,8 @@ def run(args: argparse.Namespace) -> int:
         say("Is each of these claims true?")
         for found in result.verdicts:
             if getattr(found, "planned", True):
-                say(f"  {ANSWER[found.verdict]:8}  {getattr(found, 'claim', found.hypothesis)}.")
+                say(
+                    f"  {plain_verdict(found.verdict):8}  {getattr(found, 'claim', found.hypothesis)}."
+                )
                 say(f"  {'':8}  ({found.evidence})")
     return 1 if result.missing else 0

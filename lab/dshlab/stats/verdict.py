@@ -13,8 +13,6 @@ Outcome = Literal["supported", "falsified", "inconclusive"]
 SUPPORTED_ABOVE = 0.5
 FALSIFIED_BELOW = 0.1
 MIN_BLOCKS = 3  # Fewer have no spread worth calling an interval.
-# An outcome as the answer to a yes-or-no question.
-ANSWER: dict[str, str] = {"supported": "Yes", "falsified": "No", "inconclusive": "Not sure"}
 _REASONS = {
     "supported": "it explains most of the extra wait",
     "falsified": "it explains little of the extra wait",

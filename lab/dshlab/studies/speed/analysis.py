@@ -8,6 +8,8 @@ from typing import Literal, NamedTuple
 from dshlab.stats.bootstrap import Estimate, median, median_ratio
 from dshlab.studies.speed.records import SpeedReading
 
+_FLOOR = "decompress_ms"
+
 
 class Target(NamedTuple):
     what: str
@@ -16,20 +18,23 @@ class Target(NamedTuple):
     at_most: float
 
 
-TARGETS = (
-    Target("`measure_log`, against decompression", "meter_ms", "decompress_ms", 3),
-    Target("`trace`, against decompression", "trace_ms", "decompress_ms", 3),
-    Target("`scan`, against decompression", "scan_ms", "decompress_ms", 3),
-    Target("`generate`, against decompression", "generate_ms", "decompress_ms", 12),
-    Target(
-        "`dshlab meter`, whole process, against the harness's resume and meter",
-        "meter_command_ms",
-        "harness_resume_and_meter_ms",
-        1 / 4,
-    ),
-    Target("Cold replay, against the harness's bare `_sync`", "cold_ms", "harness_sync_ms", 1 / 2),
-    Target("Peak memory of `dshlab meter`", "meter_command_mib", None, 150),
-)
+def _targets(reading_at_most: float) -> list[Target]:
+    return [
+        Target("`measure_log`, against decompression", "meter_ms", _FLOOR, reading_at_most),
+        Target("`trace`, against decompression", "trace_ms", _FLOOR, reading_at_most),
+        Target("`scan`, against decompression", "scan_ms", _FLOOR, reading_at_most),
+        Target("`generate`, against decompression", "generate_ms", _FLOOR, 12),
+        Target(
+            "The `dshlab meter` command, against DSH opening and metering the log",
+            "meter_command_ms",
+            "harness_resume_and_meter_ms",
+            1 / 4,
+        ),
+        Target(
+            "Our replay, against DSH's own without its proxy", "cold_ms", "harness_sync_ms", 0.5
+        ),
+        Target("Peak memory of `dshlab meter`", "meter_command_mib", None, 150),
+    ]
 
 
 @dataclass(frozen=True)
@@ -41,11 +46,11 @@ class Scored:
     score: Estimate | None = None
 
 
-def score_targets(readings: Sequence[SpeedReading]) -> list[Scored]:
+def score_targets(readings: Sequence[SpeedReading], reading_at_most: float) -> list[Scored]:
     by_block: dict[str, dict[int, float]] = defaultdict(dict)
     for reading in readings:
         by_block[reading.quantity][reading.block] = reading.value
-    return [_score(target, by_block) for target in TARGETS]
+    return [_score(target, by_block) for target in _targets(reading_at_most)]
 
 
 def _score(target: Target, by_block: dict[str, dict[int, float]]) -> Scored:

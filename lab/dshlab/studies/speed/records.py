@@ -12,6 +12,7 @@ class SpeedSettings(msgspec.Struct, frozen=True):
     events: int
     file_bytes: int
     sha256: str
+    reading_at_most: float = 3  # The target for reading a log, in times its decompression.
 
 
 class SpeedReading(msgspec.Struct, frozen=True, tag="reading"):

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from functools import partial
 
 from dshlab.report.document import Block, Figure, Heading, Table, Text
-from dshlab.stats.verdict import ANSWER
 from dshlab.stats.wait import Wait, median_wait
 from dshlab.studies.stall.analysis.breakdown import breakdowns
 from dshlab.studies.stall.analysis.observed import Observed
@@ -15,7 +14,7 @@ from dshlab.studies.stall.chapter.figures import plot_breakdown, plot_cold_and_w
 from dshlab.studies.stall.chapter.queries import Verdicts, stalls_after_migration
 from dshlab.studies.stall.records import RemovedShare, arm_name
 from dshlab.studies.stall.words import LABEL, listed, remedy_name
-from dshlab.text import count
+from dshlab.text import count, plain_verdict
 
 _PUBLISHED_REPLAY = "47 ms at 526,383 seq"
 _BUSY_FROM_SHARE = 0.5
@@ -127,7 +126,7 @@ def _cure(observed: Observed, test: RemovedShare, found: HypothesisVerdict) -> s
     size = observed.arms[test.kept].size
     where = "" if size == observed.design.anchor else f" at {size.seq:,} seq"
     change = f": {before.text(2)} to {after.text(2)}{where}" if before and after else ""
-    return ANSWER[found.verdict] + change
+    return plain_verdict(found.verdict) + change
 
 
 def where_it_goes(observed: Observed) -> Iterator[Block]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from dshlab.report.document import Block, Bullets, Figure, Table, Text
-from dshlab.stats.verdict import ANSWER, MIN_BLOCKS
+from dshlab.stats.verdict import MIN_BLOCKS
 from dshlab.studies.stall.analysis.controls import Controls, control_error
 from dshlab.studies.stall.analysis.observed import Observed
 from dshlab.studies.stall.analysis.scaling import cold_points, fit_powers, fit_stock_line
@@ -12,7 +12,7 @@ from dshlab.studies.stall.chapter.figures import plot_growth
 from dshlab.studies.stall.chapter.queries import Verdicts
 from dshlab.studies.stall.records import CompactStart, Exponents, Hypothesis, RemovedShare
 from dshlab.studies.stall.words import LABEL
-from dshlab.text import count, duration
+from dshlab.text import count, duration, plain_verdict
 
 
 def design(observed: Observed) -> Iterator[Block]:
@@ -44,8 +44,8 @@ def claims(observed: Observed, verdicts: Verdicts) -> Iterator[Block]:
         [
             [
                 found.claim,
-                ANSWER[found.predicted],
-                ANSWER[found.verdict],
+                plain_verdict(found.predicted),
+                plain_verdict(found.verdict),
                 found.evidence,
                 _limits(h),
             ]
@@ -75,8 +75,8 @@ def growth(observed: Observed) -> Iterator[Block]:
     waits = [wait for cause in observed.causes for _, wait in cold_points(observed, cause)]
     timeouts = count(sum(wait.censored for wait in waits), "timeout")
     caption = (
-        f"{count(len(waits), 'cold turn')} on generated v0 logs, with {timeouts} drawn as an arrow. "
-        "A cause falls on one line in the panel whose size governs it."
+        f"{count(len(waits), 'cold turn')} on generated v0 logs, with {timeouts} drawn as an "
+        "arrow. A cause falls on one line in the panel whose size governs it."
     )
     if line := fit_stock_line(observed):
         caption += (

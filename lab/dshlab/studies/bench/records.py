@@ -1,0 +1,26 @@
+"""Which stages a bench planned, and how each ended."""
+
+from typing import Literal
+
+import msgspec
+
+from dshlab.records.store import RecordFile
+
+StageOutcome = Literal["done", "no-harness", "failed", "unreported"]
+SET_ASIDE = ".unreported"  # Added to the name of records that no chapter could be made of.
+
+
+class BenchPlan(msgspec.Struct, frozen=True):
+    quick: bool
+    titles: dict[str, str]  # By study, in the order of running.
+
+
+class StageEnd(msgspec.Struct, frozen=True):
+    """An error's own words may name paths, so they go only to the terminal."""
+
+    study: str
+    outcome: StageOutcome
+    elapsed_s: float = 0
+
+
+BENCH: RecordFile[BenchPlan, StageEnd] = RecordFile("bench", BenchPlan, StageEnd)
