@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from dshlab.log.errors import plain_reason
 from dshlab.log.events import TYPED_KINDS, Row, kind_of
 from dshlab.log.legacy import LEGACY_TYPES, upgrade
 
@@ -73,9 +74,7 @@ def decode_line(line: bytes) -> tuple[Row, bool]:
     except RecursionError:
         raise BadRowError("is nested deeper than the limit") from None
     except msgspec.ValidationError as error:
-        # msgspec quotes a rejected value, which could be message text.
-        reason = re.sub(r"(value) .*?( - at `\$[\w.\[\]]*`)?$", r"\1\2", str(error), flags=re.S)
-        raise BadRowError(f"is malformed: {reason}") from None
+        raise BadRowError(f"is malformed: {plain_reason(error)}") from None
     except (msgspec.DecodeError, UnicodeError):
         raise BadRowError("is not JSON in UTF-8") from None
 

@@ -1,5 +1,6 @@
 """The exceptions that users see. They live here because `log` imports nothing else of ours."""
 
+import re
 from pathlib import Path
 
 
@@ -41,3 +42,16 @@ class EventError(LabError):
 
     def in_file(self, path: Path) -> LogError:
         return LogError(path, str(self), self.seq)
+
+
+def plain_reason(error: ValueError) -> str:
+    """A validation error of msgspec in plain words, without the value, which could be text."""
+    problem, at, place = str(error).rpartition(" - at ")
+    if not re.fullmatch(r"`\$[\w.\[\]]*`", place):
+        problem, at, place = str(error), "", ""
+    where = f" at {place}" if at else ""
+    if missing := re.fullmatch(r"Object missing required field (`\w+`)", problem):
+        return f"the field {missing[1]} is missing{where}"
+    if types := re.fullmatch(r"Expected (`[\w |]+`), got (`\w+`)", problem):
+        return f"the value{where} is {types[2]}, but must be {types[1]}"
+    return f"the value{where} is not allowed"

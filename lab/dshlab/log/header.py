@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from dshlab.log.errors import LogError
+from dshlab.log.errors import LogError, plain_reason
 from dshlab.log.formats import FORMATS, Format
 
 
@@ -69,7 +69,7 @@ def parse_header(line: bytes, path: Path) -> Header:
     try:
         header = msgspec.convert(fields, Header)
     except ValueError as error:
-        raise LogError(path, f"the session header is malformed: {error}") from None
+        raise LogError(path, f"the session header is malformed: {plain_reason(error)}") from None
     if header.version not in FORMATS:
         raise LogError(path, f"there is no format version {header.version}")
     return header

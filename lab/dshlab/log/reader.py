@@ -71,7 +71,7 @@ class LogReader(LogText):
 
     def torn_tail_warning(self) -> str | None:
         return self.torn_tail and (
-            f"{self.path}: torn tail: {self.torn_tail}. "
+            f"{self.path}: the log has a torn tail: {self.torn_tail}. "
             f"Only the {self.event_count:,} complete events were read."
         )
 

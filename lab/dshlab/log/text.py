@@ -102,7 +102,7 @@ class LogText:
                 if seen > limit:
                     raise self._past_limit("it decompresses to more than", limit)
         except zstandard.ZstdError as error:
-            raise LogError(self.path, f"a zstd frame is corrupt ({error})") from None
+            raise LogError(self.path, f"a zstd frame is corrupt: {_zstd_reason(error)}") from None
 
     def _pieces(self, file: BinaryIO, start: int, limit: int) -> Iterator[bytes]:
         if not self.compressed:
@@ -132,7 +132,8 @@ class LogText:
             if len(start) > limits.MAX_HEADER_BYTES:
                 raise self._past_limit("not a session log: no header in", limits.MAX_HEADER_BYTES)
         if not start.strip():
-            found = "its first zstd frame is cut short" if self.framing.tail == "torn" else "empty"
+            is_cut = self.framing.tail == "torn"
+            found = "its first zstd frame is cut short" if is_cut else "the file is empty"
             raise LogError(self.path, f"not a session log, as it has no header: {found}")
         self.lacks_final_newline = True
         return start, len(start)
@@ -160,6 +161,11 @@ class LogText:
 
     def _past_limit(self, what: str, limit_bytes: int) -> LogError:
         return LogError(self.path, limits.past(what, limit_bytes))
+
+
+def _zstd_reason(error: zstandard.ZstdError) -> str:
+    reason = str(error).rpartition("error: ")[2]
+    return reason[:1].lower() + reason[1:]
 
 
 def split_lines(block: bytes) -> list[bytes]:
