@@ -1,27 +1,33 @@
-"""Check every session for stalls, poisoning and damage. Nothing is written.
+"""Check every session for stalls and damage, and say which DSH releases refuse it.
 
-Each finding has a seq, an explanation and, where one helps, the command to run next.
+Nothing is written. Each finding has an explanation and, where one helps, the command to run next.
 Exit status 1 means damage or a warning. A note alone, such as an open turn, leaves it 0.
 
 examples:
   dshlab scan
   dshlab scan --all --warn-seq 200000 --danger-seq 500000
   dshlab scan --stalled-only --json
+  dshlab scan --verify --release 0.2.1rc2
 """
 
 import argparse
 from collections import Counter
+from pathlib import Path
 
 from dshlab.cli import options
-from dshlab.cli.findings import print_findings
+from dshlab.cli.findings import by_kind, print_examples, print_paragraph, worst_first
 from dshlab.cli.output import print_json, print_table, say, warn
+from dshlab.log.diagnosis.findings import Finding
+from dshlab.log.diagnosis.rules import NEWEST_RELEASE, RELEASES
 from dshlab.log.errors import LabError
 from dshlab.parallel import usable_cores
-from dshlab.scanning import Scan, SessionHealth, scan
-from dshlab.scanning.zones import DEFAULT_ZONES, Zones, calibrated_zones
-from dshlab.text import count
+from dshlab.scanning import Scan, SessionHealth
+from dshlab.scanning.verification import NOT_CHECKED
+from dshlab.scanning.zones import Zones, calibrated_zones, zones_from_sizes
+from dshlab.text import count, shell_word
+from dshlab.verifying import scan
 
-_COLUMNS = ("session", "format", "seq", "MB", "last cold ms", "last warm ms", "zone", "health")
+_SESSIONS_OF_A_KIND = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,86 +37,148 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--stalled-only", action="store_true", help="list only sessions with a stalled turn"
     )
     parser.add_argument(
+        "--verify",
+        action="store_true",
+        help="also open a copy of each log in the real DSH, and run one turn against a mock model",
+    )
+    build = parser.add_mutually_exclusive_group()
+    build.add_argument(
+        "--release",
+        metavar="R",
+        help=f"verify with {', '.join(RELEASES)} (default: the one that fits each log's format)",
+    )
+    build.add_argument(
+        "--dsh", type=options.path, metavar="PATH", help="verify with this installed DSH"
+    )
+    parser.add_argument(
         "--calibration",
         type=options.path,
         metavar="DIR",
-        help="take the zones from this results folder of `dshlab calibrate`",
+        help="show size zones, taken from this results folder of `dshlab calibrate`",
     )
-    for level, default in (("warn", DEFAULT_ZONES.warn_seq), ("danger", DEFAULT_ZONES.danger_seq)):
+    for level in ("warn", "danger"):
         parser.add_argument(
-            f"--{level}-seq",
-            type=int,
-            metavar="N",
-            help=f"size at which the {level} zone starts (default: {default})",
+            f"--{level}-seq", type=int, metavar="N", help=f"show a {level} zone from this size on"
         )
 
 
 def run(args: argparse.Namespace) -> int:
-    scanned = scan(args.paths, _zones(args), usable_cores())
+    options.say_homes(args.paths)
+    scanned = scan(
+        args.paths,
+        _zones(args),
+        usable_cores(),
+        verify=args.verify,
+        release=args.release,
+        dsh=args.dsh,
+    )
     sessions = scanned.sessions
-    listed = [session for session in sessions if args.all or session.findings]
+    listed = [s for s in sessions if args.all or s.findings or _is_unverified(s)]
+    cut_short = 0
     if args.stalled_only:
         listed = [session for session in sessions if session.has("stalled-turn")]
         if cut_short := sum(s.has("unreadable") or s.has("seq-break") for s in sessions):
             warn(f"{count(cut_short, 'log')} could not be read to the end; `dshlab scan` says why")
     if args.json:
-        print_json({"sessions": listed, "scanned": len(sessions), "zones": scanned.zones})
+        shown = {"sessions": listed, "scanned": len(sessions)}
+        print_json(shown | {"zones": scanned.zones, "homes": scanned.homes})
     else:
-        _print_sessions(listed)
+        if args.stalled_only and not listed:
+            say("No stalled turn was found.")
+        _print_table(listed, scanned)
+        _print_kinds(listed, args)
         _print_summary(scanned)
     if all(session.format is None for session in sessions):
         raise LabError(f"No session could be read. {sessions[0].findings[0].message}")
-    return 0 if all(session.is_healthy for session in listed) else 1
+    if cut_short or not all(session.is_healthy for session in listed):
+        return 1
+    if unverified := sum(map(_is_unverified, sessions)):
+        raise LabError(f"{count(unverified, 'session')} could not be verified.")
+    return 0
 
 
-def _zones(args: argparse.Namespace) -> Zones:
-    sizes = {name: getattr(args, name) for name in ("warn_seq", "danger_seq")}
-    given = {name: size for name, size in sizes.items() if size is not None}
+def _zones(args: argparse.Namespace) -> Zones | None:
+    given = zones_from_sizes(args.warn_seq, args.danger_seq)
     if args.calibration and given:
         raise LabError("Give either --calibration or --warn-seq and --danger-seq.")
-    return calibrated_zones(args.calibration) if args.calibration else Zones(**given)
+    return calibrated_zones(args.calibration) if args.calibration else given
+
+
+def _is_unverified(session: SessionHealth) -> bool:
+    return session.verification is not None and session.verification.outcome == NOT_CHECKED
 
 
 def _health(session: SessionHealth) -> str:
     if session.is_healthy:
-        return "healthy"
+        return "not verified" if _is_unverified(session) else "healthy"
     if session.has("dangling-tool-call"):
         return "poisoned"
     if any(found.severity == "damage" for found in session.findings):
         return "damaged"
     if session.has("stalled-turn"):
         return "stalled"
+    if session.has("failing-turns") or session.has("failing-compaction"):
+        return "failing"
     return "unsupported" if session.has("unknown-event") else "warning"
 
 
-def _print_sessions(sessions: list[SessionHealth]) -> None:
+def _print_table(sessions: list[SessionHealth], scanned: Scan) -> None:
     if not sessions:
         return
-    print_table(_COLUMNS, map(_row, sessions))
-    for session in sessions:
-        if session.findings:
-            say()
-            say(f"{session.session_id}  {session.path}")
-            if session.has("dangling-tool-call"):
-                say(
-                    f"  tool-call blocks {session.tool_call_blocks:,}, "
-                    f"tool/call {session.tool_calls:,}, tool/result {session.tool_results:,}"
-                )
-            print_findings(session.findings)
+    rows = [_row(session, scanned.zones) for session in sessions]
+    print_table(list(rows[0]), [list(row.values()) for row in rows])
     say()
 
 
-def _row(session: SessionHealth) -> tuple[object, ...]:
-    return (
-        session.session_id,
-        None if session.format is None else f"v{session.format}",
-        session.events,
-        None if session.file_bytes is None else round(session.file_bytes / 1e6, 3),
-        session.last_cold_prestep_ms,
-        session.last_warm_prestep_ms,
-        session.zone,
-        _health(session),
-    )
+def _row(session: SessionHealth, zones: Zones | None) -> dict[str, object]:
+    return {
+        "session": session.session_id,
+        "format": None if session.format is None else f"v{session.format}",
+        "seq": session.events,
+        "MB": None if session.file_bytes is None else round(session.file_bytes / 1e6, 3),
+        "last cold ms": session.last_cold_prestep_ms,
+        "last warm ms": session.last_warm_prestep_ms,
+        **({"zone": session.zone} if zones else {}),
+        "health": _health(session),
+        "refused by": " ".join(session.refused_by) or "-",
+    }
+
+
+def _print_kinds(sessions: list[SessionHealth], args: argparse.Namespace) -> None:
+    kinds: dict[tuple[str, str], list[tuple[SessionHealth, list[Finding]]]] = {}
+    for session in sessions:
+        for kind, findings in by_kind(session.findings).items():
+            kinds.setdefault(kind, []).append((session, findings))
+    for (code, severity), cases in sorted(kinds.items(), key=worst_first):
+        say(f"{code} ({severity}), in {count(len(cases), 'session')}")
+        shown = cases if args.all else cases[:_SESSIONS_OF_A_KIND]
+        for session, findings in shown:
+            say(f"  {session.session_id}  {session.path}")
+            if code == "dangling-tool-call":
+                say(
+                    f"    tool-call blocks {session.tool_call_blocks:,}, "
+                    f"tool/call {session.tool_calls:,}, tool/result {session.tool_results:,}"
+                )
+            print_examples(findings, 1 if len(cases) > 1 else 3)
+        if len(shown) < len(cases):
+            say(f"  And {count(len(cases) - len(shown), 'more session')}; --all shows them.")
+        say()
+    _print_batch_command(sessions, args.paths)
+
+
+def _print_batch_command(sessions: list[SessionHealth], paths: list[Path] | None) -> None:
+    repairs = [
+        (session.path, command)
+        for session in sessions
+        for found in session.findings
+        if (command := found.next_command or "").startswith("dshlab repair ")
+    ]
+    if len({path for path, _ in repairs}) > 1:
+        option = f"--release {NEWEST_RELEASE}"
+        words = [*map(shell_word, paths or ())]
+        words += [option] if any(command.endswith(option) for _, command in repairs) else []
+        say(" ".join(["To plan all these repairs at once:  dshlab repair", *words]))
+        say()
 
 
 def _print_summary(scanned: Scan) -> None:
@@ -118,13 +186,23 @@ def _print_summary(scanned: Scan) -> None:
     healths = Counter(map(_health, sessions))
     tally = ", ".join(f"{amount:,} {health}" for health, amount in healths.most_common())
     say(f"{count(len(sessions), 'session')}: {tally}.")
+    if refused := Counter(release for session in sessions for release in session.refused_by):
+        say(f"Refused: {', '.join(f'{n:,} by DSH {r}' for r, n in sorted(refused.items()))}.")
     if still_open := sum(session.has("open-turn") for session in sessions):
         say(f"Open turns, running or killed: {still_open:,}.")
+    _print_verifications(sessions)
     sizes = Counter(session.zone for session in sessions)
-    if sizes["warn"] or sizes["danger"]:
-        scope = "" if zones.format is None else f" for v{zones.format}; defaults for other formats"
-        say(
-            f"Guard zones: {sizes['warn']:,} warn, {sizes['danger']:,} danger "
-            f"(from {zones.warn_seq:,} and {zones.danger_seq:,} seq{scope}). "
-            "Size alone is no fault: `dshlab calibrate` finds the sizes that matter for you."
-        )
+    if zones and (sizes["warn"] or sizes["danger"]):
+        scope = "" if zones.format is None else f", for format v{zones.format} only"
+        say(f"Size zones{scope}: {sizes['warn']:,} warn, {sizes['danger']:,} danger.")
+
+
+def _print_verifications(sessions: list[SessionHealth]) -> None:
+    checks = [session.verification for session in sessions if session.verification]
+    ran = Counter(check.release for check in checks if check.outcome != NOT_CHECKED)
+    passed = Counter(check.release for check in checks if check.passed)
+    for release, amount in ran.items():
+        say(f"Verified in DSH {release}: {passed[release]:,} of {amount:,} completed a turn.")
+    reasons = Counter(check.detail for check in checks if check.outcome == NOT_CHECKED)
+    for reason, amount in reasons.most_common(_SESSIONS_OF_A_KIND):
+        print_paragraph(f"Not verified, {count(amount, 'session')}: {reason}")

@@ -1,31 +1,131 @@
-"""Asking the real harness whether a mended log works."""
+"""Asking the real harness whether logs work: the one way, for `scan` and for `repair`."""
 
+import re
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Self
 
 from dshlab.harness import Harness, LogRefused, Setup
 from dshlab.harness.copies import prepared_copy
+from dshlab.harness.errors import HarnessError, HarnessUnavailable
 from dshlab.harness.releases import choose_release
 from dshlab.log.diagnosis.findings import Finding
+from dshlab.log.errors import LabError
 from dshlab.log.text import LogText
-from dshlab.repair.outcome import Verification
+from dshlab.progress import progress
+from dshlab.scanning.verification import NOT_CHECKED, Verification
+
+_LOGS_IN_A_PROCESS = 300  # The harness keeps something of every session that it has opened.
+_ATTEMPTS = 2
+# The harness reports a full disk or a lack of memory as it does a bad log.
+_OF_THE_MACHINE = re.compile(
+    r"\b(ENOSPC|EDQUOT|EMFILE|ENFILE|ENOMEM|EACCES|EROFS|EIO|ERR_WORKER\w+|ERR_ACCESS_DENIED)\b"
+)
+_OF_THE_MOCK = ("TRANSPORT", "TIMEOUT")
 
 
-def verify_log(log: Path, left: Sequence[Finding], release: str | None) -> Verification:
-    """Resume a copy and run one turn. `left` holds the findings that the log still has."""
-    version = LogText(log).header.version
-    chosen = choose_release(release, version)
-    adaptations: list[str] = []
-    with ExitStack() as stack, Harness(Setup(release=chosen.version)) as dsh:
-        # The user's own harness has the plugin that wrote such events; a stock one has not.
-        if chosen.log_format == version and any(found.code == "unknown-event" for found in left):
-            adapted = stack.enter_context(prepared_copy(log, dsh.setup))
-            log, adaptations = adapted.path, list(adapted.adaptations)
+class Verifier:
+    """Opens copies of logs one after another, in one process for as long as that is sound."""
+
+    def __init__(
+        self, release: str | None = None, dsh: Path | str | None = None, *, runs_turn: bool = True
+    ) -> None:
+        if dsh:
+            raise LabError("--dsh is not available yet.")
+        self._setup = Setup(release=release)
+        self._runs_turn = runs_turn
+        self._harness: Harness | None = None
+        self._session_ids: set[str] = set()
+        self._unavailable: dict[int, HarnessUnavailable] = {}  # By format; not asked for again.
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._harness:
+            self._harness.close()
+        self._harness = None
+        self._session_ids.clear()
+
+    def verify(self, log: Path) -> Verification:
+        """Raises LabError if the lab fails, which says nothing about the log."""
+        header = LogText(log).header
+        if error := self._unavailable.get(header.version):
+            raise error
+        for attempts_left in reversed(range(_ATTEMPTS)):
+            # The harness caches by id, so a second log with the same id needs a new process.
+            if header.id in self._session_ids or len(self._session_ids) >= _LOGS_IN_A_PROCESS:
+                self.__exit__()
+            self._session_ids.add(header.id)
+            try:
+                return self._ask(log, header.version)
+            except HarnessUnavailable as error:
+                self._unavailable[header.version] = error
+                raise
+            except HarnessError:
+                if not attempts_left:
+                    self.__exit__()
+                    raise
+        raise AssertionError
+
+    def verify_all(self, logs: Sequence[Path]) -> list[Verification]:
+        """In the order of `logs`. Where the lab fails, the outcome is `not-checked`."""
+        checks: dict[Path, Verification] = {}
+        with self, progress("verifying", len(logs), "log") as bar:
+            for log in sorted(logs, key=_needs_of):
+                try:
+                    checks[log] = self.verify(log)
+                except (LabError, OSError) as error:
+                    release = self._release_for(_needs_of(log)[0])
+                    checks[log] = Verification(release, False, NOT_CHECKED, str(error))
+                bar.update()
+        return [checks[log] for log in logs]
+
+    def _release_for(self, log_format: int) -> str:
+        return choose_release(self._setup.release, log_format).version
+
+    def _ask(self, log: Path, log_format: int) -> Verification:
+        release = self._release_for(log_format)
+        dsh = self._harness = self._harness or Harness(self._setup)
         try:
             dsh.resume(log)
         except LogRefused as refusal:
-            return Verification(chosen.version, False, "refused", str(refusal), adaptations)
-        turn = dsh.turn()
-    passed = turn.outcome == "completed"
-    return Verification(chosen.version, passed, turn.outcome, turn.error_code, adaptations)
+            if fault := _OF_THE_MACHINE.search(str(refusal)):
+                raise HarnessError(f"The harness failed with {fault[0]} on this machine.") from None
+            return Verification(release, False, "refused", str(refusal))
+        outcome, code = "opened", None
+        if self._runs_turn:
+            turn = dsh.turn()
+            outcome, code = turn.outcome, turn.error_code
+            dsh.model.requests.clear()
+            if outcome in ("timeout", "crashed") or code in _OF_THE_MOCK:
+                raise HarnessError(f"The turn on the copy did not end: {code or outcome}.")
+        dsh.unload()
+        return Verification(release, outcome in ("opened", "completed"), outcome, code)
+
+
+def _needs_of(log: Path) -> tuple[int, bool]:
+    """Logs that agree in these can share a process."""
+    try:
+        text = LogText(log)
+    except LabError:
+        return 0, False
+    return text.header.version, text.compressed
+
+
+def verify_log(
+    log: Path, left: Sequence[Finding], release: str | None, dsh: Path | str | None = None
+) -> Verification:
+    """Resume a copy and run one turn. `left` holds the findings that the log still has."""
+    version = LogText(log).header.version
+    chosen = choose_release(release, version)
+    with ExitStack() as stack:
+        adaptations: tuple[str, ...] = ()
+        # The user's own harness has the plugin that wrote such events; a stock one has not.
+        if chosen.log_format == version and any(found.code == "unknown-event" for found in left):
+            adapted = stack.enter_context(prepared_copy(log, Setup(release=chosen.version)))
+            log, adaptations = adapted.path, adapted.adaptations
+        check = stack.enter_context(Verifier(release, dsh)).verify(log)
+    check.adaptations.extend(adaptations)
+    return check

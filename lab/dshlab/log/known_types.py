@@ -17,23 +17,35 @@ _ALWAYS = _names("""
     tool-workflow/run-start tool/call tool/result turn/end turn/start user/message
     web/deepseek-search-llm-request
 """)
-_UNTIL_V2 = _names("""
-    assistant/chunk tool/code-dispatch tool/code-dispatch-start
-""")
-_BY_V3 = _names("""
-    assistant/attempt deliverables/presented feedback/message-delete feedback/message-put
-    subagent/catalog system/message tool/ptc-dispatch tool/ptc-dispatch-start
+_UNTIL_V2 = _names("tool/code-dispatch tool/code-dispatch-start")
+_BY_V2 = _names("assistant/attempt feedback/message-delete feedback/message-put")
+_BY_V3 = _BY_V2 | _names("""
+    deliverables/presented subagent/catalog system/message tool/ptc-dispatch tool/ptc-dispatch-start
 """)
 _BY_V4 = _names("""
     developer/message image/offload job/registered job/settled working-directory/change
     workspace/changes
 """)
+# Later builds added these without a new format version. 0.2.1rc2 migrates the first two.
+_LATE_IN_V3 = _names("image/offload workspace/changes")
+_LATE_IN_V4 = _names("action-cards/decision subagent-name/bound workspace-root/change")
 
-# By format. No release here writes v1 or v2, so those take the types of both their neighbours.
+# By format. No release here writes v1 or v2, so those are the types that migration accepts.
 KNOWN_TYPES = {
-    0: _ALWAYS | _UNTIL_V2,
-    1: _ALWAYS | _UNTIL_V2 | _BY_V3,
-    2: _ALWAYS | _UNTIL_V2 | _BY_V3,
+    0: _ALWAYS | _UNTIL_V2 | {"assistant/chunk"},
+    1: _ALWAYS | _UNTIL_V2 | {"assistant/chunk"},
+    2: _ALWAYS | _UNTIL_V2 | _BY_V2,
     3: _ALWAYS | _BY_V3,
     4: _ALWAYS | _BY_V3 | _BY_V4,
 }
+NEWER_TYPES = {3: _LATE_IN_V3, 4: _LATE_IN_V4}  # Than the release that we run for the format.
+
+
+def is_stock(event_type: str) -> bool:
+    """Whether some build of the harness is known to write it. Such an event is never ignorable."""
+    return any(event_type in types for types in (*KNOWN_TYPES.values(), *NEWER_TYPES.values()))
+
+
+def may_be_newer_stock(unknown_type: str, version: int) -> bool:
+    """Only the newest format still gains types, and nothing tells those from a plugin's."""
+    return version == max(KNOWN_TYPES) and not unknown_type.startswith("plugin:")

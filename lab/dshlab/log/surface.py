@@ -1,5 +1,6 @@
 """The surface: the ordered list of events that the model sees."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 
 from dshlab.log.errors import EventError
@@ -7,55 +8,51 @@ from dshlab.log.events import Replace
 
 
 class Surface:
-    """The seqs of the nodes. A replacement costs only as much as the nodes that it removes."""
+    """The seqs of the nodes, which must be appended in rising order.
+
+    Compaction unsorts them, but their places stay sorted and can be bisected: a node's place is
+    its seq, or for a replacement the place of the first node that it removed.
+    """
 
     def __init__(self) -> None:
-        self._slots: list[int] = []  # A replacement takes the first slot of its range.
-        self._next_live_slot: dict[int, int] = {}  # Where dead slots follow a live one.
-        self._slot_of: dict[int, int] = {}
-        self._indexed = 0
-        self._dead = 0
-        self.append = self._slots.append
+        self._nodes: list[int] = []
+        self._places: list[int] = []  # Filled late, so that appending is as fast as for a list.
+        self._place_of_replacement: dict[int, int] = {}
+        self.append = self._nodes.append
 
     def __len__(self) -> int:
-        return len(self._slots) - self._dead
+        return len(self._nodes)
 
     def __iter__(self) -> Iterator[int]:
-        return self._walk(0, len(self._slots) - 1)
+        return iter(self._nodes)
 
     def __contains__(self, seq: object) -> bool:
-        return seq in self._index()
+        return self._position(seq) is not None
 
     def span(self, first: object, last: object) -> Iterator[int]:
         """The nodes from `first` to `last`; none if those are not a range of the surface."""
-        if first not in self or last not in self:
-            return iter(())
-        return self._walk(self._slot_of[first], self._slot_of[last])  # type: ignore[index]
+        return map(self._nodes.__getitem__, self._positions(first, last))
 
     def replace(self, replace: Replace, seq: int) -> list[int]:
         """Put `seq` in place of a range, and return the nodes that it removes."""
-        first, last = _ends(replace)
-        removed = list(self.span(first, last))
-        if not removed:
+        if not (span := self._positions(*_ends(replace))):
             raise _not_a_range(replace, seq)
-        start, end = self._slot_of[removed[0]], self._slot_of[removed[-1]]
-        self._next_live_slot[start] = self._next_live_slot.get(end, end + 1)
-        for node in removed:
-            del self._slot_of[node]
-        self._slots[start], self._slot_of[seq] = seq, start
-        self._dead += len(removed) - 1
+        removed = self._nodes[span.start : span.stop]
+        self._nodes[span.start : span.stop] = [seq]
+        self._place_of_replacement[seq] = self._places[span.start]
+        del self._places[span.start + 1 : span.stop]
         return removed
 
-    def _index(self) -> dict[int, int]:
-        """Built late, so that appending stays as fast as it is for a list."""
-        start, self._indexed = self._indexed, len(self._slots)
-        self._slot_of.update(zip(self._slots[start:], range(start, self._indexed), strict=True))
-        return self._slot_of
+    def _positions(self, first: object, last: object) -> range:
+        start, end = self._position(first), self._position(last)
+        return range(0) if start is None or end is None else range(start, end + 1)
 
-    def _walk(self, slot: int, end: int) -> Iterator[int]:
-        while slot <= end:
-            yield self._slots[slot]
-            slot = self._next_live_slot.get(slot, slot + 1)
+    def _position(self, seq: object) -> int | None:
+        if not isinstance(seq, int):
+            return None
+        self._places += self._nodes[len(self._places) :]
+        at = bisect_left(self._places, self._place_of_replacement.get(seq, seq))
+        return at if self._nodes[at : at + 1] == [seq] else None
 
 
 def replaced_slice(seqs: list[int], replace: Replace, seq: int) -> slice:

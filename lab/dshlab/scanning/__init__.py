@@ -10,12 +10,14 @@ from dshlab.display import Tabular
 from dshlab.log.diagnosis import Diagnosis
 from dshlab.log.diagnosis.findings import Finding
 from dshlab.log.diagnosis.storage import error_finding
-from dshlab.log.discovery import Paths, find_logs
+from dshlab.log.discovery import Paths, Survey
 from dshlab.log.errors import LogError
 from dshlab.log.turns import State, Turn
 from dshlab.parallel import map_logs
-from dshlab.scanning.advice import next_command
-from dshlab.scanning.zones import DEFAULT_ZONES, Zone, Zones
+from dshlab.scanning import layout
+from dshlab.scanning.advice import advise
+from dshlab.scanning.verification import Verification
+from dshlab.scanning.zones import Zone, Zones
 
 __all__ = ["Scan", "SessionHealth", "Zones", "scan"]
 
@@ -37,6 +39,8 @@ class SessionHealth(msgspec.Struct, frozen=True):
     tool_call_blocks: int | None = None
     tool_calls: int | None = None
     tool_results: int | None = None
+    refused_by: list[str] = []  # Among the releases new enough to know its format.
+    verification: Verification | None = None
 
     @property
     def is_healthy(self) -> bool:
@@ -48,11 +52,17 @@ class SessionHealth(msgspec.Struct, frozen=True):
 
 class Scan(Tabular, msgspec.Struct, frozen=True):
     sessions: list[SessionHealth]
-    zones: Zones
+    zones: Zones | None
+    homes: list[str] = []  # Those read because no path was given.
 
     def table_rows(self) -> Sequence[object]:
         return [
-            msgspec.structs.asdict(session) | {"findings": _codes(session.findings)}
+            msgspec.structs.asdict(session)
+            | {
+                "findings": _codes(session.findings),
+                "refused_by": ", ".join(session.refused_by),
+                "verification": session.verification and session.verification.outcome,
+            }
             for session in self.sessions
         ]
 
@@ -60,34 +70,48 @@ class Scan(Tabular, msgspec.Struct, frozen=True):
         return SessionHealth.__struct_fields__
 
 
-def scan(paths: Paths = None, zones: Zones = DEFAULT_ZONES, workers: int | None = None) -> Scan:
+def scan(paths: Paths = None, zones: Zones | None = None, workers: int | None = None) -> Scan:
     """Every session under the paths, the healthy ones included. A bad log is a finding."""
-    return Scan(map_logs(partial(_scan_log, zones), find_logs(paths), workers), zones)
+    survey = Survey(paths)
+    sessions = map_logs(partial(_scan_log, zones), survey.logs, workers)
+    sessions += [SessionHealth(e.path.name, str(e.path), [error_finding(e)]) for e in survey.unread]
+    by_folder = {Path(session.path).absolute().parent: session for session in sessions}
+    for found in layout.faults_of_homes(survey.logs):
+        file = Path(found.file or "")
+        holder = by_folder.get(file.parent)
+        if holder and (found.code != "stray-log" or Path(holder.path).name == file.name):
+            holder.findings.insert(0, found)
+        else:
+            sessions.append(SessionHealth(file.name, str(file), [found]))
+    return Scan(sessions, zones, [str(home) for home in survey.homes])
 
 
-def _scan_log(zones: Zones, log: Path) -> SessionHealth:
+def _scan_log(zones: Zones | None, log: Path) -> SessionHealth:
     try:
         diagnosis = Diagnosis(log)
     except LogError as error:
         return SessionHealth(log.absolute().parent.name, str(log), [error_finding(error)])
+    reader, calls, header = diagnosis.reader, diagnosis.pairing, diagnosis.reader.header
     for found in diagnosis.findings:
-        found.next_command = next_command(found.code, log)
-    reader, pairing = diagnosis.reader, diagnosis.pairing
+        advise(found, log, header.version)
+    if misplaced := layout.misplacement(log, header):
+        diagnosis.findings.insert(0, misplaced)
     return SessionHealth(
-        session_id=reader.header.id,
+        session_id=header.id,
         path=str(log),
         findings=diagnosis.findings,
-        format=reader.header.version,
+        format=header.version,
         file_bytes=reader.file_bytes,
         events=reader.event_count,
         turns=len(diagnosis.turns),
         surface_nodes=diagnosis.surface_nodes,
         last_cold_prestep_ms=_last_prestep_ms(diagnosis.turns, "cold"),
         last_warm_prestep_ms=_last_prestep_ms(diagnosis.turns, "warm"),
-        zone=zones.zone(reader.event_count, reader.header.version),
-        tool_call_blocks=pairing.blocks,
-        tool_calls=pairing.calls,
-        tool_results=pairing.results,
+        zone=zones.zone(reader.event_count, header.version) if zones else None,
+        tool_call_blocks=calls.blocks,
+        tool_calls=calls.calls,
+        tool_results=calls.results,
+        refused_by=diagnosis.refused_by,
     )
 
 

@@ -2,22 +2,39 @@
 
 from pathlib import Path
 
+from dshlab.log.diagnosis.findings import Finding
+from dshlab.log.diagnosis.rules import NEWEST_RELEASE, readers_of
+from dshlab.log.known_types import may_be_newer_stock
 from dshlab.text import shell_word
 
-_REPAIRED = (
-    *("dangling-tool-call", "bare-content", "header-frame", "zero-tail", "torn-tail"),
-    *("byte-order-mark", "empty-row", "no-final-newline"),
-)
-_COMMANDS = {
-    **dict.fromkeys(_REPAIRED, "repair {}"),
-    "unknown-event": "repair {} --mark-ignorable",
-    "stalled-turn": "blame {}",
-    "slow-turn": "blame {}",
-    "open-turn": "trace {}",
+_REPAIRED = """
+    bad-field bad-header bad-nesting bad-source bare-content byte-order-mark dangling-tool-call
+    empty-call-id empty-row header-frame lone-surrogate migration-refused missing-message-id
+    no-final-newline rewind-marker seq-break torn-tail unknown-event wrong-encoding zero-tail
+"""
+_SUBCOMMANDS = {
+    **dict.fromkeys(_REPAIRED.split(), "repair"),
+    **dict.fromkeys(("stalled-turn", "slow-turn"), "blame"),
+    "failing-compaction": "calibrate",
+    "open-turn": "trace",
 }
 
 
-def next_command(code: str, log: Path) -> str | None:
-    """None where no command of ours can help."""
-    command = _COMMANDS.get(code)
-    return command and f"dshlab {command.format(shell_word(log))}"
+def advise(found: Finding, log: Path, version: int) -> None:
+    """Set its `next_command`, unless no command of ours can help."""
+    subcommand = _SUBCOMMANDS.get(found.code)
+    if found.code == "unknown-event" and may_be_newer_stock(found.event_type or "", version):
+        return
+    if found.code == "seq-break" and "duplicate" not in found.message:
+        return
+    if subcommand:
+        found.next_command = f"dshlab {subcommand} {shell_word(log)}{options_for(found, version)}"
+
+
+def options_for(found: Finding, version: int) -> str:
+    """Without `--release`, a repair changes only what the log's own release needs."""
+    own_release = next(iter(readers_of(version)))
+    # A migration refuses a plugin's event even after the repair that its own release needs.
+    is_for_upgrade = own_release not in found.refused_by or found.code == "unknown-event"
+    is_for_upgrade = is_for_upgrade and own_release != NEWEST_RELEASE and not found.triage
+    return f" --release {NEWEST_RELEASE}" if is_for_upgrade and found.refused_by else ""

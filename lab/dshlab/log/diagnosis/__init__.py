@@ -1,76 +1,153 @@
-"""The health of one log, found in a single pass."""
+"""The health of one log, and the releases that refuse it, found in a single pass."""
 
+import codecs
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+import msgspec
 from zstandard import ZstdError
 
-from dshlab.log.diagnosis import storage, waits
-from dshlab.log.diagnosis.compatibility import STALE_CAUSE, Compatibility, without_chunks
-from dshlab.log.diagnosis.findings import Finding, Repeats, finding
-from dshlab.log.diagnosis.pairing import Pairing
+from dshlab.log.decoding import LONE_SURROGATE, without_lone_surrogates
+from dshlab.log.diagnosis import rules, storage, waits
+from dshlab.log.diagnosis.checker import Checker
+from dshlab.log.diagnosis.fields import header_refusals
+from dshlab.log.diagnosis.findings import Finding, finding, with_releases
 from dshlab.log.diagnosis.poison import poison_finding
-from dshlab.log.errors import EventError, LogError
-from dshlab.log.events import EndSeed, Row
-from dshlab.log.turns import Turn, TurnTracer
+from dshlab.log.diagnosis.reading import CheckingReader, parse_loosely
+from dshlab.log.diagnosis.refusals import Refusal, releases_in, summed_up
+from dshlab.log.diagnosis.rules.order import strict_releases
+from dshlab.log.diagnosis.streaks import Streaks
+from dshlab.log.errors import LogError
+from dshlab.log.events import CHUNK_KINDS, Row
+from dshlab.log.reader import LogReader
+from dshlab.log.turns import Turn
+
+_SURROGATE = (
+    "A message that the model still sees holds half of a character (a lone surrogate). DSH opens "
+    "the log, but the real API is reported to reject every request, even the one that compacts."
+)
 
 
 class Diagnosis:
     """Reads the log when it is made. Raises LogError only if there is no readable header.
 
-    `observe` is given each batch too, less its chunks.
+    `watch` is given each batch of checked rows. A row's `type` tells its kind, and a row with a
+    wrong field answers None for any field that it lacks.
     """
 
-    def __init__(self, log: Path | str, observe: Callable[[list[Row]], None] | None = None) -> None:
-        self.reader = reader = storage.WatchfulReader(log)
+    def __init__(
+        self,
+        log: Path | str,
+        observe: Callable[[list[Row]], None] | None = None,
+        watch: Callable[[list[Any]], object] | None = None,
+    ) -> None:
+        self.reader = reader = CheckingReader(log)
         self.row_count = 0
         self.findings: list[Finding] = []
-        self._repeats = Repeats()
-        self.pairing = Pairing(self._repeats)
-        self.compatibility = Compatibility(reader, self._repeats)
-        self._tracer = TurnTracer(reader.header)
-        self._surface_is_known = True
-        self._reloads: list[EndSeed] = []
-        self._observe = observe
+        self._checker = checker = Checker(reader.header)
+        self.pairing = checker.calls
+        self.last_seq_of_unknown = checker.last_seq_of_unknown
+        self._waits = waits.Waits(reader.header)
+        self._streaks = Streaks()
+        self._flagged_rows = 0
+        self._surrogate_seqs: list[int] = []
+        self.is_whole = self._read(*filter(None, [watch]))
+        checker.finish(reader.event_count if self.is_whole else None)
+        self.turns: list[Turn] = self._waits.tracer.turns()
+        references = checker.references
+        self.surface_nodes = len(references.surface) if references.surface_is_known else None
+        self.refusals = self._refusals()  # One for each event and field at fault, in log order.
+        self._conclude()
+        self.compatibility = self
+        self.unknown_seqs = [each.seq for each in self.refusals if each.code == "unknown-event"]
+        if observe:
+            with suppress(LogError):
+                for rows in LogReader(log).batches():
+                    observe([row for row in rows if type(row) not in CHUNK_KINDS])
+
+    @property
+    def refused_by(self) -> list[str]:
+        """Oldest first. A release too old to know the log's format is not among them."""
+        refusing = {release for found in self.findings for release in found.refused_by}
+        return [release for release in rules.RELEASES if release in refusing]
+
+    def refusals_of(self, release: str) -> list[Refusal]:
+        return [refusal for refusal in self.refusals if release in refusal.releases]
+
+    def _read(self, *watchers: Callable[[list[Any]], object]) -> bool:
+        reader, is_whole = self.reader, False
         try:
-            reader.fold(self._feed)
+            reader.fold(*watchers, self._feed)
         except LogError as error:
-            self.findings.append(storage.error_finding(error))
-            is_whole = False
+            self.findings.append(storage.stop_finding(reader, error, self.row_count))
         else:
-            self.findings += storage.ending_findings(reader)
+            self.findings += storage.ending_findings(reader, self.row_count)
             is_whole = True
         with suppress(ZstdError):  # A corrupt first frame is already reported.
             self.findings += storage.file_findings(reader)
-        self.turns: list[Turn] = self._tracer.turns()
-        self.surface_nodes = len(self._tracer.surface) if self._surface_is_known else None
-        self._conclude(is_whole=is_whole)
+        return is_whole
 
-    def _feed(self, rows: list[Row]) -> None:
+    def _feed(self, rows: list[Any]) -> None:
         self.row_count += len(rows)
-        if self.reader.header.format.chunks_are_events:
-            rows = without_chunks(rows)
-        self.pairing.feed(rows)
-        self.compatibility.feed(rows)
-        self._reloads += [row for row in rows if type(row) is EndSeed]
-        if self._observe:
-            self._observe(rows)
-        if self._surface_is_known:
-            try:
-                self._tracer.feed(rows)
-            except EventError as error:
-                self._surface_is_known = False
-                message = f"This event {error.problem}. The harness refuses the log. {STALE_CAUSE}"
-                self.findings.append(finding("stale-reference", error.seq, message))
+        if flagged := set(self.reader.lone_surrogate_seqs[self._flagged_rows :]):
+            self._flagged_rows = len(self.reader.lone_surrogate_seqs)
+            self._surrogate_seqs += [
+                r.seq for r in rows if r.seq in flagged and _shows_surrogate(r)
+            ]
+        self._streaks.feed(self._waits.feed(rows))
+        self._checker.feed(rows)
 
-    def _conclude(self, *, is_whole: bool) -> None:
-        self.compatibility.finish(self._tracer.surface)
-        self.findings += self._repeats.findings()
-        if self.pairing.poisoned:
-            surface = set(self._tracer.surface) if self._surface_is_known else None
-            self.findings += [poison_finding(step, surface) for step in self.pairing.poisoned]
-        self.findings += waits.wait_findings(self.turns, self._reloads)
-        if is_whole:
-            self.findings += waits.open_turn_findings(self.pairing, self.turns)
+    def _refusals(self) -> list[Refusal]:
+        line = without_lone_surrogates(self.reader.header_line.removeprefix(codecs.BOM_UTF8))
+        version = self.reader.header.version
+        found = [*header_refusals(parse_loosely(line), version), *self._checker.refusals]
+        found.sort(key=lambda refusal: -1 if refusal.seq is None else refusal.seq)
+        return self._less_the_dropped_tail(found)
+
+    def _less_the_dropped_tail(self, refusals: list[Refusal]) -> list[Refusal]:
+        """A release that drops the log's end at a bad row never sees the faults in that end."""
+        version, last_end_seq = self.reader.header.version, self._checker.last_turn_end_seq
+        for at, refusal in enumerate(refusals):
+            if refusal.seq is not None and rules.starts_dropped_tail(
+                refusal, version, last_end_seq
+            ):
+                droppers = storage.tail_droppers(self.reader)
+                return refusals[:at] + [
+                    msgspec.structs.replace(
+                        each, releases=tuple(r for r in each.releases if r not in droppers)
+                    )
+                    for each in refusals[at:]
+                ]
+        return refusals
+
+    def _conclude(self) -> None:
+        checker, version = self._checker, self.reader.header.version
+        references, calls = checker.references, checker.calls
+        surface = references.surface if references.surface_is_known else None
+        others = (each for each in self.refusals if each.code != "dangling-tool-call")
+        self.findings += summed_up(others, version)
+        poisoned = [poison_finding(step, surface) for step in calls.poisoned]
+        strict = releases_in(strict_releases, version)
+        self.findings += [with_releases(found, strict, version) for found in poisoned]
+        if seen := [seq for seq in self._surrogate_seqs if seq in references.surface]:
+            self.findings.append(finding("lone-surrogate", seen[0], _SURROGATE))
+            self.findings[-1].count = len(seen)
+        self.findings += waits.wait_findings(self.turns, self._waits.reloads)
+        if self.is_whole:
+            if all(found.triage and found.triage.compacted_away for found in poisoned):
+                self.findings += self._streaks.failing_turns(calls.recovered_seqs)
+            self.findings += self._streaks.failing_compaction()
+            if start := checker.turn_start:
+                self.findings.append(waits.open_turn_finding(start, [*calls.waiting], self.turns))
         self.findings.sort(key=lambda found: -1 if found.seq is None else found.seq)
+
+
+def _shows_surrogate(row: Any) -> bool:
+    """Streaming may split a pair between two chunks, so only the finished message counts."""
+    if row.type not in rules.SURFACE_TYPES:
+        return False
+    message = row.data if row.type == "user/message" else getattr(row.data, "message", None)
+    content = message.get("content") if isinstance(message, dict) else None
+    return LONE_SURROGATE.encode() in msgspec.json.encode(content)

@@ -1,36 +1,35 @@
 """What can be wrong with a log. No message here quotes text from one."""
 
+import re
+from collections.abc import Collection
 from typing import Literal
 
 import msgspec
 
-# damage: the harness refuses the log, or its turns fail. warning: the log is whole and can
-# run, but needs attention. note: nothing is wrong.
+from dshlab.log.diagnosis.rules import readers_of
+
+# damage: the release that writes this format refuses the log, or its turns fail. warning: the log
+# can run, but needs attention. note: nothing is wrong.
 Severity = Literal["damage", "warning", "note"]
 
-SEVERITY: dict[str, Severity] = {
-    "dangling-tool-call": "damage",
-    "orphan-result": "damage",
-    "duplicate-call-id": "damage",
-    "empty-call-id": "damage",
-    "bare-content": "damage",
-    "stale-reference": "damage",
-    "seq-break": "damage",
-    "header-frame": "damage",
-    "zero-tail": "damage",
-    "byte-order-mark": "damage",
-    "empty-row": "damage",
-    "unreadable": "damage",
-    "stalled-turn": "warning",
-    "torn-tail": "warning",
-    "unknown-event": "warning",
-    "no-final-newline": "warning",
-    "bad-nesting": "warning",
-    "lone-surrogate": "warning",
-    "open-turn": "note",
-    "slow-turn": "note",
-    "migration-refused": "note",
+_CODES: dict[Severity, str] = {
+    "damage": """
+        dangling-tool-call orphan-result duplicate-call-id empty-call-id bare-content
+        stale-reference seq-break header-frame zero-tail byte-order-mark empty-row unreadable
+        wrong-encoding mixed-encoding stray-log misplaced-session harness-refused turn-failed
+    """,
+    "warning": """
+        stalled-turn failing-turns failing-compaction torn-tail no-final-newline lone-surrogate
+        unknown-event migration-refused missing-message-id bad-source bad-field bad-header
+        bad-nesting turn-order event-order rewind-marker call-mismatch reply-mismatch
+    """,
+    "note": "open-turn slow-turn newer-event",
 }
+SEVERITY: dict[str, Severity] = {
+    code: severity for severity, codes in _CODES.items() for code in codes.split()
+}
+# Such a log is whole, and opens in a build that knows the event type.
+_NEVER_DAMAGE = ("unknown-event", "newer-event")
 _MAX_NAME_CHARACTERS = 80
 _MAX_KINDS_OF_REPEAT = 20
 
@@ -65,10 +64,36 @@ class Finding(msgspec.Struct):
     call_ids: list[str] = []
     next_command: str | None = None
     triage: Triage | None = None
+    count: int = 1  # Of the events that it stands for.
+    refused_by: list[str] = []  # The releases that refuse the log for this, oldest first.
+    event_type: str | None = None
+    error_code: str | None = None  # With which turns fail.
+    file: str | None = None  # To move, for a fault in the layout of a home.
 
 
 def finding(code: str, seq: int | None, message: str, *call_ids: str) -> Finding:
     return Finding(code, SEVERITY[code], seq, message, list(call_ids))
+
+
+def with_releases(found: Finding, releases: Collection[str], version: int) -> Finding:
+    """Say which releases refuse the log. It is damage if the one that fits its format does."""
+    readers = list(readers_of(version))
+    found.refused_by = [release for release in readers if release in releases]
+    if readers[0] in releases and found.code not in _NEVER_DAMAGE:
+        found.severity = "damage"
+    if found.refused_by:
+        verb = "refuses" if len(found.refused_by) == 1 else "refuse"
+        found.message += f" DSH {listed(found.refused_by)} {verb} the log."
+    return found
+
+
+def listed(words: list[str]) -> str:
+    return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))
+
+
+def safe_error_code(code: object) -> str | None:
+    """A plugin may put anything there, even text from the conversation."""
+    return code if isinstance(code, str) and re.fullmatch("[A-Z][A-Z0-9_]{0,39}", code) else None
 
 
 def quoted(name: str) -> str:

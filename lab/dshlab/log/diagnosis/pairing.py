@@ -39,7 +39,8 @@ class Call(msgspec.Struct, gc=False):
     turn: int
     step: int
     call_seq: int | None = None
-    late_result: events.ToolResult | None = None
+    late_result: Any = None  # The row.
+    arguments: object = None  # Only while it waits.
 
 
 class PoisonedStep(msgspec.Struct):

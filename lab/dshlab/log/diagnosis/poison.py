@@ -1,8 +1,15 @@
 """Triage of a poisoned step. Stored error messages can quote the conversation: never print them."""
 
-import re
+from collections.abc import Container
 
-from dshlab.log.diagnosis.findings import DanglingCall, Finding, Triage, finding, quoted
+from dshlab.log.diagnosis.findings import (
+    DanglingCall,
+    Finding,
+    Triage,
+    finding,
+    quoted,
+    safe_error_code,
+)
 from dshlab.log.diagnosis.pairing import Call, PoisonedStep
 from dshlab.log.events import Failure
 
@@ -19,7 +26,7 @@ _EFFECT = (
 _MAX_LISTED_TURNS = 8
 
 
-def poison_finding(step: PoisonedStep, surface: set[int] | None) -> Finding:
+def poison_finding(step: PoisonedStep, surface: Container[int] | None) -> Finding:
     """`surface` holds the seqs that the model sees at the end of the log, if they are known."""
     first = step.calls[0]
     calls = [_classified(call) for call in step.calls]
@@ -29,23 +36,22 @@ def poison_finding(step: PoisonedStep, surface: set[int] | None) -> Finding:
     if is_rejection(error) and step.turn_end:  # The turn went on to a step that was rejected.
         error, rejected = None, [step.turn_end.data.turn, *rejected]
     is_scheduler = error is not None and SCHEDULER_SIGNATURE in error.message
-    code = error.code if error and re.fullmatch(r"[A-Z][A-Z0-9_]{0,39}", error.code or "") else None
+    code = safe_error_code(error and error.code)
     crash = "No crash is recorded: the step closed as if every call had been answered."
     if error:
         crash = _SCHEDULER if is_scheduler else f"The turn ended in an error ({code or 'no code'})."
 
     consequence = (
-        "A compaction has since hidden the step from the model, but migration and release 0.2.1 "
-        "refuse the log."
+        "A compaction has since hidden the step from the model."
         if compacted_away
-        else "The harness never heals a closed step, so every later turn is rejected."
+        else "DSH never adds the results later, so the model's API rejects every later turn."
     )
     amount = "1 tool call" if len(calls) == 1 else f"{len(calls):,} tool calls"
     found = finding(
         "dangling-tool-call",
         first.message_seq,
-        f"Poisoned: step {first.step} of turn {first.turn} closed with {amount} "
-        f"unanswered. {consequence}",
+        f"Poisoned: step {first.step} of turn {first.turn} ended with no result for {amount}. "
+        f"{consequence}",
         *(call.call_id for call in calls),
     )
     found.triage = Triage(

@@ -1,75 +1,65 @@
 """Faults of the file and its framing, as opposed to its events."""
 
 import codecs
-import io
-import re
-from collections.abc import Iterator
+from collections.abc import Collection
+from contextlib import suppress
+from itertools import dropwhile, islice
 
-from dshlab.log.diagnosis.findings import Finding, finding
+from dshlab.log.diagnosis.findings import Finding, finding, with_releases
+from dshlab.log.diagnosis.reading import TOO_DEEP, CheckingReader
+from dshlab.log.diagnosis.rules import readers_of
 from dshlab.log.errors import LogError, SeqBreakError
-from dshlab.log.reader import LogReader
-
-_EMPTY_ROW = re.compile(rb"\n[ \t\r]*\n")
+from dshlab.log.text import LogText
 
 
-class WatchfulReader(LogReader):
-    """Notices the empty rows that the reader skips, since the harness does not skip them."""
-
-    has_empty_row = False
-
-    def blocks(self, from_frame_at: int = 0) -> Iterator[bytes]:
-        ends_empty = False
-        for block in super().blocks(from_frame_at):
-            # Splitting lines is several times faster than any search for two bytes.
-            if ends_empty or any(map(bytes.isspace, io.BytesIO(block))):
-                text = b"\n" * (1 + ends_empty) + block
-                ends_empty = bool(_EMPTY_ROW.search(text))
-                # At the end of a plain log they are only a tail to discard.
-                if _EMPTY_ROW.search(text if self.compressed else text.rstrip()):
-                    self.has_empty_row = True
-            yield block
-
-
-def file_findings(reader: WatchfulReader) -> list[Finding]:
+def file_findings(reader: CheckingReader) -> list[Finding]:
     found = []
+    if reader.path.name.endswith(".jsonl" if reader.compressed else ".jsonl.zstd"):
+        content, name = (
+            ("compressed", "plain text") if reader.compressed else ("plain text", "zstd")
+        )
+        message = f"The file is {content}, but its name says {name}. Nothing is lost."
+        found.append(_refused_by_all(reader, finding("wrong-encoding", None, message)))
     if not reader.header_has_own_frame():
         message = (
-            "The first zstd frame is not exactly the header, as after recompressing the file. "
-            "The harness refuses the log, but nothing is lost."
+            "The first zstd frame holds more than the header, as after compressing the file "
+            "again. Nothing is lost."
         )
-        found.append(finding("header-frame", None, message))
+        found.append(_refused_by_all(reader, finding("header-frame", None, message)))
     if reader.header_line.startswith(codecs.BOM_UTF8):
-        message = "An editor has put a byte order mark before the header. The harness refuses it."
-        found.append(finding("byte-order-mark", None, message))
-    if reader.has_empty_row or b"\n" in reader.header_line[:-1]:
-        message = "The file has empty rows, which the harness takes for corruption."
-        found.append(finding("empty-row", None, message))
+        message = "An editor has put a byte order mark before the header."
+        found.append(_refused_by_all(reader, finding("byte-order-mark", None, message)))
+    is_in_header = b"\n" in reader.header_line[:-1]
+    if reader.has_empty_row or is_in_header:
+        empty = finding("empty-row", None, "The file has empty rows.")
+        is_fatal = is_in_header or _turn_ends_after_empty_row(reader)
+        found.append(_refused_unless_dropped(reader, empty, is_fatal=is_fatal))
     return found
 
 
-def ending_findings(reader: LogReader) -> list[Finding]:
+def ending_findings(reader: CheckingReader, row_count: int) -> list[Finding]:
     """For a log that has been read to its end."""
     seq = reader.event_count
     if isinstance(reader.discarded, SeqBreakError):
-        return [error_finding(reader.discarded)]
+        return [stop_finding(reader, reader.discarded, row_count)]
     if reader.framing.tail == "zeros":
         message = (
-            "Zeros follow the last whole frame, as a power cut can leave them. The harness "
-            f"refuses the log, but the {seq:,} events before them are good."
+            "Zeros follow the last whole frame, as a power cut can leave them. "
+            f"The {seq:,} events before them are good."
         )
-        return [finding("zero-tail", seq, message)]
+        return [_refused_by_all(reader, finding("zero-tail", seq, message))]
     if reader.torn_tail:
         message = f"The end is torn: {reader.torn_tail}. The {seq:,} events before it are whole."
         found = finding("torn-tail", seq, message)
-        healing = "A crash or a write in progress leaves that, and the harness resumes without it."
+        harmless = "A crash or a write in progress leaves that. DSH opens the log without it."
     elif reader.lacks_final_newline:
         found = finding("no-final-newline", None, "The last row has no line ending.")
-        healing = "The harness drops that row when it resumes."
+        harmless = "DSH drops that row when it opens the log."
     else:
         return []
     if reader.compressed and reader.framing.tail == "none":
-        found.severity, healing = "damage", "Inside a complete frame, the harness refuses that."
-    found.message += f" {healing}"
+        return [_refused_by_all(reader, found)]
+    found.message += f" {harmless}"
     return [found]
 
 
@@ -84,4 +74,52 @@ def error_finding(error: LogError) -> Finding:
         if "duplicate" in error.cause
         else "Those events are lost, unless a backup has them."
     )
-    return finding("seq-break", error.seq, f"{cause} {meaning} The harness stops reading here.")
+    return finding("seq-break", error.seq, f"{cause} {meaning}")
+
+
+def stop_finding(reader: CheckingReader, error: LogError, row_count: int) -> Finding:
+    """Passing one of our own limits says nothing about the releases."""
+    found = error_finding(error)
+    is_break = isinstance(error, SeqBreakError)
+    if is_break or (error.cause.startswith("the row at") and TOO_DEEP not in error.cause):
+        is_fatal = True
+        with suppress(LogError):
+            rest = islice(LogText(reader.path).lines(), row_count, None)
+            bad_row = next(rest, b"")
+            # Before v2 a row with no seq counts as a gap, and a gap in the row itself is fatal.
+            counts_itself = is_break or (reader.header.version < 2 and "no seq" in error.cause)
+            counts_itself = counts_itself or ("no seq" in error.cause and b'"seq"' in bad_row)
+            is_fatal = (counts_itself and _ends_turn(bad_row)) or any(map(_ends_turn, rest))
+        return _refused_unless_dropped(reader, found, is_fatal=is_fatal)
+    return _refused_by_all(reader, found) if "corrupt" in error.cause else found
+
+
+def tail_droppers(reader: CheckingReader) -> Collection[str]:
+    """The releases that silently drop a bad row and all after it, unless a turn ends there."""
+    version = reader.header.version
+    readers = readers_of(version).items()
+    return [name for name, format_ in readers if format_ > version or not reader.compressed]
+
+
+def _refused_unless_dropped(reader: CheckingReader, found: Finding, *, is_fatal: bool) -> Finding:
+    version = reader.header.version
+    droppers = () if is_fatal else tail_droppers(reader)
+    if droppers:
+        found.message += " Where DSH opens the log, it drops everything from there on."
+    return with_releases(found, readers_of(version).keys() - droppers, version)
+
+
+def _refused_by_all(reader: CheckingReader, found: Finding) -> Finding:
+    return _refused_unless_dropped(reader, found, is_fatal=True)
+
+
+def _ends_turn(line: bytes) -> bool:
+    return b'"turn/end"' in line
+
+
+def _turn_ends_after_empty_row(reader: CheckingReader) -> bool:
+    with suppress(LogError):
+        blocks = LogText(reader.path).blocks()
+        lines = (line for block in blocks for line in block.split(b"\n")[:-1])
+        return any(map(_ends_turn, dropwhile(bytes.strip, lines)))
+    return True

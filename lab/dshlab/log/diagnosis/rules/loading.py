@@ -1,0 +1,297 @@
+"""The data of each event as a release demands it of its own format, and 0.2.1rc2 of v3.
+
+A loader checks little. The rest is what it would crash on while it opens the session.
+"""
+
+from functools import cache
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from dshlab.log.diagnosis.rules import migrating
+from dshlab.log.diagnosis.rules.migrating import CALL_ID, MESSAGE_ID, ROUTE, STEP
+from dshlab.log.diagnosis.shapes import (
+    ANYTHING,
+    COUNT,
+    NAME,
+    NOT_NULL,
+    POSITIVE,
+    SCALAR,
+    TRUE,
+    Check,
+    Coded,
+    Either,
+    ListOf,
+    Never,
+    Optional,
+    Record,
+    Shape,
+    Unchecked,
+    Variants,
+    When,
+    exactly,
+    having,
+    one_of,
+)
+
+_MAYBE = Optional(SCALAR)
+_UNREAD = Optional(ANYTHING)
+_TOOL_CHANGES = ("tool-addition", "tool-removal")
+_READ_ON_OPENING = """
+    agent-preset/selected approval/policy permission/preset plan/mode
+    request/context sandbox/mode session/title step/start todo/write tool/call turn/end turn/start
+"""
+_RANGE = having(start=COUNT, end=COUNT)
+_CATALOG = having(
+    Check("mode", lambda fact: (fact.version == 2) == (fact.mode == "external")),
+    Check("mode", lambda fact: fact.version or fact.mode != "unknown"),
+    Check("label", lambda fact: fact.label is not None or fact.mode != "continuable", "missing"),
+    version=Literal[0, 1, 2],
+    childId=str,
+    childCreatedAt=COUNT,
+    mode=one_of("continuable one-shot external unknown"),
+    label=Optional(str),
+)
+
+
+def _block(version: int, reader: int, role: str) -> Variants:
+    """The token meter takes the length of a text, and of a call's name and arguments."""
+    is_newest = reader >= 4
+    text = str if is_newest and role == "system" else NOT_NULL
+    call_id = CALL_ID if is_newest and role in ("assistant", "system") else _MAYBE
+    blocks = {
+        **dict.fromkeys(("text", "reasoning"), having(text=text).compared()),
+        "tool-call": having(id=call_id, name=text, arguments=text).compared(),
+        **dict.fromkeys(("image", "file"), having(attachment=_UNREAD).compared()),
+    }
+    if not is_newest:
+        return Variants("type", blocks, NOT_NULL)
+    refused: dict[str, Shape] = {"tool-result": Never}
+    if role == "developer":
+        refused |= dict.fromkeys(_TOOL_CHANGES, having(toolName=NAME, tool=Never))
+    elif version >= 4:
+        refused |= dict.fromkeys(_TOOL_CHANGES, Never)
+    other = having() if role == "assistant" else NOT_NULL
+    if role == "system" or version < 4:
+        other = having(type=NAME if role == "system" else str)
+    return Variants("type", blocks | refused, other)
+
+
+def _source(version: int, reader: int) -> Shape:
+    """From v4 a plugin is its own kind of source. Migration names it after `plugin`."""
+    rules: list[Check] = []
+    if version >= 4:
+        rules = [Check("kind", lambda source: source.kind != "plugin")]
+    elif reader >= 4:
+        rules = [Check("plugin", lambda s: s.kind != "plugin" or isinstance(s.plugin, str))]
+    fields = dict.fromkeys(("plugin", "compactionId", "sourceCommandId"), _MAYBE)
+    return Coded("bad-source", having(*rules, kind=NAME, **fields))
+
+
+def _system_message(version: int, reader: int) -> Record:
+    if version >= 4:
+        source = Coded("bad-source", having(kind=one_of("system-prompt")))
+        content = ListOf(_block(version, reader, "system"))
+        message = having(id=MESSAGE_ID, role=one_of("system"), source=source, content=content)
+        return having(turn=POSITIVE, step=POSITIVE, message=message)
+    return migrating.system_message(reader)
+
+
+def _tool_result(version: int, reader: int) -> Record:
+    source = Coded("bad-source", having(kind=one_of("tool"), callId=CALL_ID).compared())
+    content = ListOf(_block(version, reader, "tool"))
+    result = {"toolCallId": CALL_ID, "isError": Optional(bool if reader >= 4 else SCALAR)}
+    if version >= 4:
+        fields = {"role": one_of("tool"), "content": content, **result}
+        pairs = Check("toolCallId", lambda message: message.tool_call_id == message.source.call_id)
+        rules = [Check("error", lambda data: data.error is None or data.message.is_error is True)]
+    else:
+        wrapper = having(type=one_of("tool-result"), content=content, **result).compared()
+        fields = {"role": one_of("user"), "content": ListOf(wrapper, 1, 1)}
+        pairs = Check("content", migrating.wraps_its_call)
+        rules = [migrating.ERROR_IS_MARKED] if version else []
+    return having(
+        *rules,
+        **(STEP if reader >= 4 else {}),
+        message=having(pairs, id=MESSAGE_ID, source=source, **fields).compared(),
+        error=Optional(Unchecked(having(name=_MAYBE, code=_MAYBE).compared())),
+        meta=_UNREAD,
+    ).compared()
+
+
+def _request_header(version: int, reader: int) -> Record:
+    config = having(**ROUTE, reasoningEffort=Optional(NAME), maxTokens=_UNREAD)
+    rules: list[Check | When] = [migrating.DEFAULTS_HAVE_VALUES]
+    defaults = Optional(migrating.ADAPTER_DEFAULTS)
+    if not version:
+        header = having(*rules, config=config, adapterDefaults=defaults, system=Optional(NOT_NULL))
+        return having(Check("reason", lambda data: data.reason != "fallback"), header=header)
+    rules += [
+        Check("tools", lambda header: header.tools != []),
+        When(
+            lambda header: header.adapter_defaults is not None,
+            having(Check("adapterDefaults", lambda header: header.adapter_defaults)),
+        ),
+    ]
+    deferred = _UNREAD if reader < 4 else Optional(TRUE) if version >= 4 else Never
+    tools = ListOf(Either(having(name=_MAYBE, deferLoading=deferred), SCALAR))
+    rules.append(When(lambda header: type(header.tools) is list, having(tools=tools), False))
+    return having(
+        header=having(
+            *rules,
+            config=config,
+            adapterDefaults=defaults,
+            system=Never,
+            tools=Optional(Unchecked(tools)),
+        ),
+        reason=one_of("initial resume change series"),
+        startsSeries=Optional(TRUE),
+    )
+
+
+def _assistant_data(version: int, reader: int) -> dict[str, Shape]:
+    block = _block(version, reader, "assistant")
+    source = having(kind=one_of("model"), **ROUTE, replayState=_UNREAD)
+    message = having(
+        id=MESSAGE_ID,
+        role=one_of("assistant"),
+        source=Coded("bad-source", source),
+        content=ListOf(block),
+    )
+    reply = {"message": message, "usage": Optional(NOT_NULL), "interrupted": _MAYBE}
+    if not version:
+        return {"assistant/message": having(**reply)}
+    if version < reader:
+        block_type = Annotated[str, Meta(pattern="^(?!tool-result$)")]
+        streamed = {**STEP, "stream": migrating.stream_shape(block, block_type)}
+        return {
+            "assistant/message": having(**reply, **streamed),
+            "assistant/attempt": having(**streamed),
+        }
+    # With no `usage`, the token meter looks for one in the stream.
+    runs = dict.fromkeys(("text-chunks", "reasoning-chunks", "tool-call-chunks"), having())
+    record = Variants("type", {**runs, "chunk": having(chunk=Either(having(), NOT_NULL))}, NOT_NULL)
+    usual = Variants("type", {**runs, "chunk": having(chunk=having())})
+    searched = When(lambda data: data.usage is None, having(stream=ListOf(record)), False)
+    streamed = {**STEP, "stream": ListOf(Unchecked(usual))}
+    return {
+        "assistant/message": having(searched, **reply, **streamed),
+        "assistant/attempt": having(searched, **streamed),
+    }
+
+
+def _for_the_rules_of_order(version: int, message: Record) -> dict[str, Shape]:
+    """Only the newest release holds its own format to those rules."""
+    owner = {"compactionId": NAME, "sourceCommandId": _MAYBE}
+    shadowed = {"shadowedRange": _RANGE, "shadowedSeqs": list[COUNT]}
+    retry = {**STEP, "retryId": NAME, "retry": COUNT}
+    summary = ListOf(having(type=str))
+    failure = having(message=_MAYBE, code=_MAYBE, status=_MAYBE)
+    reason = having(kind=_MAYBE, error=Optional(Unchecked(failure)))
+    dispatch = having(
+        **dict.fromkeys(("rootCallId", "parentCallId", "subCallId"), NAME),
+        name=_MAYBE,
+        arguments=_UNREAD,
+    )
+    titler = "dsh-session-title-llm"
+    title_prompt = having(
+        Check("source", lambda m: titler in (m.source.kind, version < 4 and m.source.plugin)),
+        role=one_of("user"),
+        source=message.fields["source"],
+        content=ListOf(having(type=one_of("text")), 1, 1),
+    )
+    return {
+        "command/done": having(commandId=NAME, kind=_MAYBE, sourceEventSeq=Optional(COUNT)),
+        "command/run": having(commandId=NAME),
+        "compaction/end": having(**owner, turn=COUNT | None, error=_MAYBE),
+        "compaction/prune": having(**shadowed),
+        "compaction/start": having(**owner, turn=COUNT | None),
+        "compaction/summary": having(
+            **owner,
+            **shadowed,
+            **({} if version >= 4 else {"summary": summary, "rawOutput": Optional(summary)}),
+        ),
+        "llm/retry": having(**retry, provider=_MAYBE, policyKey=_MAYBE),
+        "llm/retry-started": having(**retry),
+        "request/context": having(),
+        "session-log-deepseek/delivery-accepted": having(
+            When(
+                lambda data: data.session_format_version == version,
+                having(sessionId=NAME, throughSeq=COUNT),
+            ),
+            sessionId=_MAYBE,
+            throughSeq=_MAYBE,
+            sessionFormatVersion=Optional(COUNT),
+        ),
+        "session/title": having(messageSeqs=list[COUNT], source=having(kind=_MAYBE)),
+        "session/title-llm-request": having(
+            messageSeqs=ListOf(COUNT, 1), messages=ListOf(title_prompt, 1, 1)
+        ),
+        "step/end": having(**STEP),
+        "step/start": having(**STEP),
+        "subagent/catalog": _CATALOG,
+        "tool/call": having(**STEP, callId=CALL_ID, name=_MAYBE, arguments=_MAYBE),
+        "tool/ptc-dispatch": dispatch,
+        "tool/ptc-dispatch-start": dispatch,
+        "turn/end": having(turn=COUNT, reason=Optional(Unchecked(reason))),
+        "turn/start": having(turn=COUNT),
+    }
+
+
+@cache
+def data_shapes(version: int, reader: int) -> dict[str, Shape]:
+    def message(role: str) -> Record:
+        content = ListOf(_block(version, reader, role))
+        return having(
+            id=MESSAGE_ID, role=one_of(role), source=_source(version, reader), content=content
+        )
+
+    prompt = message("user")
+    queued: Shape = NOT_NULL
+    if reader >= 4:
+        queued = having(
+            id=_MAYBE,
+            source=prompt.fields["source"],
+            content=ListOf(having(type=str)) if version < 4 else _UNREAD,
+        )
+    shapes: dict[str, Shape] = {
+        **dict.fromkeys(_READ_ON_OPENING.split(), NOT_NULL),
+        **dict.fromkeys(("compaction/prune", "compaction/summary"), having(shadowedRange=_RANGE)),
+        **_assistant_data(version, reader),
+        "llm/retry": having(retry=ANYTHING),
+        "llm/retry-started": having(turn=ANYTHING),
+        "agent/inbox/spliced": having(
+            target=one_of("next-turn next-step"),
+            start=COUNT,
+            removedCount=Optional(COUNT | None),
+            inserted=ListOf(queued) if reader >= 4 else Literal[""] | list[NOT_NULL],
+        ),
+        "request/header": _request_header(version, reader),
+        "tool/result": _tool_result(version, reader),
+        "user/message": prompt,
+    }
+    if not version:
+        reason = migrating.turn_end_reason(version, ANYTHING, ANYTHING, str)
+        return shapes | {
+            "assistant/chunk": having(chunk=NOT_NULL),
+            "turn/end": Either(exactly(turn=POSITIVE, reason=reason), NOT_NULL),
+        }
+    shapes |= {
+        **dict.fromkeys(("command/done", "command/run"), NOT_NULL),
+        "session/end-seed": having(inherited=_MAYBE),
+        "system/message": _system_message(version, reader),
+    }
+    if reader < 4:
+        return shapes
+    developer = having(
+        Check("headerSeq", lambda data: _adds_tools(data.message) == (data.header_seq is not None)),
+        turn=POSITIVE,
+        step=POSITIVE,
+        message=message("developer"),
+        headerSeq=Optional(COUNT),
+    )
+    return shapes | _for_the_rules_of_order(version, prompt) | {"developer/message": developer}
+
+
+def _adds_tools(message: Any) -> bool:
+    return any(getattr(block, "type", None) == "tool-addition" for block in message.content)

@@ -1,0 +1,98 @@
+"""Files in the wrong place in a home. One of them can stop every session of that home."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from dshlab.log.diagnosis.findings import Finding, finding, with_releases
+from dshlab.log.diagnosis.rules import readers_of
+from dshlab.log.header import Header
+from dshlab.log.homes import current_log_name, session_folder
+
+_PROJECT_KEY = re.compile(r"--.*--|_no-cwd", re.DOTALL)
+_OUT = "Move it out of the `sessions` folder."
+
+
+def misplacement(log: Path, header: Header) -> Finding | None:
+    """For a log in a home, where its header allows only one place and one name."""
+    folder = log.absolute().parent
+    if not current_log_name([log.name]) or _sessions_folder(folder.parent) is None:
+        return None
+    right = session_folder(folder.parents[2], header.cwd, header.id)
+    right_name = header.format.file_name
+    if not _is_same(folder, right):
+        # The right project's name would give away the working directory.
+        cure = "Move it back to the folder of its project, or out of the `sessions` folder."
+        if right.exists():
+            cure = f"The session is also in its right place. {_OUT}"
+        elif _is_same(folder.parent, right.parent):
+            cure = f"Rename it to {right.name}, or move it out of the `sessions` folder."
+        problem = f"The folder {folder} is not where the log's header says it belongs."
+        file = folder
+    elif log.name.lower().removesuffix(".zstd") != right_name.removesuffix(".zstd"):
+        problem = f"The name of {log} does not fit its format, which is v{header.version}."
+        cure, file = f"Rename it to {right_name}, or move it out of the `sessions` folder.", log
+    else:
+        return None
+    found = finding("misplaced-session", None, f"{problem} DSH then fails to list sessions. {cure}")
+    found.file = str(file)
+    return with_releases(found, readers_of(header.version), header.version)
+
+
+def faults_of_homes(logs: Iterable[Path]) -> list[Finding]:
+    """Of every home that holds one of the logs. Each finding names a `file`."""
+    folders = {log.absolute().parent for log in logs}
+    projects = folders | {folder.parent for folder in folders}
+    roots = sorted({root for project in projects if (root := _sessions_folder(project))})
+    return [found for root in roots for found in _faults_under(root)]
+
+
+def _sessions_folder(project: Path) -> Path | None:
+    is_project = project.parent.name == "sessions" and _PROJECT_KEY.fullmatch(project.name)
+    return project.parent if is_project else None
+
+
+def _faults_under(root: Path) -> Iterator[Finding]:
+    plain: list[str] = []
+    compressed: list[str] = []
+    for project in filter(_is_folder, _entries(str(root))):
+        for entry in _entries(project.path):
+            if _is_folder(entry):
+                for file in _entries(entry.path):
+                    if current_log_name([file.name]):
+                        (compressed if file.name.endswith(".zstd") else plain).append(file.path)
+            elif entry.name.endswith((".jsonl", ".jsonl.zstd")):
+                problem = "lies directly in a project's folder"
+                yield _stops_every_session("stray-log", entry.path, problem)
+    # A home has one setting for all its logs. It is zstd unless the user has changed it.
+    if len(plain) > len(compressed) and not {f"{path}.zstd" for path in plain} >= {*compressed}:
+        odd, problem = compressed, "is compressed, while the other logs of this home are plain text"
+    else:
+        odd, problem = plain, "is plain text, while the other logs of this home are compressed"
+    for path in odd if compressed else ():
+        yield _stops_every_session("mixed-encoding", path, problem)
+
+
+def _stops_every_session(code: str, path: str, problem: str) -> Finding:
+    message = f"The file {path} {problem}. DSH then fails to open any session. {_OUT}"
+    found = finding(code, None, message)
+    found.file = path
+    return found
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    with suppress(OSError), os.scandir(folder) as listing:  # The search for logs reports it.
+        return sorted(listing, key=lambda entry: entry.name)
+    return []
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    return entry.is_dir(follow_symlinks=False)  # As DSH does.
+
+
+def _is_same(one: Path, other: Path) -> bool:
+    with suppress(OSError):
+        return one == other or one.samefile(other)
+    return False
