@@ -7,6 +7,7 @@ from .harness import bundled_plugin as bundled_plugin
 from .log.discovery import find_logs as find_logs
 from .log.errors import LabError as LabError
 from .log.errors import LabWarning as LabWarning
+from .log.homes import find_homes as find_homes
 from .log.reader import LogReader as LogReader
 from .log.turns import Turn as Turn
 from .meter import Measurement as Measurement
@@ -18,9 +19,10 @@ from .report.trace import Trace as Trace
 from .report.trace import trace as trace
 from .scanning import Scan as Scan
 from .scanning import Zones as Zones
-from .scanning import scan as scan
 from .scanning.turn_csv import read_turns_csv as read_turns_csv
 from .scanning.zones import calibrated_zones as calibrated_zones
+from .sharing import Bundle as Bundle
+from .sharing import share as share
 from .studies.bench.entry import bench as bench
 from .studies.blame.analysis.result import Blame as Blame
 from .studies.blame.entry import blame as blame
@@ -43,5 +45,6 @@ from .studies.stall.entry import reproduce_stall as reproduce_stall
 from .synth import Recipe as Recipe
 from .synth import generate as generate
 from .synth.home import example_home as example_home
+from .verifying import scan as scan
 
 __version__: str

@@ -52,8 +52,11 @@ def legend_below(axes: Axes, columns: int = 2) -> None:
     axes.figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=columns)
 
 
-def plot_unreturned(axes: Axes, turns: Sequence[tuple[float, float | None]], colour: str) -> None:
+def plot_unreturned(
+    axes: Axes, turns: Sequence[tuple[float, float | None]], colour: str, label: str = ""
+) -> None:
     """Turns that never stepped: an arrow up from each bound, or a cross on top if there is none."""
+    prefix = label and f"{label}, "
     if bounded := [(size, bound_ms) for size, bound_ms in turns if bound_ms]:
         sizes, bounds_ms = zip(*bounded, strict=True)
         axes.errorbar(
@@ -63,10 +66,10 @@ def plot_unreturned(axes: Axes, turns: Sequence[tuple[float, float | None]], col
             lolims=True,
             fmt="_",
             color=colour,
-            label=f"at least (n={len(bounded)})",
+            label=f"{prefix}at least (n={len(bounded)})",
         )
     if unknown := [size for size, bound_ms in turns if not bound_ms]:
-        label = f"wait unknown (n={len(unknown)})"
+        label = f"{prefix}wait unknown (n={len(unknown)})"
         top_edge = axes.get_xaxis_transform()
         axes.plot(
             unknown, [0.98] * len(unknown), "x", color=colour, transform=top_edge, label=label
