@@ -82,7 +82,11 @@ def decode_line(line: bytes) -> tuple[Row, bool]:
 def without_lone_surrogates(line: bytes) -> bytes:
     if b"\\ud" not in line and b"\\uD" not in line:
         return line
-    return _ESCAPE.sub(lambda found: rb"\ufdd0" if found[1] else found[0], line)
+    replaced = bytearray(line)  # `re.sub` would keep an object for each of millions of escapes.
+    for found in _ESCAPE.finditer(line):
+        if found[1]:
+            replaced[found.start() : found.end()] = rb"\ufdd0"
+    return bytes(replaced)
 
 
 def _decode(line: bytes) -> Row:
