@@ -7,6 +7,7 @@ from dshlab.log import events
 from dshlab.log.diagnosis.pairing import Call, PoisonedStep
 from dshlab.log.diagnosis.refusals import Refusals
 from dshlab.log.diagnosis.rules.migrating import is_recovery_id
+from dshlab.log.diagnosis.shapes import loosened, same
 from dshlab.log.diagnosis.waits import as_event
 
 NOT_STARTED_TEXT = (
@@ -57,7 +58,7 @@ class Calls:
         call = self.waiting.get(data.call_id)
         if call and call.call_seq is None:
             call.call_seq = row.seq
-            if call.arguments == data.arguments and call.name == data.name:
+            if call.name == data.name and same(call.arguments, data.arguments):
                 return False
         elif late := self._dangling_call(data.call_id, data):
             late.call_seq = late.call_seq or row.seq
@@ -122,5 +123,5 @@ class Calls:
             return False
         if message.id == f"forked-tool-result-{message.source.call_id}-{row.seq}":
             return self._version >= 3
-        texts = [(block.type, getattr(block, "text", None)) for block in result.content]
+        texts = [(block.type, block.text) for block in loosened(result.content)]
         return is_recovery_id(message) and texts == [("text", NOT_STARTED_TEXT)]

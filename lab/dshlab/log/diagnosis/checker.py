@@ -273,7 +273,10 @@ class Checker:
             self._add_to_surface(row)
             return
         is_cited = version < 2 and self._chunks.close(self._step_start, row)
-        self._add_to_surface(row, is_cited=is_cited)
+        if self._step is None or self.calls.waiting or (version < 2 and not is_cited):
+            self._add_to_surface(row, is_cited=is_cited)
+        else:
+            self._append(row.seq)
         if data.step != self._step or data.turn != self._turn:
             self.refusals.add("outside-step", row)
         for block in data.message.content:

@@ -1,7 +1,7 @@
 """The surface, and the events that name other events by their seqs."""
 
 from collections.abc import Callable
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any
 
 import msgspec
@@ -58,7 +58,7 @@ class References:
             self.system_head = row.seq
             if row.type != "system/message" or len(removed) > 1:
                 self._refusals.add("replaces-system", row)
-        originals = [self._results.pop(seq, None) for seq in removed]
+        originals = list(map(self._results.pop, removed, repeat(None)))
         if row.type == "tool/result" and not same(originals, [self.keep_result(row)]):
             self._refusals.add("result-rewritten", row)
 
@@ -119,11 +119,13 @@ def _expanded(cited: object, own_seq: int) -> list[int] | None:
         )
     except msgspec.ValidationError:
         return None
-    seqs: list[int] = []
-    for entry in entries:
-        first, last = (entry, entry) if isinstance(entry, int) else entry
-        if not 0 <= first <= last < own_seq or len(seqs) > own_seq:
-            return None
-        seqs += range(first, last + 1)
-    has_pair = any(type(entry) is tuple for entry in entries)
-    return None if len(set(seqs)) < len(seqs) or (has_pair and seqs != sorted(seqs)) else seqs
+    seqs: Any = entries
+    if tuple in set(map(type, entries)):
+        seqs = []
+        for entry in entries:
+            first, last = (entry, entry) if isinstance(entry, int) else entry
+            if not (seqs[-1] if seqs else -1) < first <= last < own_seq:
+                return None
+            seqs += range(first, last + 1)
+    are_earlier = min(seqs, default=0) >= 0 and max(seqs, default=-1) < own_seq
+    return seqs if are_earlier and len(set(seqs)) == len(seqs) else None

@@ -1,7 +1,7 @@
 """A reply against the chunks that it was streamed in. Every migration assembles it again."""
 
 from bisect import bisect_right
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import msgspec
@@ -14,7 +14,6 @@ _DELTA_BLOCKS = {
     **dict.fromkeys(("reasoning-delta", "reasoning-chunks"), "reasoning"),
     **dict.fromkeys(("tool-call-delta", "tool-call-chunks"), "tool-call"),
 }
-_THOUSAND = b"".join(b"#%03d," % number for number in range(1000))
 
 # A chunk or a run of them, with its type.
 Piece = tuple[str, Any]
@@ -138,7 +137,16 @@ def _listed(first: int, stop: int) -> bytes:
 
 @lru_cache(maxsize=1)
 def _thousand(thousands: int) -> bytes:
-    return _THOUSAND.replace(b"#", b"%d" % thousands)
+    prefix = b"%d" % thousands
+    text = bytearray(_padded_thousand(len(prefix)))
+    for column, digit in enumerate(prefix):
+        text[column :: len(prefix) + 4] = bytes([digit]) * 1000
+    return bytes(text)
+
+
+@cache
+def _padded_thousand(padding: int) -> bytes:
+    return b"".join(b"%0*d," % (padding + 3, number) for number in range(1000))
 
 
 def agrees_with_stream(data: Any) -> bool:
@@ -156,7 +164,8 @@ def _agrees(data: Any, pieces: list[Piece]) -> bool:
 
 def _assembles_to(data: Any, pieces: list[Piece]) -> bool:
     ended: dict[object, Any] = {}  # By index, in the order in which the blocks began.
-    usage = finish = None
+    usage: Any = None
+    finish: Any = None
     for kind, piece in pieces:
         if kind == "usage":
             usage = piece.usage
@@ -166,14 +175,18 @@ def _assembles_to(data: Any, pieces: list[Piece]) -> bool:
             ended[piece.index] = piece.block
         elif piece.index not in ended:
             ended[piece.index] = None
-    blocks = [block or _from_deltas(index, pieces) for index, block in ended.items()]
     is_cut_off = finish is not None and getattr(finish.reason, "kind", None) == "max-tokens"
+    replay, stored = finish and finish.replay_state, data.message.source.replay_state
+    is_plain = replay is stored is data.interrupted is None and not is_cut_off
+    if is_plain and usage == data.usage and [*ended.values()] == data.message.content:
+        return True
+    blocks = [block or _from_deltas(index, pieces) for index, block in ended.items()]
     kept = [block.type != "tool-call" or not is_cut_off for block in blocks]
     if data.interrupted is True:
-        content = [b for b in blocks if b.type in ("text", "reasoning") and b.text.strip()]
+        texts = [block for block in blocks if block.type in ("text", "reasoning")]
+        content = [block for block in texts if loosened(block.text).strip()]
     else:
         content = [block for block, keep in zip(blocks, kept, strict=True) if keep]
-    replay, stored = finish and finish.replay_state, data.message.source.replay_state
     return (
         same(content, data.message.content)
         and same(usage, data.usage)

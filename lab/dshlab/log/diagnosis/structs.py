@@ -88,8 +88,12 @@ def _union(shape: Variants) -> Any:
 
 
 def _checker(tests: list[Callable[[Any], object]]) -> Callable[[object], None]:
+    first, *others = tests
+
     def check(self: object) -> None:
-        for holds in tests:
+        if not first(self):
+            raise ValueError
+        for holds in others:
             if not holds(self):
                 raise ValueError
 

@@ -4,9 +4,9 @@ A loader checks little. The rest is what it would crash on while it opens the se
 """
 
 from functools import cache
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from msgspec import Meta
+from msgspec import Raw, json
 
 from dshlab.log.diagnosis.rules import migrating
 from dshlab.log.diagnosis.rules.migrating import CALL_ID, MESSAGE_ID, ROUTE, STEP
@@ -15,6 +15,7 @@ from dshlab.log.diagnosis.shapes import (
     COUNT,
     NAME,
     NOT_NULL,
+    NULL,
     POSITIVE,
     SCALAR,
     TRUE,
@@ -35,6 +36,8 @@ from dshlab.log.diagnosis.shapes import (
 )
 
 _MAYBE = Optional(SCALAR)
+_NULLS = (NULL, Raw(b"null"))  # Texts stay undecoded, as they are most of a log.
+_OPENS_LIST = ord("[")
 _UNREAD = Optional(ANYTHING)
 _TOOL_CHANGES = ("tool-addition", "tool-removal")
 _READ_ON_OPENING = """
@@ -57,11 +60,15 @@ _CATALOG = having(
 def _block(version: int, reader: int, role: str) -> Variants:
     """The token meter takes the length of a text, and of a call's name and arguments."""
     is_newest = reader >= 4
-    text = str if is_newest and role == "system" else NOT_NULL
-    call_id = CALL_ID if is_newest and role in ("assistant", "system") else _MAYBE
+    call_id = CALL_ID if is_newest and role == "assistant" else _MAYBE
+    text = having(Check("text", lambda block: block.text not in _NULLS), text=ANYTHING)
+    has_arguments = Check("arguments", lambda block: block.arguments not in _NULLS)
+    call = having(has_arguments, id=call_id, name=NOT_NULL, arguments=ANYTHING)
+    if role == "system":
+        text, call = having(text=str), having(id=NAME, name=NAME, arguments=str)
     blocks = {
-        **dict.fromkeys(("text", "reasoning"), having(text=text).compared()),
-        "tool-call": having(id=call_id, name=text, arguments=text).compared(),
+        **dict.fromkeys(("text", "reasoning"), text.compared()),
+        "tool-call": call.compared(),
         **dict.fromkeys(("image", "file"), having(attachment=_UNREAD).compared()),
     }
     if not is_newest:
@@ -128,10 +135,7 @@ def _request_header(version: int, reader: int) -> Record:
         return having(Check("reason", lambda data: data.reason != "fallback"), header=header)
     rules += [
         Check("tools", lambda header: header.tools != []),
-        When(
-            lambda header: header.adapter_defaults is not None,
-            having(Check("adapterDefaults", lambda header: header.adapter_defaults)),
-        ),
+        Check("adapterDefaults", _has_no_empty_defaults),
     ]
     deferred = _UNREAD if reader < 4 else Optional(TRUE) if version >= 4 else Never
     tools = ListOf(Either(having(name=_MAYBE, deferLoading=deferred), SCALAR))
@@ -158,26 +162,40 @@ def _assistant_data(version: int, reader: int) -> dict[str, Shape]:
         source=Coded("bad-source", source),
         content=ListOf(block),
     )
-    reply = {"message": message, "usage": Optional(NOT_NULL), "interrupted": _MAYBE}
+    counts = Either(having(), str | int | float | bool | list[Any]) if version >= 4 else NOT_NULL
+    reply = {"message": message, "usage": Optional(counts), "interrupted": _MAYBE}
     if not version:
         return {"assistant/message": having(**reply)}
     if version < reader:
-        block_type = Annotated[str, Meta(pattern="^(?!tool-result$)")]
-        streamed = {**STEP, "stream": migrating.stream_shape(block, block_type)}
+        block_type = Unchecked(one_of("text reasoning image file tool-call"))
+        streamed = {**STEP, "stream": migrating.stream_shape(block, block_type, NOT_NULL)}
         return {
             "assistant/message": having(**reply, **streamed),
             "assistant/attempt": having(**streamed),
         }
-    # With no `usage`, the token meter looks for one in the stream.
-    runs = dict.fromkeys(("text-chunks", "reasoning-chunks", "tool-call-chunks"), having())
-    record = Variants("type", {**runs, "chunk": having(chunk=Either(having(), NOT_NULL))}, NOT_NULL)
-    usual = Variants("type", {**runs, "chunk": having(chunk=having())})
-    searched = When(lambda data: data.usage is None, having(stream=ListOf(record)), False)
-    streamed = {**STEP, "stream": ListOf(Unchecked(usual))}
+    searchable = Check("stream", _has_searchable_stream)
     return {
-        "assistant/message": having(searched, **reply, **streamed),
-        "assistant/attempt": having(searched, **streamed),
+        "assistant/message": having(searchable, **reply, **STEP, stream=ANYTHING),
+        "assistant/attempt": having(searchable, **STEP, stream=ANYTHING, usage=_UNREAD),
     }
+
+
+def _has_searchable_stream(data: Any) -> bool:
+    """It must be a list. With no `usage`, the token meter looks for one in it."""
+    is_raw = type(data.stream) is Raw  # Decoding every stream would slow a scan by a tenth.
+    if data.usage is not None:
+        return memoryview(data.stream)[0] == _OPENS_LIST if is_raw else type(data.stream) is list
+    stream = json.decode(data.stream) if is_raw else data.stream
+    return type(stream) is list and all(
+        record.get("type") != "chunk" or record.get("chunk") is not None
+        for record in stream
+        if isinstance(record, dict)
+    )
+
+
+def _has_no_empty_defaults(header: Any) -> bool:
+    defaults = header.adapter_defaults
+    return defaults is None or bool(defaults.reasoning_effort or defaults.max_tokens)
 
 
 def _for_the_rules_of_order(version: int, message: Record) -> dict[str, Shape]:
@@ -230,7 +248,7 @@ def _for_the_rules_of_order(version: int, message: Record) -> dict[str, Shape]:
         "step/end": having(**STEP),
         "step/start": having(**STEP),
         "subagent/catalog": _CATALOG,
-        "tool/call": having(**STEP, callId=CALL_ID, name=_MAYBE, arguments=_MAYBE),
+        "tool/call": having(**STEP, callId=CALL_ID, name=_MAYBE, arguments=_UNREAD),
         "tool/ptc-dispatch": dispatch,
         "tool/ptc-dispatch-start": dispatch,
         "turn/end": having(turn=COUNT, reason=Optional(Unchecked(reason))),

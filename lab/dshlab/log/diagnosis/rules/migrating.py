@@ -56,15 +56,16 @@ def wraps_its_call(message: Any) -> bool:
     return bool(message.content[0].tool_call_id == message.source.call_id)
 
 
+def _defaults_have_values(header: Any) -> bool:
+    return header.adapter_defaults is None or all(
+        getattr(header.config, name) is not None
+        for name in ("reasoning_effort", "max_tokens")
+        if getattr(header.adapter_defaults, name)
+    )
+
+
 ERROR_IS_MARKED = Check("error", lambda d: d.error is None or d.message.content[0].is_error is True)
-DEFAULTS_HAVE_VALUES = When(
-    lambda header: header.adapter_defaults,
-    having(
-        Check(
-            "adapterDefaults", lambda header: header.adapter_defaults.keys() <= header.config.keys()
-        )
-    ),
-)
+DEFAULTS_HAVE_VALUES = Check("adapterDefaults", _defaults_have_values)
 ADAPTER_DEFAULTS = exactly(reasoningEffort=Optional(TRUE), maxTokens=Optional(TRUE))
 IMAGE = {
     "attachmentId": NAME,
@@ -392,7 +393,7 @@ _SAME_IN_EVERY_FORMAT = {
 }
 
 
-def chunk_shape(block: Shape, block_type: Shape, *, is_event: bool) -> Variants:
+def chunk_shape(block: Shape, block_type: Shape, usage: Shape, *, is_event: bool) -> Variants:
     """A migration packs a delta that is an event. The rest must only assemble into the reply."""
     index, text = (COUNT, str) if is_event else (Optional(SCALAR), Optional(SCALAR))
     delta = having(index=index, text=text)
@@ -409,7 +410,7 @@ def chunk_shape(block: Shape, block_type: Shape, *, is_event: bool) -> Variants:
                 argumentsDelta=text,
             ),
             "block-end": having(index=Optional(SCALAR), block=block),
-            "usage": having(usage=Optional(ANYTHING)),
+            "usage": having(usage=Optional(Unchecked(usage))),
             "finish": having(
                 reason=Optional(Unchecked(having(kind=Optional(SCALAR)))),
                 replayState=Optional(ANYTHING),
@@ -418,12 +419,12 @@ def chunk_shape(block: Shape, block_type: Shape, *, is_event: bool) -> Variants:
     )
 
 
-def stream_shape(block: Shape, block_type: Shape) -> ListOf:
+def stream_shape(block: Shape, block_type: Shape, usage: Shape) -> ListOf:
     """Every migration expands each reply's stream, and assembles the reply again from it."""
     run = {"time0": INTEGER, "index": COUNT, "dt": list[int]}
     texts = exactly(gaps_fit("texts"), **run, texts=list[str])
     records = {
-        "chunk": exactly(time=INTEGER, chunk=chunk_shape(block, block_type, is_event=False)),
+        "chunk": exactly(time=INTEGER, chunk=chunk_shape(block, block_type, usage, is_event=False)),
         "text-chunks": texts,
         "reasoning-chunks": texts,
         "tool-call-chunks": exactly(
@@ -480,7 +481,7 @@ def data_shapes(version: int, reader: int) -> dict[str, Shape]:
 
     added_in_v1 = NAME if version else Optional(NAME)
     compaction = {"compactionId": added_in_v1, "sourceCommandId": Optional(NAME)}
-    stream = {"stream": stream_shape(block, block_type)} if version >= 2 else {}
+    stream = {"stream": stream_shape(block, block_type, _USAGE)} if version >= 2 else {}
     cause = Variants(
         "kind",
         {
@@ -505,7 +506,7 @@ def data_shapes(version: int, reader: int) -> dict[str, Shape]:
         ),
         "assistant/attempt": exactly(turn=POSITIVE, step=POSITIVE, **stream),
         "assistant/chunk": having(
-            turn=SCALAR, step=SCALAR, chunk=chunk_shape(block, block_type, is_event=True)
+            turn=SCALAR, step=SCALAR, chunk=chunk_shape(block, block_type, _USAGE, is_event=True)
         ),
         "assistant/message": exactly(
             **STEP,
