@@ -109,6 +109,17 @@ def test_exactly_the_rows_before_a_corrupt_frame_are_read(
     assert reader.event_count in (bad - 1, bad)  # A frame that is streamed is checked at its end.
 
 
+@given(st.integers(2, 80), st.integers(1, 12), st.booleans(), st.integers(200, 9_000))
+def test_stray_bytes_between_frames_are_corruption(
+    scratch, generated_lines, at, length, zeros, step
+):
+    pieces = [zstandard.compress(line) for line in generated_lines[1]]
+    pieces.insert(at, bytes(length) if zeros else pieces[at][:length])
+    (scratch / "log.zstd").write_bytes(b"".join(pieces))
+    with tiny_steps(step, 2), pytest.raises(LabError, match="corrupt"):
+        LogReader(scratch / "log.zstd").fold()
+
+
 def test_no_thread_is_left_when_reading_stops_early(scratch, generated_lines):
     log, before = write_frames(scratch / "log.zstd", generated_lines[0]), threading.enumerate()
     with tiny_steps(500, 2):

@@ -57,7 +57,8 @@ def _take_buffer() -> mmap.mmap:
     try:
         return _spare_buffers.pop()
     except IndexError:
-        return mmap.mmap(-1, _BUFFER_BYTES, access=mmap.ACCESS_COPY)
+        private_after_fork = mmap.ACCESS_COPY if os.name == "posix" else mmap.ACCESS_WRITE
+        return mmap.mmap(-1, _BUFFER_BYTES, access=private_after_fork)
 
 
 def _steps(
