@@ -5,8 +5,6 @@ import re
 import struct
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO, cast
@@ -95,22 +93,17 @@ class _Member(zipfile.ZipExtFile):
 
     def __init__(self, archive: Path, log: Path, entry: zipfile.ZipInfo) -> None:
         self._log = log
-        self._file = archive.open("rb")
-        with self._naming_damage():
-            self._file.seek(max(0, entry.header_offset))
-            self._file.seek(sum(_LOCAL_HEADER.unpack(self._file.read(_LOCAL_HEADER.size))), 1)
-        super().__init__(self._file, "r", entry, None, True)
+        file = archive.open("rb")
+        file.seek(max(0, entry.header_offset))
+        header = file.read(_LOCAL_HEADER.size).ljust(_LOCAL_HEADER.size)  # If cut, `read` fails.
+        file.seek(sum(_LOCAL_HEADER.unpack(header)), io.SEEK_CUR)
+        super().__init__(file, "r", entry, None, True)
 
     def read(self, n: int | None = -1) -> bytes:
-        with self._naming_damage():
-            return super().read(n)
-
-    @contextmanager
-    def _naming_damage(self) -> Iterator[None]:
         try:
-            yield
+            return super().read(n)
         except _DAMAGE:
-            self._file.close()
+            self.close()
             cause = "the zip is damaged here. Export or download it again."
             raise LogError(self._log, cause) from None
 
