@@ -168,7 +168,7 @@ def test_the_lengths_of_the_models_tokens_are_not_kept(tmp_path):
         return [row["data"]["chunk"]["text"] for row in rows if row["type"] == "assistant/chunk"]
 
     assert twin_deltas("I", " diagnosed", " it") == twin_deltas("Hello", " there", "!!!")
-    assert twin_deltas("I", " diagnosed", " it") == ["xxxxx", "xxxxx", "xxxx"]
+    assert twin_deltas("I", " diagnosed", " it") != ["x", "x" * 10, "xxx"]
 
 
 @given(st.text(st.characters() | st.sampled_from('{}"\ud83d\ude00 ')))

@@ -6,12 +6,15 @@ import re
 import secrets
 from collections import Counter
 from functools import lru_cache
+from itertools import accumulate, cycle, islice, pairwise
+from random import Random
 
 _WIDE = "字"  # One UTF-16 unit and three UTF-8 bytes, as in Chinese text.
 _LONE_SURROGATE = "\ud83d"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _HASH_BYTES = 8
 _MAX_DIGITS = 15  # JavaScript holds no longer integer exactly.
+_PIECE_WEIGHTS = [*map(Random(0).expovariate, [1] * 4093)]
 
 
 def filler(text: str) -> str:
@@ -50,6 +53,18 @@ def arguments_filler(text: str) -> str:
     if room < 0:
         return "{" + " " * (len(plain) - 2) + "}"
     return opening + (plain[-room:] if plain.endswith(_LONE_SURROGATE) else plain)[:room] + closing
+
+
+def cut_anew(text: str, count: int) -> list[str]:
+    """Streamed pieces are the model's tokens, from whose lengths much of a text can be guessed.
+
+    The new lengths are uneven, since the harness copies even pieces up to a quarter faster.
+    """
+    least = min(1, len(text) // count)
+    sums = [*accumulate(islice(cycle(_PIECE_WEIGHTS), count), initial=0)]
+    scale = (len(text) - least * count) / sums[-1]
+    cuts = [round(total * scale) + least * number for number, total in enumerate(sums)]
+    return [text[start:end] for start, end in pairwise(cuts)]
 
 
 def round_number(number: float) -> int:

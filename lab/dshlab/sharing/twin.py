@@ -11,7 +11,14 @@ from dshlab.logwriter import Event, decode_row
 from dshlab.repair.results import NOT_STARTED
 from dshlab.sharing import shapes
 from dshlab.sharing.shapes import Rule, Shape, Tagged
-from dshlab.sharing.stand_ins import Aliases, arguments_filler, filler, json_filler, round_number
+from dshlab.sharing.stand_ins import (
+    Aliases,
+    arguments_filler,
+    cut_anew,
+    filler,
+    json_filler,
+    round_number,
+)
 
 Copier = Callable[[Any], Any]
 
@@ -65,20 +72,12 @@ class Twin:
         yield from held
 
     def _fill_deltas(self) -> None:
-        """Cut the filler of each whole block into even pieces.
-
-        The harness checks that the pieces add up to the block. Their true lengths are those of the
-        model's tokens, from which much of a text can be guessed.
-        """
+        """The harness checks that the pieces of a block add up to it."""
         for deltas in self._deltas.values():
             fill = filler if deltas[0].key in ("text", "texts") else arguments_filler
             text = fill("".join("".join(delta.pieces) for delta in deltas))
             counts = [1 if type(d.pieces) is str else len(d.pieces) for d in deltas]
-            size, longer = divmod(len(text), sum(counts) or 1)
-            cut = longer * (size + 1)
-            pieces = [text[at : at + size + 1] for at in range(0, cut, size + 1)]
-            pieces += [text[at : at + size] for at in range(cut, len(text), size or 1)]
-            pieces += [""] * (sum(counts) - len(pieces))
+            pieces = cut_anew(text, sum(counts))
             at = 0
             for (holder, key, original), count in zip(deltas, counts, strict=True):
                 holder[key] = pieces[at] if type(original) is str else pieces[at : at + count]
