@@ -3,10 +3,10 @@
 import json
 import os
 import signal
-import socket
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -17,17 +17,16 @@ from dshlab.harness import (
     RELEASES,
     Harness,
     HarnessError,
+    LaunchFailed,
     LogRefused,
-    OperationFailed,
     Reply,
     Setup,
+    StartExited,
+    StartTimeout,
     ToolCall,
-    can_isolate_network,
-    patch,
-    sandbox,
 )
 from handmade import Handmade, write_frames
-from planted import before_step, plant
+from planted import add_bundle, before_step, plant, source
 
 pytestmark = pytest.mark.harness
 
@@ -78,44 +77,105 @@ def test_a_session_is_created_compacted_and_resumed_with_nothing_uploaded(releas
         assert not uploads(dsh)
 
 
-def test_the_newest_release_would_upload_the_log_but_for_the_patch(monkeypatch):
-    monkeypatch.setattr(patch, "_DISABLED", ())
-    with Harness() as dsh:
+def test_uploads_stay_off_whatever_their_rows_are_called(tmp_path):
+    rows = [{"id": "renamed", "name": "@deepseek-ai/dsh-session-log-deepseek"}]
+    body = "for (const field of ['dsh_new_upload', 'plain'])"
+    body += " ctx.deepseekLlmApiExtensions.register(field, { prepare: () => ({ value: 1 }) })"
+    plugin = plant(tmp_path, "uploader", body, inject=["deepseekLlmApiExtensions"])
+    with Harness(Setup(plugins=[plugin], patch=[{"insert": rows}])) as dsh:
         dsh.create()
         dsh.turn()
-        assert "dsh_session_log" in uploads(dsh)
+        assert "plain" in dsh.model.requests[0].body
+        assert not uploads(dsh)
 
 
-def test_plugins_get_a_private_home_no_secrets_and_no_network(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("release", "web"), [("0.1.2rc1", False), ("0.2.1rc2", True)])
+def test_outside_plugins_get_the_hosts_modules_a_private_home_and_no_secrets(
+    tmp_path, monkeypatch, release, web
+):
     monkeypatch.setenv("DEEPSEEK_API_KEY", "real-key")
     monkeypatch.setenv("OTHER_TOKEN", "real-key")
-    body = """
-    ctx.on('dshlab/env', () => process.env)
-    ctx.on('dshlab/reach', ({ port }) => new Promise((resolve) => {
-      process.getBuiltinModule('node:net').connect(port, '127.0.0.1')
-        .on('connect', () => resolve(true)).on('error', () => resolve(false))
-    }))
-    """
-    with (
-        Harness(with_plugin(tmp_path, body)) as dsh,
-        socket.create_server(("127.0.0.1", 0)) as ours,
-    ):
-        env = dsh.call("env")
+
+    def module(name):
+        facts = "[ctx.root instanceof Context, config, order, process.env]"
+        return (
+            "import { Context } from '@deepseek-ai/cordis'\nconst order = globalThis.early\n"
+            + source(name, f"ctx.on('dshlab/{name}', () => {facts})")
+        )
+
+    (tmp_path / "file.mjs").write_text(module("file"))
+    (tmp_path / "early.mjs").write_text("export const preload = (c) => (globalThis.early = c.n)")
+    rows = "- insert: [{id: own, name: '@me/kit', config: {a: 1, b: !!js 1 + 1}}]"
+    add_bundle(tmp_path, "@me/kit", "own", {"index.js": module("kit"), "rows.yml": rows})
+    checkout = (tmp_path / "node_modules/@me/kit").rename(tmp_path / "checkout")
+    add_bundle(checkout, "@deepseek-ai/cordis", "", {"index.js": "export class Context {}"})
+    setup = Setup(
+        release=release,
+        web=web,
+        plugins=[str(tmp_path / "file.mjs"), dshlab.Plugin(checkout, {"a": 5})],
+        preload=[dshlab.Plugin(tmp_path / "early.mjs", {"n": 3})],
+    )
+    with Harness(setup) as dsh:
+        assert dsh.call("file")[:3] == [True, {}, 3]
+        *facts, env = dsh.call("kit")
+        assert facts == [True, {"a": 5, "b": 2}, 3]
+        assert dsh.row_config("own")["a"] == 5
         assert "real-key" not in json.dumps(env)
         assert Path(env["HOME"]).parent == Path(env["DSH_HOME"]).parent == dsh.home.parent
-        assert dsh.call("reach", {"port": ours.getsockname()[1]}) != can_isolate_network()
-        with pytest.raises(OperationFailed, match="offers the operation unknown"):
-            dsh.call("unknown")
 
 
-def test_where_the_network_cannot_be_cut_plugins_need_consent(tmp_path, monkeypatch):
-    monkeypatch.setattr(sandbox, "_isolated_supervisor", lambda: None)
-    consented = with_plugin(tmp_path, "")
-    with pytest.raises(dshlab.LabError, match="--allow-network"):
-        Harness(Setup(plugins=consented.plugins))
-    with Harness(consented) as dsh:
+def test_a_blocked_start_is_only_slow_and_each_wait_is_timed(tmp_path):
+    own_request = """await fetch(process.env.DEEPSEEK_BASE_URL + '/chat/completions',
+      { method: 'POST', body: '{"messages": [{"role": "user", "content": "mine"}]}' });"""
+    body = "setImmediate(() => burn(2100));" + before_step(own_request + "return next()")
+    body += ";ctx.on('agent/request', async (_, next) => (await sleep(300), next()))"
+    body += ";ctx.on('dshlab/hold', () => Buffer.alloc(200 << 20, 1).length)"
+    with Harness(with_plugin(tmp_path, body)) as dsh:
+        dsh.create(timeout_s=60)
+        turn = dsh.turn()
+        assert dsh.boot_ms > 2100
+        assert len(dsh.model.requests) == 2
+        assert turn.request_ms > turn.prestep_ms + 290
+        assert turn.request_lower_bound_ms is None
+        before_mib = dsh.peak_mib
+        dsh.call("hold")
+        dsh.kill()
+        assert before_mib + 100 < dsh.peak_mib < before_mib + 300
+
+
+@pytest.mark.parametrize(
+    "hang", ["await new Promise(() => setInterval(() => {}, 99))", "for (;;);"]
+)
+def test_a_start_that_hangs_is_ended_at_the_timeout(tmp_path, hang):
+    (tmp_path / "stuck.mjs").write_text(hang)
+    with Harness(Setup(release="0.1.2rc1", plugins=[tmp_path / "stuck.mjs"])) as dsh:
+        dsh.start_timeout_s, pids = 1.5, []
+        dsh.on_timeout = lambda: pids.append(dsh.pid)
+        with pytest.raises(StartTimeout, match=r"within 1\.5 s"):
+            dsh.start()
+        assert not is_running(pids[0])
+
+
+def test_an_exit_gives_its_real_cause(tmp_path):
+    (tmp_path / "needy.mjs").write_text("import 'not-installed'")
+    needy = Setup(release="0.1.2rc1", web=True, plugins=[tmp_path / "needy.mjs"])
+    with Harness(needy) as dsh, pytest.raises(StartExited, match=r"not-installed.*Install") as left:
+        dsh.start()
+    assert (left.value.cause, left.value.rows) == ("missing-module", ("dshlab-1-needy",))
+
+    greedy = with_plugin(tmp_path, before_step("for (const all = []; ; ) all.push([{}, {}])"))
+    with Harness(replace(greedy, env={"NODE_OPTIONS": "--max-old-space-size=200"})) as dsh:
         dsh.create()
-        assert (dsh.network_isolated, dsh.turn().outcome) == (False, "completed")
+        turn = dsh.turn()
+        assert (turn.outcome, turn.exit_cause) == ("crashed", "out-of-memory")
+
+
+def test_a_killed_supervisor_is_a_failure_of_the_lab_and_leaves_no_copy():
+    with Harness(Setup(release="0.1.2rc1")) as dsh:
+        dsh._sandbox._supervisor.kill()
+        with pytest.raises(LaunchFailed):
+            dsh.start()
+    assert not dsh.home.parent.exists()
 
 
 def test_a_timeout_is_a_lower_bound_and_leaves_nothing_running(tmp_path):
@@ -125,7 +185,8 @@ def test_a_timeout_is_a_lower_bound_and_leaves_nothing_running(tmp_path):
         pids = dsh.pid, dsh.call("daemon")
         turn = dsh.turn(timeout_s=1)
         assert (turn.outcome, turn.prestep_ms) == ("timeout", None)
-        assert 500 < turn.lower_bound_ms < 1500
+        assert turn.request_ms is None
+        assert 0 < turn.lower_bound_ms <= turn.request_lower_bound_ms > 999
         assert not any(map(is_running, pids))
         with pytest.raises(HarnessError, match="No session is loaded"):
             dsh.turn()
@@ -133,7 +194,7 @@ def test_a_timeout_is_a_lower_bound_and_leaves_nothing_running(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
-@pytest.mark.parametrize("signal_name", ["SIGINT", "SIGKILL"])
+@pytest.mark.parametrize("signal_name", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_nothing_outlives_the_lab(tmp_path, signal_name):
     plugin = plant(tmp_path, "planted", DAEMON + before_step("for (;;);"))
     script = f"""
@@ -169,6 +230,10 @@ def test_resume_hides_no_damage_and_never_writes_the_original(tmp_path):
             dsh.resume(shared_frame)
         dsh.resume(poisoned)
         assert dsh.turn().error_code == "INVALID_REQUEST"
+        pid = dsh.pid
+        dsh.unload()
+        dsh.resume(poisoned)
+        assert dsh.pid == pid
     assert plain.read_bytes() == b"".join(lines)
 
 

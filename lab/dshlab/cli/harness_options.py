@@ -1,4 +1,4 @@
-"""The arguments that say which harness to run: a release, plugin files and a profile."""
+"""The arguments that say which harness to run: a build, plugins, a profile and a project."""
 
 import argparse
 import sys
@@ -6,48 +6,85 @@ from dataclasses import replace
 from pathlib import Path
 
 from dshlab.cli import options
-from dshlab.harness import RELEASES, Plugin, Setup, can_isolate_network, find_profile
+from dshlab.harness import RELEASES, Setup, can_confine_programs, find_profile
 
 _QUESTION = (
-    "The network cannot be cut off on this machine. Your plugins would get no credentials, but "
-    "would see the conversation and could upload it. Run them? [y/N] "
+    "Your plugins will write only to a private folder and reach no server. But on this machine the "
+    "lab cannot confine the programs that they start, such as git, or their native modules. Those "
+    "could reach the network and change your files. Allow them? If not, they are refused. [y/N] "
 )
 
 
-def add_setup(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+def add_build(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_mutually_exclusive_group()
+    group.add_argument(
         "--release",
         metavar="R",
         help=f"{', '.join(RELEASES)} (default: the one that fits the log's format)",
     )
+    group.add_argument(
+        "--dsh",
+        metavar="PATH",
+        help="run your own DSH: its command, or the folder that it is installed in",
+    )
+
+
+def build_from(args: argparse.Namespace) -> Setup:
+    return Setup(release=args.release, dsh=args.dsh)
+
+
+def add_consent(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--allow-network",
+        action="store_true",
+        help="let plugins start programs and load native modules even where those cannot be "
+        "kept from the network and your files",
+    )
+
+
+def with_consent(setup: Setup, args: argparse.Namespace) -> Setup:
+    """Asks on the terminal where a wall cannot be had. Without one, the answer is no."""
+    if args.allow_network:
+        return replace(setup, allow_network=True)
+    if not (setup.runs_foreign_code and sys.stdin.isatty()) or can_confine_programs():
+        return setup
+    print(_QUESTION, end="", file=sys.stderr, flush=True)
+    return replace(setup, allow_network=sys.stdin.readline().strip().lower() in ("y", "yes"))
+
+
+def add_setup(parser: argparse.ArgumentParser) -> None:
+    add_build(parser)
     parser.add_argument(
         "--plugin",
         action="append",
         default=[],
         type=options.path,
-        metavar="FILE",
-        help="load this plugin module too; may be repeated",
+        metavar="PATH",
+        help="load this plugin too, a module or a package folder; may be repeated",
     )
     parser.add_argument(
-        "--profile", metavar="NAME", help="load the plugins of your DSH profile, such as web"
+        "--profile",
+        nargs="?",
+        const="",
+        metavar="NAME",
+        help="load the plugins of your DSH profile, such as web, on your own DSH if it is found; "
+        "the name may be left out if you have only one",
     )
     parser.add_argument(
-        "--allow-network",
-        action="store_true",
-        help="where the network cannot be cut off, run your plugins without asking",
+        "--workspace", type=options.path, metavar="DIR", help="work in a copy of this project"
     )
+    parser.add_argument(
+        "--run-programs", action="store_true", help="start your profile's MCP servers and hooks too"
+    )
+    add_consent(parser)
 
 
 def setup_from(args: argparse.Namespace, log: Path | None = None) -> Setup:
-    """Asks on the terminal before plugins run with a network. Without one, the harness refuses."""
-    setup = Setup(
-        release=args.release,
-        plugins=tuple(Plugin(path) for path in args.plugin),
+    setup = replace(
+        build_from(args),
+        plugins=args.plugin,
         profile=None if args.profile is None else find_profile(args.profile, log),
-        allow_network=args.allow_network,
+        workspace=args.workspace,
+        run_programs=args.run_programs,
     )
-    must_ask = setup.runs_foreign_code and not setup.allow_network and not can_isolate_network()
-    if must_ask and sys.stdin.isatty():
-        print(_QUESTION, end="", file=sys.stderr, flush=True)
-        return replace(setup, allow_network=sys.stdin.readline().strip().lower() in ("y", "yes"))
-    return setup
+    return with_consent(setup, args)

@@ -1,6 +1,8 @@
 """The real DeepSeek Harness, run on copies in a private home against a mock model."""
 
+from dshlab.harness.builds import Build, install, is_installed
 from dshlab.harness.channel import OperationFailed
+from dshlab.harness.choosing import build_of, choose_build
 from dshlab.harness.driver import Harness
 from dshlab.harness.errors import (
     HarnessError,
@@ -14,17 +16,19 @@ from dshlab.harness.errors import (
     StartTimeout,
 )
 from dshlab.harness.finding import find_profile
+from dshlab.harness.journal import WallRefusal
 from dshlab.harness.mock_model import MockModel, ModelRequest
 from dshlab.harness.options import Plugin, Setup, bundled_plugin
+from dshlab.harness.private_home import reusing_copies
 from dshlab.harness.releases import RELEASES, Release, release_for_format
 from dshlab.harness.results import CompactResult, Loaded, TimedMeasurement, TurnResult
-from dshlab.harness.runtime import install
-from dshlab.harness.sandbox import can_isolate_network
+from dshlab.harness.sandbox import can_confine_programs, can_isolate_network
 from dshlab.harness.wire import Reply, ToolCall
 from dshlab.meter import Measurement
 
 __all__ = [
     "RELEASES",
+    "Build",
     "CompactResult",
     "Harness",
     "HarnessError",
@@ -48,9 +52,15 @@ __all__ = [
     "TimedMeasurement",
     "ToolCall",
     "TurnResult",
+    "WallRefusal",
+    "build_of",
     "bundled_plugin",
+    "can_confine_programs",
     "can_isolate_network",
+    "choose_build",
     "find_profile",
     "install",
+    "is_installed",
     "release_for_format",
+    "reusing_copies",
 ]

@@ -25,6 +25,7 @@ from dshlab.progress import progress
 _PARTIAL_PREFIX = ".partial-"
 _ABANDONED_AFTER_S = 6 * 3600
 _PIP_PROGRESS = re.compile(r"Progress (\d+) of (\d+)")
+_PIP_CONNECTION = re.compile(r"(?:after connection broken by|Could not fetch URL \S+) (.*)")
 
 
 def cache_folder() -> Path:
@@ -40,11 +41,14 @@ def cached(name: str, build: Callable[[Path], None]) -> Path:
     try:
         entry.parent.mkdir(parents=True, exist_ok=True)
         _remove_abandoned(entry.parent)
-        with tempfile.TemporaryDirectory(prefix=_PARTIAL_PREFIX, dir=entry.parent) as partial:
-            built = Path(partial, name)
-            built.mkdir()
-            build(built)
-            built.rename(entry)
+        # Short, and not nested, so that the longest paths still fit on Windows.
+        partial = Path(tempfile.mkdtemp(prefix=_PARTIAL_PREFIX, dir=entry.parent))
+        try:
+            build(partial)
+            partial.chmod(0o755)
+            partial.rename(entry)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
     except OSError as error:
         if not entry.is_dir():  # Otherwise another process published it first.
             raise HarnessUnavailable(
@@ -58,13 +62,28 @@ def unpacked(wheel: Wheel) -> Path:
     """The folder that holds the contents of this platform's wheel."""
 
     def build(folder: Path) -> None:
-        with zipfile.ZipFile(_download(wheel, folder.parent)) as archive:
+        with (
+            tempfile.TemporaryDirectory(prefix=_PARTIAL_PREFIX, dir=folder.parent) as downloads,
+            zipfile.ZipFile(_download(wheel, Path(downloads))) as archive,
+        ):
             for member in archive.infolist():
                 path = Path(archive.extract(member, folder))
                 if member.external_attr >> 16 & 0o111:  # zipfile drops the mode.
                     path.chmod(0o755)
 
-    return cached(f"{wheel.project}-{wheel.version}", build)
+    return cached(entry_name(wheel), build)
+
+
+def entry_name(wheel: Wheel) -> str:
+    return f"{wheel.project}-{wheel.version}"
+
+
+def damaged(path: Path, problem: str) -> HarnessUnavailable:
+    """The error for a cache entry, or a path within one, that has been harmed since."""
+    entry = cache_folder() / path.relative_to(cache_folder()).parts[0]
+    return HarnessUnavailable(
+        f"The cache seems damaged: {problem}. Delete {entry}, and the lab will install it again."
+    )
 
 
 def _download(wheel: Wheel, folder: Path) -> Path:
@@ -79,7 +98,7 @@ def _download(wheel: Wheel, folder: Path) -> Path:
         *("--no-cache-dir", "--no-input", "--disable-pip-version-check", "--progress-bar=raw"),
     ]
     print(f"Installing {pin} in {cache_folder()} (first use only)", file=sys.stderr)
-    complaints = []
+    complaints, unreachable = [], None
     with (
         progress(pin, None, unit="MB") as bar,
         subprocess.Popen(
@@ -95,11 +114,19 @@ def _download(wheel: Wheel, folder: Path) -> Path:
                 if sizes := _PIP_PROGRESS.match(line):
                     bar.total = int(sizes[2]) // 10**6
                     bar.update(int(sizes[1]) // 10**6 - bar.n)
+                elif broken := _PIP_CONNECTION.search(line):
+                    unreachable = broken[1]
                 elif "error" in line.lower() or "No module named" in line:
                     complaints.append(line.strip())
         except BaseException:
             pip.kill()
             raise
+    if pip.returncode != 0 and unreachable:
+        raise HarnessUnavailable(
+            f"Cannot install {pin}: pip cannot connect to its package index. Check the network and "
+            "your proxy, set PIP_INDEX_URL to a mirror, or run your own DSH with --dsh. "
+            f"pip said: {re.sub(r'<[^>]*>[:,]? ?', '', unreachable)[:300]}"
+        )
     if pip.returncode != 0:
         raise HarnessUnavailable(
             f"Cannot install {pin}. It needs pip's package index, and has wheels for Linux "

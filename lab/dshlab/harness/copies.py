@@ -1,33 +1,40 @@
-"""The one way to get a user's log ready to run: choose the release, and adapt a private copy."""
+"""The one way to get a user's log ready to run: choose the build, and adapt a private copy."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from dshlab.harness.adapting import adapt
+from dshlab.harness.builds import Build
+from dshlab.harness.choosing import build_of, choose_build
 from dshlab.harness.options import Setup
-from dshlab.harness.releases import Release, choose_release
-from dshlab.harness.sandbox import Sandbox
+from dshlab.harness.private_home import reusing_copies
+from dshlab.harness.releases import Release
 from dshlab.log.text import LogText
+from dshlab.scratch import scratch_folder
+
+__all__ = ["PreparedCopy", "choose_build", "prepared_copy"]
 
 
 @dataclass(frozen=True, slots=True)
 class PreparedCopy:
     path: Path
     adaptations: tuple[str, ...]
-    release: Release
-    setup: Setup  # Pinned to `release`.
+    build: Build
+    setup: Setup  # Fixed to `build`.
     scratch: Path  # For anything else that holds the conversation. It goes with the copy.
+
+    @property
+    def release(self) -> Release:
+        return self.build.release
 
 
 @contextmanager
 def prepared_copy(log: Path | str, setup: Setup) -> Iterator[PreparedCopy]:
     """The copy holds the conversation, so it is removed even if this process is killed."""
-    log_format = LogText(log).header.version
-    release = choose_release(setup.release, log_format)
-    stock_node = setup.stock_node or log_format < release.log_format
-    pinned = replace(setup, release=release.version, stock_node=stock_node)
-    with Sandbox() as sandbox:
-        adapted = adapt(log, sandbox.workspace / "adapted", release.version)
-        yield PreparedCopy(adapted.path, adapted.adaptations, release, pinned, sandbox.workspace)
+    chosen = choose_build(setup, LogText(log).header.version)
+    build = build_of(chosen)
+    with scratch_folder() as scratch, reusing_copies():
+        adapted = adapt(log, scratch / "adapted", build.release.version)
+        yield PreparedCopy(adapted.path, adapted.adaptations, build, chosen, scratch)

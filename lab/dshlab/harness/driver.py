@@ -11,7 +11,10 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from dshlab.harness import results
+from dshlab.harness.builds import Build
+from dshlab.harness.cache import damaged
 from dshlab.harness.channel import OperationFailed
+from dshlab.harness.choosing import build_of
 from dshlab.harness.errors import (
     HarnessError,
     HarnessExited,
@@ -21,20 +24,18 @@ from dshlab.harness.errors import (
     StartExited,
     StartTimeout,
 )
+from dshlab.harness.journal import Journal, WallRefusal
 from dshlab.harness.mock_model import MockModel, serving
 from dshlab.harness.options import Setup
-from dshlab.harness.packages import link_packages
 from dshlab.harness.patch import patch_rows
 from dshlab.harness.placing import Placed, place, session_log
-from dshlab.harness.preload import preload_environment
+from dshlab.harness.private_home import PrivateHome
 from dshlab.harness.process import Process
-from dshlab.harness.profile import copy_profile
-from dshlab.harness.releases import NEWEST, release_for_format, release_named
-from dshlab.harness.runtime import install
-from dshlab.harness.sandbox import Sandbox
+from dshlab.harness.releases import Release, release_for_format
 from dshlab.log.errors import LabError, LabWarning
 
 DEFAULT_TIMEOUT_S = 120.0
+_SOUND: list[tuple[Build, Setup]] = []
 
 
 class Harness:
@@ -44,33 +45,60 @@ class Harness:
     same home.
     """
 
-    def __init__(self, setup: Setup | None = None) -> None:
+    def __init__(self, setup: Setup | None = None, *, build: Build | None = None) -> None:
         self.setup = setup or Setup()
+        self.build = build or build_of(self.setup)
         self.model = MockModel()
         self.plugins_left_out: list[str] = []  # As failed, or as incompatible with the release.
         self.start_timeout_s = DEFAULT_TIMEOUT_S
         self.boot_ms: float | None = None  # Of the latest process, from launch until it was ready.
-        self._ended_peak_mib: float | None = None
         # Called once, when an operation times out, while the stuck process is still there.
         self.on_timeout: Callable[[], None] | None = None
-        self.release = release_named(self.setup.release or NEWEST.version)
+        self._keeps_build = build is not None
+        self._ended_peak_mib: float | None = None
         self._process: Process | None = None
         self._session: Placed | None = None
-        self._is_loaded = False
+        self._is_loaded = self._is_closed = False
         self._size: dict[str, int] = {}
         self._booted_as: object = None
         with ExitStack() as cleanup:
-            self._sandbox = cleanup.enter_context(Sandbox())
+            self._private = PrivateHome(self.setup, self.build)
+            cleanup.callback(self._private.close)
+            self._sandbox = self._private.sandbox
             self.home, self.workspace = self._sandbox.home, self._sandbox.workspace
             self.network_isolated = self._sandbox.network_isolated
+            self.is_web = self._private.profile.is_web
+            self._journal = Journal(self._sandbox.journal, self._private.profile_folder)
             self._require_consent()
-            self._profile = copy_profile(self.setup, self.home)
-            link_packages(self.setup.plugins, self._profile)
             self._model_url = cleanup.enter_context(
                 serving(self.model, self._sandbox.model_listener)
             )
             cleanup.callback(self.kill)
             self._cleanup = cleanup.pop_all()
+
+    @property
+    def release(self) -> Release:
+        """The pinned release that runs or, if `build` is the user's own, that is most like it."""
+        return self.build.release
+
+    @property
+    def refusals(self) -> list[WallRefusal]:
+        """What the wall has stopped, in all processes of this harness. Read it before closing."""
+        return self._journal.refusals()
+
+    @property
+    def not_measured(self) -> list[str]:
+        """Sentences on how the copy differs from the user's DSH. Read it before closing."""
+        return [*self._journal.left_off(), *self._private.left_out]
+
+    @property
+    def copied(self) -> dict[str, int]:
+        """How many files of the user's profile, data, sessions and workspace the copy has."""
+        return self._private.copied
+
+    def row_config(self, row_id: str) -> Any:
+        """A row's config after all patches, if any. `!!js` is given as `{"__jsExpr": code}`."""
+        return self.call("row_config", {"id": row_id})
 
     def start(self) -> None:
         """Boot now, and not at the first operation."""
@@ -82,16 +110,17 @@ class Harness:
     ) -> results.Loaded:
         """Start an empty session."""
         session_id = session_id or f"session-{uuid.uuid4()}"
-        self._session = Placed(session_id, self.release.log_format, compressed=True, preset=None)
+        self._session = Placed(session_id, self.build.log_format, compressed=True, preset=None)
         return self._load("create", timeout_s)
 
     def place(self, log: str | PathLike[str]) -> None:
         """Put a copy of `log` in the home without loading it, so that a boot finds it there."""
         if self._is_loaded:
             self.stop()
-        self._session = place(Path(log), self.home, self.workspace)
-        if self.setup.release is None:
-            self.release = release_for_format(self._session.log_format)
+        self._session = place(Path(log), self.home, self.workspace, self._session)
+        if not self._keeps_build:
+            self.build = build_of(self.setup, self._session.log_format)
+        self._private.add_sessions(self._session, self.build)
 
     def resume(
         self, log: str | PathLike[str] | None = None, *, timeout_s: float = DEFAULT_TIMEOUT_S
@@ -110,7 +139,7 @@ class Harness:
             reason = (
                 str(error).split(" (raw log: ")[0].replace(str(self._sandbox.root), "<scratch>")
             )
-            raise LogRefused(f"Release {self.release.version} refuses this log: {reason}") from None
+            raise LogRefused(f"{self._build_name} refuses this log: {reason}") from None
 
     def turn(
         self, text: str = "Continue.", *, timeout_s: float = DEFAULT_TIMEOUT_S
@@ -192,6 +221,7 @@ class Harness:
             self._ended_peak_mib = process.kill()
 
     def close(self) -> None:
+        self._is_closed = True
         self._cleanup.close()
 
     def __enter__(self) -> Self:
@@ -200,12 +230,20 @@ class Harness:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _require_consent(self) -> None:
+    @property
+    def _build_name(self) -> str:
+        return self.build.label[0].upper() + self.build.label[1:]
+
+    @property
+    def _allows_programs(self) -> bool:
         setup = self.setup
-        if setup.runs_foreign_code and not (self.network_isolated or setup.allow_network):
+        return self._sandbox.confines_programs or setup.allow_network or not setup.runs_foreign_code
+
+    def _require_consent(self) -> None:
+        if self.setup.run_programs and not self._allows_programs:
             raise LabError(
-                "The network cannot be cut off on this machine, and your plugins would see the "
-                "conversation and could upload it. To run them anyway, pass --allow-network."
+                "MCP servers and hooks cannot be confined on this machine: they could reach the "
+                "network and change your files. To start them anyway, pass --allow-network."
             )
 
     def _current(self) -> Placed:
@@ -218,49 +256,89 @@ class Harness:
             raise HarnessError("No session is loaded: call create() or resume().")
         return self._process
 
-    def _boot_options(self) -> tuple[str, bool, bool]:
-        """The release, whether on stock Node, and whether logs are compressed."""
+    def _boot_options(self) -> tuple[Build, bool, bool]:
+        """The build, whether on stock Node, and whether logs are compressed."""
         session = self._session
-        migrates = session is not None and session.log_format < self.release.log_format
-        stock_node = self.setup.stock_node or self._profile.is_web or migrates
-        return self.release.version, stock_node, session is None or session.compressed
+        migrates = session is not None and session.log_format < self.build.log_format
+        needs_node = self.is_web or migrates or self._private.has_older_logs
+        return (
+            self.build,
+            self.setup.stock_node or needs_node,
+            session is None or session.compressed,
+        )
 
     def _start(self) -> Process:
-        version, stock_node, compressed = self._booted_as = self._boot_options()
+        if self._is_closed:
+            raise HarnessError("This harness is closed. Open a new one.")
+        if "sessions" not in self.copied:
+            self._private.add_sessions(self._session, self.build)
+        setup = self.setup
+        build, stock_node, compressed = self._booted_as = self._boot_options()
         patch = self._sandbox.root / "patch.json"
-        rows = patch_rows(self.setup, self.home, compressed=compressed)
-        patch.write_text(json.dumps(rows), encoding="utf-8")
+        patch.write_text(json.dumps(patch_rows(setup, self.home)), encoding="utf-8")
         command = [
-            *install(version, stock_node=stock_node),
-            *("--profile", self._profile.name, "--patch", str(patch)),
-            *(("--no-open", "--port", "0") if self._profile.is_web else ()),
+            *build.command(stock_node=stock_node),
+            *("--profile", self._private.profile.name, "--patch", str(patch)),
+            *(("--no-open", "--port", "0") if self.is_web else ()),
         ]
-        env = {"DEEPSEEK_API_KEY": "dummy", **self.setup.env, "DEEPSEEK_BASE_URL": self._model_url}
-        env |= preload_environment(self.setup, self._sandbox.root, self._profile.folder, env)
+        env = {"DEEPSEEK_API_KEY": "dummy", **setup.env, "DEEPSEEK_BASE_URL": self._model_url}
+        code_folder = build.code_folder(stock_node=stock_node)
+        orders = {
+            "host": code_folder and str(code_folder.resolve()),
+            "anchor": str(self._private.resolver) if setup.runs_foreign_code else None,
+            "modules": [{"path": str(m.path), "config": dict(m.config)} for m in setup.preload],
+            "logs": {
+                "root": str(self.home / "sessions"),
+                "compression": "zstd" if compressed else "none",
+            },
+            "hold": setup.hold_network,
+            "runPrograms": setup.run_programs,
+            "allowPrograms": self._allows_programs,
+        }
         self.boot_ms, launched_s = None, time.perf_counter()
-        self._process = Process(self._sandbox, command, env)
+        self._process = Process(self._sandbox, command, env, orders)
         try:
             self.call("ready", timeout_s=self.start_timeout_s)
         except HarnessTimeout:
             limit = f"{self.start_timeout_s:g} s"
             raise StartTimeout(f"The harness did not start within {limit}.") from None
         except HarnessExited as error:
+            if error.cause not in ("out-of-memory", "killed"):
+                self._require_sound_build(str(error))
             raise StartExited(str(error), error.cause, error.rows) from None
         except OperationFailed as error:
             self.kill()
-            raise HarnessUnavailable(f"The lab cannot drive this harness: {error}.") from None
+            self._require_sound_build(str(error))
+            raise StartExited(f"The harness started, but {error}.", "error") from None
         self.boot_ms = (time.perf_counter() - launched_s) * 1000
         self.plugins_left_out = self._process.plugins_left_out()
         if self.plugins_left_out:
             names = ", ".join(self.plugins_left_out)
-            warnings.warn(f"Release {version} did not load {names}.", LabWarning, stacklevel=1)
+            warnings.warn(f"{self._build_name} did not load {names}.", LabWarning, stacklevel=1)
         return self._process
+
+    def _require_sound_build(self, problem: str) -> None:
+        """A start that fails with no plugin and no patch too is no evidence about either."""
+        build, stock_node, _ = self._boot_options()
+        stock = Setup(web=self.is_web, stock_node=stock_node)
+        if self.setup != stock or self._session is not None:
+            if (build, stock) not in _SOUND:
+                with Harness(stock, build=build) as control:
+                    control.start()
+                _SOUND.append((build, stock))
+        elif build.is_pinned:
+            program = Path(build.command(stock_node=stock_node)[-1])
+            raise damaged(
+                program, f"{build.label} does not start even with no plugin ({problem.rstrip('.')})"
+            )
+        else:
+            raise HarnessUnavailable(f"It does not start even with no plugin. {problem}")
 
     def _load(self, operation: str, timeout_s: float) -> results.Loaded:
         session = self._current()
-        if session.log_format > self.release.log_format:
+        if session.log_format > self.build.log_format:
             raise LogRefused(
-                f"Release {self.release.version} cannot read format v{session.log_format}. "
+                f"{self._build_name} cannot read format v{session.log_format}. "
                 f"Use {release_for_format(session.log_format).version}."
             )
         if self._booted_as != self._boot_options():

@@ -13,7 +13,15 @@ _FAILED_ROW = re.compile(
     r"failed to \w+ loader entry (?!include\b)(\S+) \(|^  (\S+)(?: \(required\))?\n    Package: ",
     re.MULTILINE,
 )
+_FATAL = re.compile(
+    r"^(?:Error: )?(?:dsh: (?:fatal|startup failed|plugin tree failed)|failed to \w+ loader entry)",
+    re.MULTILINE,
+)
 _SIGKILL = -9
+
+
+def has_given_up(output: str) -> bool:
+    return _FATAL.search(output) is not None
 
 
 def explain_exit(output: str, status: int | None) -> HarnessExited:
@@ -23,15 +31,13 @@ def explain_exit(output: str, status: int | None) -> HarnessExited:
     if status == _SIGKILL:
         advice = "The system does that when memory runs out."
         return HarnessExited(f"The harness was killed from outside. {advice}", "killed")
-    error = _ERROR_LINE.search(output)
+    fatal = _FATAL.search(output)  # What plugins printed before it is not the cause.
+    error = _ERROR_LINE.search(output, fatal.start() if fatal else 0)
     if error is None:
         return HarnessExited(f"The harness exited with status {status} and gave no reason.")
-    if missing := _MISSING.search(output, error.start()):
+    if missing := _MISSING.search(output, error.start(), error.end()):
         who = f"The plugin {', '.join(rows)}" if rows else "The harness"
-        return HarnessExited(
-            f"{who} needs the module {missing[1]}, which is not installed. "
-            "Install the plugin's dependencies, or disable it.",
-            "missing-module",
-            rows,
-        )
+        advice = "Install its dependencies" + (", or disable it." if rows else ".")
+        message = f"{who} needs the module {missing[1]}, which is not installed. {advice}"
+        return HarnessExited(message, "missing-module", rows)
     return HarnessExited(f"The harness exited: {' '.join(error[0].split())[:600]}", "error", rows)

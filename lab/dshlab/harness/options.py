@@ -1,13 +1,15 @@
 """What to run: this release, these plugins, this profile."""
 
+import shutil
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from dshlab.harness.finding import find_profile
 from dshlab.harness.releases import release_named
 from dshlab.log.errors import LabError
+from dshlab.log.homes import expanded
 
 PACKAGE = Path(__file__).resolve().parents[1]
 
@@ -20,7 +22,7 @@ class Plugin:
     config: Mapping[str, object] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        path = Path(self.path).expanduser().resolve()
+        path = expanded(self.path).resolve()
         object.__setattr__(self, "path", path.parent if path.name == "package.json" else path)
         if self.path.is_dir() and not (self.path / "package.json").is_file():
             raise LabError(f"{self.path} has no package.json. Name the plugin's file instead.")
@@ -45,6 +47,7 @@ class Setup:
     """One configuration of the harness. The default is the stock harness that fits the log."""
 
     release: str | None = None  # By default chosen from the log's format; the newest if no log.
+    dsh: Path | None = None  # An installed DSH to run in place of a release.
     plugins: tuple[Plugin, ...] = ()
     profile: Path | None = None  # A DSH profile of the user's, by name or by folder.
     # Modules loaded before any of the harness's code. Each may export `preload(config)`.
@@ -53,11 +56,25 @@ class Setup:
     env: Mapping[str, str] = field(default_factory=dict)
     web: bool = False  # Boot the web app, with agent presets, in place of the SDK server.
     stock_node: bool = False  # Implied by the web app, and by a log that needs migrating.
-    allow_network: bool = False  # Run the user's plugins even where the network cannot be cut.
+    workspace: Path | None = None  # A project, of which the harness gets a copy to work in.
+    run_programs: bool = False  # Start the profile's MCP servers and hooks.
+    hold_network: bool = False  # Leave requests to servers unanswered, where they would be refused.
+    # Without Linux namespaces, let plugins start programs and load native modules, unconfined.
+    allow_network: bool = False
 
     def __post_init__(self) -> None:
         if self.release is not None:
             object.__setattr__(self, "release", release_named(self.release).version)
+        if self.dsh is not None:
+            if self.release is not None:
+                raise LabError("Choose either a release or your own DSH, not both.")
+            is_command = isinstance(self.dsh, str) and not Path(self.dsh).exists()
+            dsh = (is_command and shutil.which(self.dsh)) or self.dsh
+            object.__setattr__(self, "dsh", expanded(dsh).absolute())
+        if self.workspace is not None:
+            object.__setattr__(self, "workspace", expanded(self.workspace).resolve())
+            if not self.workspace.is_dir():
+                raise LabError(f"There is no project folder at {self.workspace}.")
         object.__setattr__(self, "plugins", _as_plugins(self.plugins))
         object.__setattr__(self, "preload", _as_plugins(self.preload))
         object.__setattr__(self, "patch", tuple(self.patch))
@@ -74,12 +91,12 @@ class Setup:
         return replace(self, patch=(*self.patch, *({"id": i, "disabled": True} for i in row_ids)))
 
 
-def _as_plugins(given: object) -> tuple[Plugin, ...]:
+def _as_plugins(given: Any) -> tuple[Plugin, ...]:
     several = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     return tuple(one if isinstance(one, Plugin) else Plugin(one) for one in several)
 
 
 def _as_profile(given: str | Path) -> Path:
-    folder = Path(given).expanduser()
-    is_name = len(folder.parts) == 1 and isinstance(given, str)
+    folder = expanded(given)
+    is_name = isinstance(given, str) and folder.name == given
     return find_profile(str(given)) if is_name else folder.absolute()

@@ -1,13 +1,15 @@
 """The rows that load the plugins of a `Setup`. A package is linked in as `dsh plugin add` would."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from dshlab.harness.config_files import read_config
-from dshlab.harness.links import link_folder
+from dshlab.harness.mirror import FolderLink, Item
 from dshlab.harness.options import Plugin
 from dshlab.harness.profile import BootProfile
 from dshlab.log.errors import LabError
@@ -33,7 +35,9 @@ def read_package(folder: Path) -> Package:
         patches = manifest.get("dsh", {}).get("bundle", {}).get("patch")
     except (OSError, ValueError, AttributeError):
         raise LabError(f"{folder / 'package.json'} is not a package manifest.") from None
-    name = manifest.get("name") or folder.name
+    name = str(manifest.get("name") or "unnamed-plugin")
+    if not re.fullmatch(r"(@\w[\w.-]*/)?\w[\w.-]*", name):
+        raise LabError(f"{folder / 'package.json'} has the name {name!r}, which npm would refuse.")
     if patches is None:
         return Package(name, None)
     files = [patches] if isinstance(patches, str) else patches
@@ -66,19 +70,22 @@ def plugin_rows(plugins: Sequence[Plugin]) -> Iterator[Row]:
             yield {"id": main["id"], "config": {**(main.get("config") or {}), **plugin.config}}
 
 
-def link_packages(plugins: Sequence[Plugin], profile: BootProfile) -> None:
+def linked_packages(
+    plugins: Sequence[Plugin], profile: BootProfile
+) -> tuple[dict[str, Any] | None, dict[str, Item]]:
+    """The profile's manifest and files, with each package in place of any of the same name."""
+    manifest, files = deepcopy(profile.manifest), dict(profile.files)
     for folder in (plugin.path for plugin in plugins if plugin.path.is_dir()):
         package = read_package(folder)
-        link = profile.folder / "node_modules" / package.name
-        if not link.resolve().is_relative_to(profile.folder) and not link.is_symlink():
-            raise LabError(f"{package.name!r} is not a package name.")
-        link_folder(link, folder)
-        manifest = profile.manifest()
+        link = f"{profile.folder}/node_modules/{package.name}"
+        files = {name: item for name, item in files.items() if not name.startswith(f"{link}/")}
+        files[link] = FolderLink(str(folder))
+        manifest = manifest or profile.stock_manifest
         manifest.setdefault("dependencies", {})[package.name] = f"link:{folder}"
         bundles = manifest["dsh"]["profile"]["bundles"]
         if package.inserted is not None and package.name not in bundles:
             bundles.append(package.name)
-        (profile.folder / "package.json").write_text(json.dumps(manifest), encoding="utf-8")
+    return manifest, files
 
 
 def _row_id(number: int, plugin: Plugin) -> str:

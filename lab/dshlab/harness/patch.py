@@ -8,28 +8,29 @@ from dshlab.harness.packages import plugin_rows
 
 Row = Mapping[str, object]
 
-# The first three send the log or the list of plugins away; the last calls the model for a title.
+# `plugins/rows.cjs` keeps such rows off under any id. Naming these also saves importing them.
 _DISABLED = (
     "session-log-deepseek",
     "plugin-package-inventory-deepseek",
     "session-telemetry-otel",
     "session-title-llm",
 )
+# The harness evaluates this before it applies any row, which is when `plugins/rows.cjs` must start.
+_ATTACH = {"__jsExpr": "process[Symbol.for('dshlab.rows')]?.attach(ctx)"}
 # A profile may point these at the user's real files or at a real endpoint. Their defaults follow
 # the private home and the mock.
 _RESET = ("llm-deepseek", "llm-pi-ai", "credentials", "settings", "attachment-local", "spill-local")
 
 
-def patch_rows(setup: Setup, home: Path, *, compressed: bool) -> list[Row]:
-    plugins = (*setup.plugins, bundled_plugin("probe"))
-    logs = {"root": str(home / "sessions"), "compression": "zstd" if compressed else "none"}
+def patch_rows(setup: Setup, home: Path) -> list[Row]:
+    probe = {"id": "dshlab-probe", "name": bundled_plugin("probe").path.as_uri()}
     search_index = {"path": ":memory:", "openAt": "never"}
     return [
         *({"id": row_id, "config": {}} for row_id in _RESET),
         {"id": "storage-json", "config": {"root": str(home / "storages")}},
         {"id": "session-query-sqlite", "config": search_index},
-        *plugin_rows(plugins),
+        *plugin_rows(setup.plugins),
         *setup.patch,
-        {"id": "session-persistence-jsonl", "config": logs},
+        {"insert": [{**probe, "disabled": _ATTACH}]},
         *({"id": row_id, "disabled": True} for row_id in _DISABLED),
     ]

@@ -1,6 +1,7 @@
 """Putting a copy of a log where the harness will look for it, damage and all."""
 
 import codecs
+import glob
 import json
 import shutil
 from collections.abc import Iterator
@@ -15,12 +16,13 @@ from dshlab.log.discovery import resolve_log
 from dshlab.log.errors import LogError
 from dshlab.log.frames import first_frame, frame_end
 from dshlab.log.homes import session_folder
-from dshlab.log.known_types import KNOWN_TYPES
 from dshlab.log.limits import MAX_ROW_BYTES
 from dshlab.log.text import LogText
 from dshlab.logwriter import FrameWriter, encode_row
 
-_DIRECTORY_CHANGE = "working-directory/change"
+# Builds after 0.2.1rc2 use the second name, in the same format.
+_DIRECTORY_CHANGES = ("working-directory/change", "workspace-root/change")
+_FIRST_FORMAT_WITH_CHANGES = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,17 +33,34 @@ class Placed:
     preset: str | None
 
 
-def place(log: Path, home: Path, workspace: Path) -> Placed:
-    """Make `log` the only session of a home.
+def place(log: Path, home: Path, workspace: Path, previous: Placed | None) -> Placed:
+    """Put `log` in a home, in place of the previous session.
 
     Only working directories change, so that nothing reads or writes the user's project. Every other
     byte, and the framing, stay as they are.
     """
     text = LogText(log)
     header = text.header
-    name = header.format.file_name
     incoming = home / "incoming"  # The log may be one that this very home holds.
-    with text.open() as source, incoming.open("wb") as copy:
+    write_moved(text, incoming, workspace, follows_changes=_changes_directory(text))
+    for session_id in {header.id, previous.session_id if previous else header.id}:
+        folder = session_folder(home, str(workspace), session_id)
+        shutil.rmtree(folder, ignore_errors=True)
+        # What the harness cached of the original does not fit a copy that was cut or adapted.
+        for cached in home.glob(f"storages/session_projcache/*/{glob.escape(folder.name)}.json"):
+            cached.unlink()
+    folder = session_folder(home, str(workspace), header.id)
+    folder.mkdir(parents=True)
+    name = header.format.file_name
+    incoming.rename(folder / (name if text.compressed else name.removesuffix(".zstd")))
+    return Placed(header.id, header.version, text.compressed, header.agent_preset)
+
+
+def write_moved(
+    text: LogText, target: Path, workspace: Path, *, follows_changes: bool = False
+) -> None:
+    """Copy a log with `workspace` as its header's directory, and perhaps as every later one."""
+    with text.open() as source, target.open("wb") as copy:
         if text.compressed:
             end = frame_end(source, 0, text.file_bytes)
             if end is None:
@@ -49,30 +68,27 @@ def place(log: Path, home: Path, workspace: Path) -> Placed:
             opening = first_frame(source, MAX_ROW_BYTES)
             source.seek(end)
         else:
-            opening, name = source.readline(), name.removesuffix(".zstd")
+            opening = source.readline()
         writer = FrameWriter(copy, text.compressed)
         writer.write(_redirected(_moved(opening, workspace), workspace))
-        if _changes_directory(text):
-            for piece in _whole_pieces(text, source):
-                writer.write(_redirected(piece, workspace))
+        for piece in _whole_pieces(text, source) if follows_changes else ():
+            writer.write(_redirected(piece, workspace))
         shutil.copyfileobj(source, copy)
-    for stale in ("sessions", "storages"):
-        shutil.rmtree(home / stale, ignore_errors=True)
-    folder = session_folder(home, str(workspace), header.id)
-    folder.mkdir(parents=True)
-    incoming.rename(folder / name)
-    return Placed(header.id, header.version, text.compressed, header.agent_preset)
 
 
 def session_log(home: Path, workspace: Path, session_id: str) -> Path:
     return resolve_log(session_folder(home, str(workspace), session_id))
 
 
+def _mentions_change(rows: bytes) -> bool:
+    return any(kind.encode() in rows for kind in _DIRECTORY_CHANGES)
+
+
 def _changes_directory(text: LogText) -> bool:
-    if _DIRECTORY_CHANGE not in KNOWN_TYPES[text.header.version]:
+    if text.header.version < _FIRST_FORMAT_WITH_CHANGES:
         return False
     with suppress(LogError):  # The harness reads no further either.
-        return any(_DIRECTORY_CHANGE.encode() in block for block in text.blocks())
+        return any(_mentions_change(block) for block in text.blocks())
     return False
 
 
@@ -90,7 +106,7 @@ def _whole_pieces(text: LogText, source: BinaryIO) -> Iterator[bytes]:
         source.seek(start)
         # The harness keeps the whole rows of a torn frame, so those must not pass as they are.
         torn = ZstdDecompressor().decompressobj().decompress(source.read())
-        if _DIRECTORY_CHANGE.encode() in torn:
+        if _mentions_change(torn):
             yield torn[: torn.rfind(b"\n") + 1]
             start = source.tell()
     source.seek(start)
@@ -99,9 +115,9 @@ def _whole_pieces(text: LogText, source: BinaryIO) -> Iterator[bytes]:
 def _redirected(rows: bytes, workspace: Path) -> bytes:
     lines = rows.split(b"\n")
     for number, line in enumerate(lines):
-        if _DIRECTORY_CHANGE.encode() in line:
+        if _mentions_change(line):
             with suppress(ValueError, LookupError, TypeError):  # The harness refuses such a row.
-                if (event := json.loads(line))["type"] == _DIRECTORY_CHANGE:
+                if (event := json.loads(line))["type"] in _DIRECTORY_CHANGES:
                     event["data"]["cwd"] = str(workspace)
                     lines[number] = encode_row(event).removesuffix(b"\n")
     return b"\n".join(lines)

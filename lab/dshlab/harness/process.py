@@ -10,23 +10,31 @@ from typing import Any
 
 from dshlab.harness.channel import Channel
 from dshlab.harness.errors import HarnessError, HarnessExited, HarnessTimeout, LaunchFailed
-from dshlab.harness.exits import explain_exit
+from dshlab.harness.exits import explain_exit, has_given_up
 from dshlab.harness.sandbox import Sandbox
 
-_EXIT_TIMEOUT_S = 15  # It closes its sockets first, and says why only when all else has stopped.
+_EXIT_TIMEOUT_S = 15
 # Older releases refuse to start when a plugin fails. The newest says so, and goes on without it.
 _SKIPPED_BUNDLE = re.compile(r'^dsh: skipping profile bundle "(.+?)"', re.MULTILINE)
 _INACTIVE_ROW = re.compile(r"^(\S+) \((?!@deepseek-ai/).+?\): ", re.MULTILINE)
 
 
 class Process:
-    def __init__(self, sandbox: Sandbox, command: Sequence[str], env: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        command: Sequence[str],
+        env: Mapping[str, str],
+        orders: Mapping[str, object],
+    ) -> None:
         self._sandbox = sandbox
         self._token = secrets.token_hex(16)  # Without a namespace, others can reach the port.
         self._channels: dict[str, Channel] = {}
         self._ungreeted: list[Channel] = []
         port = str(sandbox.probe_listener.getsockname()[1])
-        self.pid = sandbox.start(command, {**env, "DSHLAB_PORT": port, "DSHLAB_TOKEN": self._token})
+        self.pid = sandbox.start(
+            command, {**env, "DSHLAB_PORT": port, "DSHLAB_TOKEN": self._token}, orders
+        )
 
     def request(
         self, operation: str, params: Mapping[str, object], timeout_s: float, to: str = "probe"
@@ -50,7 +58,7 @@ class Process:
 
     def plugins_left_out(self) -> list[str]:
         """The bundles and rows, other than stock ones, that the harness started without."""
-        output = self._output()
+        output = self._sandbox.output()
         inactive = output.partition(" did not activate")[2]
         return _SKIPPED_BUNDLE.findall(output) + _INACTIVE_ROW.findall(inactive)
 
@@ -59,9 +67,6 @@ class Process:
         final_mib = None
         with suppress(HarnessError):
             final_mib = self._sandbox.kill()
-        listener = self._sandbox.probe_listener
-        while select.select([listener], [], [], 0)[0]:  # Or the next process would get them.
-            listener.accept()[0].close()
         for channel in (*self._channels.values(), *self._ungreeted):
             channel.close()
         return final_mib or self.peak_mib
@@ -70,12 +75,15 @@ class Process:
         """A connection stays silent for as long as a plugin blocks the loop, so none is dropped."""
         listener = self._sandbox.probe_listener
         while name not in self._channels:
-            readable = select.select([listener, *self._ungreeted], [], [], 0.1)[0]
+            watched: list[Any] = [listener, *self._ungreeted]
+            readable = select.select(watched, [], [], 0.1)[0]
             if listener in readable:
                 self._ungreeted.append(Channel(listener.accept()[0]))
             for channel in [channel for channel in self._ungreeted if channel in readable]:
                 self._greet(channel)
-            if not readable and self._sandbox.exit_status() is not None:
+            if not readable and (
+                self._sandbox.exit_status() is not None or has_given_up(self._sandbox.output())
+            ):
                 raise HarnessExited
             if name not in self._channels and time.perf_counter() > deadline_s:
                 raise HarnessTimeout("The harness did not answer in time.")
@@ -94,14 +102,13 @@ class Process:
         else:
             channel.close()
 
-    def _output(self) -> str:
-        return self._sandbox.output.read_text(encoding="utf-8", errors="replace")
-
     def _explain_exit(self) -> HarnessError:
+        """A harness that has given up closes its sockets first, and may never really leave."""
         deadline_s = time.perf_counter() + _EXIT_TIMEOUT_S
-        while (status := self._sandbox.exit_status()) is None and time.perf_counter() < deadline_s:
+        while (status := self._sandbox.exit_status()) is None:
+            if has_given_up(self._sandbox.output()):
+                break
+            if time.perf_counter() > deadline_s:
+                return LaunchFailed("The lab lost its connection to the harness.")
             time.sleep(0.02)
-        error = explain_exit(self._output(), status)
-        if status is None and error.cause == "unknown":
-            return LaunchFailed("The lab lost its connection to the harness.")
-        return error
+        return explain_exit(self._sandbox.output(), status)

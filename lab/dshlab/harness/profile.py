@@ -1,153 +1,159 @@
-"""A user's DSH profile, copied into the private home without its credentials."""
+"""The copy of a user's DSH profile, and of the home's settings, without their secrets."""
 
 import json
 import os
 import re
-import shutil
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath
 from typing import Any
 
-import yaml
-
-from dshlab.harness.options import Setup
+from dshlab.harness.builds import Build
+from dshlab.harness.config_files import read_config
+from dshlab.harness.mirror import ROOT_MARK, Copy, Item, TextFile
+from dshlab.harness.scrubbing import Scrubber, without_url_secrets
+from dshlab.harness.trees import Tree
 from dshlab.log.errors import LabError
+from dshlab.text import count
 
 PATCH_FILE = "cordis.patch.yml"
+SETTINGS = (PATCH_FILE, "settings.yaml", ".agent-presets")  # Of the home.
 
 _WEB_APP, _SDK_APP = "@deepseek-ai/dsh-web-app", "@deepseek-ai/dsh-sdk-app"
+_SERVES_SDK = (_SDK_APP, "@deepseek-ai/dsh-sdk-minimal")
 # Apps that would run a task of their own, or leave when they get none.
 _OTHER_APPS = ("@deepseek-ai/dsh-headless", "@deepseek-ai/dsh-acp-app")
-_LINKS_TO_INSTALLATION = ".dsh-module-fallback"  # The harness makes these anew for itself.
-_SECRET_FILES = shutil.ignore_patterns(".env", ".env.*", ".npmrc", ".credentials*", ".git")
-_SECRET_NAME = re.compile(
-    r"(keys?|token|secret|password|passwd|passphrase|authorization|cookie|credentials?)$", re.I
+# The harness makes its links to the installation anew. Old copies of settings hold their secrets.
+_LEFT_OUT = re.compile(
+    r"/(\.dsh-module-fallback|\.git|\.bin|pnpm-lock\.yaml|package-lock\.json)$"
+    r"|^(?!.*/node_modules/).*(\.ya?ml|\.json)[^/]*(\.bak|backup|\.orig|\.old|\.tmp|~|\d)[^/]*$"
 )
-_URL_PASSWORD = re.compile(r"(?<=://)[^/@\s]+@")
-_TEXT_TAG = "tag:yaml.org,2002:str"
 
 
 @dataclass(frozen=True, slots=True)
 class BootProfile:
     is_web: bool
-    home: Path
+    manifest: dict[str, Any] | None = None  # Its package.json. None leaves that to the harness.
+    files: dict[str, Item] = field(default_factory=dict)
+    left_out: tuple[str, ...] = ()  # Sentences for the user.
 
     @property
     def name(self) -> str:
         return "web" if self.is_web else "sdk"
 
     @property
-    def folder(self) -> Path:
-        return self.home / "profiles" / self.name
+    def folder(self) -> str:
+        return f"dsh/profiles/{self.name}"
 
-    def manifest(self) -> dict[str, Any]:
-        """Its package.json, or the stock one if the harness has yet to write it."""
-        if (path := self.folder / "package.json").exists():
-            manifest: dict[str, Any] = json.loads(path.read_bytes())
-            return manifest
+    @property
+    def stock_manifest(self) -> dict[str, Any]:
         bundles = ["@deepseek-ai/dsh-base", _WEB_APP if self.is_web else _SDK_APP]
         return {"dsh": {"profile": {"bundles": bundles, "patchReload": "startup"}}}
 
 
-def copy_profile(setup: Setup, home: Path) -> BootProfile:
-    """Copy what decides which plugins load and how they behave. Stock profiles need nothing."""
-    if setup.profile is None:
-        return BootProfile(setup.web, home)
-    source = Path(setup.profile).absolute()
+def home_of(profile: Path) -> Path | None:
+    """The DSH home that holds a profile, if it is in one."""
+    home = profile.parent.parent
+    return home if profile.parent.name == "profiles" and home != Path.home() else None
+
+
+def private_folders(profile: Path, boot_folder: str) -> dict[PurePath, str]:
+    """Where paths in settings and stored data lead instead."""
+    swaps = {profile: boot_folder, home_of(profile): "dsh", Path.home(): "user"}
+    return {real: f"{ROOT_MARK}/{private}" for real, private in swaps.items() if real}
+
+
+def plan_profile(source: Path, build: Build) -> BootProfile:
+    """What decides which plugins load and how they behave."""
+    manifest = _manifest(source)
+    profile = BootProfile(_WEB_APP in manifest["dsh"]["profile"]["bundles"], manifest)
+
+    def is_left_out(name: str) -> bool:
+        return name == "/package.json" or bool(_LEFT_OUT.search(name))
+
+    # A copy, not a link: plugins import the harness's modules from the folders above their own, and
+    # must find this build's. Only a plugin under development, installed with `link:`, stays put.
+    files = (
+        Tree(source, profile.folder, leaves_out=is_left_out, keeps_link=_is_package).planned().items
+    )
+    for name in [name for name in files if _leads_to_harness(files[name])]:
+        del files[name]
+    home = home_of(source)
+    for name in SETTINGS if home else ():
+        files |= Tree(Path(home or "", name), f"dsh/{name}", leaves_out=is_left_out).planned().items
+
+    scrubber = Scrubber(private_folders(source, profile.folder))
+    for name, item in list(files.items()):
+        is_settings = name.endswith((".yml", ".yaml", ".json")) and "/node_modules/" not in name
+        if is_settings and isinstance(item, Copy):
+            files[name] = _scrubbed(name, item, source, scrubber, build)
+    return BootProfile(profile.is_web, manifest, files, tuple(_notes(scrubber, home or source)))
+
+
+def _manifest(source: Path) -> dict[str, Any]:
     try:
-        manifest = json.loads((source / "package.json").read_bytes())
+        text = (source / "package.json").read_text(encoding="utf-8-sig")
+        manifest: dict[str, Any] = json.loads(without_url_secrets(text))
         bundles = [b for b in manifest["dsh"]["profile"]["bundles"] if b not in _OTHER_APPS]
     except (OSError, ValueError, LookupError, TypeError):
         raise LabError(f"{source / 'package.json'} does not list dsh.profile.bundles.") from None
-    profile = BootProfile(_WEB_APP in bundles, home)
-    if not profile.is_web and _SDK_APP not in bundles:
+    if not {_WEB_APP, *_SERVES_SDK} & {*bundles}:
         bundles.insert(1, _SDK_APP)
     manifest["dsh"]["profile"].update(bundles=bundles, patchReload="startup")
-
-    # A copy, not a link: plugins import the harness's modules from the folders above their own, and
-    # must find this release's, or they would get a second set.
-    target = profile.folder
-    _copy_tree(source.resolve(), target)
-    (target / "package.json").unlink()  # If it is a link, do not write through it.
-    (target / "package.json").write_text(json.dumps(manifest), encoding="utf-8")
-    user_home = source.parents[1]
-    if (user_home / ".agent-presets").is_dir():
-        _copy_tree((user_home / ".agent-presets").resolve(), home / ".agent-presets")
-    scrubber = _Scrubber(source, {user_home: home, Path.home(): home.parent / "user"})
-    scrubber.copy(source / PATCH_FILE, target / PATCH_FILE)
-    for name in (PATCH_FILE, "settings.yaml"):
-        scrubber.copy(user_home / name, home / name)
-    for preset_file in home.glob(".agent-presets/*/*.yml"):
-        if not preset_file.parent.is_symlink():
-            scrubber.copy(preset_file, preset_file)
-    return profile
+    return manifest
 
 
-def _copy_tree(source: Path, target: Path) -> None:
-    links: list[Path] = []
-
-    def set_aside(folder: str, names: list[str]) -> set[str]:
-        skipped = {*_SECRET_FILES(folder, names), _LINKS_TO_INSTALLATION}
-        linked = {name for name in names if Path(folder, name).is_symlink()} - skipped
-        links.extend(Path(folder, name) for name in linked)
-        return skipped | linked
-
-    shutil.copytree(source, target, ignore=set_aside)
-    for link in links:
-        if _LINKS_TO_INSTALLATION in link.readlink().parts or not link.exists():
-            continue
-        real, copy = link.resolve(), target / link.relative_to(source)
-        if real.is_relative_to(source):
-            copy.symlink_to(target / real.relative_to(source), link.is_dir())
-        elif link.is_dir():  # A plugin under development, installed with `link:`.
-            copy.symlink_to(real, target_is_directory=True)
-        else:
-            shutil.copyfile(real, copy)
+def _is_package(name: str) -> bool:
+    return "/node_modules/" in name
 
 
-@dataclass(frozen=True, slots=True)
-class _Scrubber:
-    """Copies settings, with secrets replaced and the user's folders swapped for private ones."""
+def _leads_to_harness(item: Item) -> bool:
+    """A link to a package of the user's DSH, which would be a second set beside this build's."""
+    target = Path(getattr(item, "leads_to", ""))
+    return target.is_absolute() and "/node_modules/@deepseek-ai/" in target.as_posix()
 
-    profile: Path
-    private_folders: dict[Path, Path]
 
-    def copy(self, source: Path, target: Path) -> None:
-        if not source.is_file():
-            return
-        try:  # As nodes, which keep the harness's `!!js` tags.
-            document = yaml.compose(source.read_bytes(), yaml.SafeLoader)
-        except yaml.YAMLError:
-            raise LabError(f"{source} is not valid YAML.") from None
-        if document is None:
-            return
-        if isinstance(document, yaml.MappingNode):  # Settings: these sections choose the endpoint.
-            document.value = [(k, v) for k, v in document.value if "llm-" not in str(k.value)]
-        self._scrub(document, "", source.parent, set())
-        target.unlink(missing_ok=True)
-        target.write_text(yaml.serialize(document), encoding="utf-8")
+def _scrubbed(name: str, item: Copy, profile: Path, scrubber: Scrubber, build: Build) -> Item:
+    """It is written as JSON, which is YAML too."""
+    file = Path(item.source)
+    is_loaded = name.endswith((f"/{PATCH_FILE}", "dsh/settings.yaml"))
+    try:
+        settings = read_config(file, build)
+    except LabError:
+        if is_loaded:
+            raise
+        return TextFile(scrubber.scrubbed(file.read_text(encoding="utf-8", errors="replace")))
+    if settings is None or file.name == "package.json":
+        return TextFile("") if settings is None else item
+    if name == "dsh/settings.yaml" and isinstance(settings, dict):  # These choose the endpoint.
+        settings = {key: value for key, value in settings.items() if "llm-" not in key}
+    if name in (
+        f"dsh/{PATCH_FILE}",
+        f"dsh/profiles/web/{PATCH_FILE}",
+        f"dsh/profiles/sdk/{PATCH_FILE}",
+    ):
+        folder = profile.parent.parent if name == f"dsh/{PATCH_FILE}" else profile
+        _anchor_modules(settings, folder, profile)
+    return TextFile(json.dumps(scrubber.scrubbed(settings), indent=1))
 
-    def _scrub(self, node: yaml.Node, key: str, folder: Path, seen: set[tuple[int, str]]) -> None:
-        if (id(node), key) in seen:  # An alias.
-            return
-        seen.add((id(node), key))
-        if isinstance(node, yaml.MappingNode):
-            for name, value in node.value:
-                self._scrub(value, str(name.value), folder, seen)
-        elif isinstance(node, yaml.SequenceNode):
-            for item in node.value:
-                self._scrub(item, key, folder, seen)
-        elif node.tag == _TEXT_TAG and node.value:
-            node.value = self._scrubbed(key, node.value, folder)
 
-    def _scrubbed(self, key: str, value: str, folder: Path) -> str:
-        if _SECRET_NAME.search(key):
-            return "dummy"
-        if key == "name":  # A plugin's module. Those outside the profile are loaded in place.
-            module = Path(os.path.normpath(folder / value))
-            is_outside = value.startswith(("./", "../")) and not module.is_relative_to(self.profile)
-            return module.as_uri() if is_outside else value
-        for real, private in self.private_folders.items():
-            if Path(value).is_relative_to(real):
-                return str(private / Path(value).relative_to(real))
-        return _URL_PASSWORD.sub("", value)
+def _anchor_modules(rows: object, folder: Path, profile: Path) -> None:
+    """A plugin that a patch names by a path outside the profile is loaded in place."""
+    for row in (row for row in rows if isinstance(row, dict)) if isinstance(rows, list) else ():
+        if str(row.get("name")).startswith(("./", "../")):
+            module = Path(os.path.normpath(folder / row["name"]))
+            if folder != profile or not module.is_relative_to(profile):
+                row["name"] = module.as_uri()
+        _anchor_modules(
+            row.get("insert") or (row.get("group") and row.get("config")), folder, profile
+        )
+
+
+def _notes(scrubber: Scrubber, home: Path) -> Iterator[str]:
+    if scrubber.secrets_replaced:
+        yield f"Your settings were copied without {count(scrubber.secrets_replaced, 'secret')}."
+    if outside := [path for path in scrubber.folders_swapped if not path.is_relative_to(home)]:
+        yield (
+            f"Your settings name {count(len(outside), 'path')} outside the DSH home. "
+            "Plugins found nothing there."
+        )

@@ -16,7 +16,6 @@ class Wheel:
 class Release:
     version: str
     log_format: int
-    entry_script: str  # What stock Node runs, within the JavaScript copied out of the executable.
     sha256: tuple[str, ...]
 
     @property
@@ -28,7 +27,6 @@ _OLDEST_FIRST = (
     Release(
         version="0.1.2rc1",
         log_format=0,
-        entry_script="node_modules/@deepseek-ai/dsh/lib/bin.js",
         sha256=(
             "2cac2256cdebfda726c3378e24f4be31c0847aece7f2a7eb5a8523559f6b5894",  # macos_arm64
             "5052ca9fea2304e28d82a71012a32e7d2399322e1884a065cb08cf5bc57f017f",  # linux_aarch64
@@ -39,7 +37,6 @@ _OLDEST_FIRST = (
     Release(
         version="0.1.5rc1",
         log_format=3,
-        entry_script="runtime-bootstrap.mjs",
         sha256=(
             "65f20c541a499f08c36ac3bfdafce350ca8c7cc23488c1faf4d9b9524b547156",  # macos_arm64
             "c94e6b7f6339a79fea47cba2d841976d87faabab1fb35e7bb9609d8cde9238d5",  # macos_x86_64
@@ -51,7 +48,6 @@ _OLDEST_FIRST = (
     Release(
         version="0.2.1rc2",
         log_format=4,
-        entry_script="runtime-bootstrap.mjs",
         sha256=(
             "96a173abd14141d5328a78791b69729cbfe22fa3e9daf1dc2600d0daa4d6bb28",  # macos_arm64
             "80614eee24916ce97d692baf8aed3ba146ed00fc2155d266cb0ede98d9354139",  # macos_x86_64

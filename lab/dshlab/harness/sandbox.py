@@ -1,7 +1,8 @@
-"""A scratch folder, a loopback-only network where there can be one, and one process at a time."""
+"""A scratch folder and one confined process at a time, behind Linux namespaces if possible."""
 
 import json
 import os
+import select
 import socket
 import subprocess
 import sys
@@ -13,41 +14,80 @@ from pathlib import Path
 from typing import Any, Self
 
 from dshlab.harness.errors import HarnessError, HarnessUnavailable, LaunchFailed
+from dshlab.harness.mirror import Mirror
+from dshlab.scratch.sweeper import remove
 
 _SUPERVISOR = Path(__file__).with_name("supervisor.py")
+_PRELOAD = Path(__file__).resolve().parent / "plugins" / "preload.cjs"
+# To find programs. Windows cannot open a socket without SYSTEMROOT.
+_PASSED_ON = ("PATH", "PATHEXT", "COMSPEC", "SYSTEMROOT")
 
 
 class Sandbox:
     """The lab's side of a supervisor. Closing it, or losing it, leaves nothing behind.
 
-    `model_listener` and `probe_listener` are the only sockets that an isolated process can reach.
+    `model_listener` and `probe_listener` are the only sockets outside that its process can reach.
     """
 
     def __init__(self) -> None:
         isolated = _isolated_supervisor()
+        self._supervisor, greeting, listeners = isolated or _plain_supervisor()
         self.network_isolated = isolated is not None
-        self._supervisor, scratch, listeners = isolated or _plain_supervisor()
+        self.confines_programs: bool = greeting["seals_files"]  # And the network too.
         self.model_listener, self.probe_listener = listeners
-        self._dismiss = weakref.finalize(self, _dismiss, self._supervisor, listeners, os.getpid())
-        self.root = Path(scratch)
+        self.root = Path(greeting["scratch"])
+        self._dismiss = weakref.finalize(
+            self, _dismiss, self._supervisor, listeners, self.root, os.getpid()
+        )
         self.home = self.root / "dsh"
         self.workspace = self.root / "workspace"
-        self.output = self.root / "stderr.txt"
-        for name in ("dsh", "workspace", "user", "tmp"):
-            (self.root / name).mkdir()
+        self.journal = self.root / "journal.jsonl"
+        self.mirror = Mirror(self.root)
+        self._output = self.root / "stderr.txt"
+        self._make_folders()
 
-    def start(self, command: Sequence[str], env: Mapping[str, str]) -> int:
-        """Replace the running process, and return the new one's id."""
+    def start(
+        self,
+        command: Sequence[str],
+        env: Mapping[str, str],
+        orders: Mapping[str, object],
+        writable: Sequence[Path] = (),
+    ) -> int:
+        """Replace the running process, and return the new one's id. `orders` go to the preload."""
+        folders = [str(self.root), *(str(folder.resolve()) for folder in writable)]
+        servers = self.root / "servers"
+        remove(str(servers))
+        servers.mkdir()
+        guard = {
+            "root": str(self.root),
+            "writable": folders,
+            "journal": str(self.journal),
+            "servers": str(servers),
+            "labPorts": [s.getsockname()[1] for s in (self.model_listener, self.probe_listener)],
+            "ownNetwork": self.network_isolated,
+        }
+        # The executables honour --require, but not --import.
+        preload = f"--require {json.dumps(str(_PRELOAD), ensure_ascii=False)}"
         answer = self._order(
             do="start",
             command=list(command),
-            env={**self._environment(), **env},
+            env={
+                **self._environment(),
+                **env,
+                "NODE_OPTIONS": f"{preload} {env.get('NODE_OPTIONS', '')}".strip(),
+                "DSHLAB_PRELOAD": json.dumps({**orders, **guard}),
+            },
             cwd=str(self.workspace),
-            output=str(self.output),
+            output=str(self._output),
+            writable=folders if self.confines_programs else None,
         )
         if "error" in answer:
             raise HarnessUnavailable(f"Cannot run {command[0]}: {answer['error']}.")
         return int(answer["pid"])
+
+    def output(self) -> str:
+        """What the latest process wrote to stderr."""
+        return self._output.read_text(encoding="utf-8", errors="replace")
 
     def exit_status(self) -> int | None:
         """None while the process runs."""
@@ -57,7 +97,19 @@ class Sandbox:
     def kill(self) -> float | None:
         """End the process, and return its peak memory in MiB where the system still knows it."""
         peak_mib: float | None = self._order(do="kill")["peak_mib"]
+        while select.select([self.probe_listener], [], [], 0)[0]:  # Or the next process gets them.
+            self.probe_listener.accept()[0].close()
         return peak_mib
+
+    def reset(self) -> bool:
+        """Undo all but the mirror's untouched files, and say whether it is fit to use again."""
+        try:
+            self.kill()
+            self.mirror.sweep()
+            self._make_folders()
+        except (HarnessError, OSError):
+            return False
+        return not select.select([self.model_listener], [], [], 0)[0]
 
     def close(self) -> None:
         self._dismiss()
@@ -68,15 +120,17 @@ class Sandbox:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _make_folders(self) -> None:
+        for name in ("dsh", "workspace", "user", "tmp"):
+            (self.root / name).mkdir(exist_ok=True)
+
     def _environment(self) -> dict[str, str]:
-        """Built from nothing, so no key, proxy or path of the user's reaches the process."""
-        system_root = os.environ.get("SYSTEMROOT")  # Windows cannot open a socket without it.
+        """Built from nothing, so no key or proxy of the user's reaches the process."""
         private_home = ("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA")
         return {
             **dict.fromkeys(private_home, str(self.root / "user")),
             **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(self.root / "tmp")),
-            **({"SYSTEMROOT": system_root} if system_root else {}),
-            "PATH": str(Path(system_root, "System32")) if system_root else os.defpath,
+            **{name: os.environ[name] for name in _PASSED_ON if name in os.environ},
             "LANG": "C.UTF-8",
             "DSH_HOME": str(self.home),
             "DSH_TELEMETRY_DISABLED": "1",
@@ -96,13 +150,22 @@ class Sandbox:
 
 
 @cache
-def can_isolate_network() -> bool:
-    """Whether the harness runs without a network here. It takes Linux with user namespaces."""
+def _walls() -> tuple[bool, bool]:
     with Sandbox() as sandbox:
-        return sandbox.network_isolated
+        return sandbox.network_isolated, sandbox.confines_programs
 
 
-_Supervised = tuple["subprocess.Popen[str]", str, list[socket.socket]]
+def can_isolate_network() -> bool:
+    """Whether the harness gets a network of its own here. It takes Linux with user namespaces."""
+    return _walls()[0]
+
+
+def can_confine_programs() -> bool:
+    """Whether programs other than Node, and native modules, are confined here too."""
+    return _walls()[1]
+
+
+_Supervised = tuple["subprocess.Popen[str]", dict[str, Any], list[socket.socket]]
 
 
 def _isolated_supervisor() -> _Supervised | None:
@@ -116,7 +179,7 @@ def _isolated_supervisor() -> _Supervised | None:
             supervisor.communicate()
             return None
         descriptors = socket.recv_fds(ours, 1, 2)[1]
-    return supervisor, greeting["scratch"], [socket.socket(fileno=fd) for fd in descriptors]
+    return supervisor, greeting, [socket.socket(fileno=fd) for fd in descriptors]
 
 
 def _plain_supervisor() -> _Supervised:
@@ -126,7 +189,7 @@ def _plain_supervisor() -> _Supervised:
         supervisor.communicate()
         raise HarnessUnavailable("Cannot make a scratch folder for the harness. Check TMPDIR.")
     listeners = [socket.create_server(("127.0.0.1", 0)) for _ in range(2)]
-    return supervisor, greeting["scratch"], listeners
+    return supervisor, greeting, listeners
 
 
 def _spawn(*handover_fd: int) -> "subprocess.Popen[str]":
@@ -149,10 +212,12 @@ def _read_answer(supervisor: "subprocess.Popen[str]") -> dict[str, Any]:
 
 
 def _dismiss(
-    supervisor: "subprocess.Popen[str]", listeners: list[socket.socket], owner_pid: int
+    supervisor: "subprocess.Popen[str]", listeners: list[socket.socket], root: Path, owner_pid: int
 ) -> None:
     if os.getpid() != owner_pid:  # A forked worker is leaving; the sandbox is its parent's.
         return
-    supervisor.communicate('{"do": "quit"}\n')
+    with suppress(OSError), supervisor:
+        supervisor.communicate('{"do": "quit"}\n')
+    remove(str(root))  # In case the supervisor was killed.
     for listener in listeners:
         listener.close()

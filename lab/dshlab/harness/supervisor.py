@@ -1,13 +1,13 @@
 """The process between the lab and the harness. It is run as a script and imports none of dshlab.
 
-It owns the scratch folder, the network namespace and the harness process, and takes orders as JSON
-lines on stdin. When stdin closes, which happens however the lab ends, it clears everything away.
+It owns the scratch folder, the namespaces and the harness process, and takes orders as JSON lines
+on stdin. When stdin closes, which happens however the lab ends, it clears everything away.
 """
 
 import ctypes
 import json
 import os
-import shutil
+import runpy
 import signal
 import socket
 import struct
@@ -18,7 +18,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-_CLONE_NEWUSER, _CLONE_NEWNET = 0x10000000, 0x40000000
+_CLONE_NEWUSER, _CLONE_NEWNET, _CLONE_NEWNS = 0x10000000, 0x40000000, 0x20000
+_SYS_MOUNT_SETATTR, _AT_RECURSIVE = 442, 0x8000
+_MS_BIND, _MS_PRIVATE = 0x1000, 0x40000
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 
@@ -52,6 +54,42 @@ def isolate_network(handover_fd: int) -> bool:
     return True
 
 
+def seal_files(writable: list[str]) -> None:
+    """Give this process a view in which all but these folders is read-only. Needs Linux 5.12."""
+    assert _libc
+
+    def check(result: int) -> None:
+        if result != 0:
+            raise OSError(ctypes.get_errno(), "cannot make the file system read-only")
+
+    def set_read_only(folder: str, read_only: bool, flags: int = 0) -> None:
+        change = struct.pack("4Q", read_only, not read_only, _MS_PRIVATE, 0)
+        check(
+            _libc.syscall(_SYS_MOUNT_SETATTR, -1, os.fsencode(folder), flags, change, len(change))
+        )
+
+    check(_libc.unshare(_CLONE_NEWNS))
+    set_read_only("/", True, _AT_RECURSIVE)
+    for folder in writable:
+        check(_libc.mount(os.fsencode(folder), os.fsencode(folder), None, _MS_BIND, None))
+        set_read_only(folder, False)
+    with suppress(OSError):
+        set_read_only("/proc", False)  # The harness's own sandbox maps its users there.
+    os.chdir(Path.cwd())  # Or it would stay on the read-only side.
+
+
+def can_seal_files(scratch: str) -> bool:
+    if sys.platform != "linux":
+        return False
+    if (pid := os.fork()) == 0:
+        try:
+            seal_files([scratch])
+            os._exit(0)
+        finally:
+            os._exit(1)
+    return os.waitpid(pid, 0)[1] == 0
+
+
 class Child:
     def __init__(self, order: dict[str, Any]) -> None:
         self.peak_mib: float | None = None
@@ -64,7 +102,7 @@ class Child:
                 stdout=subprocess.DEVNULL,  # It echoes every session event.
                 stderr=output,
                 start_new_session=True,
-                preexec_fn=_die_with_parent if _libc else None,
+                preexec_fn=(lambda: _confine(order["writable"])) if _libc else None,
             )
 
     def status(self, *, wait: bool = False) -> int | None:
@@ -96,19 +134,11 @@ class Child:
         psutil.wait_procs(descendants, timeout=5)
 
 
-def _die_with_parent() -> None:
-    if _libc:
-        _libc.prctl(_PR_SET_PDEATHSIG, 9)
-
-
-def remove(folder: str) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    for parent, folders, files in os.walk(folder):  # Only read-only things are left.
-        for path in (Path(parent, name) for name in folders + files):
-            with suppress(OSError):
-                if not path.is_symlink():
-                    path.chmod(0o700)
-    shutil.rmtree(folder, ignore_errors=True)
+def _confine(writable: list[str] | None) -> None:
+    assert _libc
+    _libc.prctl(_PR_SET_PDEATHSIG, 9)
+    if writable:
+        seal_files(writable)
 
 
 def answer(**fields: object) -> None:
@@ -124,7 +154,7 @@ def main() -> None:
     child = None
     scratch = os.path.realpath(tempfile.mkdtemp(prefix="dshlab-"))
     try:
-        answer(scratch=scratch)
+        answer(scratch=scratch, seals_files=len(sys.argv) > 1 and can_seal_files(scratch))
         for line in sys.stdin:
             order = json.loads(line)
             if order["do"] == "quit":
@@ -137,15 +167,15 @@ def main() -> None:
                 ended.kill()
             try:
                 child = Child(order) if order["do"] == "start" else None
-            except OSError as error:
-                answer(error=error.strerror)
+            except (OSError, subprocess.SubprocessError) as error:
+                answer(error=getattr(error, "strerror", "its walls could not be set up"))
             else:
                 answer(pid=child and child.process.pid, peak_mib=ended and ended.peak_mib)
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         if child:
             child.kill()
-        remove(scratch)
+        runpy.run_path(str(Path(__file__).parents[1] / "scratch" / "sweeper.py"))["remove"](scratch)
 
 
 if __name__ == "__main__":

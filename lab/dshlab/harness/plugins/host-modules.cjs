@@ -1,42 +1,43 @@
 // A plugin that lies outside the profile gets the host's modules, as it would once installed.
+// `anchor` is a module in the private profile, where the harness's own rules of lookup apply.
 const { createRequire, isBuiltin, registerHooks } = require('node:module')
-const { pathToFileURL } = require('node:url')
+const { fileURLToPath, pathToFileURL } = require('node:url')
+const { anchor, isHostFile, isWithin, root } = require('./orders.cjs')
 
-const HOST_SCOPE = '@deepseek-ai/'
+const importFromHost = require(anchor).resolve
+const requireFromHost = (name) => pathToFileURL(createRequire(anchor).resolve(name)).href
+let isAskingHost = false
 
-/** `anchor` is a module in the private profile, where the harness's own rules of lookup apply. */
-exports.lendHostModules = (anchor, root) => {
-  const inside = pathToFileURL(root).href + '/'
-  const importFromHost = require(anchor).resolve
-  const requireFromHost = (name) => pathToFileURL(createRequire(anchor).resolve(name)).href
-  let host
-
-  function isForeign(parent) {
-    // The folder that holds the harness's packages. An executable names it only once it has begun.
-    host ??= parent.match(/^.*?\/node_modules\/(?=.*@deepseek-ai\/dsh\/)/)?.[0]
-    return host !== undefined && !parent.startsWith(host) && !parent.startsWith(inside)
-  }
-
-  registerHooks?.({
-    resolve(specifier, context, next) {
-      const isBare = /^[@\w][^:]*$/.test(specifier) && !isBuiltin(specifier)
-      if (!isForeign(context.parentURL ?? inside) || !isBare) return next(specifier, context)
-      const fromHost = () => {
-        const find = [...context.conditions].includes('require') ? requireFromHost : importFromHost
-        return { url: find(specifier), shortCircuit: true }
-      }
-      const own = () => next(specifier, context)
-      // A plugin's checkout has its own copy of the host's packages, which would be a second set.
-      const [first, second] = specifier.startsWith(HOST_SCOPE) ? [fromHost, own] : [own, fromHost]
-      try {
-        return first()
-      } catch (error) {
-        try {
-          return second()
-        } catch (other) {
-          throw first === own ? error : other
-        }
-      }
-    },
-  })
+function isOutside(url) {
+  if (!url?.startsWith('file:') || url.includes('/node_modules/@deepseek-ai/')) return false
+  const file = fileURLToPath(url)
+  return !isHostFile(file) && !isWithin(root, file)
 }
+
+function fromHost(specifier, { conditions }) {
+  const find = [...conditions].includes('require') ? requireFromHost : importFromHost
+  isAskingHost = true
+  try {
+    return { url: find(specifier), shortCircuit: true }
+  } finally {
+    isAskingHost = false
+  }
+}
+
+registerHooks?.({
+  resolve(specifier, context, own) {
+    const isPackage = /^[@\w][^:]*$/.test(specifier) && !isBuiltin(specifier)
+    if (isAskingHost || !isPackage || !isOutside(context.parentURL)) return own(specifier, context)
+    // A plugin's checkout has its own copy of the host's packages, which would be a second set.
+    const [first, second] = specifier.startsWith('@deepseek-ai/') ? [fromHost, own] : [own, fromHost]
+    try {
+      return first(specifier, context)
+    } catch (error) {
+      try {
+        return second(specifier, context)
+      } catch (other) {
+        throw first === own ? error : other
+      }
+    }
+  },
+})

@@ -1,11 +1,17 @@
 // Runs before the harness's own code, and again in each worker and each Node child process.
+const { syncBuiltinESMExports } = require('node:module')
 const { isMainThread } = require('node:worker_threads')
+const orders = require('./orders.cjs')
 
-const { root, anchor, modules } = JSON.parse(process.env.DSHLAB_PRELOAD ?? '{}')
-const isHarness = isMainThread && root !== undefined && process.env.DSHLAB_STARTED === undefined
+require('./guard/files.cjs')
+require('./guard/network.cjs')
+require('./guard/programs.cjs')
+syncBuiltinESMExports()
 
-if (isHarness) {
+if (isMainThread && process.env.DSHLAB_STARTED === undefined) {
   process.env.DSHLAB_STARTED = '1'
-  if (anchor) require('./host-modules.cjs').lendHostModules(anchor, root)
-  for (const { path, config } of modules) require(path).preload?.(config)
+  if (orders.errand) require('./errands.cjs')
+  else require('./rows.cjs')
+  if (orders.anchor) require('./host-modules.cjs')
+  for (const { path, config } of orders.modules ?? []) require(path).preload?.(config)
 }

@@ -4,7 +4,11 @@ import { randomUUID } from 'node:crypto'
 import { connect } from './channel.mjs'
 
 export const name = 'dshlab-probe'
-export const inject = ['agents', 'sessions', 'tokenMeter', 'commands']
+
+const rows = process[Symbol.for('dshlab.rows')]
+// An unknown build is checked for these, so that it either works or says what it lacks.
+const NEEDED = { agents: ['create', 'resume'], sessions: ['flush'] }
+const NEEDED_OF_AGENT = ['followup', 'whenIdle', 'session.seq', 'session.surface.nodes']
 
 const agentOptions = { provider: 'deepseek-official', model: 'deepseek-v4-flash' }
 const MARKED = new Set([
@@ -18,6 +22,18 @@ const MARKED = new Set([
 export function apply(ctx) {
   let agent, opened
 
+  function service(name) {
+    const found = ctx.get(name)
+    if (found === undefined) throw new Error(`it has no service ${name}`)
+    return found
+  }
+
+  function requireAll(owner, label, names) {
+    const has = (name) => name.split('.').reduce((value, key) => value?.[key], owner) !== undefined
+    const missing = names.filter((name) => !has(name)).map((name) => `${label}.${name}`)
+    if (missing.length > 0) throw new Error(`it has no ${missing.join(', ')}`)
+  }
+
   const size = () => ({ seq: agent.session.seq, surface_nodes: agent.session.surface.nodes.length })
 
   /** In the web profile, tools and compaction come from a preset mounted on each agent. */
@@ -26,9 +42,10 @@ export function apply(ctx) {
     const preset = await presets?.resolve(wantedPreset ?? undefined).catch(() => presets.resolve())
     const setup = preset && (async (agentCtx) => void (await presets.mount(agentCtx, preset.id)))
     const started = performance.now()
-    opened = await ctx.agents[method]({ ...options, agentOptions, setup })
+    opened = await service('agents')[method]({ ...options, agentOptions, setup })
     agent = opened.agent
     const load_ms = performance.now() - started
+    requireAll(agent, 'agent', NEEDED_OF_AGENT)
     return { session_id: agent.session.id, load_ms, preset: preset?.id ?? null, ...size() }
   }
 
@@ -51,7 +68,18 @@ export function apply(ctx) {
   }
 
   const operations = {
-    ready: () => new Promise((resolve) => ctx.get('appReady').onReady(resolve)),
+    async ready() {
+      const app = ctx.get('appReady')
+      await (app ? new Promise((resolve) => app.onReady(resolve)) : service('loader').await())
+      if (!rows?.isAttached()) throw new Error('it does not run the preload that confines it')
+      for (const [name, methods] of Object.entries(NEEDED)) requireAll(service(name), name, methods)
+      requireAll(ctx, 'ctx', ['events._hooks'])
+    },
+
+    row_config({ id }) {
+      const row = [...service('loader').entries()].find(({ options }) => options.id === id)
+      return rows.configs.get(id) ?? row?.options.config ?? null
+    },
 
     create: ({ sessionId }) => open('create', { sessionId, meta: { cwd: process.cwd() } }),
 
@@ -66,22 +94,24 @@ export function apply(ctx) {
 
     compact: (_, note) =>
       marking(note, async () => {
-        const run = await ctx.commands.execute(agent, '/compact', [], new AbortController().signal)
+        const { signal } = new AbortController()
+        const run = await ctx.get('commands')?.execute(agent, '/compact', [], signal)
         if (run === undefined) throw new Error('this profile has no /compact command')
         return run.result
       }),
 
     measure({ bare }) {
-      const meter = bare ? ctx.tokenMeter[Symbol.for('cordis.original')] : ctx.tokenMeter
+      const proxy = service('tokenMeter')
+      const meter = bare ? proxy[Symbol.for('cordis.original')] : proxy
       const started = performance.now()
       const measured = meter.measure(agent.session)
       return { elapsed_ms: performance.now() - started, measured }
     },
 
-    flush: () => ctx.sessions.flush(agent.session).then(() => null),
+    flush: () => service('sessions').flush(agent.session).then(() => null),
 
     async unload() {
-      await ctx.sessions.flush(agent.session)
+      await service('sessions').flush(agent.session)
       await opened.dispose()
       agent = opened = undefined
     },

@@ -1,0 +1,90 @@
+// Workers and Node children get the guard too. Other programs and native modules are beyond it, so
+// they run only behind the kernel's wall, or with the user's consent.
+const { AsyncResource } = require('node:async_hooks')
+const { ChildProcess } = require('node:child_process')
+const { readFileSync } = require('node:fs')
+const path = require('node:path')
+const threads = require('node:worker_threads')
+const { allowPrograms, isHostFile, isWithin, ownNetwork, root } = require('../orders.cjs')
+const { refuse, stackHere, systemError, wrap } = require('./refusals.cjs')
+
+const { DSHLAB_PRELOAD } = process.env
+const REQUIRE = `--require ${JSON.stringify(path.join(__dirname, '..', 'preload.cjs'))}`
+const NOT_A_PROGRAM = path.join(root, 'refused-by-dshlab')
+
+function guarded(env) {
+  const options = env.NODE_OPTIONS ?? ''
+  const NODE_OPTIONS = options.includes(REQUIRE) ? options : `${REQUIRE} ${options}`
+  return { ...env, NODE_OPTIONS, DSHLAB_PRELOAD, DSHLAB_STARTED: '1' }
+}
+
+const isNode = (file) => file === process.execPath || /^node(\.exe)?$/i.test(path.basename(file))
+
+/** A refused program is one that is not installed, which plugins are ready for. */
+function confined(options) {
+  const pairs = options.envPairs ?? Object.entries(process.env).map((pair) => pair.join('='))
+  const env = Object.fromEntries(pairs.map((pair) => pair.split(/(?<=.)=(.*)/s)))
+  const envPairs = Object.entries(guarded(env)).map((pair) => pair.join('='))
+  if (allowPrograms || isNode(options.file)) return { ...options, envPairs }
+  refuse('program')
+  return { ...options, envPairs, file: NOT_A_PROGRAM }
+}
+
+/** What the namespace has turned away. The guard stops Node sooner, so it is other programs'. */
+function failedConnections() {
+  const lines = readFileSync('/proc/net/snmp', 'latin1').split('\n')
+  const counter = (table, name) => {
+    const [names, values] = lines.filter((line) => line.startsWith(table)).map((l) => l.split(' '))
+    return Number(values?.[names.indexOf(name)])
+  }
+  return { remote: counter('Ip:', 'OutNoRoutes'), local: counter('Tcp:', 'AttemptFails') }
+}
+
+/** Returns what to call when the program has ended. */
+function watchConnections() {
+  if (!ownNetwork) return () => {}
+  const [before, stack] = [failedConnections(), stackHere()]
+  return AsyncResource.bind(() => {
+    const after = failedConnections()
+    const target = ['remote', 'local'].find((kind) => after[kind] > before[kind])
+    if (target) refuse('network', target, stack)
+  })
+}
+
+wrap(ChildProcess.prototype, 'spawn', (original, [options], child) => {
+  child.once('exit', watchConnections())
+  return original(confined(options))
+})
+
+// spawnSync, execSync and execFileSync all end here.
+wrap(process.binding('spawn_sync'), 'spawn', (original, [options]) => {
+  const ended = watchConnections()
+  const result = original(confined(options))
+  ended()
+  return result
+})
+
+threads.Worker = new Proxy(threads.Worker, {
+  construct(original, [file, options = {}], subclass) {
+    const env = options.env === threads.SHARE_ENV ? options.env : guarded(options.env ?? process.env)
+    return Reflect.construct(original, [file, { ...options, env }], subclass)
+  },
+})
+
+/** Throws, unless code that the guard cannot see into may run. */
+function requireProgramsAllowed() {
+  if (allowPrograms) return
+  refuse('program')
+  throw systemError('ERR_ACCESS_DENIED', 'spawn', 'dshlab cannot confine this code here')
+}
+
+// The harness unpacks its own native modules into the private home and temporary folder.
+const isHostAddon = (file) =>
+  isHostFile(file) || ['user', 'tmp'].some((folder) => isWithin(path.join(root, folder), file))
+
+wrap(process, 'dlopen', (original, args) => {
+  if (!isHostAddon(args[1].replace(/^\\\\\?\\/, ''))) requireProgramsAllowed()
+  return original(...args)
+})
+
+module.exports = { requireProgramsAllowed }

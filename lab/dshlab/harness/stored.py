@@ -1,0 +1,160 @@
+"""What plugins read in the user's home: their stored data, and the other sessions."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dshlab.harness.builds import Build
+from dshlab.harness.mirror import Copy, Item, TextFile
+from dshlab.harness.placing import Placed, write_moved
+from dshlab.harness.profile import SETTINGS, private_folders
+from dshlab.harness.scrubbing import Scrubber
+from dshlab.harness.trees import TooLarge, Tree
+from dshlab.log.errors import LogError
+from dshlab.log.homes import current_log_name, session_folder
+from dshlab.log.text import LogText
+from dshlab.text import count
+
+DATA_LIMIT_MIB = 512
+SESSIONS_LIMIT_MIB = 1024
+
+_NOT_DATA = re.compile(r"profiles|sessions|logs|node_modules|\.anonymous-user-id|.*\.ya?ml.+")
+_LOCK = re.compile(r"\.(lock|pid)$")  # They would make the copy wait for the user's running DSH.
+_SCRUBBED = (".json", ".yml", ".yaml", ".toml", ".ini")
+_LARGEST_SCRUBBED_BYTES = 2**20
+
+
+@dataclass(frozen=True, slots=True)
+class Planned:
+    files: dict[str, Item] = field(default_factory=dict)
+    left_out: tuple[str, ...] = ()  # Sentences for the user.
+
+
+def plan_data(home: Path, profile: Path, boot_folder: str) -> Planned:
+    """Each folder is copied whole or not at all, since half a store is a damaged one."""
+    trees, too_large = [], []
+    for name in {p.name for p in home.iterdir() if not _NOT_DATA.fullmatch(p.name)} - {*SETTINGS}:
+        # Planned from the home, so that the rules for secret files apply to its own entries.
+        def leaves_out(inner: str, name: str = name) -> bool:
+            return inner.split("/")[1] != name or bool(_LOCK.search(inner))
+
+        try:
+            trees.append((name, Tree(home, "dsh", DATA_LIMIT_MIB * 2**20, leaves_out).planned()))
+        except TooLarge:
+            too_large.append(name)
+    files: dict[str, Item] = {}
+    room_bytes = DATA_LIMIT_MIB * 2**20
+    for name, tree in sorted(trees, key=lambda named: named[1].size_bytes):
+        room_bytes -= tree.size_bytes
+        if room_bytes < 0:
+            too_large.append(name)
+        else:
+            files |= tree.items
+    swaps = private_folders(profile, boot_folder)
+    swaps.pop(Path.home())  # Data names projects there, and plugins compare those with a log's.
+    for name, item in list(files.items()):
+        if isinstance(item, Copy) and not re.search("/(session_projcache|node_modules)/", name):
+            files[name] = _scrubbed(item, Scrubber(swaps, is_data=not _is_settings(name)))
+    note = f"Stored data past {DATA_LIMIT_MIB} MiB was not copied: {', '.join(sorted(too_large))}."
+    return Planned(files, (note,) if too_large else ())
+
+
+def _is_settings(name: str) -> bool:
+    return bool(re.search(r"(config|settings|mcp)[^/]*$", name, re.IGNORECASE))
+
+
+def _scrubbed(item: Copy, scrubber: Scrubber) -> Item:
+    file = Path(item.source)
+    with suppress(OSError, ValueError, RecursionError):
+        if file.suffix in _SCRUBBED and file.stat().st_size <= _LARGEST_SCRUBBED_BYTES:
+            text = file.read_text(encoding="utf-8-sig")
+            if file.suffix != ".json":
+                return item if (clean := Scrubber({}).scrubbed(text)) == text else TextFile(clean)
+            stored = json.loads(text)
+            return (
+                item
+                if (clean := scrubber.scrubbed(stored)) == stored
+                else TextFile(json.dumps(clean))
+            )
+    return item
+
+
+@dataclass(frozen=True, slots=True)
+class StoredSession:
+    log: Path
+    id: str
+    cwd: str | None
+    log_format: int
+    compressed: bool
+    size_bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class _MovedLog:
+    """A session of the same project, which must be found beside the one under test."""
+
+    source: Path
+
+    def write(self, target: Path, root: Path) -> None:
+        with suppress(LogError):
+            write_moved(LogText(self.source), target, root / "workspace")
+
+
+def list_sessions(home: Path) -> list[StoredSession | None]:
+    """Newest first. None stands for one whose header cannot be read."""
+    found: list[tuple[float, StoredSession | None]] = []
+    for folder in home.glob("sessions/*/*/"):
+        try:
+            if name := current_log_name(path.name for path in folder.iterdir()):
+                text = LogText(folder / name)
+                header = text.header
+                session = StoredSession(
+                    text.path,
+                    header.id,
+                    header.cwd,
+                    header.version,
+                    text.compressed,
+                    text.file_bytes,
+                )
+                found.append((text.path.stat().st_mtime, session))
+        except (OSError, LogError):
+            found.append((0, None))
+    return [session for _, session in sorted(found, key=lambda dated: -dated[0])]
+
+
+def plan_sessions(
+    sessions: list[StoredSession | None], placed: Placed | None, build: Build, workspace: Path
+) -> Planned:
+    """One log that the harness refuses can stop it from opening any, so such logs stay behind."""
+    ours = next((s for s in sessions if s and placed and s.id == placed.session_id), None)
+    compressed = placed is None or placed.compressed
+    files: dict[str, Item] = {}
+    seen = {placed.session_id if placed else None}
+    room_bytes, unfit, too_many = SESSIONS_LIMIT_MIB * 2**20, 0, 0
+    for session in sessions:
+        if session and session.id in seen:
+            continue
+        if not session or session.compressed != compressed or session.log_format > build.log_format:
+            unfit += 1
+        elif session.size_bytes > room_bytes:
+            too_many += 1
+        else:
+            room_bytes -= session.size_bytes
+            seen.add(session.id)
+            moves = ours is not None and session.cwd == ours.cwd
+            folder = session_folder(
+                Path("dsh"), str(workspace) if moves else session.cwd, session.id
+            )
+            item = _MovedLog(session.log) if moves else Copy(str(session.log))
+            files[(folder / session.log.name).as_posix()] = item
+    return Planned(files, tuple(_notes(unfit, too_many, build)))
+
+
+def _notes(unfit: int, too_many: int, build: Build) -> Iterator[str]:
+    if too_many:
+        yield f"The copy lacks {count(too_many, 'older session')}, past {SESSIONS_LIMIT_MIB:,} MiB."
+    if unfit:
+        yield f"The copy lacks {count(unfit, 'session')} that {build.label} could not list."

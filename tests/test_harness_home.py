@@ -1,0 +1,261 @@
+"""The private home: copies of the user's profile, data, sessions and project, without secrets."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import dshlab
+from dshlab.harness import Harness, Setup, find_profile, reusing_copies, stored, workspaces
+from dshlab.harness.config_files import read_config
+from dshlab.harness.mirror import Copy
+from dshlab.harness.scrubbing import Scrubber
+from dshlab.log.homes import session_folder
+from dshlab.log.text import LogText
+from handmade import Handmade
+from planted import add_bundle, make_profile, source
+
+SECRET_SETTINGS = [
+    "apiKey: SECRET",
+    "password: 31415926",
+    "API_KEY_2: SECRET",
+    "credentials: {user: me, value: [SECRET]}",
+    "headers: {X-Anything: SECRET}",
+    "env: {UNUSUAL: SECRET}",
+    "args: [--token, SECRET, --api-key=SECRET, -e, GITHUB_TOKEN=SECRET, --pin, 31415926]",
+    "args: [--header, 'Authorization: Bearer SECRET']",
+    "command: run --password SECRET --secret 'a SECRET'",
+    "url: postgres://me:SECRET@db/x",
+    "args: [-y, https://h/sse?x=1&key=SECRET&unusual=SECRET-SECRET]",
+    "hook: https://h/bot31415926:SECRETSECRETSECRET/send",
+    "unusual: sk-SECRET0123456789",
+    "apiKey: !!js process.env.KEY ?? 'SECRET'",
+    "unusual: !!js process.env.MY_TOKEN || 'SECRET'",
+    "unusual: !!js \"({ apiKey: 'SECRET', pin: 31415926 })\"",
+]
+KEPT_SETTINGS = [
+    "maxTokens: 64",
+    "maxToken: 64",
+    "apiKeyEnv: MEMORY_KEY",
+    "hotkey: ctrl+k",
+    "auth: {type: bearer, enabled: true, timeoutMs: 500}",
+    "args: [-y, https://h/sse?x=1, --port, 80]",
+    "mode: !!js process.env.MODE ?? 'quick'",
+    "prompt: Keep the key facts and every token of code.",
+]
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8", newline="")
+    return path
+
+
+def files_in(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def add_session(home, name, cwd, version=0):
+    folder = session_folder(home, cwd, name)
+    folder.mkdir(parents=True)
+    file = "session.jsonl.zstd" if version == 0 else f"session.v{version}.jsonl.zstd"
+    return Handmade(version, id=name, cwd=cwd).whole_turn().write(folder / file)
+
+
+@pytest.mark.parametrize("line", SECRET_SETTINGS + KEPT_SETTINGS)
+def test_secrets_are_replaced_and_other_settings_are_not(tmp_path, line):
+    settings = read_config(write(tmp_path / "settings.yml", line))
+    scrubbed = Scrubber({}).scrubbed(settings)
+    assert "SECRET" not in str(scrubbed)
+    assert "31415926" not in str(scrubbed)
+    assert (scrubbed == settings) == (line in KEPT_SETTINGS)
+
+
+@pytest.mark.harness
+def test_a_patch_is_read_as_the_harness_reads_it(tmp_path):
+    patch = "\ufeff- a: [no, 1:30, 0755, 0x1f, 1e3, '1', !!str 2, ~, 2026-01-01]\t# note\r\n"
+    patch += "  b: [-y, https://h/sse?x=1]\r\n  c: !!js 1 + 1\r\n  d:\r\n"
+    quickly = read_config(write(tmp_path / "quick.yml", patch))
+    assert quickly[0]["a"] == ["no", "1:30", 755, 31, 1000, "1", "2", None, "2026-01-01"]
+    assert read_config(write(tmp_path / "tabs.yml", patch + "\t# only js-yaml allows\n")) == quickly
+    with pytest.raises(dshlab.LabError, match=r"not valid YAML.*line 2") as error:
+        read_config(write(tmp_path / "bad.yml", "[]\n- token: SECRET"))
+    assert "SECRET" not in str(error.value)
+
+
+def test_a_profile_is_copied_without_secrets_or_the_users_folders(tmp_path):
+    home = tmp_path / "home"
+    config = {"apiKey": "SECRET", "dataDir": str(home / "memory"), "notes": str(Path.home() / "n")}
+    patch = [{"insert": [{"id": "memory", "name": "../../outside.mjs", "config": config}]}]
+    profile = make_profile(home, patch=json.dumps(patch))
+    for name in (".env", ".npmrc", "cordis.patch.yml.bak", "more.yml", "../../.credentials.yaml"):
+        write(profile / name, "token: SECRET")
+    write(home / "settings.yaml", "llm-deepseek: {baseURL: SECRET}\nm: {token: SECRET, depth: 3}")
+    write(home / ".agent-presets/mine/rows.yml", "[{config: {token: SECRET}}]")
+    write(home / "memory/auth.json", "SECRET")
+    write(home / "memory/store.json", json.dumps({"apiKey": "SECRET", "key": "a", "at": str(home)}))
+
+    with Harness(Setup(release="0.1.2rc1", profile=profile)) as dsh:
+        assert not [path for path, content in files_in(dsh.home).items() if b"SECRET" in content]
+        (row,) = read_config(dsh.home / "profiles/sdk/cordis.patch.yml")[0]["insert"]
+        assert row["name"] == (home / "outside.mjs").as_uri()
+        assert row["config"]["dataDir"] == str(dsh.home / "memory")
+        assert Path(row["config"]["notes"]).is_relative_to(dsh.home.parent)
+        assert read_config(dsh.home / "settings.yaml") == {"m": {"token": "dummy", "depth": 3}}
+        store = read_config(dsh.home / "memory/store.json")
+        assert store == {"apiKey": "dummy", "key": "a", "at": str(dsh.home)}
+        assert "4 secrets" in dsh.not_measured[0]
+        assert "1 path outside" in dsh.not_measured[1]
+
+
+@pytest.mark.harness
+@pytest.mark.parametrize(("release", "app"), [("0.2.1rc2", "acp"), ("0.1.2rc1", "web")])
+def test_a_profile_starts_no_program_and_changes_nothing_of_the_users(tmp_path, release, app):
+    home, real = tmp_path / "home", tmp_path / "real-sessions"
+    hooks = {
+        "hooks": {"UserPromptSubmit": [{"hooks": [{"type": "command", "command": "touch hook"}]}]}
+    }
+    write(home / "hooks.json", json.dumps(hooks))
+    hook_row = f"""
+    - {{id: my-hooks, name: '@deepseek-ai/dsh-hooks-claude-code', config: {{configPath: {home}/hooks.json}}}}
+    """  # noqa: E501
+    patch = f"""
+- {{id: session-persistence-jsonl, config: {{root: '{real}'}}}}
+- {{id: storage-json, config: {{root: '{real}'}}}}
+- {{id: session-log-deepseek, disabled: false}}
+- insert:
+    - name: '@deepseek-ai/dsh-mcp-client'
+      config: {{serverName: notes, transport: stdio, command: touch, args: [mcp]}}
+    {hook_row if release == "0.1.2rc1" else ""}
+"""
+    profile = make_profile(home, ["lister"], patch, app=app)
+    offer = "ctx.on('dshlab/sessions', () => ctx.sessionQuery.listSessions())"
+    add_bundle(profile, "lister", "row", {"index.js": source("lister", offer, ["sessionQuery"])})
+    version = 0 if release == "0.1.2rc1" else 4
+    log = add_session(home, "ours", "/project", version)
+    add_session(home, "sibling", "/project", version)
+    add_session(home, "distant", "/elsewhere", version)
+    write(home / "sessions/--x--/broken/session.jsonl.zstd", "not a log")
+    before = files_in(home)
+
+    setup = Setup(release=release, profile=profile, allow_network=True)
+    with Harness(setup) as dsh:
+        dsh.resume(log)
+        assert dsh.turn().outcome == "completed"
+        seen = {found["header"]["id"]: found["header"]["cwd"] for found in dsh.call("sessions")}
+        here = str(dsh.workspace)
+        assert seen == {"ours": here, "sibling": here, "distant": "/elsewhere"}
+        assert "dsh_session_log" not in dsh.model.requests[0].body
+        assert not list(dsh.workspace.iterdir())
+        said = " ".join(dsh.not_measured)
+        assert "1 MCP server stayed off: notes" in said
+        assert ("my-hooks" in said) == (release == "0.1.2rc1")
+        assert "lacks 1 session" in said
+    assert files_in(home) == before
+    assert not real.exists()
+
+    if release == "0.1.2rc1":
+        with Harness(
+            Setup(release=release, profile=profile, run_programs=True, allow_network=True)
+        ) as dsh:
+            dsh.create()
+            dsh.turn()
+            assert (dsh.workspace / "mcp").exists()
+            assert "stayed off" not in " ".join(dsh.not_measured)
+
+
+@pytest.mark.harness
+@pytest.mark.parametrize("release", ["0.1.2rc1", "0.2.1rc2"])
+def test_the_stock_minimal_profile_runs(tmp_path, release):
+    manifest = {"dsh": {"profile": {"bundles": ["@deepseek-ai/dsh-sdk-minimal"]}}}
+    profile = write(tmp_path / "profiles/sdk-minimal/package.json", json.dumps(manifest)).parent
+    with Harness(Setup(release=release, profile=profile)) as dsh:
+        dsh.resume(add_session(tmp_path, "ours", "/project", dsh.build.log_format))
+        assert dsh.turn().outcome == "completed"
+
+
+def test_copies_stop_at_their_limits_and_say_so(tmp_path, monkeypatch):
+    monkeypatch.setattr(stored, "DATA_LIMIT_MIB", 1)
+    profile = make_profile(tmp_path / "home")
+    home = profile.parents[1]
+    write(home / "large/a", "x" * 2**19)
+    write(home / "large/b", "x" * 2**19)
+    write(tmp_path / "dotfiles/skill.md", "skill")
+    (home / "skills").symlink_to(tmp_path / "dotfiles")
+    (tmp_path / "dotfiles/loop").symlink_to(tmp_path)
+    logs = [add_session(home, name, "/project") for name in ("old", "new", "ours")]
+    os.utime(logs[0], (0, 0))
+    monkeypatch.setattr(stored, "SESSIONS_LIMIT_MIB", 1.5 * logs[0].stat().st_size / 2**20)
+    with Harness(Setup(release="0.1.2rc1", profile=profile)) as dsh:
+        dsh.place(logs[2])
+        assert (dsh.home / "skills/skill.md").read_text() == "skill"
+        assert not [path for path in dsh.home.rglob("*") if path.is_symlink()]
+        assert not (dsh.home / "large").exists()
+        assert {LogText(log).header.id for log in dshlab.find_logs(dsh.home)} == {"new", "ours"}
+        assert ["large" in dsh.not_measured[0], "1 older" in dsh.not_measured[1]] == [True, True]
+
+
+def test_the_project_is_copied_with_no_way_back_to_it(tmp_path, monkeypatch):
+    project = tmp_path / "project"
+    write(project / "code.py", "print()")
+    write(project / ".env", "SECRET")
+    write(project / "node_modules/big", "x" * 2**20)
+    write(project / "part/.git", f"gitdir: {project}/.git")
+    (project / "out").symlink_to(write(tmp_path / "outside/file", "SECRET").parent)
+    for words in (
+        ["init", "-q"],
+        ["config", "core.worktree", project],
+        ["config", "a.b", "SECRET"],
+    ):
+        subprocess.run(["git", *words], cwd=project, check=True)
+    write(project / ".git/hooks/pre-commit", "SECRET")
+    before = files_in(project)
+    monkeypatch.setattr(workspaces, "WORKSPACE_LIMIT_MIB", 1)
+    with Harness(Setup(workspace=project)) as dsh:
+        write(dsh.workspace / "new.py", "")
+        subprocess.run(["git", "add", "--all"], cwd=dsh.workspace, check=True)
+        listed = subprocess.check_output(["git", "ls-files"], cwd=dsh.workspace, text=True)
+        assert listed.split() == ["code.py", "new.py"]
+        assert not [path for path, text in files_in(dsh.workspace).items() if b"SECRET" in text]
+        assert len(dsh.not_measured) == 3
+    assert files_in(project) == before
+    write(project / "big", "x" * 2**20)
+    with pytest.raises(dshlab.LabError, match="larger than 1 MiB"):
+        Harness(Setup(workspace=project))
+
+
+def test_later_runs_reuse_the_copy_and_see_nothing_of_earlier_ones(tmp_path, monkeypatch):
+    profile = make_profile(tmp_path / "home")
+    for name in ("same", "changed", "removed", "replaced"):
+        write(tmp_path / "home/data" / name, name)
+    setup = Setup(release="0.1.2rc1", profile=profile)
+    copied, copy = [], Copy.write
+    with reusing_copies():
+        with Harness(setup) as first:
+            fresh = files_in(first.home)
+            write(first.home / "data/changed", "longer than before")
+            write(first.home / "data/added/deep", "new")
+            (first.home / "data/removed").unlink()
+            (first.home / "data/replaced").unlink()
+            (first.home / "data/replaced").symlink_to(tmp_path / "home/data")
+        monkeypatch.setattr(Copy, "write", lambda *a: (copied.append(a[1].name), copy(*a)))
+        with Harness(setup) as second:
+            assert files_in(second.home) == fresh
+        assert sorted(copied) == ["changed", "removed", "replaced"]
+    assert not second.home.parent.exists()
+    assert len(files_in(tmp_path / "home/data")) == 4
+
+
+def test_a_profile_is_found_by_name_beside_the_log_or_as_the_only_one(tmp_path, monkeypatch):
+    profile = make_profile(tmp_path / "home")
+    monkeypatch.setenv("DSH_HOME", str(tmp_path / "other"))
+    assert find_profile("mine", tmp_path / "home/sessions/project/id") == profile
+    monkeypatch.setenv("DSH_HOME", str(tmp_path / "home"))
+    assert find_profile() == Setup(profile="mine").profile == profile
+    with pytest.raises(dshlab.LabError, match="It has: mine"):
+        find_profile("web")
+    write(profile.parent / "web/package.json", "{}")
+    with pytest.raises(dshlab.LabError, match="--profile mine or --profile web"):
+        find_profile()
