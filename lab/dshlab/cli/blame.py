@@ -1,89 +1,109 @@
-"""Resume a copy of a session in the real harness, and name the plugin that stalls its first turn.
+"""Find out why DSH is slow: run a copy of a session, and name the plugin behind the wait.
 
-The original is only read, the model is a local mock, and no tool call runs. The exit status is 1 if
-a turn hangs, crashes or ends before its first step.
+It times starting DSH, opening the session, a cold turn and a warm turn, and watches memory and
+network requests. Your files are only read, the model is a local mock, and no tool runs. The exit
+status is 1 if DSH hangs or fails.
 
 examples:
-  dshlab blame SESSION --profile web       with the plugins that you really use
+  dshlab blame                             your slowest session, with your own plugins
+  dshlab blame SESSION --profile web       this session, with the plugins of that profile
   dshlab blame SESSION --plugin mine.mjs   with one plugin file
-  dshlab blame SESSION --timeout 20        give up on a hanging turn sooner
+  dshlab blame SESSION --timeout 20        give up on a hang sooner
 """
 
 import argparse
+from pathlib import Path
 
 from dshlab.cli import options
+from dshlab.cli.choosing import chosen_log
 from dshlab.cli.harness_options import add_setup, setup_from
-from dshlab.cli.output import print_json, print_table, say
-from dshlab.studies.blame.analysis.attribution import UNATTRIBUTED
+from dshlab.cli.output import print_json, print_table, say, say_lines, warn
+from dshlab.harness import find_profile
+from dshlab.log.files import archive_of
 from dshlab.studies.blame.analysis.result import Blame
+from dshlab.studies.blame.analysis.wording import mebibytes, wait_rows
 from dshlab.studies.blame.entry import DEFAULT_TIMEOUT_S, blame
 
-_MAX_ROWS = 6
+_OPENINGS = {
+    "clear": "Clear",
+    "slow": "Slow",
+    "hangs": "Hangs",
+    "fails": "Fails",
+    "inconclusive": "Not sure",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_log(parser)
+    options.add_log(parser, optional=True)
     add_setup(parser)
     parser.add_argument(
         "--timeout",
         type=options.positive,
         default=DEFAULT_TIMEOUT_S,
         metavar="S",
-        help="stop a turn after this many seconds (default: %(default)g)",
+        help="stop a wait after this many seconds (default: %(default)g)",
+    )
+    parser.add_argument(
+        "--no-remedies",
+        action="store_true",
+        help="do not try /compact and the newest release against a culprit",
     )
     options.add_out(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    result = blame(args.log, args.out, setup=setup_from(args, args.log), timeout_s=args.timeout)
+    log = chosen_log(args.log)
+    if args.profile is None and not args.plugin and not (args.log and args.log.exists()):
+        args.profile = _only_profile(log)
+    setup = setup_from(args, log)
+    result = blame(
+        log, args.out, setup=setup, timeout_s=args.timeout, remedies=not args.no_remedies
+    )
     if args.json:
         print_json(result)
     else:
         _print(result)
-    return 0 if result.cold.got_through and result.warm.got_through else 1
+    turns_ran = result.cold.got_through and result.warm.got_through
+    return 0 if turns_ran and result.verdict not in ("hangs", "fails") else 1
+
+
+def _only_profile(log: Path) -> str | None:
+    """A session found in the user's home is run with that home's plugins."""
+    home = next((folder.parent for folder in log.parents if folder.name == "sessions"), None)
+    if archive_of(log) or home is None or not any(home.glob("profiles/[!.]*/package.json")):
+        return None
+    profile = find_profile(None, log)
+    warn(str(profile), label="profile")
+    return str(profile.absolute())
 
 
 def _print(result: Blame) -> None:
-    say(f"{'Culprit' if result.slow else 'No cold stall. Largest cost'}: {result.summary}")
+    say(f"{_OPENINGS[result.verdict]}: {result.summary}")
+    if result.cause:
+        say(f"Cause: {result.cause}")
+    if result.culprit and not result.culprit_is_stock and result.verdict != "inconclusive":
+        say(f"Culprit: {result.culprit}")
     say()
-    for sentence in result.explanation:
-        say(sentence)
-    for turn in (result.cold, result.warm):
-        for frame in turn.running.stack if turn.running else ():
-            say(f"    at {frame}")
-    if result.cold.plugins:
-        say()
-        _print_times(result)
-    say()
-    for sentence in result.advice:
-        say(sentence)
-    if result.patch:
-        say()
-        say("The patch that disables it:")
-        for line in result.patch.splitlines():
-            say(line)
-    say()
-    plugins = ", ".join(result.plugins_loaded) or "stock plugins only"
-    say(f"Run on a copy in release {result.release}, with {plugins}:")
-    for adaptation in result.adaptations:
-        say(f"  {adaptation}")
-    say(f"Report: {result.report}")
-    if result.cpuprofile:
-        say(f"CPU profile: {result.cpuprofile}")
+    print_table(*wait_rows(result.waits, result.recorded))
+    if result.memory.log_mib is not None:
+        say(f"The session itself takes {mebibytes(result.memory.log_mib)} of memory.")
+    stacks = (wait.running.stack for wait in result.waits if wait.running)
+    _paragraph([*result.explanation, *(f"    at {frame}" for stack in stacks for frame in stack)])
+    _paragraph([*result.advice])
+    if result.patch_instruction:
+        text = result.patch_edit.text if result.patch_edit else result.patch or ""
+        _paragraph([f"To disable it: {result.patch_instruction}", *text.splitlines()])
+    plugins = ", ".join(f"{p.name} {p.version or ''}".strip() for p in result.plugins)
+    _paragraph(
+        [
+            f"Run on a copy in {result.build}, with {plugins or 'stock plugins only'}.",
+            *(f"  {adaptation}" for adaptation in result.adaptations),
+            f"Report: {result.report}",
+        ]
+    )
+    _paragraph(["Not covered:", *(f"  {sentence}" for sentence in result.not_covered)])
 
 
-def _print_times(result: Blame) -> None:
-    cold, warm = result.cold, result.warm
-    warm_ms = {row.key: row.charged_ms for row in warm.plugins}
-    rows: list[tuple[object, ...]] = [
-        (
-            row.plugin + (" (stock)" if row.stock else ""),
-            *(row.charged_ms, row.cpu_ms, row.wait_ms, warm_ms.get(row.key)),
-        )
-        for row in cold.plugins[:_MAX_ROWS]
-    ]
-    if rest := cold.plugins[_MAX_ROWS:]:
-        rows.append((f"{len(rest)} more", sum(row.charged_ms for row in rest), None, None, None))
-    warm_rest_ms = warm.unattributed_ms if warm.plugins else None
-    rows.append((UNATTRIBUTED, cold.unattributed_ms, None, None, warm_rest_ms))
-    print_table(("plugin", "cold ms", "CPU", "waiting", "warm ms"), rows)
+def _paragraph(lines: list[str]) -> None:
+    if lines:
+        say_lines(["", *lines])

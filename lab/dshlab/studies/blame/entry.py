@@ -1,43 +1,51 @@
-"""Naming the plugin that stalls a session, with a report and CPU profiles."""
+"""Finding out why DSH is slow on one session, with a report and CPU profiles."""
 
-import json
 from pathlib import Path
 
 from dshlab.harness import Setup
 from dshlab.log.discovery import resolve_log
 from dshlab.records.folder import results_folder
-from dshlab.studies.blame.analysis.result import Blame, analyse, as_it_is
-from dshlab.studies.blame.chapter.cpuprofile import cpuprofile
+from dshlab.scanning.likeliest import likeliest_sessions
+from dshlab.studies.blame.analysis.advice import patch_instruction
+from dshlab.studies.blame.analysis.case import BlameCase
+from dshlab.studies.blame.analysis.result import Blame, answer
+from dshlab.studies.blame.chapter import chapter_of
 from dshlab.studies.blame.measuring.study import record_blame
 from dshlab.studies.blame.records import BLAME
 from dshlab.studies.reporting import build_report
+from dshlab.studies.results import Results
 
 DEFAULT_TIMEOUT_S = 60.0
 
 
 def blame(
-    log: Path | str,
+    log: Path | str | None = None,
     out: Path | str | None = None,
     *,
     setup: Setup | None = None,
     timeout_s: float = DEFAULT_TIMEOUT_S,
+    remedies: bool = True,
 ) -> Blame:
-    """Resume a copy of `log` in the real harness, and find out who spends its cold preStep.
+    """Start the real harness, open a copy of `log`, run two turns, and name who slows any of it.
 
-    `timeout_s` bounds each turn. A turn that outlasts it is stopped, and still attributed.
+    With no `log`, the likeliest session of the user's homes is taken. `timeout_s` bounds each wait:
+    one that outlasts it is stopped, and still attributed. `remedies` tries `/compact` and the
+    newest release against a confirmed culprit.
     """
-    log = resolve_log(log)
+    log = likeliest_sessions()[0].log if log is None else resolve_log(log)
+    setup = setup or Setup()
     with results_folder(out, "blame") as folder:
-        record_blame(log, setup or Setup(), timeout_s, folder)
+        cause = record_blame(log, setup, timeout_s, folder, remedies=remedies)
         records = BLAME.require(folder)
-        result = analyse(records.settings, records.rows)
-        turns = as_it_is(records.rows)
-        for state in ("warm", "cold"):
-            path = folder / f"{state}.cpuprofile"
-            path.unlink(missing_ok=True)  # An earlier run's would pass for this one's.
-            trace = turns[state].trace if state in turns else None
-            if trace and trace.samples:
-                path.write_text(json.dumps(cpuprofile(trace)), encoding="utf-8")
-        result.cpuprofile = path if path.exists() else None
-        result.report = build_report(folder).html
+        case = BlameCase(records.settings, records.rows)
+        result = answer(case)
+        is_alone = list(folder.glob("*.records.jsonl")) == [BLAME.path(folder)]
+        analysed = Results([chapter_of(records, case, result)]) if is_alone else None
+        result.report = build_report(folder, results=analysed).html
+        result.cause = cause
+        if setup.profile and result.patch_edit:
+            result.patch_file = setup.profile.parents[1] / result.patch_edit.file
+            result.patch_instruction = patch_instruction(case, str(result.patch_file))
+        profiles = (folder / f"{state}.cpuprofile" for state in ("cold", "open", "boot"))
+        result.cpuprofile = next((path for path in profiles if path.exists()), None)
     return result

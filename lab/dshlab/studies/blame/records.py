@@ -7,7 +7,20 @@ import msgspec
 from dshlab.records.store import RecordFile
 
 Origin = Literal["stock", "file", "profile", "lab"]
-State = Literal["cold", "warm"]
+State = Literal["boot", "open", "cold", "warm"]  # The four waits, in order.
+STATES: tuple[State, ...] = ("boot", "open", "cold", "warm")
+# How a process differs from the first, besides the plugins that it runs without.
+Condition = Literal["same", "again", "held", "compacted", "newest"]
+WALL_ERRORS = ("ERR_ACCESS_DENIED", "EROFS")  # The codes with which the lab refuses a plugin.
+
+
+class Recorded(msgspec.Struct, frozen=True):
+    """The longest preStep of one kind in the user's own log, less any compaction."""
+
+    state: Literal["cold", "warm"]
+    ms: float | None  # None if it stalled for an unknown time.
+    finished: bool
+    turn: int
 
 
 class Settings(msgspec.Struct, frozen=True):
@@ -19,6 +32,10 @@ class Settings(msgspec.Struct, frozen=True):
     sample_interval_ms: float
     network_isolated: bool
     adaptations: tuple[str, ...]
+    build: str | None = None  # Which DSH ran, in words.
+    has_workspace: bool = False
+    not_measured: tuple[str, ...] = ()  # Sentences on what the copy lacks.
+    recorded: tuple[Recorded, ...] = ()
 
 
 class PluginInfo(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -26,10 +43,11 @@ class PluginInfo(msgspec.Struct, frozen=True, omit_defaults=True):
 
     key: str
     name: str  # The one it exports, else that of its file or package.
-    row: str  # Its id in a patch.
+    row: str  # Its id in a patch. Empty if it has none.
     origin: Origin
     module: str  # A package or a file's name; no folder.
     replaces: tuple[str, ...] = ()  # Stock methods, as `service.method`.
+    version: str | None = None
 
     @property
     def is_foreign(self) -> bool:
@@ -75,7 +93,7 @@ class StackSample(msgspec.Struct, frozen=True, array_like=True):
 
 
 class TurnTrace(msgspec.Struct, frozen=True):
-    """The preStep window or, of a turn that never returned, all that was seen."""
+    """One wait or, if it never ended, all that was seen. The first release kept only preSteps."""
 
     length_ms: float
     sites: list[Site]
@@ -85,15 +103,40 @@ class TurnTrace(msgspec.Struct, frozen=True):
     samples: list[StackSample]  # None at all if the thread was stuck in native code.
     thrower: int | None  # The site where the last error arose.
     calls_truncated: bool
+    prestep: tuple[float, float] | None = None  # Where it lies, if it is not the whole window.
+    rss_mib: list[tuple[float, int]] = []  # At the start, then each change with its time.
+
+
+class Reach(msgspec.Struct, frozen=True):
+    """A plugin wanted something that the copy does not have."""
+
+    plugin: str | None
+    # A refused request, a refused write or program, or a look at the workspace.
+    what: Literal["local", "remote", "denied", "listed", "read", "ran"]
+
+
+class Switch(msgspec.Struct, frozen=True):
+    """The edit that disables a plugin in the user's own files."""
+
+    file: str  # From the DSH home.
+    action: Literal["create", "append", "replace", "insert"]
+    line: int
+    column: int
+    text: str
+    instruction: str
+    patch: str | None  # The same as rows of a patch, where an id can reach the plugin.
 
 
 class Observation(msgspec.Struct, frozen=True, kw_only=True):
-    """One turn in one process."""
+    """One wait in one process."""
 
     state: State
     without: tuple[str, ...] = ()  # The plugins disabled, as an intervention.
+    condition: Condition = "same"
     stage: Literal["start", "load", "turn"]  # How far the process got.
-    outcome: str  # The `turn/end` reason, or timeout, crashed, or refused (an intervention).
+    # The `turn/end` reason, or completed, error, timeout or crashed. Also refused (the plugins
+    # cannot be disabled) and missing (the lab failed), which are no evidence.
+    outcome: str
     seq: int | None = None
     surface_nodes: int | None = None
     load_ms: float | None = None
@@ -104,10 +147,24 @@ class Observation(msgspec.Struct, frozen=True, kw_only=True):
     plugins: list[PluginInfo] = []
     plugins_left_out: list[str] = []  # By the harness itself, as failed or incompatible.
     trace: TurnTrace | None = None
+    total_ms: float | None = None  # Of a whole turn, with what follows the request.
+    background: list[TurnTrace] = []  # Time after the wait, in which its leftover work could run.
+    slowdown: float = 1  # Running time over CPU time: above 1 on a busy machine.
+    peak_mib: float | None = None  # Resident.
+    retained_mib: float | None = None  # Heap and buffers still in use afterwards.
+    reaches: tuple[Reach, ...] = ()
+    stranded: tuple[str, ...] = ()  # Plugins that went too, as they need a disabled one.
+    switch: Switch | None = None  # For the last plugin of `without`.
+    release: str | None = None  # If not that of the settings.
 
     @property
     def returned(self) -> bool:
-        return self.outcome not in ("timeout", "crashed", "refused")
+        return self.outcome not in ("timeout", "crashed", "refused", "missing")
+
+    @property
+    def is_as_given(self) -> bool:
+        """Of the first process, which runs the session with every plugin."""
+        return not self.without and self.condition == "same"
 
 
 BLAME: RecordFile[Settings, Observation] = RecordFile("blame", Settings, Observation)

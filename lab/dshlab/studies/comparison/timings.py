@@ -106,16 +106,23 @@ def _experiment(records: Records[Any, Any], conditions: _Conditions) -> _Named:
 def _blame(records: Records[Any, Any], conditions: _Conditions) -> _Named:
     conditions["release"].add(records.settings.release)
     conditions["session"].add(records.settings.session_id)
-    for row in records.rows:
-        if not row.without:
-            conditions["plugins"].update(p.name for p in row.plugins if p.is_foreign)
-            conditions[LEFT_OUT].update(row.plugins_left_out)
-            if row.outcome not in ("completed", "timeout"):
-                yield f"{row.state} preStep", None
-            elif row.outcome == "timeout" and row.lower_bound_ms is None:
-                yield f"{row.state} preStep", Wait(records.settings.timeout_s * 1e3, censored=True)
-            else:
-                yield f"{row.state} preStep", Wait.of_turn(row.prestep_ms, row.lower_bound_ms)
+    rows = [row for row in records.rows if row.is_as_given and row.outcome != "missing"]
+    timed_out = Wait(records.settings.timeout_s * 1e3, censored=True)
+    for row in rows:
+        conditions["plugins"].update(p.name for p in row.plugins if p.is_foreign)
+        conditions[LEFT_OUT].update(row.plugins_left_out)
+        is_turn = row.state in ("cold", "warm")
+        name = f"{row.state} preStep" if is_turn else row.state
+        if row.outcome not in ("completed", "timeout"):
+            yield name, None
+        elif row.outcome == "timeout" and row.lower_bound_ms is None:
+            yield name, timed_out
+        elif is_turn:
+            yield name, Wait.of_turn(row.prestep_ms, row.lower_bound_ms)
+        elif row.trace:
+            yield name, Wait(row.trace.length_ms, censored=row.outcome == "timeout")
+    if rows and rows[-1].state in ("boot", "open"):  # It never reached a turn.
+        yield "cold preStep", None
 
 
 def _sweep(records: Records[Any, Any], conditions: _Conditions) -> _Named:

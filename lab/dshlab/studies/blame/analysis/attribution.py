@@ -1,4 +1,4 @@
-"""One turn's time, summed by listener, by plugin and by phase."""
+"""One wait's time, summed by listener, by plugin and by phase."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -19,6 +19,7 @@ PHASES = (
     "other listeners",
     UNATTRIBUTED,
 )
+_LOADING = {"import": "its import", "apply": "its `apply`"}
 _LAST_MOMENTS_MS = 250  # What a stuck process was doing is read from these.
 _MAX_STACK_FRAMES = 15
 
@@ -58,6 +59,8 @@ class PluginTime(msgspec.Struct, frozen=True):
     calls: tuple[CallTime, ...]
     replaces: tuple[str, ...]
     stock: bool
+    import_ms: float = 0  # Parts of `charged_ms`.
+    apply_ms: float = 0
 
 
 class Running(msgspec.Struct, frozen=True):
@@ -96,7 +99,8 @@ class TurnBlame(msgspec.Struct, frozen=True, kw_only=True):
 NOT_RUN = TurnBlame(returned=False, outcome="not-run")
 
 
-def attribute(observation: Observation) -> TurnBlame:
+def attribute(observation: Observation, *, whole: bool = False) -> TurnBlame:
+    """Of a turn's preStep or, with `whole`, of the entire wait."""
     plain = TurnBlame(
         returned=observation.returned,
         outcome=observation.outcome,
@@ -109,19 +113,41 @@ def attribute(observation: Observation) -> TurnBlame:
     trace = observation.trace
     if trace is None:
         return msgspec.structs.replace(plain, unattributed_ms=plain.window_ms)
-    sums = _Sums(Ledger(trace, observation.plugins), observation.plugins)
-    failed_early = observation.outcome == "error" and observation.prestep_ms is None
+    window = (None if whole else trace.prestep) or (0, trace.length_ms)
+    sums = _Sums(Ledger(trace, observation.plugins), observation.plugins, window)
+    failed = observation.outcome in ("error", "crashed")
     return msgspec.structs.replace(
         plain,
-        window_ms=trace.length_ms,
+        window_ms=round(window[1] - window[0], 3),
         listeners=sums.listeners(),
         plugins=sums.plugins(),
         phases=sums.phases(),
         unattributed_ms=_total(piece for piece in sums.slices if piece.plugin is None),
         calls_truncated=trace.calls_truncated,
         running=sums.running() if observation.outcome == "timeout" else None,
-        thrown_by=sums.ledger.responsible(trace.thrower) if failed_early else None,
+        thrown_by=sums.ledger.responsible(trace.thrower) if failed else None,
     )
+
+
+def background_work(observation: Observation) -> tuple[PluginTime, ...]:
+    """What plugins ran on the event loop after a wait. Idle time there holds nobody up."""
+    rows: dict[str, PluginTime] = {}
+    for trace in observation.background:
+        ledger = Ledger(trace, observation.plugins)
+        sums = _Sums(ledger, observation.plugins, (0, trace.length_ms), skip_idle=True)
+        for row in sums.plugins():
+            if not row.stock:
+                rows[row.key] = added(rows.get(row.key), row)
+    return tuple(rows.values())
+
+
+def added(one: PluginTime | None, other: PluginTime) -> PluginTime:
+    """Two stretches of a plugin's time, described by the longer."""
+    if one is None:
+        return other
+    times = ("charged_ms", "cpu_ms", "wait_ms", "outside_listeners_ms")
+    sums = {name: round(getattr(one, name) + getattr(other, name), 3) for name in times}
+    return msgspec.structs.replace(max(one, other, key=lambda row: row.charged_ms), **sums)
 
 
 def describe_frame(frame: Frame) -> str:
@@ -130,8 +156,16 @@ def describe_frame(frame: Frame) -> str:
 
 
 class _Sums:
-    def __init__(self, ledger: Ledger, plugins: Sequence[PluginInfo]) -> None:
-        self.ledger, self.slices = ledger, ledger.slices()
+    def __init__(
+        self,
+        ledger: Ledger,
+        plugins: Sequence[PluginInfo],
+        window: tuple[float, float],
+        *,
+        skip_idle: bool = False,
+    ) -> None:
+        self.ledger, self._window = ledger, window
+        self.slices = [s for s in ledger.slices(window) if not (skip_idle and ledger.is_idle(s))]
         self._sites = ledger.trace.sites
         self._plugins = {plugin.key: plugin for plugin in plugins}
         self._calls = self._calls_by_plugin()
@@ -170,7 +204,7 @@ class _Sums:
 
     def running(self) -> Running:
         trace = self.ledger.trace
-        last = [s for s in self.slices if s.end_ms > trace.length_ms - _LAST_MOMENTS_MS]
+        last = [s for s in self.slices if s.end_ms > self._window[1] - _LAST_MOMENTS_MS]
         frame = _heaviest(last, lambda piece: piece.frame)
         is_idle = frame is not None and trace.frames[frame].function == IDLE
         stack = [describe_frame(step) for step in reversed(self.ledger.own_stack(frame))]
@@ -207,21 +241,31 @@ class _Sums:
             calls=self._calls.get(key, ()),
             replaces=self._plugins[key].replaces,
             stock=not foreign,
+            import_ms=_total(piece for piece in pieces if self._loading(piece) == "import"),
+            apply_ms=_total(piece for piece in pieces if self._loading(piece) == "apply"),
         )
 
     def _calls_by_plugin(self) -> dict[str | None, tuple[CallTime, ...]]:
-        trace = self.ledger.trace
+        trace, (first_ms, last_ms) = self.ledger.trace, self._window
         tallies: dict[tuple[str | None, str], tuple[int, float, float]] = {}
         for call in trace.calls:  # In order of starting, so overlaps can be cut off as they come.
+            end_ms = last_ms if call.end_ms is None else min(call.end_ms, last_ms)
+            if end_ms < max(call.start_ms, first_ms):
+                continue
             key = (self.ledger.responsible(call.site), self._sites[call.site].label)
-            count, ms, covered_ms = tallies.get(key, (0, 0.0, 0.0))
-            end_ms = trace.length_ms if call.end_ms is None else min(call.end_ms, trace.length_ms)
+            count, ms, covered_ms = tallies.get(key, (0, 0.0, first_ms))
             added_ms = max(0, end_ms - max(call.start_ms, covered_ms))
             tallies[key] = (count + 1, ms + added_ms, max(covered_ms, end_ms))
         calls: dict[str | None, tuple[CallTime, ...]] = {}
         for (caller, label), (count, ms, _) in sorted(tallies.items(), key=lambda t: -t[1][1]):
             calls[caller] = (*calls.get(caller, ()), CallTime(label, count, round(ms, 3)))
         return calls
+
+    def _loading(self, piece: Slice) -> str | None:
+        for _, site in self.ledger.lineage(piece.site):
+            if site.plugin == piece.plugin and site.label in _LOADING:
+                return site.label
+        return "import" if piece.frame and self.ledger.is_loading[piece.frame] else None
 
     def _listening(self, piece: Slice) -> str | None:
         return None if piece.listener is None else self._sites[piece.listener].plugin
@@ -247,6 +291,8 @@ class _Sums:
         for _, site in self.ledger.lineage(piece.site):
             if site.plugin == piece.plugin and site.location:
                 return f"its {site.label} listener ({site.location})"
+            if site.plugin == piece.plugin and site.label in _LOADING:
+                return _LOADING[site.label]
         return None
 
     def _name(self, key: str | None) -> str | None:

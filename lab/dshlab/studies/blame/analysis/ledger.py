@@ -1,7 +1,7 @@
 """Cuts a window into slices, and decides for each who held the turn and who is to answer for it."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import accumulate, pairwise, takewhile
 from typing import NamedTuple
@@ -12,6 +12,7 @@ IDLE, COLLECTOR = "(idle)", "(garbage collector)"
 CORDIS = "@deepseek-ai/cordis/"
 _NEXT = "nextListener"  # The tracer's stand-in for a waterfall's `next`.
 _BLOCKING_WAITS = ("atomicsWait", "spawnSync")
+_MODULE_LOADER = "node:internal/modules/"
 _PLUMBING = (CORDIS, "dshlab/")  # Frames that only pass a call along.
 
 
@@ -37,10 +38,14 @@ class Ledger:
         self._replaced = {
             plugin.key: {name.rpartition(".")[2] for name in plugin.replaces} for plugin in plugins
         }
+        self._is_blocked = self._under(lambda frame: frame.function in _BLOCKING_WAITS)
+        self._has_foreign = self._under(lambda frame: frame.plugin in self._foreign)
+        self.is_loading = self._under(lambda frame: frame.file.startswith(_MODULE_LOADER))
+        self.responsible = cache(self._responsible)
         self.author = cache(self._author)
         self.listener = cache(self._listener)
 
-    def slices(self) -> list[Slice]:
+    def slices(self, window: tuple[float, float] | None = None) -> list[Slice]:
         """The whole window, without gap or overlap. A sample stands for the time nearest to it."""
         trace = self.trace
         hold_starts = [hold.start_ms for hold in trace.holds]
@@ -49,7 +54,9 @@ class Ledger:
         background = _OpenCalls(self)
         charged = cache(self._charged)
         slices = []
-        for start_ms, end_ms in pairwise(sorted({0, *hold_starts, *sample_ends, trace.length_ms})):
+        first_ms, last_ms = window or (0, trace.length_ms)
+        inner = (at_ms for at_ms in (*hold_starts, *sample_ends) if first_ms < at_ms < last_ms)
+        for start_ms, end_ms in pairwise(sorted({first_ms, *inner, last_ms})):
             site = trace.holds[bisect_right(hold_starts, start_ms) - 1].site
             frame = frames[bisect_right(sample_ends, start_ms)] if frames else None
             plugin, busy = charged(site, frame, background.caller_at(start_ms))
@@ -81,7 +88,7 @@ class Ledger:
             yield index, site
             index = site.parent
 
-    def responsible(self, index: int | None) -> str | None:
+    def _responsible(self, index: int | None) -> str | None:
         """The nearest foreign plugin in a site's lineage, else the site's own."""
         owners = [site.plugin for _, site in self.lineage(index) if site.plugin not in self._lab]
         return next((key for key in owners if key in self._foreign), None) or next(
@@ -90,6 +97,16 @@ class Ledger:
 
     def is_foreign(self, key: str | None) -> bool:
         return key in self._foreign
+
+    def is_idle(self, piece: Slice) -> bool:
+        return piece.frame is None or self.trace.frames[piece.frame].function == IDLE
+
+    def _under(self, test: Callable[[Frame], bool]) -> list[bool]:
+        """For each frame, whether any on its stack passes the test."""
+        passes: list[bool] = []
+        for frame in self.trace.frames:
+            passes.append((frame.parent is not None and passes[frame.parent]) or test(frame))
+        return passes
 
     def _is_next(self, frame: Frame) -> bool:
         return frame.function == _NEXT and frame.plugin in self._lab
@@ -110,6 +127,8 @@ class Ledger:
         The search stops at `next()`, and passes over a wrapper that is only calling the very method
         it replaced: that work would be done without it.
         """
+        if not self._has_foreign[leaf]:
+            return None
         callee = None
         for frame in reversed(self.own_stack(leaf)):
             if frame.plugin in self._foreign:
@@ -125,13 +144,12 @@ class Ledger:
         holder = self.responsible(site)
         if frame is None or self.trace.frames[frame].function == IDLE:
             return holder, False
-        stack = list(self.stack(frame))
-        busy = not any(step.function in _BLOCKING_WAITS for step in stack)
+        busy = not self._is_blocked[frame]
         if author := self.author(frame):
             return author.plugin, busy
-        if calling and not self.is_foreign(holder):
+        if calling and not self.is_foreign(holder) and not self.is_loading[frame]:
             holders = {under.plugin for _, under in self.lineage(site)} - {None}
-            if not any(step.plugin in holders for step in stack):
+            if not any(step.plugin in holders for step in self.stack(frame)):
                 return calling, busy  # Stock code, continuing a call made in the background.
         return holder, busy
 

@@ -6,41 +6,49 @@ from pathlib import Path
 import msgspec
 
 from dshlab.display import Tabular
-from dshlab.log.errors import LabError
-from dshlab.studies.blame.analysis import wording
+from dshlab.studies.blame.analysis import advice, parts, wording
 from dshlab.studies.blame.analysis.attribution import NOT_RUN, TurnBlame, attribute
-from dshlab.studies.blame.analysis.intervention import Evidence, Rerun, is_worth_explaining, judge
-from dshlab.studies.blame.records import Observation, Settings
-
-
-class Intervention(msgspec.Struct, frozen=True):
-    """One more cold turn, in a fresh process without some plugins."""
-
-    without: tuple[str, ...]
-    outcome: str
-    prestep_ms: float | None
-    lower_bound_ms: float | None
-    saved_ms: float | None  # At least this much, if the first turn never returned.
+from dshlab.studies.blame.analysis.case import BlameCase, BlameVerdict
+from dshlab.studies.blame.analysis.inquiry import Evidence
+from dshlab.studies.blame.analysis.symptoms import SLOW_FROM
+from dshlab.studies.blame.records import Observation, Recorded, Settings, Switch
 
 
 class Blame(Tabular, msgspec.Struct, kw_only=True):
+    """Only `cause`, `patch_file`, `report` and `cpuprofile` can hold a path or a plugin's words."""
+
+    verdict: BlameVerdict
+    culprit: str | None  # The name that the plugin behind the worst thing seen exports.
+    culprit_is_stock: bool
+    evidence: Evidence
+    summary: str
+    cause: str | None = None  # The error's words, where something fails. They are not recorded.
+    explanation: tuple[str, ...]
+    advice: tuple[str, ...]
+    not_covered: tuple[str, ...]
+    patch: str | None  # YAML rows that disable the culprit.
+    patch_file: Path | None = None
+    patch_edit: Switch | None
+    patch_instruction: str | None
+    waits: tuple[parts.WaitBlame, ...]
+    memory: parts.MemoryBlame
+    network: tuple[parts.RefusedRequest, ...]
+    recorded: tuple[Recorded, ...]  # The longest preSteps of the user's own log.
+    not_reproduced: bool
+    remedies: tuple[parts.TriedRemedy, ...]
+    slow: bool  # The cold preStep took half a second, or never ended.
+    cold: TurnBlame
+    warm: TurnBlame
+    interventions: tuple[parts.Intervention, ...]
     session_id: str
     release: str
+    build: str
+    profile: str | None
     seq: int | None
     surface_nodes: int | None
     load_ms: float | None
-    culprit: str | None  # The name that the plugin exports.
-    culprit_is_stock: bool
-    slow: bool  # The cold turn took noticeably long, or never reached its first step.
-    evidence: Evidence
-    summary: str
-    explanation: tuple[str, ...]
-    advice: tuple[str, ...]
-    patch: str | None  # YAML that disables the culprit.
-    cold: TurnBlame
-    warm: TurnBlame
-    interventions: tuple[Intervention, ...]
-    plugins_loaded: tuple[str, ...]  # Besides the stock ones.
+    plugins: tuple[parts.LoadedPlugin, ...]  # Besides the stock ones.
+    plugins_loaded: tuple[str, ...]
     plugins_left_out: tuple[str, ...]
     adaptations: tuple[str, ...]
     network_isolated: bool
@@ -50,57 +58,59 @@ class Blame(Tabular, msgspec.Struct, kw_only=True):
     def table_rows(self) -> Sequence[object]:
         return [
             {"state": state, **msgspec.structs.asdict(plugin)}
-            for state, turn in (("cold", self.cold), ("warm", self.warm))
-            for plugin in turn.plugins
+            for state, plugins in (
+                *((wait.wait, wait.plugins) for wait in self.waits[:2]),
+                ("cold", self.cold.plugins),
+                ("warm", self.warm.plugins),
+            )
+            for plugin in plugins
         ]
 
     def table_columns(self) -> Sequence[str]:
         return ("state", "plugin", "stock", "charged_ms", "cpu_ms", "wait_ms", "where")
 
 
-def as_it_is(observations: Sequence[Observation]) -> dict[str, Observation]:
-    """The turns run with every plugin, by state."""
-    return {seen.state: seen for seen in observations if not seen.without}
-
-
 def analyse(settings: Settings, observations: Sequence[Observation]) -> Blame:
-    turns = as_it_is(observations)
-    if "cold" not in turns:
-        raise LabError("These blame records hold no cold turn. Run `dshlab blame` again.")
-    first = turns["cold"]
-    cold, warm = attribute(first), attribute(turns["warm"]) if "warm" in turns else NOT_RUN
-    plugins = {plugin.key: plugin for seen in observations for plugin in seen.plugins}
-    reruns = [Rerun(seen.without, attribute(seen)) for seen in observations if seen.without]
-    verdict = judge(cold, reruns, [key for key, plugin in plugins.items() if plugin.is_foreign])
-    culprit = plugins.get(verdict.culprit or "")
-    case = wording.Case(settings, cold, warm, verdict, culprit, plugins, first.plugins_left_out)
+    return answer(BlameCase(settings, observations))
+
+
+def answer(case: BlameCase) -> Blame:
+    settings, waits, culprit = case.settings, case.first.waits, case.culprit
+    # A process that never reaches its cold turn is described by the wait in which it ended.
+    first = (waits.get("cold") or [*waits.values()][-1]).seen
+    cold = attribute(first)
+    remedies, plugins = tuple(parts.remedies(case)), tuple(parts.loaded_plugins(case))
     return Blame(
+        verdict=case.verdict,
+        culprit=culprit.name if culprit else None,
+        culprit_is_stock=culprit is not None and not culprit.is_foreign,
+        evidence=case.worst.evidence if case.worst else "untested",
+        summary=wording.summary(case),
+        explanation=tuple(wording.explanation(case)),
+        advice=tuple(advice.advice(case, remedies)),
+        not_covered=tuple(advice.not_covered(case)),
+        patch=advice.patch(case),
+        patch_edit=advice.switch(case),
+        patch_instruction=advice.patch_instruction(case),
+        waits=tuple(parts.waits(case)),
+        memory=parts.memory(case),
+        network=tuple(parts.requests(case)),
+        recorded=settings.recorded,
+        not_reproduced=bool(case.not_reproduced),
+        remedies=remedies,
+        slow=not cold.got_through or cold.window_ms >= SLOW_FROM["cold"].plugin_ms,
+        cold=cold,
+        warm=attribute(waits["warm"].seen) if "warm" in waits else NOT_RUN,
+        interventions=tuple(parts.interventions(case)),
         session_id=settings.session_id,
         release=settings.release,
+        build=settings.build or f"release {settings.release}",
+        profile=settings.profile,
         seq=first.seq,
         surface_nodes=first.surface_nodes,
         load_ms=first.load_ms,
-        culprit=culprit.name if culprit else None,
-        culprit_is_stock=culprit is not None and not culprit.is_foreign,
-        slow=is_worth_explaining(cold),
-        evidence=verdict.evidence,
-        summary=case.summary(),
-        explanation=tuple(case.explanation()),
-        advice=tuple(case.advice()),
-        patch=case.patch(),
-        cold=cold,
-        warm=warm,
-        interventions=tuple(
-            Intervention(
-                without=tuple(plugins[key].name for key in keys),
-                outcome=turn.outcome,
-                prestep_ms=turn.prestep_ms,
-                lower_bound_ms=turn.lower_bound_ms,
-                saved_ms=round(cold.window_ms - turn.window_ms, 3) if turn.got_through else None,
-            )
-            for keys, turn in reruns
-        ),
-        plugins_loaded=tuple(plugin.name for plugin in first.plugins if plugin.is_foreign),
+        plugins=plugins,
+        plugins_loaded=tuple(plugin.name for plugin in plugins),
         plugins_left_out=tuple(first.plugins_left_out),
         adaptations=settings.adaptations,
         network_isolated=settings.network_isolated,

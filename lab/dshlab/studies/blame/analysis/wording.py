@@ -1,215 +1,237 @@
-"""The answer in sentences, the same in the terminal and in the report."""
+"""What was seen, in sentences. They are the same in the terminal and in the report."""
 
-import json
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 
-from dshlab.studies.blame.analysis.attribution import PluginTime, Running, TurnBlame
-from dshlab.studies.blame.analysis.intervention import (
-    Confirmation,
-    is_worth_explaining,
-    top_suspect,
-)
-from dshlab.studies.blame.records import PluginInfo, Settings
-from dshlab.text import count, duration
+from dshlab.studies.blame.analysis.attribution import PluginTime, Running
+from dshlab.studies.blame.analysis.case import WAIT_NAMES, BlameCase
+from dshlab.studies.blame.analysis.parts import WaitBlame
+from dshlab.studies.blame.analysis.inquiry import REQUESTS, Conclusion
+from dshlab.studies.blame.analysis.processes import TimedWait
+from dshlab.studies.blame.records import Recorded, State
+from dshlab.text import count, duration, number
 
+WAIT_WORDS: dict[State, str] = {
+    "boot": "starting DSH",
+    "open": "opening the session",
+    "cold": "the cold turn",
+    "warm": "the warm turn",
+}
 _WORTH_MENTIONING = 0.1  # As a share of the whole.
-_METER_CALL = "tokenMeter.measure"
+_BUSY_MACHINE = 2.5  # Running time over CPU time.
 
 
-def turn_in_brief(turn: TurnBlame) -> str:
-    if turn.got_through:
-        return f"preStep {duration(turn.prestep_ms or 0)}"
-    if turn.outcome == "timeout":
-        when = {"start": " while starting", "load": " while loading"}.get(turn.stage, "")
-        when = when if turn.prestep_ms is None else " after its first step began"
-        return f"stuck{when}, stopped after {duration(turn.window_ms)}"
-    return {
-        "not-run": "not run",
-        "crashed": "the harness crashed",
-        "refused": "not possible",
-    }.get(turn.outcome, f"ended ({turn.outcome}) with no step after {duration(turn.window_ms)}")
+def summary(case: BlameCase) -> str:
+    """The worst thing seen, such as: some-plugin takes 19.8 s of 20.1 s in the cold turn."""
+    if case.worst and case.worst.is_seen:
+        return _conclusion(case, case.worst)
+    if case.verdict == "clear":
+        longest = max(case.first.waits.values(), key=lambda wait: wait.ms)
+        return f"No wait is slow here. The longest is {WAIT_WORDS[longest.state]}: {duration(longest.ms)}."
+    return next(_open_questions(case))
 
 
-@dataclass(frozen=True)
-class Case:
-    settings: Settings
-    cold: TurnBlame
-    warm: TurnBlame
-    verdict: Confirmation
-    culprit: PluginInfo | None
-    plugins: Mapping[str, PluginInfo]
-    left_out: Sequence[str]
-
-    def summary(self) -> str:
-        """Such as: some-plugin, 19.8 s of 20.1 s, 122 calls to sessionQuery.readEvent."""
-        if self.culprit is None:
-            return f"No plugin can be named: {turn_in_brief(self.cold)}."
-        name = self.culprit.name + ("" if self.culprit.is_foreign else " (stock)")
-        charged = self._charged(self.cold)
-        if self.verdict.rerun and self.verdict.evidence == "by-elimination":
-            saved_ms = self.cold.window_ms - self.verdict.rerun.cold.window_ms
-            share = f"{duration(saved_ms)} of {duration(self.cold.window_ms)}, "
-            return f"{name}, {share if self.cold.got_through else ''}found by rerunning without it."
-        if self.culprit.key == self.cold.thrown_by:
-            return f"{name} throws an error, which ends the turn before its first step."
-        if charged is None or self.verdict.evidence == "paid-either-way":
-            return f"{name}, whose work another plugin only sets off earlier."
-        at_least = "" if self.cold.returned else "the first "
-        parts = [
-            name,
-            f"{duration(charged.charged_ms)} of {at_least}{duration(self.cold.window_ms)}",
-        ]
-        parts += [
-            f"{count(call.count, 'call')}{' or more' if self.cold.calls_truncated else ''} "
-            f"to {call.call}"
-            for call in charged.calls[:2]
-            if call.ms >= _WORTH_MENTIONING * charged.charged_ms
-        ]
-        return ", ".join(parts) + "."
-
-    def explanation(self) -> Iterator[str]:
-        yield f"Cold turn: {turn_in_brief(self.cold)}. Warm turn: {turn_in_brief(self.warm)}."
-        for state, turn in (("cold", self.cold), ("warm", self.warm)):
-            if turn.running:
-                yield _stuck_sentence(state, turn.running)
-            if turn.thrown_by and turn.thrown_by != self.verdict.culprit:
-                yield f"An error from {self.plugins[turn.thrown_by].name} ended the {state} turn."
-        charged = self._charged(self.cold)
-        if self.verdict.evidence == "by-elimination":
-            if self.culprit and self.culprit.replaces:
-                yield f"It replaces {', '.join(self.culprit.replaces)}."
-        elif charged and self.verdict.evidence != "paid-either-way" and not self.cold.thrown_by:
-            yield from _what_it_does(charged)
-        if self.cold.compaction_ms:
+def explanation(case: BlameCase) -> Iterator[str]:
+    told: set[str | None] = set()
+    for found in case.conclusions:
+        if not found.is_seen:
+            continue
+        if found is not case.worst:
+            yield f"Also: {_conclusion(case, found)}"
+        if running := found.seen_in.waits[found.state].whole.running:
+            yield _stuck(running)
+        if found.culprit not in told:
+            yield from _details(case, found)
+            yield from _evidence(case, found)
+        told.add(found.culprit)
+    is_headline = case.verdict == "inconclusive"
+    yield from list(_open_questions(case))[is_headline:]
+    awaiting = [c.culprit for c in case.conclusions if c.kind == "network"]
+    idle = [k for k in case.asked_for(*REQUESTS) if k not in (*awaiting, *case.untested_askers)]
+    if idle:
+        yield f"{case.names(idle)} asked for a server, but nothing waits for the answer."
+    for wait in case.first.waits.values():
+        if wait.seen.compaction_ms:
             yield (
-                f"An automatic compaction took {duration(self.cold.compaction_ms)} of the window. "
-                "The mock model answers at once, so a real one takes far longer."
+                f"An automatic compaction took {duration(wait.seen.compaction_ms)} of "
+                f"{WAIT_WORDS[wait.state]}. With a real model it takes far longer."
             )
-        yield from self._evidence()
-        leader = top_suspect(self.warm)
-        is_known = leader and leader.stock and self.verdict.evidence == "by-elimination"
-        if leader and is_worth_explaining(self.warm) and not is_known:
-            yield f"The warm turn is led by {leader.plugin}, with {duration(leader.charged_ms)}."
+    if (slowdown := case.first.first.slowdown) >= _BUSY_MACHINE:
+        yield f"This machine was busy, so work took about {slowdown:.0f} times its CPU time."
 
-    def advice(self) -> Iterator[str]:
-        culprit, is_slow = self.culprit, is_worth_explaining(self.cold)
-        if self.left_out:
-            yield (
-                f"Not measured: {', '.join(self.left_out)}, which failed to start or does not "
-                f"support release {self.settings.release}. Try another `--release`."
+
+def in_brief(wait: TimedWait | None) -> str:
+    if wait is None:
+        return "is not reached"
+    if wait.is_stuck:
+        return f"still hangs after {duration(wait.ms)}"
+    return f"takes {duration(wait.ms)}" if wait.works else "still fails"
+
+
+def recorded_in_brief(recorded: Recorded) -> str:
+    if recorded.finished:
+        return duration(recorded.ms or 0)
+    return f"over {duration(recorded.ms)}" if recorded.ms else "never ended"
+
+
+def mebibytes(mib: float) -> str:
+    return f"{number(mib / 1024)} GiB" if mib >= 1024 else f"{mib:,.0f} MiB"
+
+
+def _conclusion(case: BlameCase, found: Conclusion) -> str:
+    wait, words = found.seen_in.waits[found.state], WAIT_WORDS[found.state]
+    name = case.name(found.culprit)
+    who = name if found.is_foreign else f"DSH's own {name}" if name else "DSH itself"
+    match found.kind:
+        case "memory":
+            return f"{who} needs {mebibytes(found.size)} of memory."
+        case "hangs" if name:
+            return f"{who} hangs {_during(found.state)}. It was stopped after {duration(wait.ms)}."
+        case "hangs":
+            return f"DSH hangs {_during(found.state)}, and no plugin can be named."
+        case "fails":
+            what = _failure(wait)
+            return (
+                f"{who} makes {what}."
+                if name
+                else f"Something makes {what}. No plugin can be named."
             )
-        if not is_slow:
-            but = ", but the warm one is slow" if is_worth_explaining(self.warm) else ""
-            yield f"Nothing stalls the cold turn here{but}."
-        elif culprit and culprit.is_foreign:
-            yield from self._plugin_advice(culprit)
-        elif culprit:
-            yield from self._stock_advice()
-        if self.settings.profile is None and not (is_slow and culprit and culprit.is_foreign):
-            yield (
-                "The plugins of your own profile were not loaded. If the session is slower for "
-                "you, run again with `--profile NAME` (usually `--profile web`)."
-            )
-
-    def patch(self) -> str | None:
-        if self.culprit is None or not self.culprit.is_foreign:
-            return None
-        # A file given on the command line has no row of the user's yet.
-        row = self.culprit.name if self.culprit.origin == "file" else self.culprit.row
-        quoted = json.dumps(row, ensure_ascii=not row.isprintable())
-        return f"- id: {quoted}\n  disabled: true\n"
-
-    def _patch_place(self) -> str:
-        if self.culprit and self.culprit.origin == "file":
-            return "your profile's `cordis.patch.yml`, with the id of the row that loads it"
-        return f"`profiles/{self.settings.profile}/cordis.patch.yml` in your DSH home"
-
-    def _charged(self, turn: TurnBlame) -> PluginTime | None:
-        return next((row for row in turn.plugins if row.key == self.verdict.culprit), None)
-
-    def _evidence(self) -> Iterator[str]:
-        rerun, evidence = self.verdict.rerun, self.verdict.evidence
-        if rerun is None:
-            return
-        removed = self.plugins[rerun.without[0]].name
-        if evidence == "untested":
-            yield f"Not confirmed: {removed} cannot be disabled by itself."
-            return
-        label = "Confirmed" if evidence in ("confirmed", "by-elimination") else "Not confirmed"
-        saved_ms = self.cold.window_ms - rerun.cold.window_ms
-        difference = ""
-        if rerun.cold.got_through and (self.cold.got_through or self.cold.outcome == "timeout"):
-            bound = "" if self.cold.returned else "at least "
-            difference = f", {bound}{duration(abs(saved_ms))} {'less' if saved_ms > 0 else 'more'}"
-        yield f"{label} by a cold turn without {removed}: {turn_in_brief(rerun.cold)}{difference}."
-        heir = top_suspect(rerun.cold)
-        if heir and is_worth_explaining(rerun.cold):
-            kind = " (stock)" if heir.stock else ""
-            yield f"Without it, {heir.plugin}{kind} leads, with {duration(heir.charged_ms)}."
-
-    def _plugin_advice(self, culprit: PluginInfo) -> Iterator[str]:
-        yield f"Update {culprit.name}, or disable it by adding the patch to {self._patch_place()}."
-        charged = self._charged(self.cold)
-        if charged is None:
-            return
-        if _spends_on(charged, "sessionQuery.readEvent"):
-            yield (
-                "For its author: each `sessionQuery.readEvent` copies the whole log, and "
-                "`session.eventAt(seq)` does not. If it reads once for each message, `/compact` "
-                "helps meanwhile."
-            )
-        elif any(name.startswith("tokenMeter.") for name in charged.replaces):
-            yield "`/compact` is unlikely to help: the meter replays every event, compacted or not."
-        elif charged.wait_ms > charged.cpu_ms and self.settings.network_isolated:
-            yield (
-                "It ran without a network or credentials. If it waits for a service, its time for "
-                "you may differ."
-            )
-
-    def _stock_advice(self) -> Iterator[str]:
-        yield "Stock code is the cost, so there is no plugin to remove."
-        rerun = self.verdict.rerun if self.verdict.evidence == "paid-either-way" else None
-        charged = self._charged(rerun.cold if rerun else self.cold)
-        if not self.cold.returned:
-            yield "It may only need longer: run again with a larger `--timeout`."
-        if self.cold.compaction_ms > self.cold.window_ms / 2:
-            yield "The context is full. Run `/compact` at a time that suits you."
-        elif charged and _spends_on(charged, _METER_CALL):
-            yield (
-                "After each restart the token meter replays the whole log once, and `/compact` "
-                "does not shorten the log. A new session starts small."
-            )
-            if self.settings.log_format == 0:
-                yield (
-                    "Releases from 0.1.5rc1 log far fewer events for the same conversation. "
-                    "`--release 0.2.1rc2` measures that on a migrated copy."
-                )
-
-
-def _spends_on(charged: PluginTime, name: str) -> bool:
-    return any(call.call == name and call.ms > charged.charged_ms / 2 for call in charged.calls)
-
-
-def _what_it_does(charged: PluginTime) -> Iterator[str]:
-    where = f". Most of its time is in {charged.where}" if charged.where else ""
-    yield (
-        f"{charged.plugin} runs for {duration(charged.cpu_ms)} and waits for "
-        f"{duration(charged.wait_ms)}{where}."
+    row = wait.plugins.get(found.culprit or "")
+    ms = (
+        row.charged_ms
+        if row and found.evidence not in ("by-elimination", "paid-either-way")
+        else found.size
     )
-    if charged.outside_listeners_ms > charged.charged_ms / 2:
-        cover = f", so its time falls under {charged.mostly_under}" if charged.mostly_under else ""
-        how = f"replaces {', '.join(charged.replaces)}" if charged.replaces else ""
-        yield f"It {how or 'works outside its own listeners, from a timer or a callback'}{cover}."
+    calls = "".join(
+        f", with {count(call.count, 'call')}{' or more' if wait.whole.calls_truncated else ''} to {call.call}"
+        for call in (row.calls[:1] if row else ())
+        if call.ms >= _WORTH_MENTIONING * ms
+    )
+    return (
+        f"{who} takes {duration(min(ms, wait.ms))} of the {duration(wait.ms)} for {words}{calls}."
+    )
 
 
-def _stuck_sentence(state: str, running: Running) -> str:
-    doing = "waiting on a promise, with the event loop idle"
+def _during(state: State) -> str:
+    return {"boot": "while DSH starts", "open": "while the session opens"}.get(
+        state, f"in {WAIT_WORDS[state]}"
+    )
+
+
+def _failure(wait: TimedWait) -> str:
+    seen = wait.seen
+    if seen.error_code == "out-of-memory":
+        return f"DSH run out of memory {_during(wait.state)}"
+    if seen.outcome == "crashed":
+        return f"DSH exit {_during(wait.state)}"
+    if seen.stage != "turn":
+        return f"{WAIT_WORDS[wait.state]} fail"
+    when = "before" if seen.prestep_ms is None else "after"
+    return f"{WAIT_WORDS[wait.state]} fail {when} its first step"
+
+
+def _details(case: BlameCase, found: Conclusion) -> Iterator[str]:
+    wait = found.seen_in.waits[found.state]
+    row = wait.plugins.get(found.culprit or "")
+    if found.evidence == "by-elimination":
+        if replaces := case.plugins[found.culprit or ""].replaces:
+            yield f"It replaces {', '.join(replaces)}."
+    elif row and found.kind == "slow" and found.evidence != "paid-either-way":
+        yield from _what_it_does(row, wait)
+
+
+def _what_it_does(row: PluginTime, wait: TimedWait) -> Iterator[str]:
+    doing = "works" if row.cpu_ms >= row.wait_ms else "waits"
+    where = f", mostly in {row.where}" if row.where else ""
+    yield f"It {doing} for {duration(max(row.cpu_ms, row.wait_ms))}{where}."
+    later_ms = sum(one.charged_ms for one in wait.background if one.key == row.key)
+    if later_ms > row.charged_ms / 2:
+        yield "It does that in the background just afterwards, and keeps DSH busy meanwhile."
+    elif row.replaces and row.outside_listeners_ms > row.charged_ms / 2:
+        cover = f", so its time looks like that of {row.mostly_under}" if row.mostly_under else ""
+        yield f"It replaces {', '.join(row.replaces)}{cover}."
+
+
+def _evidence(case: BlameCase, found: Conclusion) -> Iterator[str]:
+    if found.without is None:
+        if found.is_foreign:
+            yield "Not confirmed: there is no run without it."
+        return
+    removed = case.name(found.without.variant.without[-1])
+    label = "Confirmed" if found.evidence in ("confirmed", "by-elimination") else "Not confirmed"
+    result = f"{WAIT_WORDS[found.state]} {in_brief(found.without.waits.get(found.state))}"
+    if found.kind == "memory":
+        before, after = found.seen_in.peak_mib, found.without.peak_mib
+        result = f"the peak is {mebibytes(after)}, and not {mebibytes(before)}"
+    elif found.kind == "fails" and label == "Confirmed":
+        result = f"{WAIT_WORDS[found.state]} works"
+    if found.evidence == "paid-either-way":
+        yield f"{removed} only sets that work off earlier. Without it, {result}."
+    else:
+        yield f"{label}: without {removed}, {result}."
+
+
+def _open_questions(case: BlameCase) -> Iterator[str]:
+    """Each reason why the session cannot be called healthy."""
+    for found in case.conclusions:
+        name, wait = case.name(found.culprit) or "DSH", found.seen_in.waits[found.state]
+        did = {"fails": "failed", "hangs": "hung"}.get(found.kind, "was slow")
+        if found.kind == "network":
+            cap = (
+                f"for over {duration(found.size)}, with no limit seen"
+                if wait.is_stuck
+                else f"for up to {duration(found.size)}"
+            )
+            yield f"{name} waits for a server {_during(found.state)}, {cap}. The lab cannot tell how fast yours answers."
+        elif found.doubt == "confined":
+            yield f"{name} {did} {_during(found.state)}, after the lab refused it a server, a program or a file. It may work for you."
+        elif found.doubt:
+            yield f"DSH {did} {_during(found.state)} in one run, but a second run did not show it."
+    for recorded in case.not_reproduced:
+        here = in_brief(case.first.waits.get(recorded.state)).replace("still ", "")
+        theirs = (
+            "never reached its first step"
+            if recorded.ms is None
+            else f"waited {recorded_in_brief(recorded)}"
+        )
+        yield f"Your wait was not reproduced. In your log, turn {recorded.turn} {theirs}. Here {WAIT_WORDS[recorded.state]} {here}."
+    if keys := case.untested_askers:
+        yield f"{case.names(keys)} asked for a server. The lab could not try whether DSH waits for it."
+    if keys := case.workspace_readers:
+        yield f"{case.names(keys)} looked at the workspace, which is empty here. In your project it may be slow."
+    if left_out := case.first.first.plugins_left_out:
+        yield f"This DSH did not load {', '.join(left_out)}, so that was not measured."
+
+
+def _stuck(running: Running) -> str:
+    doing = "waiting for a promise"
     if running.blocked:
-        doing = "blocked in " + (running.stack[0] if running.stack else "native code")
-    held = "No listener was running"
+        doing = "busy in " + (running.stack[0] if running.stack else "native code")
+    held = ""
     if running.listener:
         at = f" ({running.location})" if running.location else ""
-        held = f"It was in the {running.event} listener of {running.listener}{at}"
+        held = f", in the {running.event} listener of {running.listener}{at}"
     calls = f", inside {', '.join(running.open_calls)}" if running.open_calls else ""
-    return f"When stopped, the {state} turn was {doing}. {held}{calls}."
+    return f"When it was stopped, DSH was {doing}{held}{calls}."
+
+
+def wait_rows(
+    waits: Sequence[WaitBlame], recorded: Sequence[Recorded]
+) -> tuple[Sequence[str], list[Sequence[object]]]:
+    """The table of the four waits, beside the longest preSteps of the user's log."""
+    theirs = {WAIT_NAMES[one.state]: recorded_in_brief(one) for one in recorded}
+    columns = ("wait", "time", "preStep", "in your log", "peak MiB", "kept MiB", "culprit")
+    rows: list[Sequence[object]] = [
+        (
+            wait.wait,
+            "not run"
+            if wait.ms is None
+            else "over " * (wait.outcome == "timeout") + duration(wait.ms),
+            wait.prestep_ms and duration(wait.prestep_ms),
+            theirs.get(wait.wait),
+            wait.peak_mib and round(wait.peak_mib),
+            wait.retained_mib and round(wait.retained_mib),
+            wait.culprit,
+        )
+        for wait in waits
+    ]
+    return columns, rows

@@ -1,15 +1,14 @@
 """One colour for each plugin, the same in every figure."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from dshlab.report.plotting import BLUE, GREEN, GREY, ORANGE, PINK, YELLOW
-from dshlab.studies.blame.analysis.attribution import UNATTRIBUTED, TurnBlame
-from dshlab.studies.blame.records import PluginInfo
+from dshlab.studies.blame.analysis.attribution import UNATTRIBUTED
+from dshlab.studies.blame.analysis.case import BlameCase
 
 OTHERS = GREY
 _LEADERS = (ORANGE, BLUE, GREEN, PINK, YELLOW)
-_VISIBLE_SHARE = 0.01
+_VISIBLE_SHARE = 0.02
 
 
 class Key(NamedTuple):
@@ -17,11 +16,12 @@ class Key(NamedTuple):
     colour: str
 
 
-def keys_for(plugins: Sequence[PluginInfo], turns: Sequence[TurnBlame]) -> dict[str | None, Key]:
-    rows = sorted((row for turn in turns for row in turn.plugins), key=lambda row: -row.charged_ms)
-    visible_ms = _VISIBLE_SHARE * max(turn.window_ms for turn in turns)
+def keys_for(case: BlameCase) -> dict[str | None, Key]:
+    waits = case.first.waits.values()
+    rows = sorted((row for w in waits for row in w.plugins.values()), key=lambda r: -r.charged_ms)
+    visible_ms = _VISIBLE_SHARE * sum(wait.ms for wait in waits)
     leaders = dict.fromkeys(row.key for row in rows if row.charged_ms >= visible_ms)
     colours = dict(zip(leaders, _LEADERS, strict=False))
     keys: dict[str | None, Key] = {None: Key(UNATTRIBUTED, OTHERS)}
-    keys.update((p.key, Key(p.name, colours.get(p.key, OTHERS))) for p in plugins)
+    keys.update((key, Key(p.name, colours.get(key, OTHERS))) for key, p in case.plugins.items())
     return keys

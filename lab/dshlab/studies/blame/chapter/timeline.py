@@ -1,53 +1,91 @@
-"""The cold and the warm window on one time axis."""
+"""The four waits, one after another on one time axis. It is drawn directly, which is quick."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
-from matplotlib.axes import Axes
-from matplotlib.patches import Patch
+from markupsafe import Markup
 
 from dshlab.studies.blame.analysis.ledger import Ledger
+from dshlab.studies.blame.analysis.processes import TimedWait
+from dshlab.studies.blame.analysis.wording import WAIT_WORDS
 from dshlab.studies.blame.chapter.palette import OTHERS, Key
 from dshlab.text import duration, printable
 
-_BINS = 500  # Finer slices than this cannot be seen, and would only swell the page.
+_WIDTH, _ROW_HEIGHT, _BAR_HEIGHT, _LINE_HEIGHT = 460, 46, 17, 19
 _WAITING_OPACITY = 0.35
-_MAX_LABEL_CHARACTERS = 34
+_MAX_LABEL_CHARACTERS = 50
+_RECT = Markup('<rect x="{:.1f}" y="{}" width="{:.1f}" height="{}" fill="{}" fill-opacity="{}"/>')
+_TEXT = Markup('<text x="{}" y="{}">{}</text>')
+
+_Paint = tuple[str, bool]  # A colour, and whether code was running.
 
 
-def draw_timeline(
-    axes: Axes, ledgers: Mapping[str, Ledger], keys: Mapping[str | None, Key]
-) -> None:
-    longest_ms = max(ledger.trace.length_ms for ledger in ledgers.values()) or 1
-    bin_ms = longest_ms / _BINS
-    for row, ledger in enumerate(ledgers.values()):
-        at_ms = 0.0
-        for (colour, busy), run in groupby(_dominant(ledger, keys, bin_ms)):
-            width_ms = len(list(run)) * bin_ms
-            alpha = 1 if busy else _WAITING_OPACITY
-            axes.barh(row, width_ms, 0.6, at_ms, color=colour, alpha=alpha, linewidth=0)
-            at_ms += width_ms
-    labels = [f"{state}\n{duration(ledger.trace.length_ms)}" for state, ledger in ledgers.items()]
-    axes.set_yticks(range(len(ledgers)), labels)
-    axes.set(xlim=(0, longest_ms * 1.01), xlabel="time since the turn began (ms)")
-    axes.invert_yaxis()
-    named = [key for key in keys.values() if key.colour != OTHERS]
-    handles = [Patch(color=key.colour) for key in named]
-    handles += [Patch(color=OTHERS), Patch(color=OTHERS, alpha=_WAITING_OPACITY, linewidth=0)]
-    names = [printable(key.name)[:_MAX_LABEL_CHARACTERS] for key in named]
-    names += ["everything else", "pale: waiting"]
-    axes.figure.legend(handles, names, loc="outside lower center", ncols=2)
-
-
-def _dominant(
-    ledger: Ledger, keys: Mapping[str | None, Key], bin_ms: float
-) -> list[tuple[str, bool]]:
-    bins: dict[int, Counter[tuple[str, bool]]] = defaultdict(Counter)
-    for piece in ledger.slices():
-        for index in range(int(piece.start_ms / bin_ms), int(piece.end_ms / bin_ms) + 1):
-            overlap_ms = min(piece.end_ms, (index + 1) * bin_ms) - max(
-                piece.start_ms, index * bin_ms
+def timeline(waits: Sequence[TimedWait], keys: Mapping[str | None, Key]) -> Markup:
+    px_per_ms = _WIDTH / (sum(wait.ms for wait in waits) or 1)
+    shapes, x = [], 0.0
+    for row, wait in enumerate(waits):
+        y = row * _ROW_HEIGHT + 18
+        x = min(x, _WIDTH - 1)  # The shortest wait still gets a mark.
+        shapes.append(_TEXT.format(0, y - 5, _label(wait)))
+        shapes.append(_RECT.format(0, y, _WIDTH, _BAR_HEIGHT, OTHERS, 0.08))
+        left = x
+        for (colour, busy), run in groupby(_pixels(wait, keys, px_per_ms)):
+            width = len(list(run))
+            shapes.append(_RECT.format(left, y, width, _BAR_HEIGHT, colour, _opacity(busy)))
+            left += width
+        if wait.seen.prestep_ms and (trace := wait.seen.trace):
+            start_ms, end_ms = trace.prestep or (0, trace.length_ms)
+            width_px = max((end_ms - start_ms) * px_per_ms, 1)
+            shapes.append(
+                _RECT.format(x + start_ms * px_per_ms, y + _BAR_HEIGHT + 1, width_px, 3, "#000", 1)
             )
-            bins[index][keys[piece.plugin].colour, piece.busy] += round(overlap_ms * 1000)
-    return [shares.most_common(1)[0][0] for shares in bins.values()]
+        x += wait.ms * px_per_ms
+    legend = [(key.name, key.colour, True, 11) for key in keys.values() if key.colour != OTHERS]
+    legend += [("DSH itself, and all other plugins", OTHERS, True, 11)]
+    legend += [("pale: waiting, not working", OTHERS, False, 11), ("the preStep", "#000", True, 3)]
+    y = len(waits) * _ROW_HEIGHT
+    for name, colour, busy, height in legend:
+        y += _LINE_HEIGHT
+        shapes.append(_RECT.format(0, y - 5 - height // 2, 18, height, colour, _opacity(busy)))
+        shapes.append(_TEXT.format(25, y, printable(name)[:_MAX_LABEL_CHARACTERS]))
+    return Markup(
+        '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {} {}" role="img" '
+        'style="min-width:0;max-width:36rem" aria-label="timeline of the waits" '
+        'font-family="sans-serif" font-size="13">{}</svg>'
+    ).format(_WIDTH, y + 6, Markup().join(shapes))
+
+
+def _opacity(busy: bool) -> float:
+    return 1 if busy else _WAITING_OPACITY
+
+
+def _label(wait: TimedWait) -> str:
+    label = f"{WAIT_WORDS[wait.state].removeprefix('the ')}: {duration(wait.ms)}"
+    if not wait.works:
+        label += ", then stopped" if wait.is_stuck else ", then failed"
+    elif wait.background_ms > wait.ms / 10:
+        label += f" ({duration(wait.background_ms)} in the background)"
+    elif wait.seen.prestep_ms:
+        label += f" (preStep {duration(wait.seen.prestep_ms)})"
+    return label[0].upper() + label[1:]
+
+
+def _pixels(wait: TimedWait, keys: Mapping[str | None, Key], px_per_ms: float) -> list[_Paint]:
+    """What fills most of each pixel. Finer slices cannot be seen, and would swell the page."""
+    shares: dict[int, Counter[_Paint]] = defaultdict(Counter)
+    left = 0.0
+    for ms, paint in _stretches(wait, keys):
+        right = left + ms * px_per_ms
+        for pixel in range(int(left), int(right) + 1):
+            shares[pixel][paint] += round(1000 * (min(right, pixel + 1) - max(left, pixel)))
+        left = right
+    return [share.most_common(1)[0][0] for share in shares.values()]
+
+
+def _stretches(wait: TimedWait, keys: Mapping[str | None, Key]) -> Iterator[tuple[float, _Paint]]:
+    if wait.seen.trace:
+        for piece in Ledger(wait.seen.trace, wait.seen.plugins).slices():
+            yield piece.ms, (keys[piece.plugin].colour, piece.busy)
+    for row in wait.background:
+        yield row.charged_ms, (keys[row.key].colour, True)

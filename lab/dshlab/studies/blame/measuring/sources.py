@@ -2,104 +2,109 @@
 
 import re
 from collections.abc import Iterable
-from pathlib import PurePosixPath
+from contextlib import suppress
+from functools import cache
+from pathlib import Path, PurePosixPath
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
+from urllib.request import url2pathname
 
 from dshlab.harness.options import PACKAGE
 from dshlab.studies.blame.records import Origin, PluginInfo
 
-_PACKAGE_FOLDER = re.compile(r".*/node_modules/(?:@[^/]+/)?[^/]+/")
+_PACKAGE_NAME = re.compile(r".*/node_modules/((?:@[^/]+/)?[^/]+)/")
 _LAB_FILES = tuple(
     f"{PACKAGE.as_uri()}/{name}" for name in ("studies/blame/plugins/", "harness/plugins/")
 )
-_FILE_ROW_PREFIX = "dshlab-"
+_GIVEN_ROW = re.compile(r"dshlab-\d+-")
+UNNAMED_ROW = re.compile(r"dshlab-unnamed-(\d+)-(.*)")
+_EXPORTED_NAME = re.compile(r"""export\s+const\s+name\s*=\s*(['"])([^'"\\\n]+)\1""")
+
+Row = dict[str, Any]
 
 
 class Sources:
-    """Built from the rows that the blame plugin describes; a later row replaces an earlier one."""
+    """Built from the rows that the instruments describe; a later row replaces an earlier one.
 
-    def __init__(
-        self, harness_url: str, rows: Iterable[dict[str, Any]], replaced: Iterable[dict[str, str]]
-    ) -> None:
-        self._harness = _path(harness_url)
-        self._rows: dict[str, dict[str, Any]] = {row["id"]: row for row in rows}
-        self._main_files = {key: _main_file(row) for key, row in self._rows.items()}
-        self._origins = {key: self._origin(key) for key in self._rows}
-        self._owners: dict[str, str | None] = {}
+    A foreign row's `url` is its file, or its package's folder with a closing slash.
+    """
+
+    def __init__(self, rows: Iterable[Row], replaced: Iterable[dict[str, str]] = ()) -> None:
+        self._rows: dict[str, Row] = {row["id"]: row for row in rows}
+        self._places = {key: _path(row["url"]) for key, row in self._rows.items() if "url" in row}
         self._replaced = list(replaced)
+        self.owner = cache(self._owner)
 
     def plugins(self) -> list[PluginInfo]:
         return [self._info(key, row) for key, row in self._rows.items()]
 
-    def owner(self, url: str | None) -> str | None:
-        """The key of the plugin that a file is part of. Libraries belong to nobody."""
-        if not url:
-            return None
-        if url not in self._owners:
-            self._owners[url] = self._find_owner(_path(url))
-        return self._owners[url]
-
-    def listener_owner(self, url: str | None, registered_by: str | None) -> str | None:
-        """A plugin may register on another's context, so foreign code outranks the registration."""
-        author = self.owner(url)
-        is_foreign = self._origins.get(author or "", "stock") != "stock"
-        if is_foreign and self._origins.get(registered_by or "", "stock") == "stock":
-            return author
-        return self.known(registered_by) or author
+    def is_foreign(self, key: str | None) -> bool:
+        return key in self._rows and self._rows[key]["origin"] == "foreign"
 
     def known(self, key: str | None) -> str | None:
         return key if key in self._rows else None
 
-    def _origin(self, key: str) -> Origin:
-        row, file = self._rows[key], self._main_files[key]
-        if _is_lab(file):
-            return "lab"
-        if row["row"].startswith(_FILE_ROW_PREFIX) and row["module"].startswith("file:"):
-            return "file"
-        if file.startswith(self._harness):
-            return "stock"
-        is_unlocated_stock = not file and row["module"].startswith(("@deepseek-ai/", "cordis:"))
-        return "stock" if is_unlocated_stock else "profile"
-
-    def _info(self, key: str, row: dict[str, Any]) -> PluginInfo:
+    def _info(self, key: str, row: Row) -> PluginInfo:
         is_file = row["module"].startswith(("file:", "/", ".")) or "\\" in row["module"]
         module = short_name(row["module"]) if is_file else row["module"]
+        origin: Origin = row["origin"]
+        if self.is_foreign(key):
+            origin = "file" if _GIVEN_ROW.match(row["row"]) else "profile"
         replaces = {
             f"{method['service']}.{method['method']}"
             for method in self._replaced
-            if self.owner(method["url"]) == key
+            if self.is_foreign(key) and self.owner(method["url"]) == key
         }
+        name = row.get("name") or (is_file and (_written_name(row) or PurePosixPath(module).stem))
         return PluginInfo(
             key=key,
-            name=wellformed(row["name"] or (PurePosixPath(module).stem if is_file else module)),
-            row=row["row"],
-            origin=self._origins[key],
+            name=wellformed(name or module),
+            row="" if UNNAMED_ROW.match(row["row"]) else row["row"],
+            origin=origin,
             module=module,
             replaces=tuple(sorted(replaces)),
+            version=str(row["version"])[:40] if row.get("version") else None,
         )
 
-    def _find_owner(self, file: str) -> str | None:
-        if _is_lab(file):
-            return next((key for key, origin in self._origins.items() if origin == "lab"), None)
-        for key, main in self._main_files.items():
-            if file == main:
-                return key
-        if package := _PACKAGE_FOLDER.match(file):
-            for key, main in self._main_files.items():
-                named = f"/node_modules/{self._rows[key]['module']}/"
-                if main.startswith(package[0]) if main else package[0].endswith(named):
-                    return key
+    def _owner(self, url: str | None) -> str | None:
+        """The key of the plugin that a file is part of. A shared library belongs to nobody."""
+        if not url:
             return None
-        # A helper beside or below a plugin's main file is its own, unless others share the folder.
-        folders = {
-            key: main.rpartition("/")[0] + "/"
-            for key, main in self._main_files.items()
-            if main and self._origins[key] in ("file", "profile")
-        }
+        file = _path(url)
+        if _is_lab(file):
+            return next((key for key, row in self._rows.items() if row["origin"] == "lab"), None)
+        for key, place in self._places.items():
+            is_inside = place.endswith("/") and file.startswith(place)
+            if file == place or (is_inside and "node_modules/" not in file[len(place) :]):
+                return key
+        if package := _PACKAGE_NAME.match(file):
+            return self._package_owner(package[1], file.partition("/node_modules/")[0])
+        # A helper beside or below a plugin's file is its own, unless others share the folder.
+        folders = {key: place.rpartition("/")[0] + "/" for key, place in self._places.items()}
         nearest = max((f for f in folders.values() if file.startswith(f)), key=len, default=None)
         claimants = [key for key, folder in folders.items() if folder == nearest]
         return claimants[0] if len(claimants) == 1 else None
+
+    def _package_owner(self, name: str, installed_in: str) -> str | None:
+        if name.startswith("@deepseek-ai/"):
+            return next((key for key, row in self._rows.items() if row["module"] == name), None)
+        users = {  # The harness has its own copy of many a library, which is nobody's.
+            row["url"]: key
+            for key, row in reversed(self._rows.items())
+            if name in row.get("libraries", ()) and self._places[key].startswith(f"{installed_in}/")
+        }
+        return next(iter(users.values())) if len(users) == 1 else None
+
+
+def _written_name(row: Row) -> str | None:
+    """A module that never finished loading has exported nothing, but its text tells."""
+    if "url" not in row:
+        return None
+    with suppress(OSError):
+        file = Path(url2pathname(urlsplit(row["url"]).path))
+        if found := _EXPORTED_NAME.search(file.read_text(encoding="utf-8", errors="replace")):
+            return found[2]
+    return None
 
 
 def short_name(url: str) -> str:
@@ -117,11 +122,6 @@ def short_name(url: str) -> str:
 def wellformed(text: str) -> str:
     """JavaScript strings may hold lone surrogates, which records cannot."""
     return text.encode("utf-8", "backslashreplace").decode()
-
-
-def _main_file(row: dict[str, Any]) -> str:
-    module: str = row["module"]
-    return _path(module if module.startswith("file:") else row.get("url") or "")
 
 
 def _path(url: str) -> str:

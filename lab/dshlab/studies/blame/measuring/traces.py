@@ -1,61 +1,70 @@
-"""The sampler's report, cut to the window and stripped of paths."""
+"""A window of the journal as a trace, stripped of paths."""
 
-from itertools import accumulate
-from typing import Any
+from bisect import bisect_right
+from functools import cache
 
-from dshlab.studies.blame.measuring.sources import Sources, short_name, wellformed
+from dshlab.studies.blame.measuring.journal import Journal, Note
+from dshlab.studies.blame.measuring.sources import short_name, wellformed
 from dshlab.studies.blame.records import Frame, Hold, ServiceCall, Site, StackSample, TurnTrace
 
-Report = dict[str, Any]
 
+def trace_of(
+    journal: Journal,
+    start_ms: float,
+    end_ms: float,
+    *,
+    prestep: tuple[float, float] | None = None,
+    thrower: int | None = None,
+) -> TurnTrace:
+    """It holds only the sites and frames that it uses."""
+    sites: list[Site] = []
 
-def trace_of(report: Report, sources: Sources, *, returned: bool) -> TurnTrace:
-    marks = report["marks"]
-    start_ms = marks["turn/start"] or marks["armed"]
-    end_ms = (returned and (marks["step/start"] or marks["turn/end"])) or report["now_ms"]
+    @cache
+    def kept(number: int | None) -> int | None:
+        if number is None or number < 0:
+            return None
+        note = journal.notes["site"][number]
+        sites.append(_site(note, kept(note["parent"]), journal))
+        return len(sites) - 1
 
     def since_start(at_ms: float) -> float:
         return round(max(at_ms - start_ms, 0), 3)
 
-    earlier = [site for site, at_ms in report["holds"] if at_ms <= start_ms]
-    holds = [(earlier[-1] if earlier else -1, start_ms)]
-    holds += [(site, at_ms) for site, at_ms in report["holds"] if start_ms < at_ms < end_ms]
-    frames, samples = _profile_between(report, start_ms, end_ms, sources)
+    first, last = (bisect_right(journal.holds, (at_ms,)) for at_ms in (start_ms, end_ms))
+    holds = [(start_ms, journal.holds[first - 1][1] if first else -1), *journal.holds[first:last]]
+    frames, samples = _profile_between(journal, start_ms, end_ms)
     return TurnTrace(
         length_ms=since_start(end_ms),
-        sites=[_site(site, sources) for site in report["sites"]],
-        holds=[Hold(site if site >= 0 else None, since_start(at_ms)) for site, at_ms in holds],
+        holds=[Hold(kept(site), since_start(at_ms)) for at_ms, site in holds],
         calls=[
-            ServiceCall(site, since_start(began), None if ended is None else since_start(ended))
-            for site, began, ended in report["calls"]
+            ServiceCall(kept(site) or 0, since_start(began), ended and since_start(ended))
+            for site, began, ended in journal.calls
             if began < end_ms and (ended is None or ended > start_ms)
         ],
+        thrower=kept(thrower),
+        sites=sites,
         frames=frames,
         samples=samples,
-        thrower=marks["thrower"],
-        calls_truncated=marks["overflowed"] is not None,
+        calls_truncated=any(note["at_ms"] < end_ms for note in journal.notes["overflow"]),
+        prestep=prestep and (since_start(prestep[0]), since_start(prestep[1])),
+        rss_mib=[(since_start(at_ms), mib) for at_ms, mib in journal.rss_mib(start_ms, end_ms)],
     )
 
 
-def _site(site: Report, sources: Sources) -> Site:
-    url = site.get("url")
+def _site(note: Note, parent: int | None, journal: Journal) -> Site:
+    url = journal.scripts.get(note.get("script", ""))
     return Site(
-        label=wellformed(site["label"]),
-        parent=site["parent"] if site["parent"] >= 0 else None,
-        plugin=sources.listener_owner(url, site.get("entry")),
-        is_listener=site.get("listener", False),
-        location=f"{short_name(url)}:{site['line']}" if url else None,
+        label=wellformed(note["label"]),
+        parent=parent,
+        plugin=journal.sources.known(note.get("owner") or note.get("entry")),
+        is_listener=note.get("listener", False),
+        location=f"{short_name(url)}:{note['line']}" if url else None,
     )
 
 
 def _profile_between(
-    report: Report, start_ms: float, end_ms: float, sources: Sources
+    journal: Journal, start_ms: float, end_ms: float
 ) -> tuple[list[Frame], list[StackSample]]:
-    profile = report.get("profile")
-    if profile is None:
-        return [], []
-    nodes = {node["id"]: node["callFrame"] for node in profile["nodes"]}
-    parents = {child: node["id"] for node in profile["nodes"] for child in node.get("children", ())}
     frames: list[Frame] = []
     index_of: dict[int | None, int | None] = {None: None}
 
@@ -64,25 +73,23 @@ def _profile_between(
         node: int | None = leaf
         while node is not None and node not in index_of:
             unseen.append(node)
-            node = parents.get(node)
+            node = journal.nodes[node]["parent"]
         for node in reversed(unseen):
-            frames.append(_frame(nodes[node], index_of[parents.get(node)], sources))
+            found = journal.nodes[node]
+            frames.append(_frame(found, index_of[found["parent"]], journal))
             index_of[node] = len(frames) - 1
         return index_of[leaf] or 0
 
-    offset_ms = report["profile_start_ms"] - start_ms
-    times_ms = (offset_ms + elapsed_us / 1000 for elapsed_us in accumulate(profile["timeDeltas"]))
     samples = [
-        StackSample(keep(node), round(at_ms, 3))
-        for at_ms, node in sorted(zip(times_ms, profile["samples"], strict=True))
-        if 0 <= at_ms <= end_ms - start_ms
+        StackSample(keep(node), round(at_ms - start_ms, 3))
+        for at_ms, node in journal.samples(start_ms, end_ms)
     ]
     return frames, samples
 
 
-def _frame(call_frame: Report, parent: int | None, sources: Sources) -> Frame:
-    function, url = call_frame["functionName"], call_frame["url"]
+def _frame(node: Note, parent: int | None, journal: Journal) -> Frame:
+    function, url = node["functionName"], node["url"]
     if function.startswith("RegExp: "):  # The pattern follows, and may be built from a message.
         function = "RegExp"
-    line = call_frame["lineNumber"] + 1
-    return Frame(parent, wellformed(function), short_name(url), line, sources.owner(url))
+    plugin = journal.sources.owner(url)
+    return Frame(parent, wellformed(function), short_name(url), node["lineNumber"] + 1, plugin)

@@ -1,162 +1,166 @@
-// Times every listener and the costly service calls of a turn. The lab does the attributing.
-import { pathToFileURL } from 'node:url'
+// The instruments of `blame`, loaded before the harness's own code. They mark where each wait begins
+// and ends, and write everything to a journal in the private home.
+import { once } from 'node:events'
+import { openSync } from 'node:fs'
+import { syncBuiltinESMExports } from 'node:module'
+import { join } from 'node:path'
+import { getHeapStatistics, setFlagsFromString } from 'node:v8'
+import { runInNewContext } from 'node:vm'
 import { Worker } from 'node:worker_threads'
-import {
-  ORIGINAL,
-  describePlugin,
-  isPlugin,
-  methods,
-  pluginFibers,
-  replacedMethods,
-  services,
-} from './inventory.mjs'
+import { Background } from './background.mjs'
+import { ORIGINAL, replacedMethods, services } from './inventory.mjs'
 import { Journal } from './journal.mjs'
-import { Locator } from './locator.mjs'
+import { timeCalls, timePhase, watchListeners, wrap } from './listeners.mjs'
+import { watchLoading, whenLoaderLoads } from './loading.mjs'
+import { watchOutside } from './outside.mjs'
 import { Tracer } from './tracer.mjs'
 
-export const name = 'dshlab-blame'
-
-const FILTER = Symbol.for('cordis.filter')
 const BOUNDARIES = new Set(['turn/start', 'step/start', 'turn/end'])
-const COSTLY_CALLS = new Map([
-  ['sessionQuery', /^[a-z]/],
-  ['sessionPersistence', /^(load|read|inspect|list|open)/],
-  ['tokenMeter', /^measure$/],
-  ['compaction', /^compact(Now|Region)$/],
-  ['sessions', /^flush$/],
-])
-const harnessUrl = pathToFileURL(process.argv[1].match(/^.*[\\/]node[\\/]/)[0]).href
-const isStock = (url) =>
-  !url || url.startsWith('node:') || url.includes(harnessUrl.slice('file://'.length))
+const HEARTBEAT_MS = 200
+const LINGER_MS = 5000
+const NEGLIGIBLE_MIB = 32 // Less growth in a turn is not worth a collection.
 
-export function apply(ctx, { intervalUs }) {
-  const journal = new Journal()
-  journal.clearMarks()
-  const originUs = Number(process.hrtime.bigint() / 1000n) - performance.now() * 1000
+/** `timeoutsMs` has the limit of each wait. `without` has the keys of the rows to disable. */
+export function preload({ journalName, intervalUs, timeoutsMs, without, hasPlugins }) {
+  const journal = new Journal(openSync(join(process.env.DSH_HOME, journalName), 'a'))
+  const tracer = new Tracer(journal)
+  const background = new Background(tracer, journal)
   const sampler = new Worker(new URL('./sampler.mjs', import.meta.url), {
-    workerData: { buffer: journal.buffer, originUs, intervalUs, harnessUrl },
+    workerData: {
+      descriptor: journal.descriptor,
+      buffer: journal.buffer,
+      originUs: Number(process.hrtime.bigint() / 1000n) - performance.now() * 1000,
+      intervalUs,
+      blockedMs: timeoutsMs.boot,
+      locates: hasPlugins,
+    },
   })
+  const samplerStarted = once(sampler, 'message')
+  samplerStarted.catch(() => journal.write('broken', {}))
+  let session, retainedMib
+  let isWaiting = true
+
   sampler.unref()
-  const tracer = new Tracer(journal, (site) => sampler.postMessage(['site', site]))
-  // The sampler can name plugins even if this thread never gets to answer `describe`.
-  const announce = (fiber) =>
-    isPlugin(fiber) && sampler.postMessage(['plugin', describePlugin(fiber)])
-  pluginFibers(ctx).forEach(announce)
-  ctx.on('internal/plugin', (fiber) => void announce(fiber), { global: true })
-  const locator = new Locator()
-  const events = ctx.events[ORIGINAL] ?? ctx.events
-  let session
-
-  // Listeners are wrapped as they are dispatched, so it does not matter when or where they were added.
-  const { dispatch, parallel } = events
-  let inParallel = false
-  events.parallel = function (...args) {
-    inParallel = true // It dispatches as an emit, but waits.
-    return parallel.apply(this, args)
+  setInterval(() => journal.beat(), HEARTBEAT_MS).unref()
+  process.on('exit', () => (journal.mark('exit'), journal.flush()))
+  if (hasPlugins) {
+    watchOutside(tracer, journal, background.noteWork)
+    background.watchTimers()
+    syncBuiltinESMExports()
   }
-  events.dispatch = function (type, args) {
-    const scope = Object(args[0]) === args[0] ? args[0] : null
-    const event = args[scope ? 1 : 0]
-    const awaited = inParallel || type !== 'emit' || event === 'session/flush'
-    inParallel = false
-    const callbacks = dispatch.call(this, type, args)
-    if (!tracer.recording || typeof event !== 'string' || event.startsWith('internal/'))
-      return callbacks
-    if (event === 'session/event' && args[0] === session && BOUNDARIES.has(args[1].type))
-      journal.mark(args[1].type)
-    const filter = scope?.[FILTER]
-    const hooks = events._hooks[event]?.filter(
-      (hook) => hook.global || !filter || filter.call(scope, hook.ctx),
-    )
-    return callbacks.map((callback, index) => {
-      const hook = hooks[index]
-      const describe = () => ({
-        label: event,
-        listener: true,
-        entry: hook.ctx.fiber.entry?.id,
-        ...locator.locate(hook.callback),
-      })
-      return tracer.holding(callback, hook, describe, { awaited, waterfall: type === 'waterfall' })
-    })
-  }
-
-  /** Put `around(run, self)` about a method, once. */
-  function wrap(object, method, around) {
-    const wrapped = object[method]
-    if (wrapped.wrapped) return
-    const wrapper = function (...args) {
-      return tracer.recording
-        ? around(() => wrapped.apply(this, args), this)
-        : wrapped.apply(this, args)
-    }
-    Reflect.defineProperty(object, method, {
-      value: Object.assign(wrapper, { wrapped }),
-      writable: true,
-      configurable: true,
-    })
-  }
-
-  function timeCalls({ name: service, value }) {
-    let depth = 0 // A service's calls to itself are part of the outer one.
-    for (const [, method] of methods(value)) {
-      if (!COSTLY_CALLS.get(service).test(method)) continue
-      const label = `${service}.${method}`
-      wrap(value, method, (run, self) => {
-        if (depth > 0) return run()
-        // Through the service proxy, `ctx` is the caller's.
-        const entry = self === value ? undefined : self?.ctx?.fiber.entry?.id
-        depth++
-        try {
-          return tracer.call(`${label} ${entry}`, () => ({ label, entry }), run)
-        } finally {
-          depth--
-        }
-      })
-    }
-  }
-
-  function timePhase(object, method, label, entry) {
-    wrap(object, method, (run) =>
-      tracer.holding(run, label, () => ({ label, entry }), { awaited: true })(),
-    )
-  }
-
-  ctx.on('dshlab/describe', ({ replacements }, agent) => {
-    const plugins = () => pluginFibers(ctx).map((fiber) => describePlugin(fiber, locator))
-    if (plugins().some(({ url }) => url === undefined)) locator.readScripts()
-    const objects = [
-      ...services(ctx),
-      ...(agent
-        ? [
-            { name: 'agent', value: agent },
-            { name: 'session', value: agent.session },
-          ]
-        : []),
-    ]
-    const replaced = replacements ? replacedMethods(objects, locator, isStock) : []
-    return { harness_url: harnessUrl, plugins: plugins(), replaced }
-  })
-
-  ctx.on('dshlab/arm', (_, agent) => {
-    for (const hook of Object.values(events._hooks).flat()) locator.locate(hook.callback) // Not during the turn.
-    for (const service of services(ctx)) {
-      if (COSTLY_CALLS.has(service.name)) timeCalls(service)
-      if (service.name === 'systemPrompt')
-        timePhase(service.value, 'assemble', 'prompt assembly', service.fiber.entry?.id)
-    }
-    if (agent) timePhase(agent.inbox, 'claim', 'inbox', agent.ctx.fiber.entry?.id)
-    session = agent?.session
-    tracer.start()
-  })
-
   // The built-in has no frame in a profile, where its waiting would pass for the caller's work.
-  const { wait } = Atomics
+  const { wait: atomicWait } = Atomics
   Atomics.wait = function atomicsWait(...args) {
-    return wait(...args)
+    return atomicWait(...args)
   }
 
-  // The mock model asks for no tool, but a plugin might run one itself or answer in its place.
-  ctx.on('tools/execute', () => Promise.reject(new Error('dshlab blame runs no tool')), {
-    prepend: true,
-  })
+  /** Stock code may boot as slowly as the machine makes it. Only a stuck plugin ends the boot. */
+  function onProgress(pluginsLoading) {
+    if (tracer.wait !== 'boot' || !isWaiting) return
+    journal.beat()
+    journal.deadlineMs = pluginsLoading > 0 ? performance.now() + timeoutsMs.boot : Infinity
+  }
+
+  function begin(wait) {
+    isWaiting = true
+    tracer.start(wait)
+    journal.mark(`${wait} begin`)
+    journal.deadlineMs = performance.now() + timeoutsMs[wait]
+  }
+
+  function end() {
+    isWaiting = false
+    journal.beat()
+    journal.deadlineMs = Infinity
+    journal.mark(`${tracer.wait} end`)
+  }
+
+  function onSessionEvent(source, { type }) {
+    if (source !== session || !isWaiting || !BOUNDARIES.has(type)) return
+    if (type === 'turn/end') end()
+    else journal.mark(`${tracer.wait} ${type}`)
+  }
+
+  /** The lab's own work between waits must not pass for a blocked event loop. */
+  function unwatched(work) {
+    journal.deadlineMs = Number.MAX_VALUE
+    work()
+    journal.beat()
+    journal.deadlineMs = Infinity
+  }
+
+  function noteRetained() {
+    const usedMib = () => {
+      const { used_heap_size, external_memory } = getHeapStatistics()
+      return (used_heap_size + external_memory) / 2 ** 20
+    }
+    if (['boot', 'open'].includes(tracer.wait) || usedMib() > retainedMib + NEGLIGIBLE_MIB) {
+      setFlagsFromString('--expose-gc')
+      const collect = runInNewContext('gc')
+      collect()
+      // Buffers are given back only by the collection after the one that found them dead.
+      if (getHeapStatistics().external_memory > NEGLIGIBLE_MIB * 2 ** 20) collect()
+      retainedMib = usedMib()
+    }
+    journal.write('retained', { wait: tracer.wait, mib: retainedMib })
+  }
+
+  function onRoot(ctx) {
+    let armed // The wait that the lab is about to begin.
+    const beginning = (run) => {
+      if (armed) begin(armed)
+      armed = undefined
+      return run()
+    }
+    const timeService = (name, value) => {
+      if (Object(value) === value)
+        timeCalls(tracer, name, value[ORIGINAL] ?? value, background.noteWork)
+    }
+
+    watchListeners(ctx, tracer, onSessionEvent)
+    ctx.get('appReady').onReady(end)
+    ctx.on('internal/service', timeService, { global: true })
+
+    ctx.on('dshlab/arm', ({ wait }, agent) => {
+      unwatched(noteRetained)
+      for (const { name, value, fiber } of services(ctx)) {
+        timeService(name, value)
+        if (name === 'systemPrompt')
+          timePhase(tracer, value, 'assemble', 'prompt assembly', fiber.entry?.id)
+        if (name === 'agents')
+          wrap(value, 'resume', (run) =>
+            armed === 'open' && !tracer.context.getStore() ? beginning(run).finally(end) : run(),
+          )
+      }
+      if (agent) {
+        timePhase(tracer, agent.inbox, 'claim', 'inbox', agent.ctx.fiber.entry?.id)
+        wrap(agent, 'followup', (run) => (tracer.context.getStore() ? run() : beginning(run)))
+      }
+      session = agent?.session
+      armed = wait
+    })
+
+    ctx.on('dshlab/finish', async ({ linger }, agent) => {
+      if (linger && hasPlugins) await background.linger(LINGER_MS)
+      journal.mark('finish')
+      journal.deadlineMs = Number.MAX_VALUE
+      noteRetained()
+      const objects = services(ctx)
+      if (agent) objects.push({ name: 'agent', value: agent }, { name: 'session', value: session })
+      if (hasPlugins) for (const found of replacedMethods(objects)) journal.write('replaced', found)
+      await samplerStarted
+      sampler.postMessage('report')
+      await once(sampler, 'message')
+    })
+
+    // The mock model asks for no tool, but a plugin might run one itself or answer in its place.
+    ctx.on('tools/execute', () => Promise.reject(new Error('dshlab blame runs no tool')), {
+      prepend: true,
+      global: true,
+    })
+  }
+
+  whenLoaderLoads((loader) =>
+    watchLoading(loader, { tracer, journal, without, samplerStarted, onRoot, onProgress }),
+  )
 }

@@ -1,5 +1,14 @@
 // Which plugins are loaded, and which stock methods they have replaced.
+import { readFileSync, realpathSync } from 'node:fs'
+import { findPackageJSON } from 'node:module'
+import { dirname, isAbsolute } from 'node:path'
+import { fileURLToPath, pathToFileURL } from 'node:url'
+import { locate } from './locator.mjs'
+
 export const ORIGINAL = Symbol.for('cordis.original')
+const LAB_PLUGINS = new URL('../../../harness/plugins/', import.meta.url).href
+const described = new WeakMap()
+const manifests = new Map()
 
 export function services(ctx) {
   const { store } = ctx.reflect
@@ -18,39 +27,60 @@ export function* methods(value) {
   }
 }
 
-export function pluginFibers(ctx) {
-  return [...ctx.registry.values()].flatMap((runtime) => [...runtime.fibers]).filter(isPlugin)
+/** A row of the configuration. It is known before its module is imported, which may never end. */
+export function describeRow(entry) {
+  if (!described.has(entry)) {
+    const { id: row, name: module } = entry.options
+    const source = sourceOf(module, entry.parent.tree.ctx.baseUrl)
+    described.set(entry, { id: entry.id, row, module, ...source })
+  }
+  return described.get(entry)
 }
 
-/** A row of the configuration, as opposed to something that a plugin started inside itself. */
-export function isPlugin(fiber) {
-  return fiber.entry && fiber.runtime && fiber.parent.fiber.entry !== fiber.entry
-}
+/** The row's key, unless it is stock code or the lab's. */
+export const foreignKey = (entry) =>
+  entry && describeRow(entry).origin === 'foreign' ? entry.id : undefined
 
-export function describePlugin({ entry, runtime }, locator) {
-  const { id: row, name: module } = entry.options
-  return {
-    id: entry.id,
-    row,
-    module,
-    name: runtime.name || null,
-    url: locator?.locate(runtime.callback).url,
+function sourceOf(module, baseUrl) {
+  if (module.startsWith(LAB_PLUGINS)) return { origin: 'lab' }
+  if (module.startsWith('cordis:')) return { origin: 'stock' }
+  const name = module.split('/', 2).join('/')
+  const isInstalled = () => manifest(new URL('package.json', baseUrl)).dependencies?.[name]
+  if (module.startsWith('@deepseek-ai/') && !isInstalled()) return { origin: 'stock' }
+  try {
+    if (isAbsolute(module)) return { origin: 'foreign', url: realUrl(module) }
+    if (/^(file:|\.)/.test(module))
+      return { origin: 'foreign', url: realUrl(fileURLToPath(new URL(module, baseUrl))) }
+    const file = findPackageJSON(module, baseUrl)
+    const { version, dependencies = {} } = manifest(file)
+    const url = realUrl(dirname(file)) + '/'
+    return { origin: 'foreign', url, version, libraries: Object.keys(dependencies) }
+  } catch {
+    return { origin: 'foreign' } // The harness is about to say that it cannot find it.
   }
 }
 
-/** Methods of stock objects whose code lies outside the harness. */
-export function replacedMethods(objects, locator, isStock) {
-  const found = []
+const realUrl = (path) => pathToFileURL(realpathSync(path)).href
+
+function manifest(file) {
+  try {
+    if (!manifests.has(`${file}`)) manifests.set(`${file}`, JSON.parse(readFileSync(file, 'utf8')))
+  } catch {
+    manifests.set(`${file}`, {})
+  }
+  return manifests.get(`${file}`)
+}
+
+/** Methods that an object's class has, but whose code is not in that class. */
+export function* replacedMethods(objects) {
+  const source = (fn) => Function.prototype.toString.call(fn)
   for (const { name: service, value } of objects) {
-    for (const [owner, method, fn] of methods(value)) {
-      const { url } = locator.locate(fn.wrapped ?? fn)
-      if (isStock(url)) continue
-      const overrides = method in (Object.getPrototypeOf(owner) ?? {})
+    for (const [owner, method, found] of methods(value)) {
+      const fn = found.wrapped ?? found
       const kind = owner.constructor
-      if (overrides || (kind && kind !== Object && isStock(locator.locate(kind).url))) {
-        found.push({ service, method, url })
-      }
+      if (typeof kind !== 'function' || kind === Object || source(kind).includes(source(fn)))
+        continue
+      yield { service, method, script: locate(fn)?.script }
     }
   }
-  return found
 }

@@ -1,74 +1,96 @@
-// What the main thread did, in memory shared with the sampler, which can read it while that thread
-// is blocked. Times are the main thread's performance.now().
-const HOLD = 0
-const CALL_BEGIN = 1
-const CALL_END = 2
+// What happened in the harness, as JSON lines in a file that outlasts a crash. Frequent entries go
+// through memory shared with the sampler, which writes them out even while the main thread is
+// blocked. Times are the main thread's performance.now().
+import { writeSync } from 'node:fs'
 
-const MARKS = ['armed', 'turn/start', 'step/start', 'turn/end', 'thrower', 'overflowed']
+const KINDS = ['hold', 'call', 'return', 'threw']
+const [HOLD, CALL, RETURN, THREW] = KINDS.keys()
 const MAX_ENTRIES = 600_000
 const MAX_ENTRIES_FOR_CALLS = 200_000 // The rest is kept for holds, which the answer needs more.
 
+export function threadCpuMs() {
+  const { user, system } = process.threadCpuUsage?.() ?? process.cpuUsage()
+  return (user + system) / 1000
+}
+
 export class Journal {
-  constructor(buffer = new SharedArrayBuffer(8 * (1 + MARKS.length + 3 * MAX_ENTRIES))) {
+  #overflowed = false
+
+  constructor(descriptor, buffer = new SharedArrayBuffer(24 + 24 * MAX_ENTRIES)) {
+    this.descriptor = descriptor
     this.buffer = buffer
-    this.length = new Int32Array(buffer, 0, 1)
-    this.marks = new Float64Array(buffer, 8, MARKS.length)
-    this.entries = new Float64Array(buffer, 8 * (1 + MARKS.length))
+    this.counts = new Int32Array(buffer, 0, 2) // Entries added, and entries written out.
+    this.clock = new Float64Array(buffer, 8, 2)
+    this.entries = new Float64Array(buffer, 24)
   }
 
-  /** Entries are kept until read, since a call begun while loading may reach into the turn. */
-  clearMarks() {
-    this.marks.fill(NaN)
-    this.mark('armed')
+  /** When the sampler is to give up on the wait under way. */
+  get deadlineMs() {
+    return this.clock[0] || Infinity
   }
 
-  /** Only the first mark of each name counts. */
+  set deadlineMs(ms) {
+    this.clock[0] = ms
+  }
+
+  /** When the event loop last turned. */
+  get heartbeatMs() {
+    return this.clock[1] || Infinity
+  }
+
+  beat() {
+    this.clock[1] = performance.now()
+  }
+
+  write(kind, details) {
+    writeSync(this.descriptor, JSON.stringify({ kind, ...details }) + '\n')
+  }
+
+  /** A boundary of a wait. */
   mark(name) {
-    const index = MARKS.indexOf(name)
-    if (Number.isNaN(this.marks[index])) this.marks[index] = performance.now()
+    const peak_mib = process.resourceUsage().maxRSS / 1024
+    this.write('mark', { name, at_ms: performance.now(), cpu_ms: threadCpuMs(), peak_mib })
   }
 
-  threw(site) {
-    this.marks[MARKS.indexOf('thrower')] = site
-  }
-
-  /** From now on the turn is waiting for this site; -1 is none. */
+  /** From now on the harness is waiting for this site; -1 is none. */
   hold(site) {
     this.#add(HOLD, site)
   }
 
+  threw(site) {
+    this.#add(THREW, site)
+  }
+
   beginCall(site) {
-    if (this.length[0] < MAX_ENTRIES_FOR_CALLS) return this.#add(CALL_BEGIN, site)
-    this.mark('overflowed')
+    if (this.counts[0] < MAX_ENTRIES_FOR_CALLS) return this.#add(CALL, site)
+    if (!this.#overflowed) this.write('overflow', { at_ms: performance.now() })
+    this.#overflowed = true
   }
 
   endCall(begun) {
-    if (begun !== undefined) this.#add(CALL_END, begun)
+    if (begun !== undefined) this.#add(RETURN, begun)
+  }
+
+  /** Either thread may call this. */
+  flush() {
+    const until = Atomics.load(this.counts, 0)
+    const from = Atomics.load(this.counts, 1)
+    if (from >= until || Atomics.compareExchange(this.counts, 1, from, until) !== from) return
+    const entries = []
+    for (let index = from; index < until; index++) {
+      const [kind, value, atMs] = this.entries.subarray(3 * index, 3 * index + 3)
+      entries.push([index, KINDS[kind], value, atMs])
+    }
+    this.write('entries', { entries })
   }
 
   #add(kind, value) {
-    const index = Math.min(this.length[0], MAX_ENTRIES - 1) // When full, keep the latest.
+    const index = this.counts[0]
+    if (index === MAX_ENTRIES) return
     this.entries[3 * index] = kind
     this.entries[3 * index + 1] = value
     this.entries[3 * index + 2] = performance.now()
-    Atomics.store(this.length, 0, index + 1)
+    Atomics.store(this.counts, 0, index + 1)
     return index
-  }
-
-  /** `holds` are [site, from]; `calls` are [site, from, until or null]. */
-  take() {
-    const holds = []
-    const calls = new Map()
-    for (let index = 0, length = Atomics.exchange(this.length, 0, 0); index < length; index++) {
-      const [kind, value, time] = this.entries.subarray(3 * index, 3 * index + 3)
-      if (kind === HOLD) holds.push([value, time])
-      else if (kind === CALL_BEGIN) calls.set(index, [value, time, null])
-      else if (calls.has(value)) calls.get(value)[2] = time
-    }
-    const marks = MARKS.map((name, index) => [
-      name,
-      this.marks[index] > -1 ? this.marks[index] : null,
-    ])
-    return { holds, calls: [...calls.values()], marks: Object.fromEntries(marks) }
   }
 }

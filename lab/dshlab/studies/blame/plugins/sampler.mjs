@@ -1,50 +1,59 @@
-// A worker thread that profiles the main thread and reports to the lab on a channel of its own, so
-// that a blocked event loop cannot hide the answer. It never disconnects from the inspector: doing
-// so while the main thread is blocked can abort the process.
+// A worker thread that profiles the main thread, watches its memory and ends a wait that lasts too
+// long, so that a blocked event loop cannot hide the answer. It never disconnects from the
+// inspector: doing so while the main thread is blocked can abort the process.
 import { Session } from 'node:inspector/promises'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { parentPort, receiveMessageOnPort, workerData } from 'node:worker_threads'
-import { connect } from '../../../harness/plugins/channel.mjs'
+import { parentPort, workerData } from 'node:worker_threads'
 import { Journal } from './journal.mjs'
 
 // The inspector interrupts JavaScript, but has to wait for a native call to return.
 const NATIVE_CALL_PATIENCE_MS = 4000
+const WATCH_INTERVAL_MS = 25
 
-const journal = new Journal(workerData.buffer)
-const told = { site: [], plugin: [] }
-const inspector = new Session()
-inspector.connectToMainThread()
-let profileOriginUs
-
+const { descriptor, buffer, originUs, intervalUs, blockedMs, locates } = workerData
+const journal = new Journal(descriptor, buffer)
 const monotonicUs = () => Number(process.hrtime.bigint() / 1000n)
-const mainThreadMs = (us) => (us - workerData.originUs) / 1000
+const mainThreadMs = (us = monotonicUs()) => (us - originUs) / 1000
+const inspector = new Session()
+let lastRssMib = 0
 
-const operations = {
-  async start() {
-    await inspector.post('Profiler.enable')
-    await inspector.post('Profiler.setSamplingInterval', { interval: workerData.intervalUs })
-    profileOriginUs = monotonicUs()
-    await inspector.post('Profiler.start')
-  },
-
-  async report() {
-    const nowUs = monotonicUs()
-    const recorded = journal.take()
-    for (let sent; (sent = receiveMessageOnPort(parentPort));)
-      told[sent.message[0]].push(sent.message[1])
-    const described = { sites: told.site, plugins: told.plugin, harness_url: workerData.harnessUrl }
-    const stopped = await Promise.race([
-      inspector.post('Profiler.stop'),
-      sleep(NATIVE_CALL_PATIENCE_MS),
-    ])
-    const profile = stopped?.profile
-    // On Linux V8 reads the same clock. Where it does not, the request marks the profile's start.
-    const sameClock = profile?.startTime >= profileOriginUs && profile.startTime <= nowUs
-    const profile_start_ms = mainThreadMs(sameClock ? profile.startTime : profileOriginUs)
-    return { ...recorded, ...described, profile, profile_start_ms, now_ms: mainThreadMs(nowUs) }
-  },
+function watch() {
+  const at_ms = mainThreadMs()
+  const mib = Math.round(process.memoryUsage.rss() / 2 ** 20)
+  if (mib !== lastRssMib) journal.write('rss', { at_ms, mib: (lastRssMib = mib) })
+  journal.flush()
+  const { deadlineMs, heartbeatMs } = journal
+  if (at_ms > (deadlineMs < Infinity ? deadlineMs : heartbeatMs + blockedMs)) giveUp(at_ms)
 }
 
-// At once, because a plugin may block the loop for good before any turn begins.
-const started = operations.start()
-connect('sampler', (operation) => (operation === 'started' ? started : operations[operation]()))
+async function giveUp(at_ms) {
+  journal.write('gave-up', { at_ms })
+  await Promise.race([report().catch(() => {}), sleep(NATIVE_CALL_PATIENCE_MS)])
+  process.kill(process.pid, 'SIGKILL')
+}
+
+async function report() {
+  clearInterval(watching)
+  journal.flush()
+  const { profile } = await inspector.post('Profiler.stop')
+  // On Linux V8 reads the same clock. Where it does not, the request marks the profile's start.
+  const sameClock = profile.startTime >= profileOriginUs && profile.startTime <= monotonicUs()
+  const start_ms = mainThreadMs(sameClock ? profile.startTime : profileOriginUs)
+  journal.write('profile', { profile, start_ms })
+  if (!locates) return
+  const urls = {}
+  inspector.on('Debugger.scriptParsed', ({ params }) => (urls[params.scriptId] = params.url))
+  await inspector.post('Debugger.enable')
+  journal.write('scripts', { urls })
+}
+
+const watching = setInterval(watch, WATCH_INTERVAL_MS)
+parentPort.on('message', () => report().then(() => parentPort.postMessage('reported')))
+inspector.connectToMainThread()
+const profileOriginUs = monotonicUs()
+await Promise.all([
+  inspector.post('Profiler.enable'),
+  inspector.post('Profiler.setSamplingInterval', { interval: intervalUs }),
+  inspector.post('Profiler.start'),
+])
+parentPort.postMessage('started')

@@ -1,12 +1,14 @@
-// Follows which listener holds the turn at each moment, and when service calls begin and end.
+// Follows which listener holds the wait at each moment, and when service calls begin and end.
 //
 // A site is a listener or a call, together with the site under which it runs. A span is one run of a
 // listener. The holder is the span that is executing, or else the latest that is being waited for.
+import { AsyncLocalStorage } from 'node:async_hooks'
 
 export class Tracer {
-  recording = false
+  wait = 'boot'
+  // Follows a plugin's work through its promises and timers: `{owner, wait}`, where it began.
+  context = new AsyncLocalStorage()
   #journal
-  #announce
   #root = { site: { id: -1, children: new Map() } }
   #siteCount = 0
   #executing = null
@@ -14,17 +16,14 @@ export class Tracer {
   #heldSite = null
   #lastError = Symbol('none yet')
 
-  /** `announce` is given each new site once. */
-  constructor(journal, announce) {
+  constructor(journal) {
     this.#journal = journal
-    this.#announce = announce
   }
 
-  start() {
+  /** Nothing left over from an earlier wait holds this one. */
+  start(wait) {
+    this.wait = wait
     this.#awaited = []
-    this.#heldSite = null
-    this.#journal.clearMarks()
-    this.recording = true
     this.#execute(null)
   }
 
@@ -33,22 +32,23 @@ export class Tracer {
   }
 
   /**
-   * A stand-in for `callback` that holds the turn while it runs and, if `awaited`, until its promise
+   * A stand-in for `callback` that holds the wait while it runs and, if `awaited`, until its promise
    * settles. With `waterfall`, the last argument is `next`, and it lets go for as long as that takes.
+   * `owner` is its plugin, unless that is stock. A `detached` one runs under no other site.
    */
-  holding(callback, key, describe, { awaited, waterfall }) {
+  holding(callback, key, describe, { awaited, waterfall, owner, detached, isDormant }) {
     const tracer = this
-    const parent = this.holder
+    const parent = detached ? this.#root : this.holder
     const site = this.#site(parent.site, key, describe)
     return function held(...args) {
-      const span = { site, parent, insideNext: 0, done: false }
+      const span = { site, parent, insideNext: 0, done: false, isDormant }
       if (waterfall) args.push(tracer.#lettingGo(span, args.pop()))
       const caller = tracer.#executing
       tracer.#awaited.push(span)
       tracer.#execute(span)
       let result
       try {
-        result = callback.apply(this, args)
+        result = tracer.#as(owner, () => callback.apply(this, args))
         return awaited && typeof result?.then === 'function'
           ? (result = Promise.resolve(result))
           : result
@@ -58,7 +58,7 @@ export class Tracer {
       } finally {
         tracer.#executing = caller
         if (awaited && result instanceof Promise) {
-          tracer.#update()
+          tracer.update()
           const finish = () => tracer.#finish(span)
           result.then(finish, (error) => (tracer.#failed(span, error), finish()))
         } else tracer.#finish(span)
@@ -79,6 +79,11 @@ export class Tracer {
     }
   }
 
+  #as(owner, run) {
+    if (!owner && !this.context.getStore()) return run()
+    return this.context.run(owner && { owner, wait: this.wait }, run)
+  }
+
   #lettingGo(span, next) {
     const tracer = this
     // The analysis knows this frame by name: what runs above it is not the caller's own work.
@@ -88,13 +93,13 @@ export class Tracer {
       if (caller === null) queueMicrotask(() => tracer.#execute(null))
       const comeBack = () => {
         span.insideNext--
-        tracer.#update()
+        tracer.update()
       }
       span.insideNext++
       tracer.#execute(span.parent)
       let result
       try {
-        return (result = next(...args))
+        return (result = tracer.#as(undefined, () => next(...args)))
       } finally {
         if (result instanceof Promise) result.then(comeBack, comeBack)
         else span.insideNext--
@@ -107,14 +112,14 @@ export class Tracer {
     let site = parent.children.get(key)
     if (site === undefined) {
       parent.children.set(key, (site = { id: this.#siteCount++, children: new Map() }))
-      this.#announce({ parent: parent.id, ...describe() })
+      this.#journal.write('site', { parent: parent.id, ...describe() })
     }
     return site
   }
 
   #execute(span) {
     this.#executing = span
-    this.#update()
+    this.update()
   }
 
   /** An error passes back through the whole waterfall. The first to show it threw it. */
@@ -127,17 +132,18 @@ export class Tracer {
     span.done = true
     const index = this.#awaited.lastIndexOf(span)
     if (index >= 0) this.#awaited.splice(index, 1)
-    this.#update()
+    this.update()
   }
 
-  #update() {
+  update() {
     const { site } = this.holder
-    if (site !== this.#heldSite && this.recording) this.#journal.hold((this.#heldSite = site).id)
+    if (site !== this.#heldSite) this.#journal.hold((this.#heldSite = site).id)
   }
 }
 
 /** Work that a listener started and left behind holds nothing up. */
 function isWaitedFor(span) {
-  for (; span; span = span.parent) if (span.done || span.insideNext > 0) return false
+  for (; span; span = span.parent)
+    if (span.done || span.insideNext > 0 || span.isDormant?.()) return false
   return true
 }

@@ -1,0 +1,142 @@
+"""What to do next, and what the run did not cover."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+from dshlab.studies.blame.analysis.attribution import PluginTime
+from dshlab.studies.blame.analysis.case import BlameCase
+from dshlab.studies.blame.analysis.inquiry import Conclusion
+from dshlab.studies.blame.analysis.parts import TriedRemedy
+from dshlab.studies.blame.analysis.wording import WAIT_WORDS, mebibytes
+from dshlab.studies.blame.records import Switch
+from dshlab.text import duration
+
+
+def switch(case: BlameCase) -> Switch | None:
+    """How to disable the culprit, if a rerun has tried that."""
+    worst = case.worst
+    return (
+        worst.without.first.switch
+        if worst and worst.is_seen and worst.is_foreign and worst.without
+        else None
+    )
+
+
+def patch(case: BlameCase) -> str | None:
+    plugin, worst = case.culprit, case.worst
+    if edit := switch(case):
+        return edit.patch
+    if not (plugin and worst and worst.is_seen and plugin.is_foreign and plugin.row):
+        return None
+    # A file given on the command line has no row of the user's yet.
+    row = plugin.name if plugin.origin == "file" else plugin.row
+    return f"- id: {json.dumps(row, ensure_ascii=not row.isprintable())}\n  disabled: true\n"
+
+
+def patch_instruction(case: BlameCase, file_name: str | None = None) -> str | None:
+    """A sentence that ends where the text to paste is shown."""
+    if edit := switch(case):
+        return edit.instruction.replace("{file}", file_name or f"`{edit.file}` of your DSH home")
+    if patch(case) is None:
+        return None
+    return (
+        "Add these lines to the `cordis.patch.yml` that loads it, with the id of its row. "
+        "If that file holds only `[]`, remove the `[]`. This edit was not tried:"
+    )
+
+
+def advice(case: BlameCase, remedies: Sequence[TriedRemedy]) -> Iterator[str]:
+    worst, culprit = case.worst, case.culprit
+    if worst and worst.is_seen and culprit and culprit.is_foreign:
+        yield f"Update {culprit.name}, or disable it."
+        yield from (_remedy(worst, remedy) for remedy in remedies if remedy.remedy != "disabled")
+        yield from _for_the_author(worst)
+        others = [
+            c.culprit or "" for c in case.conclusions if c.is_proven and c.culprit != culprit.key
+        ]
+        if others:
+            yield f"Then run `dshlab blame` again, for the patch that disables {case.names(others)}."
+        return
+    if worst and worst.is_seen:
+        yield from _stock_advice(case, worst)
+    servers = [c.culprit or "" for c in case.conclusions if c.kind == "network"]
+    if servers:
+        yield f"Check that the server of {case.names(servers)} answers quickly."
+    if case.settings.profile is None:
+        yield "If DSH is slower for you, run again with `--profile`. That loads your own plugins."
+    elif case.workspace_readers or (case.not_reproduced and not case.settings.has_workspace):
+        yield "Run again with `--workspace DIR`. That gives the plugins a copy of your project."
+    if worst and worst.doubt == "not-repeated":
+        yield "Run again when the machine is less busy."
+    if case.first.first.plugins_left_out:
+        yield "Run again with `--dsh PATH`, or with the `--release` that you use."
+
+
+def not_covered(case: BlameCase) -> Iterator[str]:
+    """What the copy lacks, the likeliest cause of a missed wait first."""
+    settings = case.settings
+    if settings.profile is None:
+        yield "Your profile's plugins, their stored data and your other sessions."
+    if not settings.has_workspace:
+        lookers = case.names(case.asked_for("listed", "ran", "read"))
+        yield "Your project's files." + (f" {lookers} looked for them." if lookers else "")
+    if refused := case.names(case.asked_for("denied")):
+        yield f"Programs and writes that the lab refused to {refused}."
+    yield from settings.not_measured
+    if "boot" not in case.first.waits:
+        yield "Starting DSH, opening the session and memory: these records are older."
+    yield "Real servers, the model's own time, tools and the browser."
+
+
+def _remedy(worst: Conclusion, remedy: TriedRemedy) -> str:
+    newest = f"On release {remedy.release}" if remedy.release else "On the newest release"
+    when = "After `/compact` and a restart" if remedy.remedy == "compacted" else newest
+    words = WAIT_WORDS[worst.state]
+    match remedy.outcome:
+        case "not-run":
+            return f"{when}: not tried."
+        case "plugin-not-loaded":
+            return f"{when}, a plugin does not load."
+        case "timeout":
+            return f"{when}, DSH still hangs."
+        case "completed" if worst.kind == "memory":
+            return f"{when}, the peak is {mebibytes(remedy.peak_mib or 0)}."
+        case "completed":
+            return f"{when}, {words} takes {duration(remedy.ms or 0)}."
+    return f"{when}, DSH fails."
+
+
+def _for_the_author(worst: Conclusion) -> Iterator[str]:
+    row = worst.seen_in.waits[worst.state].plugins.get(worst.culprit or "")
+    if row and _spends_on(row, "sessionQuery.readEvent"):
+        yield (
+            "For its author: each `sessionQuery.readEvent` copies the whole log, and "
+            "`session.eventAt(seq)` does not."
+        )
+
+
+def _stock_advice(case: BlameCase, worst: Conclusion) -> Iterator[str]:
+    wait = (
+        worst.without if worst.evidence == "paid-either-way" and worst.without else worst.seen_in
+    ).waits[worst.state]
+    row = wait.plugins.get(worst.culprit or "")
+    if worst.kind == "fails":
+        yield "Run `dshlab scan` on this session, to see whether its log is damaged."
+        return
+    if len(case.first.foreign) > 1:
+        yield "No single plugin of yours explains it."
+    if worst.kind == "hangs":
+        yield "It may only need longer. Run again with a larger `--timeout`."
+    if wait.seen.compaction_ms > wait.ms / 2:
+        yield "The context is full. Run `/compact` at a time that suits you."
+    elif worst.state == "open" or (row and _spends_on(row, "tokenMeter.measure")):
+        yield (
+            "After each restart DSH goes through the whole log once, and `/compact` does not "
+            "shorten the log. A new session starts small."
+        )
+        if case.settings.log_format == 0:
+            yield "Newer releases log far fewer events. `--release 0.2.1rc2` tries that on a copy."
+
+
+def _spends_on(row: PluginTime, name: str) -> bool:
+    return any(call.call == name and call.ms > row.charged_ms / 2 for call in row.calls)

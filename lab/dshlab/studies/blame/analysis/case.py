@@ -1,0 +1,97 @@
+"""Everything that the records of one run show, and the verdict that follows."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Literal
+
+from dshlab.log.errors import LabError
+from dshlab.studies.blame.analysis.inquiry import REQUESTS, Conclusion, inquire
+from dshlab.studies.blame.analysis.processes import TimedProcess, Variant, processes
+from dshlab.studies.blame.records import Observation, PluginInfo, Recorded, Settings, State
+
+BlameVerdict = Literal["clear", "slow", "hangs", "fails", "inconclusive"]
+WAIT_NAMES: dict[State, str] = {
+    "boot": "boot",
+    "open": "open",
+    "cold": "cold-turn",
+    "warm": "warm-turn",
+}
+_RECORDED_SLOW_MS = 2000  # A healthy cold turn can take a second.
+_REPRODUCED_SHARE = 1 / 4  # Machines differ by a few times.
+
+
+class BlameCase:
+    def __init__(self, settings: Settings, observations: Sequence[Observation]) -> None:
+        self.settings = settings
+        self.processes = processes(observations)
+        self._by_variant = {process.variant.identity: process for process in self.processes}
+        first = self.process(Variant())
+        if first is None or not first.waits:
+            raise LabError("These blame records hold no run. Run `dshlab blame` again.")
+        self.first = first
+        self.conclusions = inquire(first, self.process)
+        self.plugins = {
+            key: p for one in reversed(self.processes) for key, p in one.plugins.items()
+        }
+        self.plugins |= first.plugins  # It may have ended before a plugin gave its name.
+
+    def process(self, variant: Variant) -> TimedProcess | None:
+        return self._by_variant.get(variant.identity)
+
+    @property
+    def worst(self) -> Conclusion | None:
+        return next(iter(self.conclusions), None)
+
+    @property
+    def culprit(self) -> PluginInfo | None:
+        worst = self.worst
+        is_named = worst and worst.culprit and worst.doubt != "not-repeated"
+        return self.plugins[worst.culprit or ""] if worst and is_named else None
+
+    @cached_property
+    def verdict(self) -> BlameVerdict:
+        if (worst := self.worst) and worst.is_seen:
+            return (
+                "fails" if worst.kind == "fails" else "hangs" if worst.kind == "hangs" else "slow"
+            )
+        is_open = worst or self.not_reproduced or self.workspace_readers or self.untested_askers
+        return "inconclusive" if is_open or self.first.first.plugins_left_out else "clear"
+
+    @cached_property
+    def not_reproduced(self) -> list[Recorded]:
+        """The long waits of the user's log that have no match here."""
+        return [
+            recorded
+            for recorded in self.settings.recorded
+            if (recorded.ms or 0) >= _RECORDED_SLOW_MS or not recorded.finished
+            if not self._matches(recorded)
+        ]
+
+    @property
+    def workspace_readers(self) -> list[str]:
+        """Plugins whose cost may follow the size of the project, which was not there."""
+        return [] if self.settings.has_workspace else self.asked_for("listed", "ran")
+
+    @property
+    def untested_askers(self) -> list[str]:
+        """Plugins with a refused request, and no run that shows whether they wait for it."""
+        held = [p for p in self.processes if p.variant.condition == "held" and p.ran_to_the_end]
+        tested = {key for process in held for key in process.plugins}
+        tested |= {c.culprit or "" for c in self.conclusions if c.kind == "network"}
+        return [key for key in self.asked_for(*REQUESTS) if key not in tested]
+
+    def asked_for(self, *kinds: str) -> list[str]:
+        return sorted(self.first.asked_for(*kinds) & self.plugins.keys())
+
+    def name(self, key: str | None) -> str | None:
+        return self.plugins[key].name if key in self.plugins and key else None
+
+    def names(self, keys: Sequence[str]) -> str:
+        return ", ".join(dict.fromkeys(self.plugins[key].name for key in keys))
+
+    def _matches(self, recorded: Recorded) -> bool:
+        wait = self.first.waits.get(recorded.state)
+        if wait is None or wait.is_stuck:
+            return wait is not None
+        needed_ms = _REPRODUCED_SHARE * max(recorded.ms or 0, _RECORDED_SLOW_MS)
+        return wait.ms >= needed_ms

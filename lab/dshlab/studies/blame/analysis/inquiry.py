@@ -1,0 +1,278 @@
+"""Which processes an answer needs, and what they prove.
+
+One piece of reasoning serves twice. While measuring, asking for a process runs it. In a report, it
+is looked up in the records, and a process that is not there proves nothing.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from dshlab.studies.blame.analysis.processes import TimedProcess, Variant
+from dshlab.studies.blame.analysis.symptoms import (
+    GONE_SHARE,
+    SEVERITY,
+    SLOW_FROM,
+    Symptom,
+    SymptomKind,
+    freed_mib,
+    is_relieved,
+    recurs,
+    stock_quiet_ms,
+    symptoms,
+)
+from dshlab.studies.blame.records import WALL_ERRORS, State
+
+REQUESTS = ("local", "remote")
+REPEATED_BELOW_MS = 2000  # A hiccup of the machine can be this long, so it must be seen twice.
+_MAX_CULPRITS = 5
+_AWAITED_FROM_MS = 200
+
+Evidence = Literal[
+    "confirmed",  # Suspected from the trace, seen with it, and gone without it.
+    "by-elimination",  # The trace pointed elsewhere, but the symptom went with it.
+    "paid-either-way",  # The suspect only set off stock work that is done without it too.
+    "unconfirmed",
+    "untested",
+]
+# Why a symptom may be the lab's doing, and not the plugin's.
+Doubt = Literal["not-repeated", "confined"]
+Ask = Callable[[Variant], TimedProcess | None]
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    kind: SymptomKind
+    state: State
+    culprit: str | None  # A plugin's key.
+    size: float  # Milliseconds, or MiB of memory.
+    evidence: Evidence
+    seen_in: TimedProcess
+    without: TimedProcess | None = None
+    doubt: Doubt | None = None
+
+    @property
+    def is_foreign(self) -> bool:
+        plugin = self.seen_in.plugins.get(self.culprit or "")
+        return plugin is not None and plugin.is_foreign
+
+    @property
+    def is_seen(self) -> bool:
+        """It happened to the session as it is, and not because of the lab."""
+        return self.doubt is None and self.kind != "network"
+
+    @property
+    def is_proven(self) -> bool:
+        return self.is_foreign and self.evidence in ("confirmed", "by-elimination")
+
+
+def inquire(first: TimedProcess, ask: Ask) -> list[Conclusion]:
+    """The worst first. Each culprit stays disabled while the next is sought, as it may hide one."""
+    found: list[Conclusion] = []
+    base, dismissed = first, set()
+    while len(base.variant.without) < _MAX_CULPRITS:
+        open_symptoms = [s for s in symptoms(base) if s[:3] not in dismissed]
+        if not open_symptoms:
+            break
+        symptom = open_symptoms[0]
+        dismissed.add(symptom[:3])
+        conclusion = _Question(symptom, base, ask, is_first=not found).answer()
+        if conclusion is None:
+            continue
+        found.append(conclusion)
+        without = conclusion.without
+        if conclusion.is_foreign and without and len(without.waits) >= len(base.waits):
+            found += _also_relieved(conclusion, open_symptoms[1:], without, ask)
+            base = without
+            dismissed.discard(symptom[:3])
+    # A plugin that failed for want of its server is the first that may wait for it.
+    found += _network_waits(next((c.seen_in for c in found if c.doubt), base), ask)
+    return sorted(
+        found,
+        key=lambda c: (not c.is_seen, c.doubt == "not-repeated", SEVERITY.index(c.kind), -c.size),
+    )
+
+
+def remedies_for(conclusion: Conclusion) -> tuple[Literal["compacted", "newest"], ...]:
+    """What is worth trying, besides disabling the plugin. `/compact` needs a harness that runs."""
+    if not conclusion.is_proven or (conclusion.state, conclusion.kind) == ("boot", "hangs"):
+        return ()
+    is_no_matter_of_size = conclusion.kind == "fails" or (conclusion.state, conclusion.kind) == (
+        "boot",
+        "slow",
+    )
+    return ("newest",) if is_no_matter_of_size else ("compacted", "newest")
+
+
+@dataclass(frozen=True)
+class _Question:
+    """Who is behind one symptom?"""
+
+    symptom: Symptom
+    base: TimedProcess
+    ask: Ask
+    is_first: bool
+
+    def answer(self) -> Conclusion | None:
+        """None if it turns out to be nothing: stock code at a healthy cost."""
+        symptom = self.symptom
+        conclusion = self._by_search() if symptom.is_stock else self._by_suspect()
+        return conclusion and self.doubted(conclusion)
+
+    def doubted(self, conclusion: Conclusion) -> Conclusion:
+        if conclusion.kind != "memory" and (doubt := self._doubt(conclusion)):
+            return replace(conclusion, evidence="unconfirmed", doubt=doubt)
+        return conclusion
+
+    def _by_suspect(self) -> Conclusion | None:
+        symptom = self.symptom
+        without = self._without([symptom.suspect or ""])
+        if without and self._is_relieved(without):
+            return self._concluding(symptom.suspect, "confirmed", without)
+        if symptom.kind == "slow" and without and (heir := self._heir(without)):
+            is_slow = heir.size >= SLOW_FROM[symptom.state].stock_ms
+            return self._concluding(heir.suspect, "paid-either-way", without) if is_slow else None
+        # A second culprit may hide the first one's absence. It is sought next, without the first.
+        is_hidden = without and any(
+            not s.is_stock for s in symptoms(without) if s[:2] == symptom[:2]
+        )
+        if not is_hidden and (found := self._eliminating()):
+            return found
+        if symptom.kind == "memory":
+            return None
+        return self._concluding(symptom.suspect, "unconfirmed" if without else "untested", without)
+
+    def _by_search(self) -> Conclusion | None:
+        """Samples cannot see every cause: a plugin may only make stock code do more, or crash it."""
+        symptom = self.symptom
+        if found := self._eliminating():
+            return found
+        is_healthy = symptom.kind == "slow" and symptom.size < SLOW_FROM[symptom.state].stock_ms
+        if is_healthy or symptom.kind == "memory":
+            return None
+        is_testable = symptom.suspect and symptom.state in ("cold", "warm") and self.is_first
+        without = self._without([symptom.suspect or ""]) if is_testable else None
+        if without is None:
+            return self._concluding(symptom.suspect, "untested", None)
+        evidence: Evidence = "confirmed" if self._is_relieved(without) else "unconfirmed"
+        return self._concluding(symptom.suspect, evidence, without)
+
+    def _eliminating(self) -> Conclusion | None:
+        def is_cured_without(keys: Sequence[str]) -> bool:
+            return (without := self._without(keys)) is not None and self._is_relieved(without)
+
+        key = eliminate(self.base.foreign, is_cured_without)
+        return (
+            None if key is None else self._concluding(key, "by-elimination", self._without([key]))
+        )
+
+    def _heir(self, without: TimedProcess) -> Symptom | None:
+        """The stock code that took over the suspect's time."""
+        state = self.symptom.state
+        then, now = self.base.waits[state], without.waits.get(state)
+        if now is None or not now.works:
+            return None
+        gained_ms = stock_quiet_ms(now) - stock_quiet_ms(then)
+        if gained_ms < GONE_SHARE * then.quiet_ms(then.plugins[self.symptom.suspect or ""]):
+            return None
+        leader = next((row.key for row in now.plugins.values() if row.stock), None)
+        return Symptom("slow", state, leader, stock_quiet_ms(now), is_stock=True)
+
+    def _doubt(self, conclusion: Conclusion) -> Doubt | None:
+        symptom, wait = self.symptom, self.base.waits[self.symptom.state]
+        row = wait.plugins.get(conclusion.culprit or "")
+        was_refused = conclusion.culprit in wait.asked_for(*REQUESTS, "denied")
+        if symptom.kind == "fails" and (was_refused or wait.seen.error_code in WALL_ERRORS):
+            return "confined"
+        if conclusion.culprit in wait.asked_for(*REQUESTS) and row and row.wait_ms > row.cpu_ms:
+            return "confined"  # It may only be retrying.
+        is_brief = symptom.kind == "slow" and conclusion.size < REPEATED_BELOW_MS
+        is_unexplained = symptom.kind == "hangs" and symptom.is_stock and conclusion.is_foreign
+        if symptom.kind == "fails" or is_brief or is_unexplained:
+            again = self.ask(Variant(self.base.variant.without, "again"))
+            if again is not None and not recurs(symptom, again):
+                return "not-repeated"
+        return None
+
+    def _without(self, keys: Sequence[str]) -> TimedProcess | None:
+        process = self.ask(Variant((*self.base.variant.without, *keys)))
+        return process if process and process.is_evidence else None
+
+    def _is_relieved(self, without: TimedProcess) -> bool:
+        return is_relieved(self.symptom, self.base, without)
+
+    def _concluding(
+        self, culprit: str | None, evidence: Evidence, without: TimedProcess | None
+    ) -> Conclusion:
+        return _conclusion(self.symptom, self.base, culprit, evidence, without)
+
+
+def _conclusion(
+    symptom: Symptom,
+    base: TimedProcess,
+    culprit: str | None,
+    evidence: Evidence,
+    without: TimedProcess | None,
+) -> Conclusion:
+    kind, state, _, size, _ = symptom
+    if kind == "memory" and without:
+        size = freed_mib(base, without)
+    elif kind == "slow" and without and evidence == "by-elimination":
+        size = base.waits[state].ms - without.waits[state].ms
+    return Conclusion(kind, state, culprit, size, evidence, base, without)
+
+
+def eliminate(keys: Sequence[str], is_cured_without: Callable[[Sequence[str]], bool]) -> str | None:
+    """Halve the suspects until one is left whose removal alone is a cure."""
+    if not keys or not is_cured_without(keys):
+        return None
+    while len(keys) > 1:
+        half = len(keys) // 2
+        keys = keys[:half] if is_cured_without(keys[:half]) else keys[half:]
+    return keys[0] if is_cured_without(keys) else None
+
+
+def _also_relieved(
+    found: Conclusion, others: Sequence[Symptom], without: TimedProcess, ask: Ask
+) -> Iterator[Conclusion]:
+    """A culprit's other symptoms, which the same rerun has tested."""
+    base, is_unseen = found.seen_in, found.evidence == "by-elimination"
+    for other in others:
+        is_suspected = other.suspect == found.culprit
+        is_its = is_suspected or (other.is_stock and (is_unseen or other.kind == "memory"))
+        if is_its and is_relieved(other, base, without):
+            evidence: Evidence = "confirmed" if is_suspected else "by-elimination"
+            also = _conclusion(other, base, found.culprit, evidence, without)
+            yield _Question(other, base, ask, is_first=False).doubted(also)
+
+
+def _network_waits(base: TimedProcess, ask: Ask) -> Iterator[Conclusion]:
+    """Rerun with requests left unanswered. A plugin that then waits for good hides the rest."""
+    askers, without = base.asked_for(*REQUESTS) & set(base.foreign), base.variant.without
+    while askers and (held := ask(Variant(without, "held"))) and held.is_evidence:
+        stuck = None
+        for state, wait in held.waits.items():
+            for key, extra_ms in _extra_waiting(base, held, state, askers).items():
+                yield Conclusion("network", state, key, extra_ms, "untested", held)
+                stuck = key if wait.is_stuck else stuck
+        if stuck is None:
+            return
+        askers, without = askers - {stuck}, (*without, stuck)
+
+
+def _extra_waiting(
+    base: TimedProcess, held: TimedProcess, state: State, askers: set[str]
+) -> dict[str, float]:
+    def waiting_ms(process: TimedProcess, key: str) -> float:
+        row = process.waits[state].plugins.get(key) if state in process.waits else None
+        return row.wait_ms if row else 0
+
+    extra_ms = {key: waiting_ms(held, key) - waiting_ms(base, key) for key in sorted(askers)}
+    seen = {key: ms for key, ms in extra_ms.items() if ms >= _AWAITED_FROM_MS}
+    if seen or state not in base.waits:
+        return seen
+    # The waiting may hide inside stock code that a plugin wraps.
+    longer_ms = held.waits[state].quiet_ms() - base.waits[state].quiet_ms()
+    is_longer = longer_ms >= max(REPEATED_BELOW_MS, base.waits[state].quiet_ms())
+    asked_here = sorted(askers & held.waits[state].asked_for(*REQUESTS))
+    return dict.fromkeys(asked_here if is_longer else (), longer_ms)

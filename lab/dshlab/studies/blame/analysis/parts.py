@@ -1,0 +1,195 @@
+"""The tables of the answer: waits, memory, requests, reruns and remedies."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import msgspec
+
+from dshlab.studies.blame.analysis.attribution import PluginTime, Running
+from dshlab.studies.blame.analysis.case import WAIT_NAMES, BlameCase
+from dshlab.studies.blame.analysis.inquiry import REQUESTS, Evidence, remedies_for
+from dshlab.studies.blame.analysis.processes import TimedProcess, Variant
+from dshlab.studies.blame.records import STATES
+
+_MAX_REQUESTS = 200
+_LISTED_FROM_MS = 0.5
+
+
+class WaitBlame(msgspec.Struct, frozen=True, kw_only=True):
+    wait: str
+    outcome: str = "not-run"
+    ms: float | None = None  # With `background_ms`. A lower bound if the outcome is a timeout.
+    culprit: str | None = None
+    evidence: Evidence | None = None
+    prestep_ms: float | None = None
+    background_ms: float = 0  # Work that plugins started in this wait, and ran after it.
+    peak_mib: float | None = None
+    retained_mib: float | None = None
+    plugins: tuple[PluginTime, ...] = ()
+    running: Running | None = None
+
+
+class MemoryBlame(msgspec.Struct, frozen=True):
+    peak_mib: float | None
+    retained_mib: float | None
+    culprit: str | None
+    culprit_mib: float | None  # How much less is needed without it.
+    log_mib: float | None  # What opening the session adds, without any culprit.
+    out_of_memory: bool
+
+
+class RefusedRequest(msgspec.Struct, frozen=True):
+    plugin: str | None
+    wait: str
+    target: str  # local or remote.
+    awaited: bool | None  # None if that could not be tried.
+    held_ms: float | None  # How long its plugin waited when nothing answered.
+    cap_ms: float | None  # The same, if it gave up by itself.
+
+
+class Intervention(msgspec.Struct, frozen=True):
+    """One more process without some plugins. The figures are of its cold turn."""
+
+    without: tuple[str, ...]
+    outcome: str
+    prestep_ms: float | None
+    lower_bound_ms: float | None
+    saved_ms: float | None  # At least this much, if the first turn never returned.
+    waits_ms: dict[str, float] = {}
+
+
+class TriedRemedy(msgspec.Struct, frozen=True):
+    remedy: Literal["disabled", "compacted", "newest"]
+    wait: str
+    outcome: str  # Also not-run, and plugin-not-loaded.
+    ms: float | None = None
+    peak_mib: float | None = None
+    release: str | None = None
+
+
+class LoadedPlugin(msgspec.Struct, frozen=True):
+    name: str
+    version: str | None
+    module: str
+    row: str | None
+
+
+def waits(case: BlameCase) -> Iterator[WaitBlame]:
+    for state in STATES:
+        timed = (c for c in case.conclusions if c.is_seen and c.kind != "memory")
+        found = next((c for c in timed if c.state == state), None)
+        named = WaitBlame(
+            wait=WAIT_NAMES[state],
+            culprit=case.name(found.culprit) if found else None,
+            evidence=found.evidence if found else None,
+        )
+        if (wait := case.first.waits.get(state)) is None:
+            yield named
+            continue
+        yield msgspec.structs.replace(
+            named,
+            outcome=wait.seen.outcome,
+            ms=wait.ms,
+            prestep_ms=wait.seen.prestep_ms,
+            background_ms=round(wait.background_ms, 3),
+            peak_mib=wait.seen.peak_mib,
+            retained_mib=wait.seen.retained_mib,
+            plugins=tuple(p for p in wait.plugins.values() if p.charged_ms >= _LISTED_FROM_MS),
+            running=wait.whole.running,
+        )
+
+
+def memory(case: BlameCase) -> MemoryBlame:
+    def is_heap(process: TimedProcess) -> bool:
+        return any(wait.seen.error_code == "out-of-memory" for wait in process.waits.values())
+
+    about = (
+        c
+        for c in case.conclusions
+        if c.kind == "memory" or (c.kind == "fails" and is_heap(c.seen_in))
+    )
+    found = next((c for c in about if c.is_seen), None)
+    clean = (found and found.without) or case.first
+    booted, opened = (
+        clean.waits[s].seen.retained_mib if s in clean.waits else None for s in STATES[:2]
+    )
+    return MemoryBlame(
+        peak_mib=case.first.peak_mib or None,
+        retained_mib=case.first.retained_mib or None,
+        culprit=case.name(found.culprit) if found else None,
+        culprit_mib=found.size if found and found.kind == "memory" else None,
+        log_mib=round(max(opened - booted, 0), 1) if booted and opened else None,
+        out_of_memory=is_heap(case.first),
+    )
+
+
+def requests(case: BlameCase) -> Iterator[RefusedRequest]:
+    untested = case.untested_askers
+    for state, wait in case.first.waits.items():
+        for reach in [r for r in wait.seen.reaches if r.what in REQUESTS][:_MAX_REQUESTS]:
+            own = [c for c in case.conclusions if c.kind == "network" and c.culprit == reach.plugin]
+            held = max(own, key=lambda c: (c.state == state, c.size), default=None)
+            held_ms = round(held.size) if held else None
+            yield RefusedRequest(
+                plugin=case.name(reach.plugin),
+                wait=WAIT_NAMES[state],
+                target=reach.what,
+                awaited=None if reach.plugin in (None, *untested) else held is not None,
+                held_ms=held_ms,
+                cap_ms=held_ms if held and not held.seen_in.waits[held.state].is_stuck else None,
+            )
+
+
+def interventions(case: BlameCase) -> Iterator[Intervention]:
+    first = case.first.waits.get("cold")
+    for process in case.processes:
+        if not process.variant.without or process.variant.condition != "same":
+            continue
+        cold = process.waits.get("cold")
+        seen = (
+            cold.seen
+            if cold
+            else next(reversed(process.waits.values())).seen
+            if process.waits
+            else process.first
+        )
+        before_ms = first and (first.seen.prestep_ms or first.seen.lower_bound_ms)
+        yield Intervention(
+            without=tuple(case.name(key) or key for key in process.variant.without),
+            outcome=seen.outcome,
+            prestep_ms=seen.prestep_ms,
+            lower_bound_ms=seen.lower_bound_ms,
+            saved_ms=round(before_ms - seen.prestep_ms, 3)
+            if before_ms and seen.prestep_ms
+            else None,
+            waits_ms={WAIT_NAMES[state]: wait.ms for state, wait in process.waits.items()},
+        )
+
+
+def remedies(case: BlameCase) -> Iterator[TriedRemedy]:
+    worst = case.worst
+    if worst is None or not worst.is_proven:
+        return
+    name: Literal["disabled", "compacted", "newest"]
+    for name in ("disabled", *remedies_for(worst)):
+        without = worst.seen_in.variant.without
+        process = worst.without if name == "disabled" else case.process(Variant(without, name))
+        if process is None or not process.waits:
+            yield TriedRemedy(name, WAIT_NAMES[worst.state], "not-run")
+            continue
+        wait = process.waits.get(worst.state)
+        outcome = (wait or [*process.waits.values()][-1]).seen.outcome
+        newly_out = set(process.first.plugins_left_out) - set(worst.seen_in.first.plugins_left_out)
+        if name != "disabled" and (worst.culprit not in process.plugins or newly_out):
+            outcome, wait = "plugin-not-loaded", None
+        ms, release = wait.ms if wait else None, process.first.release
+        yield TriedRemedy(
+            name, WAIT_NAMES[worst.state], outcome, ms, process.peak_mib or None, release
+        )
+
+
+def loaded_plugins(case: BlameCase) -> Iterator[LoadedPlugin]:
+    for plugin in case.plugins.values():
+        if plugin.is_foreign:
+            row = plugin.row if plugin.origin == "profile" else None
+            yield LoadedPlugin(plugin.name, plugin.version, plugin.module, row or None)

@@ -1,0 +1,99 @@
+"""What the instruments wrote inside the harness, read back. See `plugins/journal.mjs`."""
+
+import json
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+from dshlab.studies.blame.measuring.sources import Sources
+from dshlab.studies.blame.records import Reach
+
+Note = dict[str, Any]
+JOURNAL_NAME = ".dshlab-blame.jsonl"
+
+
+class Journal:
+    """Times are milliseconds since the process began."""
+
+    def __init__(self, file: Path) -> None:
+        self.notes: dict[str, list[Note]] = defaultdict(list)
+        for line in file.read_bytes().splitlines() if file.exists() else ():
+            with suppress(ValueError):  # A killed process may leave half a line.
+                note = json.loads(line)
+                self.notes[note["kind"]].append(note)
+        self.marks = {mark["name"]: mark for mark in reversed(self.notes["mark"])}
+        self.marks["boot begin"] = {"at_ms": 0.0, "cpu_ms": 0.0, "peak_mib": 0.0}
+        self.scripts: dict[str, str] = next((n["urls"] for n in self.notes["scripts"]), {})
+        names = {note["id"]: note["name"] for note in self.notes["name"]}
+        self.sources = Sources(
+            ({**row, "name": names.get(row["id"])} for row in self.notes["plugin"]),
+            (
+                {**n, "url": self.scripts.get(n.get("script", ""), "")}
+                for n in self.notes["replaced"]
+            ),
+        )
+        self.holds: list[tuple[float, int]] = []
+        self.throws: list[tuple[float, int]] = []
+        calls: dict[int, list[Any]] = {}
+        for index, kind, value, at_ms in sorted(
+            entry for note in self.notes["entries"] for entry in note["entries"]
+        ):
+            if kind == "call":
+                calls[index] = [value, at_ms, None]
+            elif kind != "return":
+                (self.holds if kind == "hold" else self.throws).append((at_ms, value))
+            elif value in calls:
+                calls[value][2] = at_ms
+        self.calls = list(calls.values())  # Site, start, and end or None.
+
+    def at_ms(self, mark: str) -> float | None:
+        return self.marks[mark]["at_ms"] if mark in self.marks else None
+
+    @property
+    def gave_up(self) -> bool:
+        return bool(self.notes["gave-up"])
+
+    @cached_property
+    def last_ms(self) -> float:
+        """When it finished, was stopped, or was last seen alive."""
+        if self.gave_up:
+            return float(self.notes["gave-up"][0]["at_ms"])
+        seen = [note["at_ms"] for note in (*self.marks.values(), *self.notes["rss"])]
+        return self.at_ms("finish") or float(max(*seen, *(at for at, _ in self.holds[-1:]), 0))
+
+    @cached_property
+    def nodes(self) -> dict[int, Note]:
+        """The profile's call tree: each node's call frame, with its `parent`."""
+        listed = [node for note in self.notes["profile"] for node in note["profile"]["nodes"]]
+        parents = {child: node["id"] for node in listed for child in node.get("children", ())}
+        return {n["id"]: {**n["callFrame"], "parent": parents.get(n["id"])} for n in listed}
+
+    @cached_property
+    def _samples(self) -> list[tuple[float, int]]:
+        for note in self.notes["profile"]:
+            elapsed_us = accumulate(note["profile"]["timeDeltas"])
+            times_ms = (note["start_ms"] + us / 1000 for us in elapsed_us)
+            return sorted(zip(times_ms, note["profile"]["samples"], strict=True))
+        return []
+
+    def samples(self, start_ms: float, end_ms: float) -> list[tuple[float, int]]:
+        first, last = (bisect_right(self._samples, (at_ms,)) for at_ms in (start_ms, end_ms))
+        return self._samples[first:last]
+
+    def rss_mib(self, start_ms: float, end_ms: float) -> list[tuple[float, int]]:
+        """The level at the start, then each change."""
+        levels = [(note["at_ms"], note["mib"]) for note in self.notes["rss"]]
+        first, last = (bisect_right(levels, (at_ms,)) for at_ms in (start_ms, end_ms))
+        return levels[max(first - 1, 0) : last]
+
+    def reaches(self, start_ms: float, end_ms: float) -> Iterator[Reach]:
+        for note in (*self.notes["refused"], *self.notes["denied"], *self.notes["looked"]):
+            on_stack = filter(self.sources.is_foreign, map(self.sources.owner, note["urls"]))
+            plugin = note.get("owner") or next(on_stack, None)
+            if start_ms <= note["at_ms"] < end_ms and (plugin or note["kind"] == "refused"):
+                yield Reach(plugin, note.get("target") or note.get("how") or "denied")

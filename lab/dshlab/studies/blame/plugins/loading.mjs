@@ -1,0 +1,114 @@
+// Times the import and the `apply` of every plugin, and disables the rows that a rerun leaves out.
+import { registerHooks } from 'node:module'
+import { describeRow, foreignKey } from './inventory.mjs'
+
+const LOADER = '@deepseek-ai/cordis-plugin-loader'
+const PENDING = 0 // The state of a fiber that lacks a service.
+
+/** Call back with the loader's module as soon as the harness has imported it. */
+export function whenLoaderLoads(callback) {
+  let found = false
+  const hooks = registerHooks({
+    resolve(specifier, context, next) {
+      const resolved = next(specifier, context)
+      if (specifier === LOADER && !found) {
+        found = true
+        queueMicrotask(() => (hooks.deregister(), import(resolved.url).then(callback)))
+      }
+      return resolved
+    },
+  })
+}
+
+/** `onRoot(ctx)` is called before the first row loads, and `onProgress(count)` as loads go by. */
+export function watchLoading({ Entry, EntryTree }, options) {
+  const { tracer, journal, without, samplerStarted, onRoot, onProgress } = options
+  const loading = { stockImports: 0, foreign: 0 }
+  const unnamed = new Map()
+  let root, importing
+
+  function counted(counter, run) {
+    const change = (by) => {
+      loading[counter] += by
+      onProgress(loading.foreign)
+      tracer.update()
+    }
+    let result
+    change(1)
+    try {
+      return (result = run())
+    } finally {
+      const done = () => change(-1)
+      if (result instanceof Promise) result.then(done, done)
+      else done()
+    }
+  }
+
+  function traced(label, entry, run, more) {
+    const describe = () => ({ label, entry: entry.id })
+    const how = { owner: foreignKey(entry), detached: true, ...more }
+    return tracer.holding(run, `${label} ${entry.id}`, describe, how)()
+  }
+
+  // A row without an id would get a new random one in each process.
+  const { ensureId, import: importModule, await: awaitRows } = EntryTree.prototype
+  EntryTree.prototype.ensureId = function (row) {
+    if (!row.id) {
+      const name = String(row.name).split(/[\\/:]/).pop()
+      unnamed.set(name, (unnamed.get(name) ?? 0) + 1)
+      row.id = `dshlab-unnamed-${unnamed.get(name)}-${name}`
+    }
+    return ensureId.call(this, row)
+  }
+
+  const { init } = Entry.prototype
+  Entry.prototype.init = function () {
+    if (!root) watchApply((root = this.ctx.root))
+    if (without.includes(this.id)) return Promise.resolve(void (this.options.disabled = true))
+    journal.write('plugin', describeRow(this))
+    importing = this
+    return init.call(this)
+  }
+
+  EntryTree.prototype.import = function (...args) {
+    const entry = importing
+    const run = () => importModule.apply(this, args)
+    if (entry?.options.name !== args[0]) return run()
+    importing = undefined
+    if (!foreignKey(entry)) return counted('stockImports', run)
+    // All rows are imported at once, so one is waited for only when the stock ones have arrived.
+    const how = { awaited: true, isDormant: () => loading.stockImports > 0 }
+    return samplerStarted.then(() => counted('foreign', () => traced('import', entry, run, how)))
+  }
+
+  // Rows that need a disabled one would stop the harness, so they are disabled with it.
+  if (without.length > 0)
+    EntryTree.prototype.await = async function () {
+      await awaitRows.call(this)
+      if (this.name !== 'loader') return
+      const rows = [...this.entries()]
+      const stockIsGone = rows.some((row) => without.includes(row.id) && !foreignKey(row))
+      for (const row of rows) {
+        const mayGo = foreignKey(row) || (stockIsGone && describeRow(row).origin === 'stock')
+        if (!mayGo || row.disabled || row.fiber?.state !== PENDING) continue
+        row.options.disabled = true
+        journal.write('stranded', { id: row.id })
+      }
+    }
+
+  function watchApply(ctx) {
+    const fibers = Object.getPrototypeOf(ctx.fiber)
+    const { _execute: execute } = fibers
+    fibers._execute = function (runner) {
+      const { entry, runtime } = this
+      if (runner !== this._runner || !entry) return execute.call(this, runner)
+      const run = () => execute.call(this, runner)
+      // The harness waits for a row, but not for what that starts inside itself.
+      const isRow = this.parent.fiber.entry !== entry
+      if (isRow && runtime.name) journal.write('name', { id: entry.id, name: runtime.name })
+      if (!isRow || !foreignKey(entry)) return traced('apply', entry, run)
+      return counted('foreign', () => traced('apply', entry, run, { awaited: true }))
+    }
+    onRoot(ctx)
+  }
+}

@@ -1,0 +1,59 @@
+// What plugins want from outside the harness: the network and the workspace, which the copy lacks.
+import childProcess from 'node:child_process'
+import { subscribe } from 'node:diagnostics_channel'
+import fs from 'node:fs'
+import { basename, resolve, sep } from 'node:path'
+import { fileURLToPath } from 'node:url'
+
+const LISTING = ['readdir', 'opendir', 'glob', 'watch']
+const READING = ['readFile', 'stat', 'lstat', 'access', 'exists', 'open', 'createReadStream']
+
+/** Call `before(...args)` ahead of a function, which keeps its properties. */
+export function precede(object, name, before) {
+  if (typeof object[name] !== 'function') return
+  object[name] = new Proxy(object[name], {
+    apply: (target, self, args) => (before(...args), Reflect.apply(target, self, args)),
+  })
+}
+
+export function watchOutside(tracer, journal, onWork) {
+  const workspace = process.cwd()
+  const noted = new Set()
+  const isInWorkspace = (path) => (resolve(path) + sep).startsWith(workspace + sep)
+
+  /** Code that the harness calls directly, such as a prompt section, is known only by its stack. */
+  function note(kind, details) {
+    const owner = tracer.context.getStore()?.owner
+    const urls = owner ? [] : (new Error().stack.match(/file:\/\/\S+?(?=:\d+:\d+)/g) ?? [])
+    const identity = JSON.stringify([kind, details, owner, urls, tracer.wait])
+    if (noted.has(identity) && kind !== 'refused') return
+    noted.add(identity)
+    journal.write(kind, { ...details, owner, urls, at_ms: performance.now() })
+  }
+
+  function looked(how, path) {
+    if (!tracer.context.getStore()) return
+    onWork()
+    if (path instanceof URL && path.protocol === 'file:') path = fileURLToPath(path)
+    if (typeof path !== 'string' || !isInWorkspace(path)) return
+    // Without a repository, a plugin skips the work that it would do in one.
+    note('looked', { how: basename(path) === '.git' ? 'listed' : how })
+  }
+
+  function ran(command, cwd) {
+    const isThere = typeof cwd !== 'string' || isInWorkspace(cwd)
+    if (isThere || String(command).includes(workspace)) note('looked', { how: 'ran' })
+  }
+
+  for (const name of [...LISTING, ...READING]) {
+    const before = (path) => looked(LISTING.includes(name) ? 'listed' : 'read', path)
+    precede(fs, name, before)
+    precede(fs, `${name}Sync`, before)
+    precede(fs.promises, name, before)
+  }
+  precede(childProcess.ChildProcess.prototype, 'spawn', ({ args, cwd }) => ran(args, cwd))
+  for (const name of ['spawnSync', 'execSync', 'execFileSync'])
+    precede(childProcess, name, (...args) => ran(args, args.find((arg) => arg?.cwd)?.cwd))
+  subscribe('dshlab:refused', ({ target }) => note('refused', { target }))
+  subscribe('dshlab:denied', () => note('denied', {}))
+}
