@@ -11,6 +11,7 @@ State = Literal["boot", "open", "cold", "warm"]  # The four waits, in order.
 STATES: tuple[State, ...] = ("boot", "open", "cold", "warm")
 # How a process differs from the first, besides the plugins that it runs without.
 Condition = Literal["same", "again", "held", "compacted", "newest"]
+REQUESTS = ("local", "remote")  # All that is kept of the address of a refused request.
 WALL_ERRORS = ("ERR_ACCESS_DENIED", "EROFS")  # The codes with which the lab refuses a plugin.
 
 
@@ -111,8 +112,9 @@ class Reach(msgspec.Struct, frozen=True):
     """A plugin wanted something that the copy does not have."""
 
     plugin: str | None
-    # A refused request, a refused write or program, or a look at the workspace.
-    what: Literal["local", "remote", "denied", "listed", "read", "ran"]
+    # A refused request; a refused write or program; a look at the workspace, or a program that it
+    # ran there; or a program that it started elsewhere.
+    what: Literal["local", "remote", "denied", "listed", "read", "ran", "started"]
 
 
 class Switch(msgspec.Struct, frozen=True):

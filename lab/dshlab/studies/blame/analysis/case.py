@@ -5,9 +5,16 @@ from functools import cached_property
 from typing import Literal
 
 from dshlab.log.errors import LabError
-from dshlab.studies.blame.analysis.inquiry import REQUESTS, Conclusion, inquire
+from dshlab.studies.blame.analysis.inquiry import Conclusion, inquire
 from dshlab.studies.blame.analysis.processes import TimedProcess, Variant, processes
-from dshlab.studies.blame.records import Observation, PluginInfo, Recorded, Settings, State
+from dshlab.studies.blame.records import (
+    REQUESTS,
+    Observation,
+    PluginInfo,
+    Recorded,
+    Settings,
+    State,
+)
 
 BlameVerdict = Literal["clear", "slow", "hangs", "fails", "inconclusive"]
 WAIT_NAMES: dict[State, str] = {
@@ -77,6 +84,7 @@ class BlameCase:
         """Plugins with a refused request, and no run that shows whether they wait for it."""
         held = [p for p in self.processes if p.variant.condition == "held" and p.ran_to_the_end]
         tested = {key for process in held for key in process.plugins}
+        tested -= self.first.asked_for("ran", "started")  # A program's requests cannot be held.
         tested |= {c.culprit or "" for c in self.conclusions if c.kind == "network"}
         return [key for key in self.asked_for(*REQUESTS) if key not in tested]
 

@@ -21,9 +21,8 @@ from dshlab.studies.blame.analysis.symptoms import (
     stock_quiet_ms,
     symptoms,
 )
-from dshlab.studies.blame.records import WALL_ERRORS, State
+from dshlab.studies.blame.records import REQUESTS, WALL_ERRORS, State
 
-REQUESTS = ("local", "remote")
 REPEATED_BELOW_MS = 2000  # A hiccup of the machine can be this long, so it must be seen twice.
 _MAX_CULPRITS = 5
 _AWAITED_FROM_MS = 200

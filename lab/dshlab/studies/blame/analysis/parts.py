@@ -7,9 +7,9 @@ import msgspec
 
 from dshlab.studies.blame.analysis.attribution import PluginTime, Running
 from dshlab.studies.blame.analysis.case import WAIT_NAMES, BlameCase
-from dshlab.studies.blame.analysis.inquiry import REQUESTS, Evidence, remedies_for
+from dshlab.studies.blame.analysis.inquiry import Evidence, remedies_for
 from dshlab.studies.blame.analysis.processes import TimedProcess, Variant
-from dshlab.studies.blame.records import STATES
+from dshlab.studies.blame.records import REQUESTS, STATES
 
 _MAX_REQUESTS = 200
 _LISTED_FROM_MS = 0.5

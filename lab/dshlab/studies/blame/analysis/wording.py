@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from dshlab.studies.blame.analysis.attribution import PluginTime, Running
 from dshlab.studies.blame.analysis.case import WAIT_NAMES, BlameCase
+from dshlab.studies.blame.analysis.inquiry import Conclusion
 from dshlab.studies.blame.analysis.parts import WaitBlame
-from dshlab.studies.blame.analysis.inquiry import REQUESTS, Conclusion
 from dshlab.studies.blame.analysis.processes import TimedWait
-from dshlab.studies.blame.records import Recorded, State
+from dshlab.studies.blame.records import REQUESTS, Recorded, State
 from dshlab.text import count, duration, number
 
 WAIT_WORDS: dict[State, str] = {

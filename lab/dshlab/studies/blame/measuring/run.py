@@ -1,5 +1,6 @@
 """One instrumented process: boot, open the session, then run a cold turn and a warm one."""
 
+import time
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -22,7 +23,7 @@ from dshlab.harness import (
 from dshlab.log.errors import LabWarning
 from dshlab.studies.blame.measuring.journal import JOURNAL_NAME, Journal
 from dshlab.studies.blame.measuring.waits import Outside, observations
-from dshlab.studies.blame.records import STATES, WALL_ERRORS, Observation, State
+from dshlab.studies.blame.records import REQUESTS, STATES, WALL_ERRORS, Observation, Reach, State
 
 SAMPLE_INTERVAL_MS = 2.0
 _SHORTEST_PATIENCE_S = 5  # For booting and opening, which take seconds on a busy machine.
@@ -99,8 +100,23 @@ def observe(
             amend(seen, plugins_left_out=dsh.plugins_left_out, stranded=stranded)
             for seen in observations(journal, outside)
         ]
+        waits = _with_requests_of_children(waits, dsh, outside)
         not_measured = tuple(dsh.not_measured)
         return Seen(waits, error, cause, dsh.build.label, not_measured, dsh.network_isolated)
+
+
+def _with_requests_of_children(
+    waits: list[Observation], dsh: Harness, outside: Outside
+) -> list[Observation]:
+    """The instruments see only the main thread. The wall sees workers and child processes too."""
+    seen = {reach.plugin for wait in waits for reach in wait.reaches if reach.what in REQUESTS}
+    keys = {p.row: p.key for p in waits[0].plugins if p.is_foreign and p.key not in seen}
+    more: dict[State, list[Reach]] = {wait.state: [] for wait in waits}
+    for refusal in dsh.refusals:
+        if refusal.target and refusal.row in keys:
+            begun = [state for state in more if outside.begun_s.get(state, 0) <= refusal.at_s]
+            more[begun[-1]].append(Reach(keys[refusal.row], refusal.target))
+    return [amend(wait, reaches=(*wait.reaches, *more[wait.state])) for wait in waits]
 
 
 def _drive(
@@ -117,6 +133,7 @@ def _drive(
         warnings.simplefilter("ignore", LabWarning)  # The answer lists the plugins left out.
         dsh.start()
     for state in STATES[1 : STATES.index(until) + 1]:
+        outside.begun_s[state] = time.perf_counter()
         dsh.call("arm", {"wait": state}, limits_s["boot"])
         if state == "open":
             try:

@@ -143,7 +143,9 @@ class _Runner:
 
     def _compacted(self, timeout_s: float) -> Path:
         """Stock code compacts the copy, so that a plugin which hangs cannot stop that."""
-        with Harness(replace(self._copy.setup, plugins=(), profile=None, workspace=None, web=False)) as dsh:
+        with Harness(
+            replace(self._copy.setup, plugins=(), profile=None, workspace=None, web=False)
+        ) as dsh:
             dsh.resume(self._copy.path, timeout_s=timeout_s)
             if dsh.compact(timeout_s=timeout_s).outcome != "compacted":
                 raise HarnessError("`/compact` did not shorten the session.")

@@ -1,7 +1,7 @@
 """Cuts the journal of one process into its four waits, and the background time after each."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Literal
 
@@ -24,6 +24,7 @@ class Outside:
     loaded: Loaded | None = None
     ending: str | None = None  # If it was cut short: error, crashed or timeout.
     error_code: str | None = None
+    begun_s: dict[State, float] = field(default_factory=dict)  # By `time.perf_counter`.
 
 
 def observations(journal: Journal, outside: Outside) -> Iterator[Observation]:

@@ -42,7 +42,7 @@ export function watchOutside(tracer, journal, onWork) {
 
   function ran(command, cwd) {
     const isThere = typeof cwd !== 'string' || isInWorkspace(cwd)
-    if (isThere || String(command).includes(workspace)) note('looked', { how: 'ran' })
+    note('looked', { how: isThere || String(command).includes(workspace) ? 'ran' : 'started' })
   }
 
   for (const name of [...LISTING, ...READING]) {
