@@ -15,7 +15,7 @@ from dshlab.cli.main import COMMANDS, build_parser
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "corpora/README.md", *sorted(ROOT.glob("docs/*.md"))]
-LAUNCHES_THE_HARNESS = re.compile(r"dshlab blame|--verify|Harness\(")
+LAUNCHES_THE_HARNESS = re.compile(r"dshlab (blame|growth)|--verify|--measure|(Harness|experiment)\(")
 
 
 def blocks(page, *languages):

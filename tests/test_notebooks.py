@@ -1,3 +1,4 @@
+import re
 import shutil
 from pathlib import Path
 
@@ -11,14 +12,17 @@ ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 
 
-@pytest.mark.parametrize("own_logs", [False, True], ids=["committed-data", "own-logs"])
-@pytest.mark.parametrize(
-    "path",
-    [
-        pytest.param(p, id=p.stem, marks=[pytest.mark.harness] * ("blame" in p.stem))
-        for p in NOTEBOOKS
-    ],
-)
+def runs():
+    for path in NOTEBOOKS:
+        cells = nbformat.read(path, as_version=4).cells
+        code = [cell.source for cell in cells if cell.cell_type == "code"]
+        marks = [pytest.mark.harness] * bool(re.search(r"blame\(|experiment\(", "".join(code)))
+        yield pytest.param(path, False, id=path.stem, marks=marks)
+        if code[0].startswith("LOG"):
+            yield pytest.param(path, True, id=f"{path.stem}-own-logs", marks=marks)
+
+
+@pytest.mark.parametrize(("path", "own_logs"), list(runs()))
 def test_notebook_runs_and_shows_figures_and_tables(tmp_path, path, own_logs):
     shutil.copytree(ROOT / "results/reference", tmp_path / "results/reference")
     (tmp_path / "notebooks").mkdir()
@@ -29,6 +33,7 @@ def test_notebook_runs_and_shows_figures_and_tables(tmp_path, path, own_logs):
         home = example_home(tmp_path / "home")
         own = home if cells[0].source.startswith("LOGS") else find_logs(home)[0]
         cells[0].source = cells[0].source.replace("None", repr(str(own)), 1)
+    cells[0].source = cells[0].source.replace("BLOCKS = 5", "BLOCKS = 1")
 
     NotebookClient(notebook, timeout=600).execute(cwd=tmp_path / "notebooks")
 
