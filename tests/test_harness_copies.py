@@ -74,5 +74,5 @@ def test_a_healthy_log_keeps_every_row_and_a_poisoned_one_is_mended(tmp_path):
 
     recipe = dshlab.Recipe(300, format=4, fault="dangling-call")
     adapted = adapt(dshlab.generate(recipe, tmp_path / "poisoned.zstd").path, tmp_path / "b")
-    assert "mended" in adapted.adaptations[-1]
+    assert "repaired" in adapted.adaptations[-1]
     assert not dshlab.repair_log(adapted.path).changes

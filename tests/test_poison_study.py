@@ -79,7 +79,7 @@ def test_the_report_can_say_the_opposite(tmp_path):
                 save(observation)
         return [answer.verdict for answer in chapter(tmp_path).answers]
 
-    assert answers(as_reported()) == ["a call with no result", "repairing at load"]
+    assert answers(as_reported()) == ["a call with no result", "repairing the log"]
     assert answers(changed("two-copies", "tools", COMPLETED))[0] == "not as reported"
     assert answers(changed("fix-repair", "withdrawn", REJECTED))[1] == "no cure was shown"
 
@@ -98,10 +98,9 @@ def test_without_the_harness_the_missing_arms_are_named(cli, tmp_path, monkeypat
 
 @pytest.mark.harness
 def test_the_root_cause_and_the_local_rejection_in_the_real_harness(tmp_path):
-    observations = []
-    arms = Arms("0.2.1rc2", tmp_path, observations.append).by_name()
-    for name in ("one-copy", "two-copies", "two-copies-symbol-for", "row-subagent"):
-        arms[name]()
+    arms = Arms("0.2.1rc2", tmp_path).by_name()
+    names = ("one-copy", "two-copies", "two-copies-symbol-for", "row-subagent")
+    observations = [observation for name in names for observation in arms[name]()]
     verdicts = judge_poison(observations)
     assert {verdicts[name].verdict for name in ("symbol", "symbol-for", "messages")} == {
         "supported"

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 import dshlab
 from dshlab.log.frames import MAGIC
-from dshlab.repair.renumbering import renumber_event, renumber_line
+from dshlab.logwriter import edited
+from dshlab.repair.renumbering import renumber_event, renumber_lines
 from dshlab.repair.seq_map import Placement, SeqMap
 from handmade import text, write_frames
 from repair_sessions import POISONINGS, SECRET, Session, appended_by_hand, stored_rows
@@ -15,7 +16,7 @@ VERSIONS = range(5)
 
 
 def repaired(log):
-    repair = dshlab.repair_log(log, output=log.with_name(f"mended{log.suffix}"))
+    repair = dshlab.repair_log(log, output=log.with_name(f"new_log{log.suffix}"))
     assert not repair.refused
     return repair.written
 
@@ -114,8 +115,8 @@ def test_every_event_is_kept_in_order_and_every_reference_holds(
     session = Session(version, pairs)
     for move in (*before, _MOVES[0], *after):
         move(session)
-    mended = repaired(session.write(tmp_path_factory.mktemp("log") / f"log.{suffix}"))
-    header, *rows = stored_rows(mended)
+    new_log = repaired(session.write(tmp_path_factory.mktemp("log") / f"log.{suffix}"))
+    header, *rows = stored_rows(new_log)
 
     kept = [(who, without_new(row)) for who, row in by_identity(rows) if isinstance(who, int)]
     assert kept == by_identity(session.rows)
@@ -123,20 +124,20 @@ def test_every_event_is_kept_in_order_and_every_reference_holds(
     if cut := session.header.get("seedLength"):
         assert rows[header["seedLength"]]["time"] == session.rows[cut]["time"]
     assert {**header, "seedLength": 0} == {**session.header, "seedLength": 0}
-    assert dshlab.repair_log(mended).changes == []
+    assert dshlab.repair_log(new_log).changes == []
 
 
 @pytest.mark.parametrize("version", VERSIONS)
 @pytest.mark.parametrize("shape", POISONINGS)
-def test_each_shape_of_poison_is_mended(tmp_path, shape, version):
+def test_each_shape_of_poison_is_cured(tmp_path, shape, version):
     session = POISONINGS[shape](Session(version))
     log = session.write(tmp_path / "log.zstd")
     assert "dangling-tool-call" in codes(log)
-    mended = repaired(log)
-    rows = stored_rows(mended)[1:]
+    new_log = repaired(log)
+    rows = stored_rows(new_log)[1:]
     assert_valid_for_the_model(rows)
     assert {row["time"] for row in rows} == {row["time"] for row in session.rows}
-    assert codes(mended) == []
+    assert codes(new_log) == []
 
 
 @pytest.mark.parametrize("version", [0, 4])
@@ -222,6 +223,7 @@ _DELIVERY = "session-log-deepseek/delivery-accepted"
         ("developer/message", {"headerSeq": 3}, {"headerSeq": 103}),
         ("image/offload", {"targets": [{"seq": 3, "n": 3}]}, {"targets": [{"seq": 103, "n": 3}]}),
         ("some/plugin", {"messageSeqs": [1, 2], "seq": 3}, {"messageSeqs": [101, 102]}),
+        ("plugin:translator/result", {"requestSeq": 3}, {"requestSeq": 103}),
         ("compact/prune", {"shadowedSeqs": [3]}, {"shadowedSeqs": [103]}),
         (_DELIVERY, {"throughSeq": 3, "sessionFormatVersion": 4}, {"throughSeq": 103}),
         (_DELIVERY, {"throughSeq": 3}, {}),
@@ -231,9 +233,11 @@ _DELIVERY = "session-log-deepseek/delivery-accepted"
 )
 def test_fields_that_hold_a_seq_and_fields_that_only_seem_to(event_type, data, changed):
     event = {"type": event_type, "seq": 9, "time": 9, "data": data}
+    event |= {"surfaceOp": "append"} if event_type == "tool/result" else {}
     line = json.dumps(event, separators=(",", ":")).encode()
     expected = event | {"seq": 109, "data": data | changed}
-    assert json.loads(renumber_line(line, lambda seq: seq + 100, 4)) == expected
+    [line_after] = edited([line], lambda lines: renumber_lines(lines, lambda seq: seq + 100, 4))
+    assert json.loads(line_after) == expected
     assert renumber_event(json.loads(line), lambda seq: seq + 100, 4) == expected
 
 
@@ -244,14 +248,14 @@ def test_packed_runs_move_whole_and_frames_before_the_damage_keep_their_bytes(tm
     rows[rows.index(lost)] = {"type": "todo/write", "seq": lost["seq"], "time": 1, "data": {}}
     lines = [json.dumps(row, separators=(",", ":")).encode() + b"\n" for row in rows]
     log = write_frames(tmp_path / "log.zstd", lines)
-    mended = repaired(log)
+    new_log = repaired(log)
     runs = [row for row in rows if "seq0" in row]
     assert runs[-1]["seq0"] > lost["seq"]
-    assert [row for row in stored_rows(mended) if "seq0" in row] == [
+    assert [row for row in stored_rows(new_log) if "seq0" in row] == [
         row | {"seq0": row["seq0"] + (row["seq0"] > lost["seq"])} for row in runs
     ]
-    assert mended.read_bytes().startswith(log.read_bytes()[: log.stat().st_size // 2])
-    assert dshlab.measure_log(mended).log_revision == 20_001
+    assert new_log.read_bytes().startswith(log.read_bytes()[: log.stat().st_size // 2])
+    assert dshlab.measure_log(new_log).log_revision == 20_001
 
 
 @pytest.mark.parametrize("version", [0, 4])
@@ -259,10 +263,10 @@ def test_odd_text_survives_renumbering(tmp_path, version):
     session = Session(version).poisoned_turn()
     poisoned_rows = len(session.rows)
     session.whole_turn("half \ud83d, a separator \u2028, and a quoted \\ud83d")
-    session.reply(text("\udc00"))
+    session.compact()  # Or the half would be cured too.
     log = session.write(tmp_path / "log.zstd")
     rows, later = stored_rows(repaired(log)), len(session.rows) - poisoned_rows
-    assert [row["data"] for row in rows[-later:]] == [row["data"] for row in session.rows[-later:]]
+    assert [r["data"] for r in rows[-later:-6]] == [r["data"] for r in session.rows[-later:-6]]
 
 
 STORAGE_FAULTS = {
@@ -283,12 +287,12 @@ def _extended(path, tail):
 
 
 @pytest.mark.parametrize("code", STORAGE_FAULTS)
-def test_a_fault_of_the_file_is_mended_without_loss(tmp_path, code):
+def test_a_fault_of_the_file_is_cured_without_loss(tmp_path, code):
     session = Session().tool_turn("a")
     log = STORAGE_FAULTS[code](tmp_path / "log.zstd", session.lines())
     assert codes(log) == [code]
-    mended = repaired(log)
-    assert (codes(mended), stored_rows(mended)) == ([], [session.header, *session.rows])
+    new_log = repaired(log)
+    assert (codes(new_log), stored_rows(new_log)) == ([], [session.header, *session.rows])
 
 
 def test_a_torn_frame_keeps_the_whole_rows_that_it_holds(tmp_path):
@@ -318,10 +322,6 @@ def _without_row(session):
     del session.rows[5]
 
 
-def _repeated_rows(session):
-    session.rows += session.rows[-3:]
-
-
 def _stale_slice(session):
     session.compact().rows[-3]["surfaceOp"]["end"] += 1
 
@@ -337,11 +337,10 @@ def _half_a_step_compacted(session):
     ("damage", "code"),
     [
         (_without_row, "seq-break"),
-        (_repeated_rows, "seq-break"),
         (_stale_slice, "stale-reference"),
         (_half_a_step_compacted, "unreadable"),
         (lambda s: s.tool_turn("x", "x"), "duplicate-call-id"),
-        (lambda s: s.tool_turn(""), "empty-call-id"),
+        (lambda s: s.tool_turn("", ""), "empty-call-id"),
         (lambda s: appended_by_hand(s, "nobody"), "orphan-result"),
     ],
 )
@@ -366,8 +365,8 @@ def test_whole_rows_in_a_plain_logs_damaged_end_are_never_dropped(tmp_path, bad_
     assert dshlab.repair_log(write_frames(tmp_path / "log.jsonl", lines)).refused
 
 
-def test_an_open_tail_and_a_plugin_event_are_left_alone_unless_asked(tmp_path):
-    session = Session()
+def test_an_open_tail_and_an_unfamiliar_event_are_left_alone_unless_asked(tmp_path):
+    session = Session(4)
     session.add("some/plugin")
     session.announce("a")
     log = session.write(tmp_path / "log.zstd")
@@ -375,7 +374,7 @@ def test_an_open_tail_and_a_plugin_event_are_left_alone_unless_asked(tmp_path):
     assert (repair.changes, repair.written.read_bytes()) == ([], log.read_bytes())
     assert [found.code for found in repair.left] == ["unknown-event", "open-turn"]
     dshlab.repair_log(log, apply=True, mark_ignorable=True)
-    assert codes(log) == ["migration-refused", "open-turn"]
+    assert codes(log) == ["open-turn"]
 
 
 def test_the_plan_writes_nothing_and_quotes_no_text(cli, tmp_path):

@@ -2,27 +2,39 @@
 
 import errno
 import os
+import shutil
 import sys
+import time
 from itertools import count
 
 import pytest
 
 import dshlab
-from dshlab.repair import files
+from dshlab.repair import Aim, files, rewrite_log
+from repair_faults import Faulty
 from repair_sessions import Session
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs fork, flock or file modes")
+UPGRADE = Aim(4)
+# One of each kind of cure, so that the repair takes all its passes.
+EVERY_CURE = (
+    "second end-seed",
+    "empty call id",
+    "plugin event",
+    "half surrogates",
+    "rewind marker",
+)
 
 
 class Home:
-    def __init__(self, root):
-        session = Session(3).tool_turn("c").poisoned_turn().rejected_turn()
-        self.log = session.write(root / "sessions/--ws--/handmade/session.v3.jsonl.zstd")
+    def __init__(self, root, *faults):
+        session = Faulty(0 if faults else 3).add_faults(*faults).poisoned_turn().rejected_turn()
+        self.log = session.write(root / "sessions/--ws--/handmade" / session.format.file_name)
         self.cache = root / "storages/session_projcache/sessions/handmade.json"
         self.cache.parent.mkdir(parents=True)
         self.cache.write_bytes(b"{}")
         self.old = self.log.read_bytes()
-        self.new = dshlab.repair_log(self.log, output=root / "new").written.read_bytes()
+        self.new = rewrite_log(self.log, output=root / "new", aim=UPGRADE).written.read_bytes()
 
     def names(self):
         return sorted(path.name.removeprefix(self.log.name) for path in self.log.parent.iterdir())
@@ -116,16 +128,16 @@ def test_a_write_meanwhile_is_kept_and_the_repair_refused(home, monkeypatch, mom
 
 
 def _in_child(prepare, log):
-    """The exit status of a process that applies the repair: 0 done, 2 an error, 9 killed."""
+    """The exit status of a process that applies the repair: 0 done, 2 a full disk, 9 killed."""
     if child := os.fork():
         return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     status = 1
     try:
         prepare()
-        dshlab.repair_log(log, apply=True)
+        rewrite_log(log, apply=True, aim=UPGRADE)
         status = 0
-    except (OSError, dshlab.LabError):
-        status = 2
+    except dshlab.LabError as error:
+        status = 2 if f"{log}: File too large. {log} is unchanged." in str(error) else 3
     finally:
         os._exit(status)
 
@@ -133,37 +145,50 @@ def _in_child(prepare, log):
 @posix
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_kill_before_any_line_leaves_one_log_or_the_other(tmp_path):
-    def die_at(line_number):
-        lines = count()
+    def die_at(place_number):
+        places = set()
 
         def trace(frame, event, _):
             source = frame.f_code.co_filename
-            if not source.endswith(("repair/files.py", "repair/__init__.py", "logwriter.py")):
+            touches_files = ("rewrite_log", "rewrite", "_apply", "new_file", "discard")
+            if not (source == files.__file__ or frame.f_code.co_name in touches_files):
                 return None
-            if event == "line" and next(lines) == line_number:
+            places.add((source, frame.f_lineno))
+            if len(places) > place_number:
                 os._exit(9)
             return trace
 
         return lambda: sys.settrace(trace)
 
     outcomes = set()
-    for line_number in count():
-        home = Home(tmp_path / str(line_number))
-        status = _in_child(die_at(line_number), home.log)
+    home = Home(tmp_path / "home", *EVERY_CURE)
+    shutil.copytree(tmp_path / "home", tmp_path / "kept")
+    for place_number in count():
+        status = _in_child(die_at(place_number), home.log)
         outcomes.add((status, home.assert_whole()))
+        for _ in range(3000):  # Another process removes the drafts.
+            if not list(home.log.parent.glob("*.tmp")):
+                break
+            time.sleep(0.01)
+        assert home.names() in ([""], ["", ".bak"])
         if status != 9:
             break
-        dshlab.repair_log(home.log, apply=True)
-        assert home.log.read_bytes() == home.new
+        if home.names() != [""]:
+            rewrite_log(home.log, apply=True, aim=UPGRADE)
+            assert home.log.read_bytes() == home.new
+            shutil.rmtree(tmp_path / "home")
+            shutil.copytree(tmp_path / "kept", tmp_path / "home")
     assert outcomes == {(9, False), (9, True), (0, True)}
 
 
 @posix
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("share", [0, 0.01, 0.5, 0.999])
-def test_a_disk_that_fills_during_the_write(home, share):
+@pytest.mark.parametrize("faults", [(), EVERY_CURE])
+def test_a_disk_that_fills_during_the_write(tmp_path, faults, share):
     import resource
 
+    home = Home(tmp_path, *faults)
     room = int(len(home.new) * share)
     status = _in_child(lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)), home.log)
     assert (status, home.assert_whole(), home.names()) == (2, False, [""])
@@ -171,20 +196,21 @@ def test_a_disk_that_fills_during_the_write(home, share):
 
 
 def test_no_space_from_any_system_call_on(tmp_path, monkeypatch):
-    outcomes = set()
-    for first_failure in range(12):
+    outcomes, real_open = set(), os.open
+    for first_failure in range(8):
         home, calls = Home(tmp_path / str(first_failure)), count()
 
         def failing(real, calls=calls, first_failure=first_failure):
             def call(*arguments, **keywords):
-                if next(calls) >= first_failure:
+                only_reads = real is real_open and not arguments[1] & os.O_CREAT
+                if not only_reads and next(calls) >= first_failure:
                     raise OSError(errno.ENOSPC, "No space left on device")
                 return real(*arguments, **keywords)
 
             return call
 
         with monkeypatch.context() as patch:
-            for name in ("open", "fsync", "chmod", "link", "replace"):
+            for name in ("mkdir", "open", "fsync", "chmod", "link", "replace"):
                 patch.setattr(os, name, failing(getattr(os, name)))
             try:
                 reported = bool(dshlab.repair_log(home.log, apply=True).written)

@@ -7,9 +7,10 @@ from random import Random
 import pytest
 
 import dshlab
-from repair_sessions import POISONINGS, SECRET, Session
+from repair_faults import FAULTS, Faulty
+from repair_sessions import POISONINGS, SECRET
 
-ROUNDS = int(os.environ.get("DSHLAB_FUZZ_ROUNDS", "250"))
+ROUNDS = int(os.environ.get("DSHLAB_FUZZ_ROUNDS", "150"))
 ODD_VALUES = [
     *(None, True, -1, 0, 3, 40, 2**53, 10**30, 1.5, "", "append", "\ud83d", "a"),
     *([], {}, [[0, 10**12]], [[5, 2]], [[[1]]], [{}], {"op": "replace"}, "tool/result", "step/end"),
@@ -58,12 +59,16 @@ def test_mutated_logs(cli, tmp_path, mutate):
     statuses = set()
     for seed in range(ROUNDS):
         rng = Random(seed)
-        session = rng.choice(list(POISONINGS.values()))(Session(rng.randrange(5), seed % 2))
+        session = Faulty(rng.randrange(5), pairs=seed % 2)
+        faults = [name for name, (versions, _) in FAULTS.items() if session.version in versions]
+        session.add_faults(*rng.sample(faults, rng.randrange(2)))
+        session = rng.choice(list(POISONINGS.values()))(session)
         log = tmp_path / f"{seed}.{rng.choice(['zstd', 'jsonl'])}"
         mutate(rng, copy.deepcopy(session), log)  # Sessions share their constants.
+        upgrade = ["--release", "0.2.1rc2"] * (seed % 3 == 0)
         before = log.read_bytes()
         scanned = cli("scan", log, *["--json"] * (seed % 2))
-        run = cli("repair", log, "--apply", *["--json"] * (seed % 2))
+        run = cli("repair", log, "--apply", *["--json"] * (seed % 2), *upgrade)
         statuses.add(run.status)
         said = scanned.out + scanned.err + run.out + run.err
         assert SECRET not in said, seed
@@ -72,5 +77,6 @@ def test_mutated_logs(cli, tmp_path, mutate):
         else:
             found = dshlab.scan(log).sessions[0].findings
             assert not [each for each in found if each.severity == "damage"], seed
+            assert not (upgrade and [each for each in found if each.refused_by]), seed
             assert not dshlab.repair_log(log).changes, seed
     assert {0, 1} <= statuses

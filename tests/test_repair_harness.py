@@ -1,82 +1,141 @@
-"""Mended logs, judged by the real harness."""
+"""Repaired logs, judged by the real harness."""
+
+import json
 
 import pytest
 
 import dshlab
-from dshlab.harness import Harness, Setup
+from dshlab.harness import Harness, LogRefused, Setup
+from dshlab.harness.verification import Verifier
 from dshlab.logwriter import encode_row
+from dshlab.repair import Aim, rewrite_log
+from dshlab.repair.cures import blank_event
+from dshlab.studies.poison.measuring.arms import Arms
 from handmade import write_frames
+from repair_faults import FAULTS, Faulty, seen_by_the_model
 from repair_sessions import POISONINGS, Session, stored_rows
 
 pytestmark = pytest.mark.harness
 
-
-def turn_outcome(log, release=None):
-    with Harness(Setup(release=release)) as dsh:
-        dsh.resume(log)
-        return dsh.turn().outcome
+NEWEST = "0.2.1rc2"
 
 
-def mended(log, folder):
-    repair = dshlab.repair_log(log, output=folder / f"mended-{log.name}")
-    assert repair.changes
+def repaired(log, folder, log_format=4):
+    output = folder / f"repaired-{len(list(folder.iterdir()))}"
+    repair = rewrite_log(log, output=output, aim=Aim(log_format, marks_unfamiliar=True))
+    assert not repair.refused
     return repair.written
 
 
+def outcomes(logs, release=NEWEST):
+    checks = Verifier(release).verify_all(list(logs.values()))
+    return {name: check.outcome for name, check in zip(logs, checks, strict=True)}
+
+
+def words_sent(request):
+    """The texts and the calls' arguments that the model was sent, in order."""
+    blocks = [block for message in request.body["messages"] for block in message["content"]]
+    inner = [each for block in blocks for each in block.get("content", [block])]
+    return [block.get("text") or json.dumps(block["input"]) for block in inner]
+
+
 # The newest release has the strictest validators, and a v0 log passes through all of them.
-@pytest.mark.parametrize(
-    ("shape", "version"),
-    [
-        *((shape, 0) for shape in ("inherited", "slice ends at the call", "late", "bare content")),
-        *((shape, 4) for shape in ("compacted", "late, misworded", "message before step/end")),
-    ],
-)
-def test_a_mended_log_runs_in_the_newest_release(tmp_path, shape, version):
-    log = POISONINGS[shape](Session(version)).write(tmp_path / "log.zstd")
-    assert turn_outcome(mended(log, tmp_path), "0.2.1rc2") == "completed"
+def test_each_shape_of_poison_runs_in_the_newest_release(tmp_path):
+    logs = {
+        (shape, version): repaired(
+            poison(Session(version, id=f"s{number}-{version}")).write(tmp_path / "log"), tmp_path
+        )
+        for number, (shape, poison) in enumerate(POISONINGS.items())
+        for version in (0, 4)
+    }
+    assert outcomes(logs) == dict.fromkeys(logs, "completed")
 
 
-@pytest.mark.parametrize(
-    "scenario",
-    ["0.1.0rc7/poisoned", "0.1.2rc1/poisoned-then-compact", "0.1.5rc1/poisoned"],
-)
-def test_a_recorded_log_runs_in_its_release_and_then_migrates(shared, tmp_path, scenario):
-    [log] = dshlab.find_logs(shared / "recorded-logs" / scenario)
-    with Harness() as dsh:
-        dsh.resume(mended(log, tmp_path))
+@pytest.mark.parametrize("version", range(5))
+def test_after_every_cure_the_model_is_sent_what_it_saw(tmp_path, version):
+    faults = [name for name, (versions, _) in FAULTS.items() if version in versions]
+    session = Faulty(version).add_faults(*sorted(faults, key=lambda name: name != "imported"))
+    log = session.write(tmp_path / "log.zstd")
+    with Harness(Setup(release=NEWEST)) as dsh:
+        with pytest.raises(LogRefused):
+            dsh.resume(log)
+        dsh.resume(repaired(log, tmp_path))
         assert dsh.turn().outcome == "completed"
-        assert turn_outcome(dsh.log_path(), "0.2.1rc2") == "completed"
+        sent = words_sent(dsh.model.requests[0])
+    seen = [word for _, words in seen_by_the_model(session.rows) for word in words]
+    assert sent[: len(seen)] == seen
+    assert len(seen) > 30
 
 
-def test_a_field_log_that_lost_a_result_runs_again(shared, tmp_path):
+@pytest.mark.parametrize(("release", "log_format"), [("0.1.2rc1", 0), ("0.1.5rc1", 3)])
+def test_every_cure_suits_the_older_releases_too(tmp_path, release, log_format):
+    faults = [name for name, (versions, _) in FAULTS.items() if 0 in versions]
+    session = Faulty().add_faults(*sorted(faults, key=lambda name: name != "imported"))
+    log = session.write(tmp_path / "log.zstd")
+    with Harness(Setup(release=release)) as dsh:
+        for target in (log_format, 4):
+            dsh.resume(repaired(log, tmp_path, target))
+            assert dsh.turn().outcome == "completed"
+
+
+@pytest.mark.parametrize("release", ["0.1.2rc1", NEWEST])
+def test_a_log_that_the_harness_itself_poisons_runs_again(tmp_path, release):
+    observed = Arms(release, tmp_path).by_name()["fix-repair"]()
+    after_the_crash, *_, repaired_log = observed
+    assert after_the_crash.dangling == 2
+    assert (repaired_log.outcome, repaired_log.dangling) == ("completed", 0)
+
+
+def test_the_field_cases_and_recorded_logs_run_in_the_newest_release(shared, tmp_path):
+    cases = sorted(shared.glob("field-cases/*/*.zstd"))
+    cases = [log for log in cases if not log.parent.name.endswith(("rejected", "failing"))]
+    scenarios = ["0.1.0rc7/poisoned", "0.1.2rc1/poisoned-then-compact", "0.1.5rc1/poisoned"]
+    cases += [shared / "recorded-logs" / scenario for scenario in scenarios]
+    logs = {str(case): repaired(case, tmp_path) for case in cases}
+    assert len(logs) >= 15
+    assert outcomes(logs) == dict.fromkeys(logs, "completed")
+
+
+def test_every_field_log_runs_in_the_newest_release_even_after_losing_a_result(shared, tmp_path):
+    logs = {str(log): log for log in dshlab.find_logs(shared / "field-logs")}
     [field_log] = (shared / "field-logs").rglob("id-4d2d0d2c3b9548d3/*.zstd")
     rows = stored_rows(field_log)
-    lost = [row for row in rows if row["type"] == "tool/result"][5]
-    place = {"seq": lost["seq"], "time": lost["time"]}
-    rows[rows.index(lost)] = {"type": "approval/policy", **place, "data": {"policy": "ask"}}
-    log = write_frames(tmp_path / "log.zstd", map(encode_row, rows))
-    assert turn_outcome(log) == "error"
-    assert turn_outcome(mended(log, tmp_path)) == "completed"
+    blank_event([row for row in rows if row["type"] == "tool/result"][5])
+    logs["lost"] = write_frames(tmp_path / "log.zstd", map(encode_row, rows))
+    logs = {name: repaired(log, tmp_path) for name, log in logs.items()}
+    assert len(logs) == 18
+    assert outcomes(logs) == dict.fromkeys(logs, "completed")
 
 
 def test_verify_runs_a_turn_before_applying(cli, tmp_path):
-    session = Session().poisoned_turn()
-    session.add("someone/plugin")
-    log = session.write(tmp_path / "session.jsonl")
+    home = tmp_path / "home"
+    for name in ("a", "b"):
+        session = Faulty(id=name).add_faults("plugin event").poisoned_turn()
+        log = session.write(home / "sessions/--ws--" / name / "session.jsonl.zstd")
     run = cli("repair", log, "--apply", "--verify", "--json")
     check = run.json["verification"]
     assert (run.status, check["release"], check["passed"]) == (0, "0.1.2rc1", True)
-    assert any("someone/plugin" in sentence for sentence in check["adaptations"])
-    assert stored_rows(log)[-1]["type"] == "someone/plugin"
-    assert "ignorable" not in stored_rows(log)[-1]
+    run = cli("repair", home, "--apply", "--verify", "--release", NEWEST, "--json")
+    checks = [
+        (each["verification"]["release"], bool(each["backup"])) for each in run.json["sessions"]
+    ]
+    assert (run.status, checks) == (0, [(NEWEST, True)] * 2)
 
 
-def test_a_failed_verification_writes_nothing(cli, tmp_path):
-    session = Session(4).poisoned_turn()
-    session.rows[-1]["data"]["turn"] = 7
-    log = session.write(tmp_path / "session.v4.jsonl.zstd")
+def test_a_failed_verification_writes_nothing(tmp_path):
+    log = Session(4).poisoned_turn().write(tmp_path / "session.v4.jsonl.zstd")
     before = log.read_bytes()
-    run = cli("repair", log, "--apply", "--verify")
-    assert run.status == 1
-    assert "Verification failed in release 0.2.1rc2: refused" in run.out
+    with Verifier() as verifier:
+        repair = rewrite_log(log, apply=True, verify=lambda *_: verifier.verify(log))
+    assert (repair.failed, repair.verification.outcome) == (True, "refused")
     assert (list(tmp_path.iterdir()), log.read_bytes()) == ([log], before)
+
+
+def test_an_idle_harness_that_takes_no_lock_stops_the_repair(tmp_path):
+    with Harness(Setup(release="0.1.2rc1")) as dsh:
+        dsh.resume(Session().poisoned_turn().write(tmp_path / "log.zstd"))
+        log = dsh.log_path()
+        before = log.read_bytes()
+        with pytest.raises(dshlab.LabError, match="DSH is running"):
+            dshlab.repair_log(log, apply=True)
+        assert log.read_bytes() == before

@@ -3,18 +3,21 @@
 import codecs
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any, BinaryIO
 
 import msgspec
 import zstandard
 
-from dshlab.log.frames import BLOCK_BYTES
-from dshlab.log.text import LogText
+from dshlab.log.frames import BLOCK_BYTES, frame_end, read_range
+from dshlab.log.text import LogText, split_lines
 
 Event = dict[str, Any]
 # Takes a log's rows, each as its bytes with no line ending. Gives the rows to write in their
 # place, as such bytes or as events. It may drop rows, add rows, or stop early.
 Edit = Callable[[Iterator[bytes]], Iterable[bytes | Event]]
+_FRAME_BYTES = 4 * BLOCK_BYTES
+_THREAD_FROM_BYTES = 2**20
 
 
 def encode_row(row: Mapping[str, Any]) -> bytes:
@@ -99,14 +102,45 @@ def rewrite(
     header: Event | None = None,
     compressed: bool = True,
     level: int = 3,
+    from_frame_at: int = 0,
 ) -> None:
     """Stream a log through edits into a file. No row is checked, so damage passes through.
 
-    Only the whole rows of a torn log are read. Without `header`, the log's own is kept.
+    Only the whole rows of a torn log are read. Without `header`, the log's own is kept. The frames
+    before the offset `from_frame_at` are copied as they are, and the edits never see their rows.
     """
     writer = FrameWriter(file, compressed, level)
-    writer.write(encode_row(header) if header else header_line(log))
-    writer.write_lines(line + b"\n" for line in edited(log.lines(), *edits))
+    if header or not from_frame_at:
+        writer.write(encode_row(header) if header else header_line(log))
+    if from_frame_at:
+        with log.open() as source:
+            start = frame_end(source, 0, log.file_bytes) if header else 0
+            file.writelines(read_range(source, start or 0, from_frame_at))
+    lines = chain.from_iterable(map(split_lines, log.blocks(from_frame_at)))
+    blocks = _in_blocks(edited(lines, *edits))
+    if not compressed or log.file_bytes - from_frame_at < _THREAD_FROM_BYTES:
+        for block in blocks:
+            writer.write(block)
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as thread:  # Compressing takes as long as editing, and needs no GIL.
+        written = thread.submit(writer.write, b"")
+        for block in blocks:
+            written.result()
+            written = thread.submit(writer.write, block)
+        written.result()
+
+
+def _in_blocks(lines: Iterable[bytes]) -> Iterator[bytes]:
+    pending, size = [], 0
+    for line in lines:
+        pending.append(line)
+        size += len(line)
+        if size > _FRAME_BYTES:
+            yield b"\n".join([*pending, b""])
+            pending, size = [], 0
+    yield b"\n".join([*pending, b""])
 
 
 def header_line(log: LogText) -> bytes:

@@ -1,9 +1,15 @@
-"""Joins `repair`, which knows nothing of the harness, to the harness's check of its work."""
+"""Joins `repair`, which knows nothing of the harness, to the harness's releases and its check."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from dshlab.repair import Repair, rewrite_log
+from dshlab.log.discovery import Paths, Survey
+from dshlab.log.errors import LabError
+from dshlab.parallel import map_logs
+from dshlab.repair import Aim, Judge, Repair, Repairs, files, rewrite_log, undo_repair
+from dshlab.repair.running import require_no_dsh_on
+from dshlab.repair.undoing import has_backup
 
 
 def repair_log(
@@ -13,18 +19,97 @@ def repair_log(
     apply: bool = False,
     verify: bool = False,
     release: str | None = None,
+    dsh: Path | str | None = None,
+    split: bool = False,
     mark_ignorable: bool = False,
 ) -> Repair:
     """Plan a repair; write it to the new file `output`; or `apply` it, keeping a backup.
 
-    With `verify`, the mended log must first complete a turn in the real harness (`release`, by
-    default the one that fits its format). Nothing is written if the result has `failed`.
+    The log is made acceptable to the release that wrote it, and to `release` or the installed
+    `dsh`. With `verify`, it must first complete a turn there. Nothing is written if the result has
+    `failed`. `split` makes a session of each branch, where two processes both did real work.
+    `mark_ignorable` takes an unfamiliar event in a v4 log for a plugin's, as `release` does.
     """
-    verifier = None
-    if verify:
-        from dshlab.harness.verification import verify_log  # Slow to import.
-
-        verifier = partial(verify_log, release=release)
     return rewrite_log(
-        log, output=output, apply=apply, verify=verifier, mark_ignorable=mark_ignorable
+        log,
+        output=output,
+        apply=apply,
+        verify=_judge(release, dsh) if verify else None,
+        aim=_aim(release, dsh, mark_ignorable),
+        split=split,
     )
+
+
+def repair_logs(
+    paths: Paths = None,
+    *,
+    apply: bool = False,
+    verify: bool = False,
+    release: str | None = None,
+    dsh: Path | str | None = None,
+    split: bool = False,
+    mark_ignorable: bool = False,
+    workers: int | None = None,
+) -> Repairs:
+    """`repair_log` for every session at or under the paths. One failure does not stop the rest.
+
+    Only the logs that change are verified.
+    """
+    survey = Survey(paths)
+    repair = partial(rewrite_log, aim=_aim(release, dsh, mark_ignorable), split=split)
+    if apply:
+        _require_writable(survey.logs)
+    if not verify:
+        return _each(partial(repair, apply=apply), survey, workers)
+    from dshlab.harness.verification import Verifier
+
+    planned = _each(repair, survey, workers).sessions
+    with Verifier(release, dsh) as verifier:
+        checked = partial(repair, apply=apply, verify=lambda log, _: verifier.verify(log))
+        return Repairs([_caught(checked, each.path) if each.changes else each for each in planned])
+
+
+def undo_repairs(paths: Paths = None) -> Repairs:
+    """`undo_repair` for every session at or under the paths that has a backup."""
+    survey = Survey(paths)
+    _require_writable(survey.logs)
+    survey.logs = list(filter(has_backup, survey.logs))
+    if not survey.logs:
+        raise LabError("None of these sessions has a backup, so there is nothing to undo.")
+    return _each(undo_repair, survey, 1)
+
+
+def _require_writable(logs: list[Path]) -> None:
+    if not any(map(Path.exists, logs)):
+        files.require_on_disk(logs[0])
+    require_no_dsh_on({home for log in logs for home in files.homes_of(log)})
+
+
+def _each(work: Callable[[Path], Repair], survey: Survey, workers: int | None) -> Repairs:
+    done = map_logs(partial(_caught, work), survey.logs, workers)
+    return Repairs(done + [Repair(e.path, e.path.name, error=str(e)) for e in survey.unread])
+
+
+def _caught(work: Callable[[Path], Repair], log: Path) -> Repair:
+    try:
+        return work(log)
+    except (LabError, OSError) as error:
+        return Repair(log, log.parent.name, error=str(error))
+    except MemoryError:
+        return Repair(log, log.parent.name, error=f"{log} needs more memory than there is.")
+
+
+def _aim(release: str | None, dsh: Path | str | None, mark_ignorable: bool) -> Aim:
+    if release is None and dsh is None:
+        return Aim(None, mark_ignorable)
+    from dshlab.harness import Setup, build_of  # Slow to import.
+
+    build = build_of(Setup(release=release, dsh=None if dsh is None else Path(dsh)))
+    # An installed build may be newer than any that we know, and have event types of its own.
+    return Aim(build.release.log_format, mark_ignorable or dsh is None)
+
+
+def _judge(release: str | None, dsh: Path | str | None) -> Judge:
+    from dshlab.harness.verification import verify_log
+
+    return partial(verify_log, release=release, dsh=dsh)

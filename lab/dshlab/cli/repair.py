@@ -1,76 +1,121 @@
-"""Mend a poisoned or damaged log wherever nothing has to be guessed.
+"""Repair a session that fails, or get it through an upgrade, wherever nothing has to be guessed.
 
-By default it only shows the plan. Quit the harness before --apply.
-Exit status 1 means that the repair was refused, or that --verify failed; nothing is then written.
+By default it only shows the plan. Quit DSH before --apply. Give a DSH home to repair them all.
+Exit status 1 means that a repair was refused or failed. That log is then unchanged.
 
 examples:
   dshlab repair session.jsonl.zstd
-  dshlab repair session.jsonl.zstd --output mended.jsonl.zstd
   dshlab repair session.jsonl.zstd --apply --verify
+  dshlab repair ~/.dsh --release 0.2.1rc2 --apply
+  dshlab repair session.jsonl.zstd --undo
 """
 
 import argparse
+from collections.abc import Iterable
+from pathlib import Path
 
 from dshlab.cli import options
 from dshlab.cli.findings import print_findings, print_paragraph
 from dshlab.cli.output import print_json, say, warn
+from dshlab.log.discovery import Survey
 from dshlab.log.errors import LabError
-from dshlab.repair import Repair, Verification
-from dshlab.repairing import repair_log
+from dshlab.log.files import archive_of
+from dshlab.log.homes import find_homes
+from dshlab.parallel import usable_cores
+from dshlab.repair import Change, Repair, Repairs, undo_repair
+from dshlab.repairing import repair_log, repair_logs, undo_repairs
+from dshlab.scanning.verification import Verification
 from dshlab.text import count, shell_word
+
+_MAX_LISTED_CALLS = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_log(parser)
+    options.add_paths(parser)
     where = parser.add_mutually_exclusive_group()
     where.add_argument(
-        "-o", "--output", type=options.path, metavar="FILE", help="write a mended copy, a new file"
+        "-o", "--output", type=options.path, metavar="FILE", help="write a repaired copy of one log"
     )
-    where.add_argument("--apply", action="store_true", help="replace the log, keeping a backup")
+    where.add_argument("--apply", action="store_true", help="replace each log, keeping a backup")
+    where.add_argument("--undo", action="store_true", help="put the newest backup back")
+    build = parser.add_mutually_exclusive_group()
+    build.add_argument("--release", metavar="R", help="make the log acceptable to this release too")
+    build.add_argument(
+        "--dsh", type=options.path, metavar="PATH", help="the same, for a DSH that is installed"
+    )
     parser.add_argument(
         "--verify",
         action="store_true",
-        help="first run one turn on a mended copy in the real harness (downloaded on first use)",
+        help="first run one turn on a repaired copy in the real harness (downloaded on first use)",
     )
     parser.add_argument(
-        "--release", metavar="R", help="for --verify (default: the one that fits the log's format)"
+        "--split",
+        action="store_true",
+        help="if two processes both did work in one log, make a session of each branch",
     )
     parser.add_argument(
         "--mark-ignorable",
         action="store_true",
-        help="let the harness skip events of types that it does not know",
+        help="in a v4 log, take an event of an unfamiliar type for a plugin's, which DSH may skip",
     )
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.release and not args.verify:
-        raise LabError("--release chooses the harness for --verify. Add --verify.")
-    repair = repair_log(
-        args.log,
-        output=args.output,
-        apply=args.apply,
-        verify=args.verify,
-        release=args.release,
-        mark_ignorable=args.mark_ignorable,
-    )
-    if args.json:
-        print_json(repair)
-        for found in repair.refused:
-            warn(f"{found.code}: {found.message}", label="refused")
-    elif repair.refused:
-        say(f"{repair.path} cannot be repaired, and nothing was written.")
-        print_findings(repair.refused)
+    if args.paths is None and (args.apply or args.undo or args.output):
+        raise LabError("Name the session or the DSH home to change. `dshlab repair` shows a plan.")
+    if args.undo and (args.verify or args.release or args.dsh or args.split):
+        raise LabError("--undo only puts a backup back. Give it no other option.")
+    if args.output and len(args.paths) > 1:
+        raise LabError("--output writes one log. Name one session.")
+    options.say_homes(args.paths)
+    names = ("apply", "verify", "release", "dsh", "split", "mark_ignorable")
+    how = {name: getattr(args, name) for name in names}
+    if args.output or _is_one_log(args.paths):
+        [log] = args.paths
+        repair = undo_repair(log) if args.undo else repair_log(log, output=args.output, **how)
+        result: Repair | Repairs = repair
+        sessions = [repair]
     else:
-        _print_repair(repair, " --mark-ignorable" * args.mark_ignorable)
-    return int(repair.failed)
+        workers = usable_cores()
+        result = (
+            undo_repairs(args.paths)
+            if args.undo
+            else repair_logs(args.paths, **how, workers=workers)
+        )
+        sessions = result.sessions
+    if args.json:
+        print_json(result)
+        for repair in sessions:
+            for found in repair.refused:
+                warn(f"{repair.path}: {found.code}: {found.message}", label="refused")
+    else:
+        _print_batch(sessions) if isinstance(result, Repairs) else _print_repair(result)
+        _print_next_step(sessions, args)
+    for repair in sessions:
+        if repair.error:
+            warn(repair.error, label="error")
+    return int(result.failed)
 
 
-def _print_repair(repair: Repair, flags: str) -> None:
+def _is_one_log(paths: list[Path] | None) -> bool:
+    if paths is None or len(paths) > 1:
+        return False
+    survey = Survey(paths)
+    return len(survey.logs) == 1 and not survey.unread
+
+
+def _print_repair(repair: Repair) -> None:
+    if repair.refused:
+        say(f"{repair.path} was left as it is, and nothing was written.")
+        print_findings(repair.refused)
+        return
+    if repair.restored:
+        say(f"Undone. {repair.restored.name} is {repair.written} again.")
+        return
     changes = count(len(repair.changes), "change")
     say(f"{repair.path}: {changes if repair.changes else 'nothing to change'}")
-    for change in repair.changes:
-        place = "file" if change.seq is None else f"seq {change.seq}"
-        print_paragraph(change.description, f"  {place}: ")
+    _print_changes(repair.changes)
+    _print_branches(repair)
     if repair.left:
         say("Left as it is:")
         print_findings(repair.left)
@@ -84,9 +129,68 @@ def _print_repair(repair: Repair, flags: str) -> None:
         say(f"Wrote {repair.written}")
     elif repair.failed:
         say("Nothing was written.")
-    elif repair.changes:
-        say("This is only the plan. To carry it out, keeping a backup:")
-        say(f"  dshlab repair {shell_word(repair.path)}{flags} --apply")
+
+
+def _print_batch(sessions: list[Repair]) -> None:
+    changed = [r for r in sessions if (r.changes or r.restored) and not r.failed]
+    failed = [repair for repair in sessions if repair.failed]
+    for repair in changed:
+        what = "undone" if repair.restored else count(len(repair.changes), "change")
+        say(f"{repair.path}: {what}")
+        _print_branches(repair)
+    if changes := [change for repair in changed for change in repair.changes]:
+        say("In all:")
+        _print_changes(changes, with_seqs=False)
+    for note in dict.fromkeys(note for repair in sessions for note in repair.notes):
+        print_paragraph(note, "Note: ")
+    for repair in failed:
+        say(f"{repair.path} was left as it is.")
+        print_findings(repair.refused)
+        if repair.verification:
+            _print_verification(repair.verification)
+    done = "can be repaired"
+    if any(repair.written for repair in changed):
+        done = "undone" if changed[0].restored else "repaired, each with a backup beside it"
+    if any(repair.verification for repair in changed):
+        done = f"completed a turn in the real harness, and {done}"
+    say(
+        f"{count(len(sessions), 'session')}: {len(changed):,} {done}; {len(failed):,} refused or "
+        f"failed; {len(sessions) - len(changed) - len(failed):,} with nothing to change."
+    )
+
+
+def _print_changes(changes: Iterable[Change], *, with_seqs: bool = True) -> None:
+    """Equal changes are one line, and so are a kind's changes to calls after the first few."""
+    groups: dict[tuple[str, str], list[Change]] = {}
+    calls_listed: dict[str, int] = {}
+    for change in changes:
+        description = change.description
+        if change.call_id:
+            calls_listed[change.kind] = listed = calls_listed.get(change.kind, 0) + 1
+            if listed > _MAX_LISTED_CALLS or not with_seqs:
+                description = _OF_MANY_CALLS[change.kind]
+        groups.setdefault((change.kind, description), []).append(change)
+    for (_, description), (first, *more) in groups.items():
+        place = "file" if first.seq is None else f"seq {first.seq}"
+        if not with_seqs:
+            place = count(1 + len(more), "time")
+        elif more:
+            place += f" and {len(more):,} more"
+        print_paragraph(description, f"  {place}: ")
+
+
+_OF_MANY_CALLS = {
+    "insert-result": "Answer a tool call that has no result.",
+    "move-result": "Move a result into the step of its call.",
+    "add-call-id": "Give an id to a tool call and its result.",
+}
+
+
+def _print_branches(repair: Repair) -> None:
+    for branch in repair.branches:
+        place = f": {branch.written}" if branch.written else "."
+        turns = count(branch.own_turns, "new turn")
+        say(f"  Session {branch.session_id} has {turns} from seq {branch.from_seq}{place}")
 
 
 def _print_verification(check: Verification) -> None:
@@ -97,3 +201,23 @@ def _print_verification(check: Verification) -> None:
     else:
         detail = f" ({check.detail})" if check.detail else ""
         print_paragraph(f"Verification failed in release {check.release}: {check.outcome}{detail}")
+
+
+def _print_next_step(sessions: list[Repair], args: argparse.Namespace) -> None:
+    flags = f" --release {shell_word(args.release)}" if args.release else ""
+    flags += f" --dsh {shell_word(args.dsh)}" if args.dsh else ""
+    flags += " --mark-ignorable" * args.mark_ignorable
+    paths = " ".join(map(shell_word, args.paths or find_homes()))
+    if not args.split and any(repair.branches for repair in sessions):
+        say("To see the plan with a session for each branch:")
+        say(f"  dshlab repair {paths}{flags} --split")
+    planned = [r for r in sessions if r.changes and not r.written and not r.failed]
+    flags += " --split" * args.split
+    if planned and all(archive_of(repair.path) for repair in planned):
+        say("This is only the plan, and a zip is never changed. Repair the session in your DSH")
+        say("home, by its id. Or write a repaired copy:")
+        say(f"  dshlab repair {shell_word(planned[0].path)}{flags} --output {planned[0].path.name}")
+    elif planned:
+        paths = shell_word(planned[0].path) if len(sessions) == 1 else paths
+        say("This is only the plan. To carry it out, keeping a backup, quit DSH and run:")
+        say(f"  dshlab repair {paths}{flags} --apply")

@@ -3,34 +3,40 @@
 from collections.abc import Iterator
 
 from dshlab.log.diagnosis.findings import quoted
+from dshlab.log.diagnosis.rules import NEWEST_RELEASE
 from dshlab.log.formats import FORMATS
-from dshlab.repair.files import storages
-from dshlab.repair.plan import Plan
+from dshlab.repair.curing import Patient
+from dshlab.repair.files import homes_of
+from dshlab.repair.renumbering import KNOWN_PLUGIN_TYPES
 
-_FIRST_LOCKED_FORMAT = 3
 
-
-def cautions(plan: Plan) -> Iterator[str]:
-    reader = plan.diagnosis.reader
+def cautions(patient: Patient) -> Iterator[str]:
+    reader = patient.original.reader
     log, version = reader.path, reader.header.version
-    if plan.changes and version < _FIRST_LOCKED_FORMAT:
-        yield (
-            "Releases that write this format take no lock, so nothing shows whether the harness "
-            "has the session open. It must not: it would go on writing from the old log."
-        )
     for later in (each.file_name for each in FORMATS.values() if each.version > version):
         if log.name == reader.header.format.file_name and log.with_name(later).exists():
             yield f"The session was migrated: newer releases read {later}, and not this file."
-    if plan.diagnosis.compatibility.unknown_seqs and not plan.ignorable_seqs:
-        yield "If your harness refuses the unknown events, --mark-ignorable lets it skip them."
-    if not plan.inserts:
+    if any(found.code == "unknown-event" for found in patient.left):
+        yield (
+            "An event of an unfamiliar type is left alone, as a newer DSH may have written it. "
+            f"If a plugin did, and the session does not open, add --release {NEWEST_RELEASE}."
+        )
+    elif version < max(FORMATS) and patient.is_refused_by(NEWEST_RELEASE):
+        yield (
+            f"Release {NEWEST_RELEASE} would still refuse the log. Before you upgrade, repair it "
+            f"with --release {NEWEST_RELEASE}."
+        )
+    if patient.renumbered_from is None:
         return
-    for name, last_seq in plan.diagnosis.compatibility.last_seq_of_unknown.items():
-        if last_seq >= min(plan.inserts):
-            yield f"Of the plugin event {quoted(name)}, only `messageSeqs` is renumbered."
-    for cache in (folder / "session_projcache.json" for folder in storages(log)):
+    for name, last_seq in patient.original.last_seq_of_unknown.items():
+        if last_seq >= patient.renumbered_from and name not in KNOWN_PLUGIN_TYPES:
+            yield (
+                f"The plugin event {quoted(name)} may refer to other events. Of its fields, only "
+                "`messageSeqs` is renumbered."
+            )
+    for cache in (home / "storages/session_projcache.json" for home in homes_of(log)):
         if cache.exists():
             yield (
                 f"Early releases cache all sessions' figures in one file, {cache}, which is left "
-                "alone. Delete it if this session's context figures look stale."
+                "alone. Delete it if a session's context figures look out of date."
             )

@@ -7,14 +7,60 @@ import stat
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import count
 from pathlib import Path
 
+from dshlab.log.errors import LabError
+from dshlab.log.files import archive_of
+from dshlab.log.homes import expanded
+from dshlab.repair.drafts import Drafts
 from dshlab.repair.lock import LogInUseError
 
 Fingerprint = tuple[int, int, int]
 
 _CHANGED = "changed while it was being repaired"
+_PROJECT_FOLDER = re.compile(r"--.+--|_no-cwd")
+
+
+class WriteError(LabError, OSError):
+    """A file could not be written, and the log is as it was."""
+
+
+@contextmanager
+def writing(what: object, log: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = error.strerror or error
+        raise WriteError(f"Could not write {what}: {cause}. {log} is unchanged.") from error
+
+
+def checked_output(output: Path | str) -> Path:
+    target = expanded(output)
+    if os.path.lexists(target):
+        raise LabError(
+            f"{target} exists, and --output never overwrites. Name a new file, or use --apply to "
+            "replace the log itself."
+        )
+    if archive_of(target):
+        raise LabError(f"{target} lies in a zip, which is never written. Name a file outside it.")
+    if not target.parent.is_dir():
+        raise LabError(f"There is no folder {target.parent} to write {target.name} into.")
+    for folders in (target.absolute().parts[:-1], target.resolve().parts[:-1]):
+        in_reach = "sessions" in map(str.lower, folders[-3:])
+        if in_reach or any(map(_PROJECT_FOLDER.fullmatch, folders)):
+            raise LabError(
+                f"{target} lies in a sessions folder, where one stray log can stop every session "
+                "from opening. Name a file elsewhere, or use --apply to replace the log itself."
+            )
+    return target
+
+
+def require_on_disk(log: Path) -> None:
+    if archive := archive_of(log):
+        raise LabError(
+            f"{archive} is a zip, which is never changed. Repair the session in your DSH home, "
+            "by its id, or write a repaired copy with --output FILE."
+        )
 
 
 def fingerprint(log: Path) -> Fingerprint:
@@ -22,22 +68,16 @@ def fingerprint(log: Path) -> Fingerprint:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-@contextmanager
-def staging_beside(target: Path) -> Iterator[Path]:
-    """An empty private file, which the harness ignores and which is gone afterwards."""
-    staged = target.with_name(f"dshlab-{os.urandom(6).hex()}.tmp")
-    staged.touch(0o600, exist_ok=False)
-    try:
-        yield staged
-    finally:
-        staged.unlink(missing_ok=True)
-
-
 def settle(staged: Path, like: Path) -> None:
     """Get a file onto the disk, with the permissions of another."""
-    status = like.stat()
     with staged.open("r+b") as file:
         os.fsync(file.fileno())
+    if not archive_of(like):  # Else it stays private.
+        copy_permissions(staged, like)
+
+
+def copy_permissions(staged: Path, like: Path) -> None:
+    status = like.stat()
     if sys.platform != "win32":
         with suppress(PermissionError):  # Under sudo, the log must stay its user's.
             os.chown(staged, status.st_uid, status.st_gid)
@@ -74,29 +114,45 @@ def swap_in(staged: Path, log: Path, before: Fingerprint, caches: list[Path]) ->
     return backup
 
 
-def storages(log: Path) -> set[Path]:
-    """The storage folder of the DSH home that the log lies in, if any; two if a link leads out."""
+def put_back(backup: Path, log: Path, before: Fingerprint, caches: list[Path]) -> None:
+    """Make a backup the log again, unless the log has changed since `before`."""
+    if fingerprint(log) != before:
+        raise LogInUseError(log, _CHANGED)
+    for cache in caches:
+        cache.unlink(missing_ok=True)
+    backup.replace(log)
+    _sync_folder(log.parent)
+
+
+def homes_of(log: Path) -> set[Path]:
+    """The DSH home that the log lies in, if any; two if a link leads out of one."""
     places = (place.parents for place in (log.absolute(), log.resolve()))
-    return {
-        up[3].resolve() / "storages" for up in places if len(up) > 3 and up[2].name == "sessions"
-    }
+    return {up[3].resolve() for up in places if len(up) > 3 and up[2].name.lower() == "sessions"}
 
 
 def projection_caches(log: Path, session_id: str) -> list[Path]:
     """The harness's cached figures for the session."""
     if not re.fullmatch(r"[A-Za-z0-9_-]+", session_id):  # The harness caches no other id.
         return []
-    caches = (folder / f"session_projcache/sessions/{session_id}.json" for folder in storages(log))
+    caches = (h / f"storages/session_projcache/sessions/{session_id}.json" for h in homes_of(log))
     return sorted(filter(os.path.isfile, caches))
 
 
+def backups(log: Path) -> dict[int, Path]:
+    """By number: `NAME.bak` is 1, `NAME.2.bak` is 2. The highest is the newest."""
+    name = re.compile(rf"{re.escape(log.name)}(?:\.([1-9][0-9]*))?\.bak")
+    found = (name.fullmatch(path.name) for path in log.parent.iterdir())
+    return {int(match[1] or 1): log.with_name(match[0]) for match in found if match}
+
+
 def _back_up(log: Path) -> Path:
-    names = (f"{log.name}{f'.{number}' if number > 1 else ''}.bak" for number in count(1))
-    backup = next(path for path in map(log.with_name, names) if not os.path.lexists(path))
+    number = max(backups(log), default=0) + 1
+    backup = log.with_name(f"{log.name}{f'.{number}' if number > 1 else ''}.bak")
     try:
         os.link(log, backup)  # Whole at once, and it needs no space.
     except OSError:
-        with staging_beside(log) as copy:
+        with Drafts(log.parent) as drafts:
+            copy = drafts.new_file()
             shutil.copyfile(log, copy)
             settle(copy, log)
             publish(copy, backup)

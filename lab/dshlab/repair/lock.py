@@ -3,29 +3,55 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from dshlab.log.errors import LabError
+from dshlab.log.homes import find_homes
 
 _LOCK_NAME = "session.lock"
 
 
 class LogInUseError(LabError):
     def __init__(self, log: Path, sign: str) -> None:
-        super().__init__(f"{log} {sign}, so it was left as it is. Quit the harness and try again.")
+        super().__init__(f"{log} {sign}, so it was left as it is. Quit DSH and try again.")
 
 
-_HELD = "is locked by a running harness"
+_HELD = "is locked by a running DSH"
+
+
+def semaphore_names(log: Path) -> set[str]:
+    """On Windows, DSH names the lock after the path as it spells it, with links not followed."""
+    import hashlib
+
+    folders = {log.parent, log.parent.resolve(), log.resolve().parent}
+    for home in find_homes():
+        for folder in tuple(folders):
+            spelled = home.joinpath("sessions", *folder.parts[-2:])
+            if spelled.resolve() == folder.resolve():
+                folders.add(spelled)
+    paths = (os.path.abspath(folder / _LOCK_NAME).lower() for folder in folders)  # noqa: PTH100
+    return {f"Local\\dsh-session-lock-{hashlib.sha256(os.fsencode(p)).hexdigest()}" for p in paths}
+
+
+@contextmanager
+def session_lock(log: Path) -> Iterator[None]:
+    """A link and its target may each lie in a session's folder, so both are locked."""
+    with ExitStack() as stack:
+        if sys.platform == "win32":
+            for name in semaphore_names(log):
+                stack.enter_context(_semaphore(name, log))
+        else:
+            for folder in {log.parent.resolve(), log.resolve().parent}:
+                stack.enter_context(_flock(folder, log))
+        yield
+
 
 if sys.platform == "win32":
     import ctypes
-    import hashlib
 
     @contextmanager
-    def session_lock(log: Path) -> Iterator[None]:
-        path = str(log.absolute().with_name(_LOCK_NAME)).lower()
-        name = f"Local\\dsh-session-lock-{hashlib.sha256(os.fsencode(path)).hexdigest()}"
+    def _semaphore(name: str, log: Path) -> Iterator[None]:
         kernel = ctypes.WinDLL("kernel32", use_last_error=True)
         kernel.CreateSemaphoreW.restype = ctypes.c_void_p
         handle = ctypes.c_void_p(kernel.CreateSemaphoreW(None, 1, 1, name))
@@ -45,10 +71,10 @@ else:
     import fcntl
 
     @contextmanager
-    def session_lock(log: Path) -> Iterator[None]:
+    def _flock(folder: Path, log: Path) -> Iterator[None]:
         """The lock file outlives its holders. If there is none, no such release has been here."""
         try:
-            descriptor = os.open(log.with_name(_LOCK_NAME), os.O_RDONLY)
+            descriptor = os.open(folder / _LOCK_NAME, os.O_RDONLY)
         except FileNotFoundError:
             descriptor = None
         if descriptor is None:

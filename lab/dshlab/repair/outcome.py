@@ -7,17 +7,25 @@ import msgspec
 
 from dshlab.display import Tabular
 from dshlab.log.diagnosis.findings import Finding
-from dshlab.repair.plan import Change
+from dshlab.scanning.verification import Verification
 
 
-class Verification(msgspec.Struct, frozen=True):
-    """One turn on a copy of the mended log, in the real harness and against a mock model."""
+class Change(msgspec.Struct, frozen=True):
+    kind: str
+    seq: int | None  # In the log as it was.
+    description: str
+    call_id: str | None = None
+    sets_aside: bool = False  # What it removes is then only in the backup.
 
-    release: str
-    passed: bool
-    outcome: str  # How the turn ended, or `refused` if the log did not load.
-    detail: str | None  # The turn's error code, or the harness's reason for refusing.
-    adaptations: list[str]  # What else had to change, in the copy only, for a stock harness.
+
+class Branch(msgspec.Struct):
+    """One of the histories in a log that two processes wrote."""
+
+    session_id: str
+    from_seq: int  # Where it parts from the others.
+    own_turns: int  # Those that start after that.
+    last_time_ms: int | None
+    written: Path | None = None
 
 
 class Repair(Tabular, msgspec.Struct):
@@ -25,18 +33,43 @@ class Repair(Tabular, msgspec.Struct):
     session_id: str
     changes: list[Change] = []
     refused: list[Finding] = []  # If there are any, nothing is changed or written.
-    left: list[Finding] = []  # Findings that are not repair's to mend, and do not stand in its way.
+    left: list[Finding] = []  # Findings that are not repair's to cure, and do not stand in its way.
     notes: list[str] = []
     written: Path | None = None
     backup: Path | None = None
     verification: Verification | None = None
+    branches: list[Branch] = []  # If several hold real work. The first keeps the session's id.
+    restored: Path | None = None  # The backup that an undo has made the log again.
+    error: str | None = None  # In a batch: why this log could not be read or written.
 
     @property
     def failed(self) -> bool:
-        return bool(self.refused) or not (self.verification is None or self.verification.passed)
+        passed = self.verification is None or self.verification.passed
+        return bool(self.refused or self.error) or not passed
 
     def table_rows(self) -> Sequence[object]:
         return self.changes
 
     def table_columns(self) -> Sequence[str]:
         return Change.__struct_fields__
+
+
+class Repairs(Tabular, msgspec.Struct):
+    """The outcome for each session of a batch."""
+
+    sessions: list[Repair]
+
+    @property
+    def failed(self) -> bool:
+        return any(repair.failed for repair in self.sessions)
+
+    def table_rows(self) -> Sequence[object]:
+        return [
+            {
+                "session_id": repair.session_id,
+                "changes": len(repair.changes),
+                "failed": repair.failed,
+                "written": repair.written,
+            }
+            for repair in self.sessions
+        ]

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import msgspec
@@ -10,9 +10,8 @@ import msgspec
 from dshlab.log.errors import EventError
 from dshlab.log.formats import FORMATS
 from dshlab.log.legacy import LEGACY_TYPES
-from dshlab.logwriter import encode_row
+from dshlab.logwriter import Event, decode_row
 
-Event = dict[str, Any]
 NewSeq = Callable[[int], int]
 
 _SHADOWED = (("shadowedRange", "start"), ("shadowedRange", "end"), ("shadowedSeqs",))
@@ -24,67 +23,81 @@ _DATA_SEQS: dict[str, tuple[tuple[str, ...], ...]] = {
     "command/done": (("sourceEventSeq",),),
     "developer/message": (("headerSeq",),),
     "image/offload": (("targets", "seq"),),
+    "plugin:translator/result": (("requestSeq",),),
     _DELIVERY: (("throughSeq",),),
 }
+KNOWN_PLUGIN_TYPES = ("plugin:translator/request", "plugin:translator/result")
 # The title events have this field, and plugins copy the convention.
 MESSAGE_SEQS = "messageSeqs"
 _FORKED_ID = "forked-tool-result-"
 
-# The harness opens each row this way. These types, most of a log, hold no seq but their own.
+# The harness opens each row this way.
 OPENING = re.compile(rb'\{"type":"([^"\\]*)","seq0?":(\d+),')
-_SELF_CONTAINED = frozenset(
-    b"assistant/chunk text-chunks reasoning-chunks tool-call-chunks assistant/attempt tool/call "
-    b"turn/start turn/end step/start step/end request/header agent/inbox/spliced todo/write".split()
+_PLAIN_TYPES = (
+    b"assistant/chunk|text-chunks|reasoning-chunks|tool-call-chunks|tool/call|step/start|step/end|"
+    b"turn/start|turn/end|assistant/attempt|request/header|agent/inbox/spliced|todo/write"
 )
-_BULKY = frozenset({b"assistant/message", b"tool/result", b"user/message"})
-
-
-class _Message(msgspec.Struct, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
-    """A message row whose `data` passes through as bytes."""
-
-    type: str
-    seq: int
-    time: msgspec.Raw
-    data: msgspec.Raw
-    source_event_seqs: list[int | tuple[int, int]] | None = None
-    surface_op: str | None = None
-
-
-_MESSAGES = msgspec.json.Decoder(_Message)
+# Most rows hold no seq but their own. Most others are messages that cite events after their data.
+_QUICK_OPENING = re.compile(
+    rb'\{"type":"(?:%b|(assistant/message|tool/result|user/message))","seq0?":(\d+),' % _PLAIN_TYPES
+    + rb'"time0?":\d+,"data":'
+)
+_APPENDED = b',"surfaceOp":"append"}'
+_CITING = b'},"sourceEventSeqs":'
+_FORKED_ERROR = b'"TOOL_NOT_STARTED"'
+_SEQS = msgspec.json.Decoder(list[int | tuple[int, int]])
 
 
 def row_seq(line: bytes) -> int:
     """The seq of a row's first event."""
     if opening := OPENING.match(line):
         return int(opening[2])
-    event = json.loads(line)
+    return first_seq(json.loads(line))
+
+
+def first_seq(event: Event) -> int:
     return int(event["seq" if "seq" in event else "seq0"])
 
 
-def renumber_line(line: bytes, new_seq: NewSeq, version: int) -> bytes:
-    """A row without its line ending, renumbered and with one. A packed run moves as a whole."""
-    opening = OPENING.match(line)
-    if opening and opening[1] in _SELF_CONTAINED:
-        start, end = opening.span(2)
-        return b"%s%d%s\n" % (line[:start], new_seq(int(opening[2])), line[end:])
-    if opening and opening[1] in _BULKY and (version < 4 or _FORKED_ID.encode() not in line):
-        try:
-            row = _MESSAGES.decode(line)
-        except msgspec.DecodeError:
-            pass  # A replacement, or a lone surrogate.
-        else:
-            if row.source_event_seqs:
-                row.source_event_seqs = [*map(new_seq, _flat(row.source_event_seqs, row.seq))]
-            row.seq = new_seq(row.seq)
-            return msgspec.json.encode(row) + b"\n"
-    return encode_row(renumber_event(json.loads(line), new_seq, version))
+def current_type(event: Event) -> str:
+    return str(LEGACY_TYPES.get(event["type"], event["type"]))
+
+
+def renumber_lines(
+    lines: Iterable[bytes], new_seq: NewSeq, version: int
+) -> Iterator[bytes | Event]:
+    """Only a row of an unusual form is decoded. A packed run moves as a whole."""
+    match_opening = _QUICK_OPENING.match
+    for line in lines:
+        if opening := match_opening(line):
+            start, end = opening.span(2)
+            seq = int(line[start:end])
+            rest = _renumbered_message(line[end:], seq, new_seq) if opening[1] else line[end:]
+            if rest:
+                yield b"%b%d%b" % (line[:start], new_seq(seq), rest)
+                continue
+        yield renumber_event(decode_row(line) or {}, new_seq, version)
+
+
+def _renumbered_message(rest: bytes, seq: int, new_seq: NewSeq) -> bytes | None:
+    if not rest.endswith(_APPENDED):
+        return None
+    end = len(rest) - len(_APPENDED)
+    if rest[end - 1] == ord("}"):
+        return None if _FORKED_ERROR in rest else rest
+    start = rest.rfind(b"}", 0, end)
+    if not rest.startswith(_CITING, start):
+        return None
+    start += len(_CITING)
+    cited = [*map(new_seq, _flat(_SEQS.decode(rest[start:end]), seq))]
+    return b"%b%b%b" % (rest[:start], msgspec.json.encode(cited), _APPENDED)
 
 
 def renumber_event(event: Event, new_seq: NewSeq, version: int) -> Event:
     """Renumber a decoded row in place, and return it. `sourceEventSeqs` comes out flat."""
     own = "seq" if "seq" in event else "seq0"
     seq, data = event[own], event.get("data")
-    event_type = LEGACY_TYPES.get(event["type"]) or event["type"]
+    event_type = current_type(event)
     event[own] = new_seq(seq)
     if "sourceEventSeqs" in event:
         event["sourceEventSeqs"] = [*map(new_seq, _flat(event["sourceEventSeqs"], seq))]

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from dshlab.log.diagnosis.pairing import Call, PoisonedStep
 from dshlab.log.formats import Format
-from dshlab.repair.renumbering import Event, field_of, renumber_event
+from dshlab.logwriter import Event
+from dshlab.repair.renumbering import field_of, renumber_event
 from dshlab.repair.seq_map import Placement, SeqMap
 
 

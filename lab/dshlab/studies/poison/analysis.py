@@ -12,6 +12,11 @@ from dshlab.stats.verdict import Outcome
 from dshlab.studies.poison.records import FIXES, PUBLISHED_ROWS, MissingArm, Phase, PoisonTurn
 
 EFFECTS = ("prevents", "contains", "cures")
+EFFECT_WORDS = {
+    "prevents": "keeps a log from being poisoned",
+    "contains": "lets turns run, but the log stays poisoned",
+    "cures": "cures a poisoned log",
+}
 _NEED_NO_POISON = ("symbol", "symbol-for", "fix-close")
 
 
@@ -78,7 +83,7 @@ def describe_missing(missing: Iterable[MissingArm]) -> list[str]:
 
 def _judge(name: str, runs: list[ReleaseRuns]) -> PoisonVerdict:
     hypothesis, claim = _CLAIMS[name]
-    remark = "" if name in _NEED_NO_POISON else " (its own fix withheld)"
+    remark = "" if name in _NEED_NO_POISON else " (with its own fix turned off)"
     results = {run.release + remark * run.closing_withheld: run.check(claim) for run in runs}
     held, failed = ([r for r, result in results.items() if result is x] for x in (True, False))
     parts = [
@@ -86,7 +91,7 @@ def _judge(name: str, runs: list[ReleaseRuns]) -> PoisonVerdict:
         for word, releases in (("fails", failed), ("holds", held))
         if releases
     ]
-    evidence = "; ".join(parts) or "its arms did not run, or a control failed"
+    evidence = "; ".join(parts) or "its runs are missing, or a control failed"
     verdict: Outcome = "falsified" if failed else "supported" if held else "inconclusive"
     return PoisonVerdict(hypothesis, verdict, evidence)
 
@@ -162,17 +167,17 @@ def _has_effect(fix: str, effect: str, runs: ReleaseRuns) -> bool:
 
 
 _CLAIMS: dict[str, tuple[str, Claim]] = {
-    "symbol": ("With dsh-tools loaded twice, Symbol() fails the lookup", _two_symbols_crash),
-    "symbol-for": ("With dsh-tools loaded twice, Symbol.for() works", _shared_symbol_works),
-    "rows": ("The crash gives the three published rows", _rows_match),
-    "chat": ("Later turns fail over chat completions", partial(_later_turns_fail, "chat")),
-    "messages": ("Later turns fail over messages", partial(_later_turns_fail, "messages")),
-    "open-tail": ("An open tail turn heals on load", _open_tail_heals),
-    "restart": ("A closed turn does not heal on restart", _restart_fails),
+    "symbol": ("Two copies of dsh-tools make a tool call crash", _two_symbols_crash),
+    "symbol-for": ("With Symbol.for(), two copies do not crash", _shared_symbol_works),
+    "rows": ("The crash gives the counts in the public report", _rows_match),
+    "chat": ("Later turns fail with the chat API", partial(_later_turns_fail, "chat")),
+    "messages": ("Later turns fail with the messages API", partial(_later_turns_fail, "messages")),
+    "open-tail": ("DSH itself closes a turn that is still open", _open_tail_heals),
+    "restart": ("Restarting does not cure it", _restart_fails),
     "upgrade": ("Upgrading does not cure it", _upgrade_fails),
     "compact": ("Compacting does not cure it", _compaction_fails),
     **{
-        fix: (f"{name} {effect} it", partial(_has_effect, fix, effect))
+        fix: (f"{name} {EFFECT_WORDS[effect]}", partial(_has_effect, fix, effect))
         for (fix, name), effect in zip(FIXES.items(), EFFECTS, strict=True)
     },
 }

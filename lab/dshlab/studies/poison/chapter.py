@@ -1,10 +1,12 @@
 """The chapter on poisoned sessions."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from dshlab.report.document import Answer, Block, Bullets, Chapter, Code, Heading, Table, Text
+from dshlab.report.document import Answer, Block, Bullets, Chapter, Heading, Table, Text
 from dshlab.studies.poison.analysis import (
+    EFFECT_WORDS,
     EFFECTS,
     PoisonVerdict,
     ReleaseRuns,
@@ -13,27 +15,28 @@ from dshlab.studies.poison.analysis import (
     judge_poison,
 )
 from dshlab.studies.poison.records import FIXES, POISON, PUBLISHED_ROWS, MissingArm, PoisonTurn
+from dshlab.text import plain_verdict
 
 _METHOD = (
-    "A loader hook gives the agent loop a second instance of `@deepseek-ai/dsh-tools`, as two "
-    "installed copies would. The crash that follows is the harness's own. For the `Symbol.for()` "
-    "arm the hook changes that one call in both copies. It counts the copies that it loads.",
-    "The model is a mock that, like the real endpoint, answers 400 to a tool call with no result. "
-    "Every call is to the `read` tool. A constructed reproduction shows what can happen, not what "
+    "A loader hook gives the agent a second copy of `@deepseek-ai/dsh-tools`, as a second install "
+    "would. The crash that follows is the harness's own. In the `Symbol.for()` run, the hook "
+    "changes that one call in both copies. It counts the copies that it loads.",
+    "The model is a mock. Like the real API, it answers HTTP 400 to a tool call with no result. "
+    "Every call is to the `read` tool. We built this case, so it shows what can happen, not what "
     "happened on the reporter's machine.",
-    "Release 0.2.1rc2 answers the calls itself when a step fails, and is its own arm for that fix. "
-    "In its other poisoned arms a plugin withholds those answers, standing in for earlier builds "
-    "with the messages protocol.",
-    "The open tail is the poisoned log cut before its `step/end`. The control for each upgrade is "
-    "the same log, repaired. Repairing at load is `dshlab repair` run just before the load.",
-    "The outcomes are deterministic, so each arm runs once. A claim is falsified if it fails on "
-    "any release, supported if it holds wherever its arms ran and its controls passed, and "
-    "otherwise inconclusive.",
+    "Release 0.2.1rc2 answers the calls itself when a step fails, so it tests that fix as it is. "
+    "In its other runs a plugin turns that fix off. It then stands for earlier builds that use "
+    "the messages API.",
+    "The log with an open turn is the poisoned log, cut before its `step/end`. The control for "
+    "each upgrade is the same log after `dshlab repair`.",
+    "Nothing here is timed or random, so each case runs once. A claim gets No if it fails on any "
+    "release. It gets Yes if it holds wherever it ran and its controls passed.",
 )
+_STAR = "* With the release's own fix turned off."
 _EFFECTS_MEAN = (
-    "Prevents: after a crash, the log has no dangling call and the next turn completes. "
+    "Prevents: after a crash, every call has a result and the next turn completes. "
     "Contains: the next turn completes, but the log is poisoned. "
-    "Cures: a log poisoned earlier runs, with no dangling call, once the fix is taken away again."
+    "Cures: a log that was poisoned earlier runs again, even after the fix is taken away."
 )
 
 
@@ -43,25 +46,24 @@ def chapter(directory: Path) -> Chapter | None:
         return None
     observations = records.of(PoisonTurn)
     verdicts, runs = judge_poison(observations), by_release(observations)
-    rows = [(v.hypothesis, v.verdict, v.evidence) for v in verdicts.values()]
-    findings: list[Block] = [
-        Table(("claim", "verdict", "evidence"), rows, "Verdicts.", ["measured here"])
-    ]
+    findings: list[Block] = [_remedies(runs)] if runs else []
     if missing := describe_missing(records.of(MissingArm)):
-        findings += [Heading("Arms that could not be run"), Bullets(missing)]
+        findings += [Heading("What could not be run"), Bullets(missing)]
+    rows = [(v.hypothesis, plain_verdict(v.verdict), v.evidence) for v in verdicts.values()]
+    claims = Table(("claim", "true?", "evidence"), rows, "Every claim tested.", ["measured here"])
+    method: list[Block] = [Bullets(_METHOD), claims]
     if runs:
-        findings += [
+        method += [
             *(Heading("The crash and the calls that it leaves"), _lookups(runs), _rows(runs)),
-            *(Heading("What was tried afterwards"), _remedies(runs)),
             *(Heading("The proposed fixes"), Text(_EFFECTS_MEAN), _fixes(runs)),
         ]
-    advice: list[Block] = [
-        Heading("If your session fails every turn"),
-        Text("Quit the harness, then find poisoned sessions and mend each one:"),
-        Code("dshlab scan\ndshlab repair LOG --apply --verify", "sh"),
-    ]
     answers = [_cause(verdicts), _cure(verdicts, runs)]
-    return Chapter("Poisoned sessions", records, answers, findings, [Bullets(_METHOD)], advice)
+    return Chapter("Sessions that fail every turn", records, answers, findings, method)
+
+
+def _claim(found: PoisonVerdict) -> str:
+    ending = {"supported": "", "falsified": ": this is not true", "inconclusive": ": not tested"}
+    return f"{found.hypothesis}{ending[found.verdict]}."
 
 
 def _cause(verdicts: dict[str, PoisonVerdict]) -> Answer:
@@ -69,14 +71,15 @@ def _cause(verdicts: dict[str, PoisonVerdict]) -> Answer:
     parts = [verdicts[name] for name in ("symbol", "symbol-for", "rows", "chat", "messages")]
     if all(part.verdict == "supported" for part in parts):
         text = (
-            "With the tools module loaded twice, `Symbol()` hides the scheduler and `Symbol.for()` "
-            "does not. The crash closes its turn with calls unanswered, as in the three published "
-            "rows, and each later turn is rejected on both wire protocols."
+            "When two copies of `dsh-tools` are loaded, a tool call crashes. The turn then ends "
+            "while the call has no result. We call such a log poisoned: every later request holds "
+            "that call, and is rejected."
         )
-        return Answer(question, "a call with no result", text)
+        action = "Remove the second copy of `@deepseek-ai/dsh-tools`. A plugin may have brought it."
+        return Answer(question, "a call with no result", text, action=action)
     is_falsified = any(part.verdict == "falsified" for part in parts)
-    text = " ".join(f"{part.hypothesis}: {part.verdict}." for part in parts)
-    return Answer(question, "not as reported" if is_falsified else "not fully tested", text)
+    verdict = "not as reported" if is_falsified else "not fully tested"
+    return Answer(question, verdict, " ".join(map(_claim, parts)))
 
 
 def _cure(verdicts: dict[str, PoisonVerdict], runs: Sequence[ReleaseRuns]) -> Answer:
@@ -84,30 +87,31 @@ def _cure(verdicts: dict[str, PoisonVerdict], runs: Sequence[ReleaseRuns]) -> An
         tested = {e: {run.effect(fix, e) for run in runs} - {None} for e in EFFECTS}
         return [effect for effect, results in tested.items() if results == {True}]
 
-    sentences = [
-        f"{name} {' and '.join(shown(fix))} it." if shown(fix) else f"{name}: no effect was shown."
-        for fix, name in FIXES.items()
-    ]
-    for found in (verdicts[name] for name in ("restart", "upgrade", "compact")):
-        is_supported = found.verdict == "supported"
-        sentences.append(f"{found.hypothesis}{'' if is_supported else f': {found.verdict}'}.")
-    cures = [name.lower() for fix, name in FIXES.items() if "cures" in shown(fix)]
-    return Answer(
-        "What brings a poisoned session back?",
-        ", ".join(cures) or "no cure was shown",
-        " ".join(sentences),
-        "good" if cures else "neutral",
+    question = "What makes such a session work again?"
+    sentences = [_claim(verdicts[name]) for name in ("restart", "upgrade", "compact")]
+    cures = [fix for fix in FIXES if "cures" in shown(fix)]
+    for fix in (fix for fix in FIXES if fix not in cures):
+        effects = " and ".join(EFFECT_WORDS[effect] for effect in shown(fix))
+        sentences.append(f"{FIXES[fix]} {effects or 'showed no effect'}.")
+    if not cures:
+        return Answer(question, "no cure was shown", " ".join(sentences))
+    answer = Answer(
+        question, ", or ".join(FIXES[fix].lower() for fix in cures), " ".join(sentences), "good"
     )
+    if "fix-repair" not in cures:
+        return answer
+    code = "dshlab scan\ndshlab repair SESSION --apply --verify"
+    return replace(answer, action="Quit DSH. Then find the session, and repair it:", code=code)
 
 
 def _outcome(row: PoisonTurn | None) -> str | None:
     if row is None:
         return None
     if row.rejected_by:
-        return "HTTP 400" if row.rejected_by == "endpoint" else "rejected locally"
+        return "HTTP 400" if row.rejected_by == "endpoint" else "rejected by DSH"
     if row.scheduler_crash:
         return "crash: reading 'prepare'"
-    return "log refused" if row.outcome == "refused" else row.outcome
+    return "does not open" if row.outcome == "refused" else row.outcome
 
 
 def _lookups(runs: Sequence[ReleaseRuns]) -> Table:
@@ -132,10 +136,10 @@ def _rows(runs: Sequence[ReleaseRuns]) -> Table:
                 fate = f"{', '.join(sorted(later))} ({crash.protocol})"
                 rows.append((sample, _named(run), crash.calls, crash.results, crash.dangling, fate))
     return Table(
-        ("sample", "source", "calls", "results", "dangling", "next two turns"),
+        ("sample", "source", "calls", "results", "no result", "next two turns"),
         rows,
-        "The rows of the public poisoning report, and the same counts after our crashes. A call "
-        "that was announced but never started dangles too. * Its own closing of calls withheld.",
+        "The counts in the public report, and after our crashes. A call that the model asked for, "
+        f"but that never started, has no result either. {_STAR}",
         ["published by others", "measured here"],
     )
 
@@ -151,7 +155,7 @@ def _remedies(runs: Sequence[ReleaseRuns]) -> Table:
         (label, *(_outcome(run.find(arm, "loaded") or run.find(arm, "next")) for run in runs))
         for arm, label in labels.items()
     ]
-    caption = "The next turn, by the release that wrote the poisoned log."
+    caption = f"How the next turn ended, by the release that wrote the poisoned log. {_STAR}"
     return Table(("tried", *map(_named, runs)), rows, caption, ["measured here"])
 
 

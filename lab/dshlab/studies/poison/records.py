@@ -24,9 +24,9 @@ PUBLISHED_ROWS = {
     "row-subagent": PublishedCrash(1, 0, 1),
 }
 FIXES = {
-    "fix-close": "Closing calls at the failure",
-    "fix-sanitise": "Sanitising the wire request",
-    "fix-repair": "Repairing at load",
+    "fix-close": "Answering the calls at the crash",
+    "fix-sanitise": "Cleaning each request",
+    "fix-repair": "Repairing the log",
 }
 
 

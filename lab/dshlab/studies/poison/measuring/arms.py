@@ -9,24 +9,25 @@ from pathlib import Path
 from dshlab.harness import RELEASES, HarnessError, Plugin, bundled_plugin
 from dshlab.log.diagnosis import Diagnosis
 from dshlab.log.text import LogText
-from dshlab.logwriter import FrameWriter
+from dshlab.logwriter import rewrite
 from dshlab.repair import rewrite_log
 from dshlab.repair.renumbering import row_seq
-from dshlab.studies.poison.measuring.trial import Conditions, Trial, closing_plugin
+from dshlab.studies.poison.measuring.trial import Conditions, PoisonTrial, closing_plugin
 from dshlab.studies.poison.records import PUBLISHED_ROWS, PoisonTurn
 
 _FIRST_SELF_CLOSING_FORMAT = 4
 
 
 class Arms:
-    def __init__(self, release: str, scratch: Path, save: Callable[[PoisonTurn], None]) -> None:
-        self._release, self._scratch, self._save = release, scratch, save
+    def __init__(self, release: str, scratch: Path) -> None:
+        self._release, self._scratch = release, scratch
+        self._observed: list[PoisonTurn] = []
         self._closes_calls = RELEASES[release].log_format >= _FIRST_SELF_CLOSING_FORMAT
         self._stock = Conditions(release)
         self._crashing = Conditions(release, tools_copies=2)
         self._poisoning = replace(self._crashing, withhold_closing=self._closes_calls)
 
-    def by_name(self) -> dict[str, Callable[[], None]]:
+    def by_name(self) -> dict[str, Callable[[], list[PoisonTurn]]]:
         versions = list(RELEASES)
         newer = versions[versions.index(self._release) + 1 :]
         closing = () if self._closes_calls else (closing_plugin("close"),)
@@ -47,10 +48,16 @@ class Arms:
             "fix-sanitise": partial(self._fix, self._poisoning, sanitising),
             "fix-repair": partial(self._fix, self._poisoning, ()),
         }
-        return {name: partial(arm, name) for name, arm in arms.items()}
+        return {name: partial(self._run, arm, name) for name, arm in arms.items()}
 
-    def _trial(self, conditions: Conditions, arm: str) -> Trial:
-        return Trial(conditions, arm, self._release, self._save)
+    def _run(self, arm: Callable[[str], None], name: str) -> list[PoisonTurn]:
+        """An arm's observations count only if it runs to its end, since it may be tried again."""
+        self._observed = []
+        arm(name)
+        return self._observed
+
+    def _trial(self, conditions: Conditions, arm: str) -> PoisonTrial:
+        return PoisonTrial(conditions, arm, self._release, self._observed.append)
 
     def _lookup(self, conditions: Conditions, arm: str) -> None:
         with self._trial(conditions, arm) as dsh:
@@ -72,7 +79,7 @@ class Arms:
 
     @cached_property
     def _poisoned_log(self) -> Path:
-        with Trial(self._poisoning, "", self._release, lambda _: None) as dsh:
+        with PoisonTrial(self._poisoning, "", self._release, lambda _: None) as dsh:
             dsh.begin()
             dsh.call_tools(2)
             log = dsh.keep_log(self._scratch)
@@ -81,17 +88,17 @@ class Arms:
         return log
 
     def _repaired(self, log: Path, arm: str) -> Path:
-        return rewrite_log(log, output=log.with_name(f"{arm}.zstd")).written or log
+        output = log.with_name(f"{arm}.zstd")
+        output.unlink(missing_ok=True)
+        return rewrite_log(log, output=output).written or log
 
     def _open_tail(self, arm: str) -> None:
         """The poisoned log as a kill just before `step/end` would have left it."""
         end_seq = Diagnosis(self._poisoned_log).pairing.poisoned[0].results_before_seq
-        text, cut = LogText(self._poisoned_log), self._poisoned_log.with_name("open-tail.zstd")
+        cut = self._poisoned_log.with_name("open-tail.zstd")
         with cut.open("wb") as file:
-            writer = FrameWriter(file)
-            writer.write(text.header_line)
-            for line in takewhile(lambda line: row_seq(line) < end_seq, text.lines()):
-                writer.write(line + b"\n")
+            until_then = partial(takewhile, lambda line: row_seq(line) < end_seq)
+            rewrite(LogText(self._poisoned_log), file, until_then)
         with self._trial(self._stock, arm) as dsh:
             dsh.load_and_observe(cut)
 

@@ -46,7 +46,7 @@ def closing_plugin(mode: str) -> Plugin:
     return bundled_plugin("poison-closing", mode=mode, outcomes=outcomes)
 
 
-class Trial(Harness):
+class PoisonTrial(Harness):
     def __init__(
         self, conditions: Conditions, arm: str, written_by: str, save: Callable[[PoisonTurn], None]
     ) -> None:

@@ -1,0 +1,94 @@
+"""How long `repair` takes: against decompression alone, and as the number of faults grows.
+
+Prints Markdown. Run it on a quiet machine with two cores; it takes about two minutes.
+"""
+
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import zstandard
+
+import dshlab
+from dshlab.log.text import LogText
+from dshlab.logwriter import Event, decode_row, rewrite
+from dshlab.repair import Aim, rewrite_log
+from dshlab.repair.cures import blank_event
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from repair_faults import Faulty
+
+_REPEATS = 3
+_GROWING: dict[str, tuple[int, Callable[[Faulty], object]]] = {
+    "poisoned and compacted turns": (4, lambda s: s.poisoned_turn().compact()),
+    "poisoned and pruned turns": (4, lambda s: s.poisoned_turn(["c"]).prune(s.surface[-1])),
+    "plugin events": (0, lambda s: s.add_faults("plugin event")),
+    "rewind markers": (0, lambda s: s.add_faults("rewind marker")),
+    "empty call ids": (0, lambda s: s.add_faults("empty call id")),
+    "rows stored twice": (0, lambda s: s.add_faults("rows stored twice")),
+}
+
+
+def seconds(work: Callable[[], object], clock: Callable[[], float] = time.perf_counter) -> float:
+    def once() -> float:
+        start = clock()
+        work()
+        return clock() - start
+
+    return min(once() for _ in range(_REPEATS))
+
+
+def decompress(log: Path) -> None:
+    with log.open("rb") as file:
+        stream = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
+        while stream.read(2**18):
+            pass
+
+
+def repair(log: Path) -> None:
+    output = log.with_name("repaired")
+    assert rewrite_log(log, output=output, aim=Aim(4, True)).changes
+    output.unlink()
+
+
+def without_the_first_result(lines: Iterator[bytes]) -> Iterator[bytes | Event]:
+    for line in lines:
+        event = decode_row(line) or {}
+        if event["type"] == "tool/result":
+            blank_event(event)
+            yield event
+            break
+        yield line
+    yield from lines
+
+
+def main(folder: Path) -> None:
+    recipe = dshlab.Recipe(1_000_000, 4, 7, fault="dangling-call")
+    late, early = dshlab.generate(recipe, folder / "late.zstd").path, folder / "early.zstd"
+    with early.open("wb") as file:
+        rewrite(LogText(late), file, without_the_first_result)
+    print(
+        "| v4 log of 1M seq, damaged | Decompression (s) | Repair (s) | Ratio |\n|---|---|---|---|"
+    )
+    for place, log in (("near its end", late), ("near its start", early)):
+        floor_s, repair_s = seconds(partial(decompress, log)), seconds(partial(repair, log))
+        print(f"| {place} | {floor_s:.2f} | {repair_s:.2f} | {repair_s / floor_s:.1f} |")
+
+    print("\n| Faults | 1,000 (CPU s) | 10,000 (CPU s) | Ratio |\n|---|---|---|---|")
+    for name, (version, add_fault) in _GROWING.items():
+        times_s = []
+        for faults in (1_000, 10_000):
+            session = Faulty(version)
+            for _ in range(faults):
+                add_fault(session)
+            log = session.write(folder / "faults.zstd")
+            times_s.append(seconds(partial(repair, log), time.process_time))
+        print(f"| {name} | {times_s[0]:.2f} | {times_s[1]:.2f} | {times_s[1] / times_s[0]:.1f} |")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch))

@@ -1,0 +1,86 @@
+"""Tool calls that their step left unanswered: each gets a result, inside that step."""
+
+from bisect import bisect_left
+from collections.abc import Collection, Iterator
+
+from dshlab.log.diagnosis import Diagnosis
+from dshlab.log.diagnosis.findings import quoted
+from dshlab.log.text import LogText
+from dshlab.logwriter import Event, decode_row, header_line
+from dshlab.repair import results
+from dshlab.repair.cures import Cure
+from dshlab.repair.cures.slices import SurfaceHistory, set_slice
+from dshlab.repair.outcome import Change
+from dshlab.repair.renumbering import renumber_event, renumber_lines, row_seq
+from dshlab.repair.seq_map import SeqMap
+
+
+def poison_cure(diagnosis: Diagnosis, surface: SurfaceHistory) -> Cure:
+    log, steps = diagnosis.reader, diagnosis.pairing.poisoned
+    log_format = log.header.format
+    lines = _lines_at(log, {seq for step in steps for seq in results.seqs_to_read(step)})
+    answers = [results.MissingResult(step, call, lines) for step in steps for call in step.calls]
+    seq_map = SeqMap([place for answer in answers for place in answer.placements()])
+    inserts: dict[int, list[Event]] = {}  # By the old seq that they go before.
+    owners = {}  # From each result to the message that announced its call, by their new seqs.
+    seqs = iter(seq_map.placed_seqs)
+    for answer in answers:
+        placed = list(answer.events(seqs, seq_map, log_format))
+        inserts.setdefault(answer.step.results_before_seq, []).extend(placed)
+        owners[placed[-1]["seq"]] = seq_map.new_seq(answer.call.message_seq)
+    slices = surface.changed_slices(seq_map, owners)
+    touched = sorted({*inserts, *slices, *seq_map.moved})
+
+    def edit(lines: Iterator[bytes]) -> Iterator[bytes | Event]:
+        new_seq, version = seq_map.new_seq, log_format.version
+        for touched_seq in touched:
+            for line in lines:
+                if (seq := row_seq(line)) == touched_seq:
+                    break
+                yield from [line] if seq < touched[0] else renumber_lines([line], new_seq, version)
+            yield from inserts.get(seq, ())
+            if seq not in seq_map.moved:
+                event = renumber_event(decode_row(line) or {}, new_seq, version)
+                if seq in slices:
+                    set_slice(event, slices[seq], log_format)
+                yield event
+        yield from renumber_lines(lines, new_seq, version)
+
+    changes = list(map(_describe, answers))
+    what = "Renumber the events from here on, and every field that refers to one."
+    changes.append(Change("renumber", touched[0], what))
+    what = "Make this compaction hide a result exactly when it hides the call."
+    changes += [Change("adjust-compaction", seq, what) for seq in slices]
+    cut, header = log.header.seed_length, None
+    if log_format.cut_in_header and seq_map.new_cut(cut) != cut:
+        header = (decode_row(header_line(log)) or {}) | {"seedLength": seq_map.new_cut(cut)}
+    return Cure(
+        edit,
+        changes,
+        header,
+        first_seq=touched[0],
+        old_seq=lambda seq: bisect_left(range(seq), seq, key=seq_map.new_seq),
+        needs_check=bool(seq_map.moved or slices),
+    )
+
+
+def _describe(answer: results.MissingResult) -> Change:
+    call, seq = answer.call, answer.step.results_before_seq
+    if call.late_result:
+        what = f"Move the result of {quoted(call.id)} from seq {call.late_result.seq} into its step"
+        if answer.adds_call:
+            what += ", after a tool/call made from the call's block"
+        elif call.call_seq is None:
+            what += f", in the exact form of {results.NOT_STARTED.code}"
+        return Change("move-result", seq, f"{what}.", call.id)
+    outcome = results.NOT_STARTED if call.call_seq is None else results.OUTCOME_UNKNOWN
+    return Change("insert-result", seq, f"Answer {quoted(call.id)} with {outcome.code}.", call.id)
+
+
+def _lines_at(log: LogText, seqs: Collection[int]) -> dict[int, bytes]:
+    found: dict[int, bytes] = {}
+    lines = log.lines()
+    while len(found) < len(seqs):
+        if (seq := row_seq(line := next(lines))) in seqs:
+            found[seq] = line
+    return found

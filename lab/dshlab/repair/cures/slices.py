@@ -1,0 +1,123 @@
+"""Compactions after a poisoned step: a result must be hidden exactly when its call is."""
+
+from array import array
+from bisect import bisect_left
+from itertools import islice
+from typing import Any, NamedTuple
+
+from dshlab.log.diagnosis.rules import SURFACE_TYPES
+from dshlab.log.errors import EventError
+from dshlab.log.events import Replace
+from dshlab.log.formats import Format
+from dshlab.log.surface import Surface
+from dshlab.logwriter import Event
+from dshlab.repair.seq_map import SeqMap
+
+_ANNOUNCING = ("compaction/prune", "compaction/summary")
+_WATCHED = SURFACE_TYPES.union(_ANNOUNCING)
+
+
+class _Span(NamedTuple):
+    """A replacement, or the summary or prune event that announces one."""
+
+    seq: int
+    type: str
+    ends: Any
+
+
+class SurfaceHistory:
+    def __init__(self) -> None:
+        self._appended = array("q")
+        self._spans: list[_Span] = []
+
+    def feed(self, rows: list[Any]) -> None:
+        for row in [row for row in rows if row.type in _WATCHED]:
+            if row.type in _ANNOUNCING:
+                ends = getattr(row.data, "shadowed_range", None)
+                self._spans.append(_Span(row.seq, row.type, ends))
+            elif row.surface_op == "append":
+                self._appended.append(row.seq)
+            else:
+                self._spans.append(_Span(row.seq, row.type, row.surface_op))
+
+    def changed_slices(self, seq_map: SeqMap, owners: dict[int, int]) -> dict[int, list[int]]:
+        """By old seq, the events whose slice changes, with the nodes that it now has.
+
+        `owners` leads from each placed result to the message that announced its call. The
+        surface is replayed twice, as it was and as it will be. Nodes go by their new seqs.
+        """
+        if not owners or not self._spans or seq_map.new_seq(self._spans[-1].seq) < min(owners):
+            return {}
+        new_appended = sorted({*map(seq_map.new_seq, self._appended), *owners})
+        old = Surface()  # In old seqs, as the spans name them.
+        new = _NewSurface(owners)
+        old_count = new_count = 0
+        changed = {}
+        for span in self._spans:
+            seq = seq_map.new_seq(span.seq)
+            for node in self._appended[
+                old_count : (old_count := bisect_left(self._appended, span.seq))
+            ]:
+                old.append(node)
+            new.extend(new_appended[new_count : (new_count := bisect_left(new_appended, seq))])
+            ends = Replace(*(getattr(span.ends, key, None) for key in Replace.__struct_fields__))
+            if span.type in SURFACE_TYPES:
+                old_nodes = old.replace(ends, span.seq)
+            else:
+                old_nodes = list(old.span(ends.start, ends.end))
+            nodes = [*map(seq_map.new_seq, old_nodes)]
+            if (new_nodes := new.slice_holding(nodes, span)) != nodes:
+                changed[span.seq] = new_nodes
+            if span.type in SURFACE_TYPES:
+                new.replace(new_nodes, seq, is_prune=span.type == "tool/result")
+        return changed
+
+
+class _NewSurface:
+    def __init__(self, owners: dict[int, int]) -> None:
+        self._surface = Surface()
+        self._last: int | None = None
+        self._owners = dict(owners)
+        self._results: dict[int, set[int]] = {}  # By the message that announced their calls.
+        for result, message in owners.items():
+            self._results.setdefault(message, set()).add(result)
+
+    def extend(self, nodes: list[int]) -> None:
+        for node in nodes:
+            self._surface.append(node)
+            self._last = node
+
+    def replace(self, nodes: list[int], seq: int, *, is_prune: bool) -> None:
+        self._surface.replace(Replace(nodes[0], nodes[-1]), seq)
+        self._last = seq if nodes[-1] == self._last else self._last
+        if is_prune and nodes[0] in self._owners:
+            self._owners[seq] = message = self._owners.pop(nodes[0])
+            self._results[message] ^= {nodes[0], seq}
+
+    def slice_holding(self, nodes: list[int], span: _Span) -> list[int]:
+        wanted = nodes
+        if span.type not in (
+            "compaction/prune",
+            "tool/result",
+        ):  # A prune only shortens one result.
+            wanted = [node for node in nodes if node not in self._owners]
+            wanted += [result for node in nodes for result in self._results.get(node, ())]
+        found = (
+            list(islice(self._surface.span(wanted[0], self._last), len(wanted))) if wanted else []
+        )
+        if not found or set(found) != set(wanted):
+            raise EventError(
+                span.seq, "replaces a part of a poisoned step, and no result fits that"
+            )
+        return found
+
+
+def set_slice(event: Event, nodes: list[int], log_format: Format) -> None:
+    if "surfaceOp" in event:
+        event["surfaceOp"] |= zip(log_format.replace_keys, (nodes[0], nodes[-1]), strict=True)
+        shadowed = set(nodes)
+        others = [seq for seq in event.get("sourceEventSeqs", ()) if seq not in shadowed]
+        event["sourceEventSeqs"] = others + nodes
+    else:
+        event["data"]["shadowedRange"] |= {"start": nodes[0], "end": nodes[-1]}
+        event["data"]["shadowedSeqs"] = nodes

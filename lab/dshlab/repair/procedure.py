@@ -1,0 +1,171 @@
+"""One log's repair, from the lock to the swap."""
+
+import filecmp
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+from dshlab.log.diagnosis.findings import Finding, finding
+from dshlab.log.discovery import resolve_log
+from dshlab.log.errors import EventError, LabError, LogError
+from dshlab.log.files import open_log
+from dshlab.log.homes import session_folder
+from dshlab.log.text import LogText
+from dshlab.logwriter import decode_row, header_line
+from dshlab.repair import files
+from dshlab.repair.cautions import cautions
+from dshlab.repair.cures import Cure
+from dshlab.repair.cures.branches import RowTree
+from dshlab.repair.curing import Aim, Patient
+from dshlab.repair.drafts import Drafts
+from dshlab.repair.lock import session_lock
+from dshlab.repair.outcome import Branch, Change, Repair
+from dshlab.repair.running import require_no_dsh_on
+from dshlab.scanning.verification import Verification
+from dshlab.text import count as counted
+
+# Judges a repaired log, given the findings that it still has.
+Judge = Callable[[Path, Sequence[Finding]], Verification]
+_OWN_RELEASE = Aim()
+
+
+def rewrite_log(
+    log: Path | str,
+    *,
+    output: Path | str | None = None,
+    apply: bool = False,
+    verify: Judge | None = None,
+    aim: Aim = _OWN_RELEASE,
+    split: bool = False,
+) -> Repair:
+    """Plan a repair, and write it if asked to and if `verify` does not fail it."""
+    path = resolve_log(log)
+    if apply and output is not None:
+        raise LabError("Choose one of --output and --apply.")
+    destination = None if output is None else files.checked_output(output)
+    with ExitStack() as stack:
+        if apply:
+            files.require_on_disk(path)
+            destination = path.resolve() if path.is_symlink() else path
+            stack.enter_context(session_lock(path))
+            before = files.fingerprint(path)
+        drafts = stack.enter_context(Drafts(destination and destination.parent))
+        named = f"the new {destination}" if apply else destination or "a temporary copy"
+        with files.writing(named, path):
+            repair, patients = treat(path, aim, drafts, split=split)
+        if repair.refused:
+            return repair
+        caches = files.projection_caches(path, repair.session_id) if repair.changes else []
+        if caches and output is None:
+            what = "Delete the session's projection cache, which DSH rebuilds."
+            repair.changes.append(Change("drop-cache", None, what))
+        for patient in patients:
+            if verify and not repair.failed:
+                repair.verification = verify(patient.path, patient.left)
+        if not destination or repair.failed or (apply and not repair.changes):
+            return repair
+        if apply:
+            require_no_dsh_on(files.homes_of(path))
+        with files.writing(named, path):
+            staged = patients[0].path if repair.changes else _copied(path, drafts)
+            files.settle(staged, path)
+            for branch, patient in zip(repair.branches[1:], patients[1:], strict=True):
+                branch.written = _publish_branch(branch.session_id, patient.path, path, destination)
+            if apply:
+                repair.backup = files.swap_in(staged, destination, before, caches)
+            else:
+                files.publish(staged, destination)
+        repair.written = destination
+        for branch in repair.branches[:1]:
+            branch.written = destination
+    return repair
+
+
+def treat(log: Path, aim: Aim, drafts: Drafts, *, split: bool) -> tuple[Repair, list[Patient]]:
+    """The plan, and a cured copy of each history in the log. The first keeps the session's id."""
+    patient = Patient(log, aim, drafts)
+    text = patient.original.reader
+    repair, patients = Repair(log, text.header.id), [patient]
+    if breaks := [found for found in patient.original.findings if found.code == "seq-break"]:
+        try:
+            tree = RowTree(text)
+        except (EventError, LogError) as error:
+            message = f"{breaks[0].message} It cannot be closed: {error}."
+            repair.refused = [finding("seq-break", breaks[0].seq, message)]
+            return repair, patients
+        first, *others = tree.histories
+        if others:
+            repair.branches = [Branch(text.header.id, *first[1:])]
+            numbers = count(2)
+            for history in others:
+                patients.append(_branch_patient(text, tree.cure(history), numbers, aim, drafts))
+                repair.branches.append(Branch(LogText(patients[-1].path).header.id, *history[1:]))
+        patient.treat(tree.cure(first))
+    else:
+        patient.treat()
+    repair.refused = [found for each in patients for found in each.refused]
+    if repair.branches and not split:
+        repair.refused = [_offer_to_split(repair.branches)]
+    if not repair.refused:
+        repair.changes = list(dict.fromkeys(change for each in patients for change in each.changes))
+        repair.left, repair.notes = patient.left, list(cautions(patient))
+    return repair, patients
+
+
+def _branch_patient(
+    log: LogText, cure: Cure, numbers: Iterator[int], aim: Aim, drafts: Drafts
+) -> Patient:
+    """Under the first id that is free, or that an earlier run gave to this very branch."""
+    while True:
+        session_id = f"{log.header.id}-branch-{next(numbers)}"
+        header = (decode_row(header_line(log)) or {}) | {"id": session_id}
+        patient = Patient(log.path, aim, drafts)
+        patient.treat(replace(cure, header=header))
+        taken = _session_beside(log.path.resolve(), session_id)
+        if not (taken and any(taken.parent.glob("*.jsonl*"))) or _is_copy(patient.path, taken):
+            return patient
+
+
+def _offer_to_split(branches: list[Branch]) -> Finding:
+    message = (
+        f"Several processes wrote to the log at once, and {len(branches)} of its branches hold "
+        f"real work ({', '.join(counted(branch.own_turns, 'new turn') for branch in branches)}). "
+        "They cannot be joined. With --split, each branch becomes a session of its own."
+    )
+    return finding("seq-break", min(branch.from_seq for branch in branches), message)
+
+
+def _folder_name(session_id: str) -> str:
+    return session_folder(Path(), None, session_id).name
+
+
+def _session_beside(log: Path, session_id: str) -> Path | None:
+    """Where another session's log belongs, if this one lies in a home."""
+    folder = log.absolute().parent
+    return folder.with_name(_folder_name(session_id)) / log.name if files.homes_of(log) else None
+
+
+def _is_copy(draft: Path, other: Path) -> bool:
+    return other.is_file() and filecmp.cmp(draft, other, shallow=False)
+
+
+def _publish_branch(session_id: str, draft: Path, log: Path, beside: Path) -> Path:
+    """As a session of the same project, or else as a file in the same folder."""
+    path = _session_beside(beside, session_id)
+    path = path or beside.with_name(f"{_folder_name(session_id)}.{beside.name}")
+    if not _is_copy(draft, path):
+        files.settle(draft, log)
+        path.parent.mkdir(exist_ok=True)
+        files.copy_permissions(path.parent, beside.parent)
+        files.publish(draft, path)
+    return path
+
+
+def _copied(log: Path, drafts: Drafts) -> Path:
+    copy = drafts.new_file()
+    with open_log(log) as source, copy.open("wb") as file:
+        shutil.copyfileobj(source, file)
+    return copy

@@ -1,0 +1,180 @@
+"""A whole home, undoing, zips, and the guards around a user's files."""
+
+import hashlib
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import dshlab
+from dshlab.logwriter import FrameWriter, encode_row
+from dshlab.repair.lock import semaphore_names
+from dshlab.repair.running import is_dsh
+from repair_faults import Faulty
+from repair_sessions import SECRET, stored_rows
+
+
+def put(home, name, build=Faulty.poisoned_turn):
+    session = Faulty(id=name, cwd="/ws")
+    build(session)
+    return session.write(home / "sessions/--ws--" / name / "session.jsonl.zstd")
+
+
+def append_turn(log):
+    rows = stored_rows(log)[1:]
+    start = {
+        "type": "turn/start",
+        "seq": len(rows),
+        "time": rows[-1]["time"] + 1,
+        "data": {"turn": 3},
+    }
+    with log.open("ab") as file:
+        FrameWriter(file).write(encode_row(start))
+
+
+def test_a_home_is_repaired_in_one_batch_and_a_failure_stops_nothing(cli, tmp_path):
+    home = tmp_path / "home"
+    put(home, "a-garbage").write_bytes(b"not a log\n")
+    gap = put(home, "b-gap", lambda s: s.whole_turn().rows.pop(5))
+    curable = [
+        put(home, "c-poisoned"),
+        put(home, "d-old", lambda s: s.add_faults("old descriptor")),
+    ]
+    healthy = put(home, "e-healthy", Faulty.whole_turn)
+    before = {log: log.read_bytes() for log in home.rglob("*.zstd")}
+
+    def files():
+        return {path: path.read_bytes() for path in home.rglob("*") if path.is_file()}
+
+    plan = cli("repair", home, "--release", "0.2.1rc2")
+    assert "5 sessions: 2 can be repaired; 2 refused or failed; 1 with nothing" in plan.out
+    assert (plan.status, files(), SECRET in plan.out) == (1, before, False)
+    run = cli("repair", home, "--release", "0.2.1rc2", "--apply", "--json")
+    outcomes = {Path(each["path"]): each for each in run.json["sessions"]}
+    assert [log for log, each in outcomes.items() if each["backup"]] == curable
+    assert [Path(outcomes[log]["backup"]).read_bytes() for log in curable] == [
+        *map(before.get, curable)
+    ]
+    assert (outcomes[gap]["refused"][0]["code"], outcomes[healthy]["changes"]) == ("seq-break", [])
+    assert (run.status, "a-garbage" in run.err) == (1, True)
+    assert (cli("repair", home, "--undo").status, files()) == (0, before)
+
+
+def test_a_thousand_faults_print_a_short_plan(cli, tmp_path):
+    session = Faulty()
+    for number in range(1000):
+        session.poisoned_turn(started=[f"a{number}"], announced=())
+    run = cli("repair", session.write(tmp_path / "log.zstd"))
+    assert (len(run.out) < 2000, "and 994 more" in run.out) == (True, True)
+
+
+def test_without_a_path_nothing_is_changed(cli, tmp_path, monkeypatch):
+    log = put(tmp_path, "a")
+    before = log.read_bytes()
+    monkeypatch.setenv("DSH_HOME", str(tmp_path))
+    assert (cli("repair", "--apply").status, log.read_bytes()) == (2, before)
+    assert cli("repair", "--json").json["sessions"][0]["changes"]
+    assert cli("repair", "a", "--apply", "--json").json["backup"] == f"{log}.bak"
+
+
+def test_undo_goes_back_one_repair_at_a_time(cli, tmp_path):
+    log = put(tmp_path, "a", lambda s: s.add_faults("imported").poisoned_turn())
+    states = []
+    for flags in ([], ["--release", "0.2.1rc2"]):
+        states.append(log.read_bytes())
+        assert cli("repair", log, "--apply", *flags, "--json").json["backup"]
+    cache = tmp_path / "storages/session_projcache/sessions/a.json"
+    cache.parent.mkdir(parents=True)
+    cache.touch()
+    for state in reversed(states):
+        assert (cli("repair", log, "--undo").status, log.read_bytes()) == (0, state)
+    assert (cache.exists(), cli("repair", log, "--undo").status) == (False, 2)
+
+
+@pytest.mark.parametrize("since", ["a turn", "a migration"])
+def test_undo_is_refused_once_the_session_has_gone_on(cli, tmp_path, since):
+    log = put(tmp_path, "a")
+    dshlab.repair_log(log, apply=True)
+    if since == "a turn":
+        append_turn(log)
+    else:
+        Faulty(4, id="a").write(log.with_name("session.v4.jsonl.zstd"))
+    before = log.read_bytes()
+    for path in (log, log.parent):
+        run = cli("repair", path, "--undo")
+        assert (run.status, log.read_bytes()) == (1, before)
+        assert ("gained 1 turn" if since == "a turn" else "migrated") in run.out
+
+
+@pytest.mark.parametrize("place", ["sessions", "sessions/--ws--", "sessions/--ws--/a", "link"])
+def test_output_into_a_sessions_tree_is_refused(cli, tmp_path, place):
+    log = put(tmp_path, "a")
+    (tmp_path / "link").symlink_to(log.parent)
+    run = cli("repair", log, "--output", tmp_path / place / "session.jsonl")
+    assert (run.status, "sessions folder" in run.err) == (2, True)
+    assert not list(tmp_path.rglob("session.jsonl"))
+
+
+def test_an_export_is_read_and_never_written(cli, tmp_path):
+    session = Faulty().poisoned_turn()
+    export = tmp_path / "dsh-session-handmade.zip"
+    with zipfile.ZipFile(export, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("session.jsonl", b"".join(session.lines()))
+        archive.writestr("subagents/b/session.jsonl", b"".join(session.lines()))
+    before = export.read_bytes()
+    assert "--output" in cli("repair", export).out
+    for flag in ("--apply", "--undo"):
+        run = cli("repair", export, flag)
+        assert (run.status, "--output FILE" in run.err) == (2, True)
+    assert cli("repair", export, "--output", export / "new.jsonl").status == 2
+    assert cli("repair", export, "--output", "new.jsonl").status == 0
+    assert len(stored_rows(tmp_path / "new.jsonl")) == len(session.rows) + 3
+    assert export.read_bytes() == before
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a program under another name")
+def test_a_running_dsh_stops_a_repair_of_its_home_only(cli, tmp_path):
+    mine, other = put(tmp_path / "mine", "a"), put(tmp_path / "other", "a")
+    put(tmp_path / "mine", "b")
+    before = mine.read_bytes()
+    command = ["dsh", "-c", "print(flush=True); input()"]
+    environment = {**os.environ, "DSH_HOME": "mine", "PYTHONHOME": sys.base_prefix}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, executable=sys.executable, env=environment, **pipes) as dsh:
+        dsh.stdout.readline()
+        for path in (mine, tmp_path / "mine"):
+            run = cli("repair", path, "--apply")
+            assert (run.status, f"process {dsh.pid}" in run.err) == (2, True)
+        assert (mine.read_bytes(), cli("repair", other, "--apply").status) == (before, 0)
+    assert cli("repair", mine, "--apply").status == 0
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("node /usr/local/bin/dsh web", True),
+        (r"C:\nodejs\node.exe C:\npm\node_modules\@deepseek-ai\dsh\lib\bin.js web", True),
+        ("node --import tsx /src/deepseek-harness/apps/cli/bin.ts", True),
+        ("/opt/deepseek-harness-sdk-runtime-linux-x64", True),
+        (r"C:\Apps\DSH Desktop.exe", True),
+        ("/venv/bin/dshlab repair", False),
+        ("vim dsh.log", False),
+        ("node /src/dsh-plugin/node_modules/typescript/lib/tsserver.js", False),
+    ],
+)
+def test_what_counts_as_dsh(command, expected):
+    assert is_dsh([command] if "Desktop" in command else command.split()) == expected
+
+
+def test_the_windows_lock_is_named_as_dsh_spells_its_home(tmp_path, monkeypatch):
+    log = put(tmp_path / "Real", "a")
+    (tmp_path / "Link").symlink_to(tmp_path / "Real")
+    linked = tmp_path / "Link" / log.relative_to(tmp_path / "Real")
+    digest = hashlib.sha256(str(linked.with_name("session.lock")).lower().encode()).hexdigest()
+    name = f"Local\\dsh-session-lock-{digest}"
+    assert (name in semaphore_names(linked), name in semaphore_names(log)) == (True, False)
+    monkeypatch.setenv("DSH_HOME", str(tmp_path / "Link"))
+    assert name in semaphore_names(log)
