@@ -1,7 +1,6 @@
 """A build of the harness, pinned or the user's own, and the command that starts it."""
 
 import csv
-import hashlib
 import json
 import shutil
 import subprocess
@@ -10,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from dshlab.harness.cache import cache_folder, cached, damaged, entry_name, unpacked
+from dshlab.harness.cache import cache_folder, cached, damaged, derived_name, entry_name, unpacked
 from dshlab.harness.errands import ErrandFailed, run_errand
 from dshlab.harness.errors import HarnessUnavailable
 from dshlab.harness.finding import DSH_PACKAGE, locate_install
@@ -75,9 +74,7 @@ class Build:
 
         if self.install is None:
             return _unpacked_earlier(self.version) or cached(f"js-{self.version}", export)
-        status = self.install.stat()
-        identity = f"{self.install} {status.st_size} {status.st_mtime_ns}"
-        return cached(f"js-{hashlib.sha256(identity.encode()).hexdigest()[:10]}", export)
+        return cached(derived_name("js", self.install), export)
 
 
 def pinned_build(release: Release) -> Build:

@@ -4,6 +4,7 @@ Every entry is built in a folder of its own and published by one rename, so an e
 is whole, whatever was interrupted and however many processes install at once.
 """
 
+import hashlib
 import os
 import re
 import shutil
@@ -76,6 +77,13 @@ def unpacked(wheel: Wheel) -> Path:
 
 def entry_name(wheel: Wheel) -> str:
     return f"{wheel.project}-{wheel.version}"
+
+
+def derived_name(prefix: str, file: Path) -> str:
+    """For an entry made from a file of the user's, which an update may replace."""
+    status = file.stat()
+    identity = os.fsencode(f"{file} {status.st_size} {status.st_mtime_ns}")
+    return f"{prefix}-{hashlib.sha256(identity).hexdigest()[:10]}"
 
 
 def damaged(path: Path, problem: str) -> HarnessUnavailable:

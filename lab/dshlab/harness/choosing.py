@@ -44,7 +44,7 @@ def choose_build(setup: Setup, log_format: int | None = None) -> Setup:
 def _tested(build: Build) -> Build:
     if fault := _self_test_fault(build):
         raise HarnessUnavailable(
-            f"The lab cannot measure your DSH {build.version}. {fault} "
+            f"The lab cannot measure your DSH {build.version}. {fault.rstrip('.')}. "
             "To use a pinned release, pass --release."
         )
     return build

@@ -37,4 +37,5 @@ def prepared_copy(log: Path | str, setup: Setup) -> Iterator[PreparedCopy]:
     build = build_of(chosen)
     with scratch_folder() as scratch, reusing_copies():
         adapted = adapt(log, scratch / "adapted", build.release.version)
-        yield PreparedCopy(adapted.path, adapted.adaptations, build, chosen, scratch)
+        said = (s for s in adapted.adaptations if not (setup.workspace and "empty scratch" in s))
+        yield PreparedCopy(adapted.path, tuple(said), build, chosen, scratch)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from dshlab.harness.asar import unpacked_modules
 from dshlab.harness.errors import HarnessUnavailable
 from dshlab.log.discovery import resolve_log
 from dshlab.log.errors import LabError
@@ -13,13 +14,8 @@ from dshlab.log.homes import dsh_home, expanded, find_homes
 
 DSH_PACKAGE = "node_modules/@deepseek-ai/dsh"
 
-# Where the package may lie: in the resources of a desktop app, or in a project or an npm prefix.
-_IN_AN_APP = tuple(
-    f"{resources}/{depth}{DSH_PACKAGE}"
-    for resources in ("resources", "Resources", "Contents/Resources")
-    for depth in ("", "*/", "*/*/")
-)
-_PLACES = (DSH_PACKAGE, "@deepseek-ai/dsh", f"*/{DSH_PACKAGE}", *_IN_AN_APP)
+_IN_A_PROJECT = (DSH_PACKAGE, "@deepseek-ai/dsh", f"*/{DSH_PACKAGE}")  # Or in an npm prefix.
+_IN_RESOURCES = tuple(f"{depth}{DSH_PACKAGE}" for depth in ("", "*/", "*/*/"))
 _WHEEL_EXECUTABLES = ("*/runtime/deepseek-harness-*", "runtime/deepseek-harness-*")
 _DESKTOP_NAMES = ("*[Dd]eep[Ss]eek*[Hh]arness*", "[Dd][Ss][Hh]*")
 
@@ -62,24 +58,44 @@ def locate_install(path: Path) -> Path:
     if not path.exists():
         raise HarnessUnavailable(f"There is no DSH at {path}.")
     real = path.resolve()
-    if real.is_file():
-        if _is_package(real.parent.parent):
-            return real.parent.parent
-        # A desktop app keeps the package in its resources, and npm's shims for Windows beside them.
-        app = real.parent.parent if real.parent.name == "MacOS" else real.parent
-        nearby = _packages_in(app, _IN_AN_APP)
-        if real.suffix in (".cmd", ".ps1"):
-            nearby = _packages_in(real.parent, (DSH_PACKAGE, "../@deepseek-ai/dsh"))
-        return nearby[0] if nearby else real
-    if _is_package(real):
-        return real
-    executables = [file for place in _WHEEL_EXECUTABLES for file in real.glob(place)]
-    if found := _packages_in(real, _PLACES) or sorted(executables, key=lambda f: len(f.name)):
-        return found[0]
-    raise HarnessUnavailable(
-        f"{path} holds no {DSH_PACKAGE}. Name the dsh command, or the folder it was installed in. "
-        "An app that keeps DSH inside app.asar must be unpacked first: npx @electron/asar extract."
-    )
+    found = _package_in_app(real) or (_behind_file(real) if real.is_file() else _in_folder(real))
+    if found is None:
+        raise HarnessUnavailable(
+            f"{path} holds no {DSH_PACKAGE}. Name the dsh command, or the folder it is installed in."
+        )
+    return found
+
+
+def _behind_file(file: Path) -> Path | None:
+    if _is_package(file.parent.parent):
+        return file.parent.parent
+    if file.suffix in (".cmd", ".ps1"):  # What npm writes on Windows, in place of a link.
+        return next(iter(_packages_in(file.parent, (DSH_PACKAGE, "../@deepseek-ai/dsh"))), file)
+    # To ask a desktop app for its version would open it.
+    is_app = file.suffix in (".AppImage", ".asar") or (file.parent / "resources.pak").exists()
+    return None if is_app or file.parent.name == "MacOS" else file
+
+
+def _in_folder(folder: Path) -> Path | None:
+    executables = [file for place in _WHEEL_EXECUTABLES for file in folder.glob(place)]
+    packages = [folder] if _is_package(folder) else _packages_in(folder, _IN_A_PROJECT)
+    return next(iter(packages or sorted(executables, key=lambda file: len(file.name))), None)
+
+
+def _package_in_app(path: Path) -> Path | None:
+    """`path` may be a desktop app's folder or program, its resources, or its `dsh` command."""
+    folder = path if path.is_dir() else path.parent
+    if _is_package(folder) or _is_package(folder.parent):
+        return None
+    around = [f for f in (folder, *folder.parents[:3]) if f.name.lower() == "resources"]
+    for resources in (folder / "resources", folder / "Contents/Resources", *around):
+        # An archive comes first: the folder beside it has only the native parts of each package.
+        archive = resources / "app.asar"
+        if modules := archive.is_file() and unpacked_modules(archive):
+            return modules / "@deepseek-ai/dsh"
+        if packages := _packages_in(resources, _IN_RESOURCES):
+            return packages[0]
+    return _package_in_app(folder.parents[1]) if folder.name == "MacOS" else None
 
 
 def _is_package(folder: Path) -> bool:
@@ -113,4 +129,5 @@ def _desktop_installs() -> Iterator[Path]:
     for folder in ("/Applications", "~/Applications", "~/AppData/Local/Programs", programs):
         for name in _DESKTOP_NAMES:
             for app in sorted(expanded(folder).glob(name)):
-                yield from _packages_in(app, _IN_AN_APP)
+                if any(app.glob("resources")) or any(app.glob("Contents/Resources")):
+                    yield app
