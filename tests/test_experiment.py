@@ -102,7 +102,9 @@ def test_growth_is_fitted_on_seq_and_surface_apart(tmp_path):
     assert fits["mine", "cold_ms", "seq"].per_item_ms == pytest.approx(0.1)
     assert fits["mine", "cold_ms", "surface_nodes"].exponent == pytest.approx(0, abs=1e-9)
     assert fits["stock", "cold_ms", "seq"].exponent == pytest.approx(0, abs=0.05)
-    assert "grows with seq." in chapter(folder).answers[0].text
+    result = dshlab.load_experiment(folder)
+    assert "grows with seq." in result.report.answers[0].text
+    assert "surface nodes" in result.figures["experiment-growth"]._repr_svg_()
 
 
 def test_timeouts_do_not_flatten_a_growth_fit(tmp_path):

@@ -52,8 +52,7 @@ def run(args: argparse.Namespace) -> int:
         say("Is each of these claims true?")
         for found in result.verdicts:
             if getattr(found, "planned", True):
-                say(
-                    f"  {plain_verdict(found.verdict):8}  {getattr(found, 'claim', found.hypothesis)}."
-                )
+                claim = getattr(found, "claim", found.hypothesis)
+                say(f"  {plain_verdict(found.verdict):8}  {claim}.")
                 say(f"  {'':8}  ({found.evidence})")
     return 1 if result.missing else 0

@@ -10,12 +10,12 @@ from dshlab.records.folder import results_folder
 from dshlab.studies.experiment.analysis.effects import find_effects
 from dshlab.studies.experiment.analysis.growth import find_growth
 from dshlab.studies.experiment.analysis.readings import Readings
-from dshlab.studies.experiment.chapter import chapter
 from dshlab.studies.experiment.measuring.inputs import LogSource, checked_arms, named_logs
 from dshlab.studies.experiment.measuring.run import RunOptions, record_experiment
 from dshlab.studies.experiment.records import EXPERIMENT
 from dshlab.studies.experiment.result import Experiment, RowList
 from dshlab.studies.reporting import build_report
+from dshlab.studies.results import read_results
 
 MAX_BLOCKS = 1_000
 
@@ -59,5 +59,5 @@ def load_experiment(directory: Path | str) -> Experiment:
         RowList(find_effects(readings)),
         RowList(find_growth(readings)),
         readings.rows,
-        chapter(folder).lead,
+        read_results(folder, "experiment").figures,
     )

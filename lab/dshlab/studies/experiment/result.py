@@ -1,6 +1,6 @@
 """What `experiment` returns."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -32,7 +32,7 @@ class Experiment(Tabular):
     effects: RowList[Effect] = field(repr=False)
     growth: RowList[GrowthFit] = field(repr=False)
     processes: Sequence[ProcessRow] = field(repr=False)
-    figure: Figure | Drawing | None = field(repr=False)
+    figures: Mapping[str, Figure | Drawing] = field(repr=False)
 
     def effect(self, arm: str, measure: Measure = "cold_ms", log: str | None = None) -> Effect:
         """One of `effects`; by default that on the last log."""

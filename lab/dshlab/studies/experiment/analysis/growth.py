@@ -31,6 +31,7 @@ class GrowthFit:
     per_item_ms: float | None
     worst_miss: float | None  # How far the line is from a size's median, as a share of it.
     logs: tuple[str, ...]
+    sizes: tuple[int, ...]
 
 
 def find_growth(readings: Readings) -> Iterator[GrowthFit]:
@@ -86,5 +87,6 @@ def _fit(
     else:
         return None
     return GrowthFit(
-        arm, measure, axis, power.value, power.low, power.high, power.spread, *line, logs
+        *(arm, measure, axis, power.value, power.low, power.high, power.spread, *line),
+        *(logs, tuple(sizes[log] for log in logs)),
     )

@@ -19,7 +19,7 @@ from dshlab.studies.experiment.analysis.effects import (
 from dshlab.studies.experiment.analysis.growth import GrowthFit, find_growth
 from dshlab.studies.experiment.analysis.readings import Readings
 from dshlab.studies.experiment.chapter.answers import cards, largest
-from dshlab.studies.experiment.chapter.figures import plot_runs
+from dshlab.studies.experiment.chapter.figures import plot_growth, plot_runs
 from dshlab.studies.experiment.chapter.words import NAME, OUTCOME, amount, change, spread
 from dshlab.studies.experiment.records import EXPERIMENT, MEASURES, Measure
 from dshlab.text import count
@@ -36,7 +36,12 @@ def chapter(directory: Path) -> Chapter:
         "Your experiment",
         records,
         list(cards(readings, effects, fits)),
-        [*_medians(readings), *_effects(measured, "The clear differences"), *_mishaps(readings)],
+        [
+            *_medians(readings),
+            *_effects(measured, "The clear differences"),
+            *_mishaps(readings),
+            *_growth_figure(readings, fits, shown),
+        ],
         [
             _method(readings),
             *_effects(effects, "Every comparison"),
@@ -59,6 +64,20 @@ def _runs_figure(readings: Readings, measure: Measure) -> Figure | None:
         ["measured here"],
         height_inches=1.3 + len(readings.logs) * (0.2 + 0.17 * (len(readings.arms) + 1)),
     )
+
+
+def _growth_figure(
+    readings: Readings, fits: Sequence[GrowthFit], measure: Measure
+) -> Iterator[Block]:
+    measure = measure if any(fit.measure == measure for fit in fits) else "cold_ms"
+    if shown := [fit for fit in fits if fit.measure == measure]:
+        yield Figure(
+            "experiment-growth",
+            partial(plot_growth, readings=readings, fits=shown),
+            f"The {NAME[measure]} against the size of the session. Each mark is one run, and the "
+            "lines join the medians.",
+            ["measured here"],
+        )
 
 
 def _medians(readings: Readings) -> Iterator[Block]:
