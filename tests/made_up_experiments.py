@@ -33,7 +33,7 @@ def made_up(
     """Each of `mine`, `stock` and `control` edits that arm's healthy rows."""
     rng = Random(seed)
     edits = {"stock": stock, "mine": mine, "stock again": control}
-    arms = tuple(ArmInfo(name, None, (), None) for name in ("stock", "mine"))
+    arms = tuple(ArmInfo(name, (), None) for name in ("stock", "mine"))
     logs = tuple(LogInfo(str(size), "s", 0, True) for size in sizes)
     plan = ExperimentPlan(arms, "stock again", logs, blocks, seed, 1, 60, None)
     with EXPERIMENT.create(folder, plan) as save:

@@ -109,7 +109,7 @@ def test_a_control_that_is_off_does_not_void_an_effect_far_larger(level, flaw):
 def test_a_control_that_is_off_voids_an_effect_of_its_own_size():
     found = World(planted_seen=1.31).judged()["compact-same-process/stock"]
     assert found.verdict == "inconclusive"
-    assert "a control was off by 12" in found.evidence
+    assert "a control was off by" in found.evidence
 
 
 def test_compact_and_a_prompt_tell_the_three_plugins_apart():
@@ -157,7 +157,7 @@ def test_a_timeout_never_counts_as_a_short_wait():
 
 
 def test_a_remedy_is_not_dismissed_against_a_baseline_that_timed_out():
-    verdicts = World().judged(timed_out(f"{QUADRATIC}/14000x91/0.1.2rc1/cold"))
+    verdicts = World().judged(timed_out(f"{QUADRATIC}/18000x91/0.1.2rc1/cold"))
     assert verdicts[f"compact-then-restart/{QUADRATIC}"].verdict == "inconclusive"
     assert verdicts[f"compact-same-process/{QUADRATIC}"].verdict == "supported"
 

@@ -46,7 +46,7 @@ def test_arms_have_their_own_names_and_valid_blocks(level):
 
 
 def test_the_full_level_varies_size_and_surface_apart():
-    for cause, largest in (("stock", 1_000_000), ("read-event-habit", 240_000)):
+    for cause, largest in (("stock", 1_000_000), ("read-event-habit", 93_333)):
         sizes = {arm.size for arm in design_for("full").arms if arm.treatment == cause}
         assert {10_000, largest} <= {size.seq for size in sizes}
         assert len({size.surface_nodes for size in sizes if size.seq == 45_585}) > 1

@@ -2,11 +2,12 @@
 
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from dshlab.harness import Harness, HarnessTimeout, Loaded, Setup, TurnResult
+from dshlab.harness import Harness, HarnessTimeout, Loaded, Setup, TurnResult, WallRefusal
 from dshlab.harness.driver import DEFAULT_TIMEOUT_S
 from dshlab.stats.wait import Wait
 
@@ -21,6 +22,8 @@ class ProcessRun:
     turns: tuple[TurnResult, ...]  # The cold one first. One that did not complete is the last.
     peak_mib: float | None
     plugins_left_out: tuple[str, ...] = ()  # The harness did not load these.
+    refusals: tuple[WallRefusal, ...] = ()  # What plugins tried, and were not allowed to do.
+    not_measured: tuple[str, ...] = ()  # Sentences on what the copy lacks.
 
     @property
     def cold(self) -> TurnResult | None:
@@ -54,31 +57,33 @@ def run_process(
     """
     open_timeout_s = open_timeout_s or timeout_s
     turns: list[TurnResult] = []
+    loaded, opened = None, Wait(open_timeout_s * 1000, censored=True)
     with Harness(setup) as harness:
         harness.start_timeout_s = start_timeout_s
         harness.place(log)
         before(harness)
         harness.start()
         boot_ms, left_out = harness.boot_ms, tuple(harness.plugins_left_out)
-        try:
+        with suppress(HarnessTimeout):
             loaded = harness.resume(timeout_s=open_timeout_s)
-        except HarnessTimeout:
-            bound = Wait(open_timeout_s * 1000, censored=True)
-            return ProcessRun(boot_ms, bound, None, (), harness.peak_mib, left_out)
-        after(harness, "open")
-        while len(turns) <= warm_turns and harness.pid is not None:
+        if loaded:
+            opened = Wait(loaded.load_ms)
+            after(harness, "open")
+        while loaded and len(turns) <= warm_turns and harness.pid is not None:
             turns.append(harness.turn(timeout_s=timeout_s))
             if harness.pid is not None:
                 after(harness, "cold" if len(turns) == 1 else "warm")
             if turns[-1].outcome != "completed":
                 break
-        opened = Wait(loaded.load_ms)
-        return ProcessRun(boot_ms, opened, loaded, tuple(turns), harness.peak_mib, left_out)
+        return ProcessRun(
+            *(boot_ms, opened, loaded, tuple(turns), harness.peak_mib, left_out),
+            *(tuple(harness.refusals), tuple(harness.not_measured)),
+        )
 
 
 def migrated(log: Path, setup: Setup, folder: Path) -> Path:
-    """A copy in the format of the setup's release, so that no timed run pays for the migration."""
-    with Harness(replace(setup, plugins=(), profile=None, patch=())) as harness:
+    """A copy in the format of the setup's build, so that no timed run pays for the migration."""
+    with Harness(Setup(release=setup.release, dsh=setup.dsh)) as harness:
         harness.resume(log)
         written = harness.log_path()
         return Path(shutil.copyfile(written, folder / written.name))

@@ -17,7 +17,6 @@ class ArmInfo(msgspec.Struct, frozen=True):
     """Without paths, config or environment, which may be private."""
 
     name: str
-    release: str | None  # None if each log chooses its own.
     plugins: tuple[str, ...]
     profile: str | None
 
@@ -59,6 +58,7 @@ class ProcessRow(msgspec.Struct, frozen=True, tag="process"):
     cold_prestep_ms: float | None = None
     cold_total_ms: float | None = None  # To the end of the turn.
     plugins_left_out: int = 0
+    refusals: int = 0  # Requests, writes and programs that its plugins were not allowed.
 
     def reading(self, measure: Measure) -> Wait | None:
         """A process that was cut short may not have reached its peak memory."""
@@ -73,6 +73,12 @@ class ProcessRow(msgspec.Struct, frozen=True, tag="process"):
         return self.outcome not in ("completed", "timeout", *LAB_FAULTS)
 
 
+class CopyNote(msgspec.Struct, frozen=True, tag="note"):
+    """A sentence on how the copy differs from the user's own session or DSH."""
+
+    text: str
+
+
 class Ended(msgspec.Struct, frozen=True, tag="ended"):
     """The last row, unless the run was interrupted."""
 
@@ -80,7 +86,7 @@ class Ended(msgspec.Struct, frozen=True, tag="ended"):
     ran_out_of_time: bool
 
 
-ExperimentRow = ProcessRow | Ended
+ExperimentRow = ProcessRow | CopyNote | Ended
 EXPERIMENT: RecordFile[ExperimentPlan, ExperimentRow] = RecordFile(
     "experiment", ExperimentPlan, ExperimentRow
 )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Literal
 
 from dshlab.stats.bootstrap import Estimate, median, median_ratio, noise_of
@@ -94,7 +95,7 @@ def _effect(readings: Readings, arm: str, log: str, measure: Measure) -> Effect:
             verdict = "slower" if is_time else "larger"
         elif difference.high < -noise and not understated:
             verdict = "faster" if is_time else "smaller"
-        elif not (understated or overstated or _lost_a_plugin(readings, arm, log)):
+        elif not (understated or overstated or _was_hindered(readings, arm, log)):
             verdict = "no clear difference"
     return Effect(
         *(arm, log, measure, verdict, typical.ms),
@@ -111,10 +112,10 @@ def _mostly_fails(readings: Readings, arm: str, log: str, measured: Mapping[int,
     return 2 * sum(row.failed and row.block not in measured for row in rows) > len(rows)
 
 
-def _lost_a_plugin(readings: Readings, arm: str, log: str) -> bool:
-    """An arm whose plugin was not loaded would look just like the baseline."""
-    ours, theirs = (
-        max(row.plugins_left_out for row in readings.processes(each, log))
-        for each in (arm, readings.baseline)
+def _was_hindered(readings: Readings, arm: str, log: str) -> bool:
+    """A plugin that did not load, or could not reach its server, would look harmless."""
+    ours, theirs = (readings.processes(each, log) for each in (arm, readings.baseline))
+    return any(
+        max(map(count_in, ours)) > max(map(count_in, theirs))
+        for count_in in (attrgetter("plugins_left_out"), attrgetter("refusals"))
     )
-    return ours > theirs

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from dshlab.report.document import Block, Chapter, Figure, Table, Text
+from dshlab.report.document import Block, Bullets, Chapter, Figure, Table, Text
 from dshlab.stats.bootstrap import Estimate, median, spread_name
 from dshlab.stats.verdict import MIN_BLOCKS
 from dshlab.stats.wait import median_wait
@@ -21,7 +21,7 @@ from dshlab.studies.experiment.analysis.readings import Readings
 from dshlab.studies.experiment.chapter.answers import cards, largest
 from dshlab.studies.experiment.chapter.figures import plot_growth, plot_runs
 from dshlab.studies.experiment.chapter.words import NAME, OUTCOME, amount, change, spread
-from dshlab.studies.experiment.records import EXPERIMENT, MEASURES, Measure
+from dshlab.studies.experiment.records import EXPERIMENT, MEASURES, CopyNote, Measure
 from dshlab.text import count
 
 
@@ -32,6 +32,7 @@ def chapter(directory: Path) -> Chapter:
     clear = [effect for effect in effects if effect.is_worse or effect.is_better]
     measured = [effect for effect in clear if effect.difference is not None]
     shown = largest(measured).measure if measured else "cold_ms"
+    notes = [note.text for note in records.of(CopyNote)]
     return Chapter(
         "Your experiment",
         records,
@@ -48,6 +49,7 @@ def chapter(directory: Path) -> Chapter:
             *_growth(fits),
             *_control(readings),
             _arms(readings),
+            *([Bullets(notes)] if notes else []),
         ],
         lead=_runs_figure(readings, shown),
     )

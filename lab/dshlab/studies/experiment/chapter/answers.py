@@ -62,8 +62,8 @@ def _against_baseline(
         return Answer(question, "Yes", text, "bad", action=_FIND_THE_CALL)
     if verdicts["not measured"]:
         action = (
-            f"Run it again. An answer needs {MIN_BLOCKS} blocks in which both arms finish, so it "
-            "may need more blocks or a longer timeout."
+            f"An answer needs {MIN_BLOCKS} blocks in which both arms run in full. Try more blocks "
+            "or a longer timeout, or look closer with `dshlab blame`."
         )
         return Answer(question, "Not sure", text or "Too few runs were made.", action=action)
     if verdicts["larger"]:
@@ -111,6 +111,11 @@ def _gaps(readings: Readings, arm: str) -> Iterator[str]:
             yield f"With {name}, {what} in {runs} of {count(len(rows), 'run')}."
         if left_out := max((row.plugins_left_out for row in rows), default=0):
             yield f"With {name}, the harness did not load {count(left_out, 'plugin')}."
+        if any(row.refusals for row in rows):
+            yield (
+                f"With {name}, a plugin tried to reach a server, start a program or write outside "
+                "the copy. That was refused, so it may wait longer in real use."
+            )
     if readings.ended is None:
         yield "The experiment was interrupted."
     elif readings.ended.ran_out_of_time:

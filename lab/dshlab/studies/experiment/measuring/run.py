@@ -13,7 +13,7 @@ import msgspec
 
 from dshlab.experiment.process import ProcessRun, migrated, run_process
 from dshlab.experiment.scheduler import Missing, Scheduler
-from dshlab.harness import Setup, TurnResult
+from dshlab.harness import Build, Setup, TurnResult, build_of, choose_build
 from dshlab.harness.copies import prepared_copy
 from dshlab.log.errors import LabWarning
 from dshlab.log.text import LogText
@@ -21,6 +21,7 @@ from dshlab.scratch import scratch_folder
 from dshlab.studies.experiment.records import (
     EXPERIMENT,
     ArmInfo,
+    CopyNote,
     Ended,
     ExperimentPlan,
     LogInfo,
@@ -49,7 +50,9 @@ class _Cell:
     arm: str
     log: str
     setup: Setup
+    version: str
     copy: Path | Missing
+    adaptations: tuple[str, ...]
 
 
 def record_experiment(
@@ -66,10 +69,16 @@ def record_experiment(
         with_control = {**arms, plan.control: arms[plan.arms[0].name]}
         cells = _prepare(with_control, paths, scheduler, held)
         runner = _Runner(scheduler, options)
+        noted: set[str] = set()
         with EXPERIMENT.create(folder, plan) as save:
             for trial in scheduler.blocks(cells, runner.run, options.blocks):
                 if trial.result is not None:
                     save(runner.row(trial.arm, trial.block, trial.result))
+                if isinstance(trial.result, ProcessRun):
+                    for note in (*trial.arm.adaptations, *trial.result.not_measured):
+                        if note not in noted:
+                            noted.add(note)
+                            save(CopyNote(note))
             save(Ended(round(scheduler.elapsed_s, 1), scheduler.ran_out_of_time))
 
 
@@ -87,7 +96,6 @@ def _plan(
         arms=tuple(
             ArmInfo(
                 name,
-                setup.release,
                 tuple(plugin.path.name for plugin in setup.plugins),
                 setup.profile.name if setup.profile else None,
             )
@@ -111,19 +119,23 @@ def _prepare(
 ) -> list[_Cell]:
     """One copy of each log for each build, already in that build's format."""
     cells = []
-    copies: dict[tuple[str, str | None], tuple[str | None, Path | Missing]] = {}
-    for arm, setup in arms.items():
-        for name, path in paths.items():
-            if (key := (name, setup.release)) not in copies:
-                prepared = held.enter_context(prepared_copy(path, setup))
+    ready: dict[tuple[str, Build], tuple[Path | Missing, tuple[str, ...]]] = {}
+    for name, path in paths.items():
+        log_format = LogText(path).header.version
+        for arm, setup in arms.items():
+            chosen = choose_build(setup, log_format)
+            build = build_of(chosen)
+            if (name, build) not in ready:
+                prepared = held.enter_context(prepared_copy(path, chosen))
                 copy: Path | Missing = prepared.path
-                if LogText(prepared.path).header.version < prepared.release.log_format:
+                if log_format < build.log_format:
                     copy = scheduler.attempt(
-                        partial(migrated, prepared.path, prepared.setup, prepared.scratch)
+                        partial(migrated, prepared.path, chosen, prepared.scratch)
                     )
-                copies[key] = prepared.setup.release, copy
-            release, copy = copies[key]
-            cells.append(_Cell(arm, name, replace(setup, release=release), copy))
+                ready[name, build] = copy, prepared.adaptations
+            # Only the migration needed stock Node.
+            timed = replace(chosen, stock_node=setup.stock_node)
+            cells.append(_Cell(arm, name, timed, build.version, *ready[name, build]))
     return cells
 
 
@@ -151,7 +163,7 @@ class _Runner:
         )
 
     def row(self, cell: _Cell, block: int, result: ProcessRun | Missing) -> ProcessRow:
-        row = ProcessRow(cell.arm, cell.log, block, release=cell.setup.release)
+        row = ProcessRow(cell.arm, cell.log, block, release=cell.version)
         if isinstance(result, Missing):
             self._failed_starts[cell.arm, cell.log] += result.kind == "not-started"
             self._warn(cell, result.kind, f"{result.reason}: {result.error}")
@@ -193,6 +205,7 @@ def _with_readings(row: ProcessRow, run: ProcessRun) -> ProcessRow:
         seq=loaded.seq if loaded else None,
         surface_nodes=loaded.surface_nodes if loaded else None,
         plugins_left_out=len(run.plugins_left_out),
+        refusals=len(run.refusals),
     )
 
 

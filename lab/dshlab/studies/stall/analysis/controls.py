@@ -14,7 +14,11 @@ class ControlError:
     """A control against the stock harness, less what was planted in it."""
 
     difference_ms: Estimate
-    error_ms: float
+    noise_ms: float
+
+    @property
+    def bias_ms(self) -> float:
+        return abs(self.difference_ms.value)
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,9 +28,10 @@ class Controls:
 
     @property
     def error_ms(self) -> float | None:
-        return (
-            max(self.same.error_ms, self.planted.error_ms) if self.same and self.planted else None
-        )
+        """The A/A control shows the noise, and the planted delay any bias."""
+        if self.same is None or self.planted is None:
+            return None
+        return max(self.same.noise_ms, self.planted.bias_ms)
 
 
 def check_controls(observed: Observed) -> Controls:

@@ -139,7 +139,7 @@ def _removed(test: RemovedShare, observed: Observed) -> _Finding:
         control = control_error(observed, *test.sham_and_stock)
         if control is None:
             return found.doubted("its control did not run")
-        found = found._replace(error_ms=abs(control.difference_ms.value))
+        found = found._replace(error_ms=control.bias_ms)
     if found.verdict != "supported":
         return found
     # An arm that never returned has no warm turn, so the control's cold one stands in for it.

@@ -1,6 +1,6 @@
 """Which arms each level runs, and how often.
 
-An arm that is judged runs in three blocks, or in five if it is cheap and its effect is small. The
+An arm that is judged runs in three blocks, and at the full level the A/A control in five. The
 points of a sweep, and the arms set beside the published table, run once or twice.
 A slow plugin costs seconds a turn, so its sweeps keep to small logs or small surfaces.
 """
@@ -132,8 +132,8 @@ class _LevelPlan:
     def _causes(self) -> Iterator[Arm]:
         yield from self._controls()
         yield self._once("low-compaction-threshold", self.anchor)
-        yield Arm("stock", self.large, _TURNS, self.every)
-        yield from self._meter(self.large, self.every)
+        yield Arm("stock", self.large, _TURNS, self.three)
+        yield from self._meter(self.large, self.three)
         yield from self._meter(self.anchor, (1,))
         for plugin, control in CONTROL_OF.items():
             yield Arm(plugin, self.anchor, _COLD_AND_WARM, self.three)
@@ -149,10 +149,10 @@ class _LevelPlan:
 
     def _sweeps(self) -> Iterator[Arm]:
         for seq in (10_000, _GAVE_UP_SEQ, _WARM_ROWS_SEQ, 1_000_000):
-            yield Arm("stock", Size(seq, self.surface), _TURNS, (1, 3))
+            yield Arm("stock", Size(seq, self.surface), _TURNS, (0, 4))
         for nodes in (16, 560):
             yield self._once("stock", Size(_STALL_SEQ, nodes))
-        for seq, nodes in ((10_000, 8), (10_000, 64), (_STALL_SEQ, 8), (_WARM_ROWS_SEQ, 4)):
+        for seq, nodes in ((10_000, 8), (10_000, 64), (_STALL_SEQ, 8), (_GAVE_UP_SEQ, 4)):
             yield self._once("read-event-habit", Size(seq, nodes))
         small = remedy_size("quadratic-meter-habit", self.anchor)
         for nodes in (16, 560):

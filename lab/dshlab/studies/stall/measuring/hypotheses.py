@@ -32,8 +32,11 @@ _LINEAR, _FLAT = (0.6, 1.4), (-0.4, 0.4)
 
 
 def remedy_size(cause: Cause, anchor: Size) -> Size:
-    """Each arm that compacts pays for the quadratic replay again, so those get a smaller log."""
-    return anchor._replace(seq=14_000) if cause == "quadratic-meter-habit" else anchor
+    """Each arm that compacts pays for the quadratic replay again, so those get a smaller log.
+
+    Much below this size, the replay is several times cheaper than its law predicts.
+    """
+    return anchor._replace(seq=18_000) if cause == "quadratic-meter-habit" else anchor
 
 
 def declare(anchor: Size, large: Size) -> Iterator[Hypothesis]:
