@@ -1,22 +1,27 @@
-"""The logs and homes of the speed table. All are generated."""
+"""The logs and homes of the speed table, all generated, and the jobs that are timed on each."""
 
 import math
+import shutil
+import zipfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from random import Random
 from statistics import NormalDist
+from typing import NamedTuple
 
 import msgspec
 
 from dshlab import LogReader, Recipe
 from dshlab.log.chunks import run_deltas
-from dshlab.logwriter import FrameWriter, encode_row
+from dshlab.logwriter import FrameWriter, encode_row, rewrite
 from dshlab.synth.home import generate_into
+from speed_repair import without_the_first_result
 
 Builder = Callable[[Path], Path]  # Fills a DSH home, and returns its one log or the home itself.
 
 # The harness's makers give these sizes for their corpus: p50 53, p90 709, p99 7,229 events.
-_SESSIONS, _LARGEST = 1_650, 84_467
+_LARGEST = 84_467
+_SESSIONS = 5_343  # The largest home that has been reported.
 _SIZES = NormalDist(math.log(53), math.log(7_229 / 53) / NormalDist().inv_cdf(0.99))
 
 
@@ -26,10 +31,10 @@ def poisoned(seq: int, version: int = 0, **knobs: int) -> Builder:
     return lambda home: generate_into(home, recipe)
 
 
-def many_sessions(version: int) -> Builder:
+def many_sessions(version: int, sessions: int = _SESSIONS) -> Builder:
     def build(home: Path) -> Path:
-        for number in range(_SESSIONS):
-            size = math.exp(_SIZES.inv_cdf((number + 0.5) / _SESSIONS))
+        for number in range(sessions):
+            size = math.exp(_SIZES.inv_cdf((number + 0.5) / sessions))
             # With field-sized replies, the largest v4 session alone would pass 250 MB.
             deltas = 20 if version else None
             recipe = Recipe(
@@ -84,19 +89,74 @@ def one_huge_result(megabytes: int) -> Builder:
     return _rewritten(poisoned(10_000), inflated)
 
 
-INPUTS: dict[str, Builder] = {
-    "v0, 10k seq": poisoned(10_000),
-    "v0, 100k seq": poisoned(100_000),
-    "v0, 1M seq": poisoned(1_000_000),
-    "v0, 10M seq": poisoned(10_000_000),
-    "v0, 1,650 sessions": many_sessions(0),
-    "v4, 500 seq": poisoned(500, 4),
-    "v4, 10k seq": poisoned(10_000, 4),
-    "v4, 1M seq": poisoned(1_000_000, 4),
-    "v4, 10M seq": poisoned(10_000_000, 4),
-    "v4, 1,650 sessions": many_sessions(4),
-    "v0, one 100 MB result": one_huge_result(100),
-    "v0, 300k seq, one event a frame": one_event_a_frame(300_000),
-    "v0, 1M seq, 20,000 nodes": poisoned(1_000_000, surface_nodes=20_000),
-    "v0, 1M seq, 500 compactions": poisoned(1_000_000, compactions=500),
+def damaged_early(source: Builder) -> Builder:
+    def build(home: Path) -> Path:
+        log = source(home)
+        with log.with_suffix(".tmp").open("wb") as file:
+            rewrite(LogReader(log), file, without_the_first_result)
+        return log.with_suffix(".tmp").replace(log)
+
+    return build
+
+
+def exported(source: Builder) -> Builder:
+    def build(home: Path) -> Path:
+        reader, export = LogReader(source(home)), home / "dsh-session-export.zip"
+        name = reader.path.name.removesuffix(".zstd")
+        with (
+            zipfile.ZipFile(export, "w", zipfile.ZIP_DEFLATED) as zipped,
+            zipped.open(name, "w") as log,
+        ):
+            log.write(reader.header_line)
+            log.writelines(reader.blocks())
+        return export
+
+    return build
+
+
+def reference_run(folder: Path) -> Path:
+    return shutil.copytree(Path(__file__).parents[1] / "results/reference", folder / "run")
+
+
+class Input(NamedTuple):
+    build: Builder
+    jobs: tuple[str, ...]
+    with_peers: bool = False  # They take up to a minute each on the larger ones, or fail.
+
+
+_READING = ("decompression", "meter", "trace", "scan")
+_ON_ONE_CORE = ("meter, one core", "trace, one core", "scan, one core")
+_REWRITING = ("repair", "repair --release", "share")
+_ALL = (*_READING, *_REWRITING, "calibrate", "replay", "generate")
+_IN_HARNESS = ("bare harness", "blame", "scan --verify", "repair --verify")
+_OF_A_HOME = ("decompression", "trace", "scan", "repair (plan)", "calibrate", "meter by id")
+
+INPUTS = {
+    "v0, 10k seq": Input(poisoned(10_000), _ALL, with_peers=True),
+    "v0, 100k seq": Input(poisoned(100_000), _READING, with_peers=True),
+    "v0, 1M seq": Input(poisoned(1_000_000), (*_ALL, *_ON_ONE_CORE), with_peers=True),
+    "v0, 10M seq": Input(poisoned(10_000_000), (*_READING, "repair")),
+    "v4, 500 seq": Input(poisoned(500, 4), _ALL, with_peers=True),
+    "v4, 10k seq": Input(poisoned(10_000, 4), _ALL, with_peers=True),
+    "v4, 100k seq": Input(poisoned(100_000, 4), (*_READING, *_REWRITING)),
+    "v4, 1M seq": Input(poisoned(1_000_000, 4), (*_READING, "repair", "replay", *_ON_ONE_CORE)),
+    "v4, 1M seq, damaged early": Input(
+        damaged_early(poisoned(1_000_000, 4)), ("decompression", "repair")
+    ),
+    "export of v0, 1M seq": Input(exported(poisoned(1_000_000)), (*_READING, *_REWRITING)),
+    "export of v4, 500 seq": Input(exported(poisoned(500, 4)), (*_READING, *_REWRITING)),
+    "v0, 534 sessions": Input(many_sessions(0, 534), _OF_A_HOME, with_peers=True),
+    "v0, 5,343 sessions": Input(many_sessions(0), _OF_A_HOME),
+    "v4, 534 sessions": Input(many_sessions(4, 534), _OF_A_HOME),
+    "v0, one 100 MB result": Input(one_huge_result(100), (*_READING, "repair")),
+    "v0, 100k seq, one event a frame": Input(one_event_a_frame(100_000), _READING),
+    "v0, 1M seq, 20,000 nodes": Input(poisoned(1_000_000, surface_nodes=20_000), _READING),
+    "v0, 1M seq, 500 compactions": Input(poisoned(1_000_000, compactions=500), _READING),
+    "the reference run": Input(reference_run, ("report", "compare")),
+    "v4, 500 seq, in the harness": Input(
+        lambda home: generate_into(home, Recipe(500, 4)), (*_IN_HARNESS, "experiment", "growth")
+    ),
+    "v0, 500k seq, in the harness": Input(
+        lambda home: generate_into(home, Recipe(500_000)), _IN_HARNESS
+    ),
 }
