@@ -4,12 +4,33 @@ import json
 from copy import deepcopy
 from typing import NamedTuple
 
+from dshlab.log.diagnosis.calls import NOT_STARTED_TEXT
 from dshlab.logwriter import encode_row
 from handmade import ROUTE, text, write_frames
 from repair_sessions import REJECTED, Session
 
 _OTHER_VALUES = (None, "", "other", 0, -1, 1.5, True, False, [], {}, [1], {"other": 1})
 _IMAGE = {"attachmentId": "a", "mediaType": "image/png", "bytes": 9, "width": 2, "height": 2}
+_SOURCES = [
+    {"kind": "skill-invocation", "name": "s", "form": "instructions"},
+    {"kind": "subagent-settled", "form": "notice", "summary": "s", "senderSessionId": "c"},
+    {"kind": "goal", "goalId": "g", "revision": 1, "round": 1},
+]
+_HOOK = {"turn": 1, "point": "Stop", "handlerId": "h"}
+_GOAL = {"id": "g", "revision": 1, "objective": "win", "phase": "paused", "maxGoalRounds": 3}
+_RARE_EVENTS = {
+    "agent-preset/selected": {"agentPreset": "standard"},
+    "approval/asked": {"id": "q", "toolName": "read", "callId": "c"},
+    "approval/decided": {"id": "q", "outcome": "allowed-once"},
+    "feedback/record": {"text": "good"},
+    "goal/change": {"kind": "goal/change", "version": 1, "operation": "create", "goal": _GOAL}
+    | {"roundsStarted": 0, "createdAt": 1, "updatedAt": 1},
+    "hook/invoked": {**_HOOK, "dialect": "codex"},
+    "hook/result": {**_HOOK, "decision": "pass", "durationMs": 2.5},
+    "model/selection": ROUTE,
+    "subagent/descriptor": {"version": 3, "mode": "one-shot", "provider": "fork", "label": "x"},
+    "tool-workflow/run-start": {"runId": "r", "name": "w"},
+}
 
 
 class Mutant(NamedTuple):
@@ -30,6 +51,8 @@ def varied_session(version, *, forked=False):
     if forked:
         session.fork()
     _busy_turn(session)
+    if not forked:
+        _turn_of_rare_events(session)
     session.compact(keep=3).add("session/end-seed")
     session.whole_turn()
     if forked:
@@ -59,6 +82,44 @@ def _busy_turn(session):
     session.add("todo/write", {"todos": [{"content": "do", "status": "pending"}]})
     session.add("plan/mode", {"active": False})
     session.close_step()
+
+
+def _turn_of_rare_events(session):
+    version = session.version
+    session.announce("c", "never")
+    session.call("c")
+    kind = "ptc" if version >= 3 else "code"
+    nested = {"rootCallId": "c", "parentCallId": "c", "subCallId": "c1", "name": "read"}
+    session.add(f"tool/{kind}-dispatch-start", {**nested, "arguments": {"n": 1}})
+    done = {"arguments": {"n": 1}, "isError": False, "content": [text("x")]}
+    session.add(f"tool/{kind}-dispatch", nested | done)
+    session.result("c")
+    error = {"name": "ToolNotStartedError", "code": "TOOL_NOT_STARTED"}
+    seq = session.result("never", [text(NOT_STARTED_TEXT)], error)
+    session.rows[seq]["data"]["message"]["id"] = f"interrupted-tool-result-never-{seq}"
+    for source in _SOURCES:
+        session.add(
+            "user/message", session.message("user", [text("x")], source), surfaceOp="append"
+        )
+    titler = {"kind": "plugin", "plugin": "dsh-session-title-llm"}
+    prompt = session.message("user", [text("x")], titler)
+    if version >= 4:
+        prompt["source"] = {"kind": titler["plugin"]}
+    human = next(row["seq"] for row in session.rows if row["type"] == "user/message")
+    asking = {"titleProvider": "llm", "route": ROUTE, "system": "", "maxTokens": 9}
+    session.add(
+        "session/title-llm-request", {**asking, "messageSeqs": [human], "messages": [prompt]}
+    )
+    for event_type, data in _RARE_EVENTS.items():
+        session.add(event_type, deepcopy(data))
+    if version >= 2:
+        finish = {"type": "finish", "reason": {"kind": "error", "failure": REJECTED}}
+        stream = [{"type": "chunk", "time": 1, "chunk": finish}]
+        session.add("assistant/attempt", {**session.step, "stream": stream})
+    if version >= 3:
+        child = {"version": 0, "childId": "c", "childCreatedAt": 1, "mode": "one-shot"}
+        session.add("subagent/catalog", child)
+    session.fail_turn(REJECTED)
 
 
 def mutant(rows, rng, session_id):

@@ -1,5 +1,9 @@
 import json
+import os
 import shlex
+import subprocess
+import sys
+from collections import Counter
 
 import pytest
 
@@ -7,7 +11,7 @@ import dshlab
 from dshlab.log.diagnosis.findings import SEVERITY
 from dshlab.log.frames import MAGIC
 from dshlab.scanning.guard_settings import GuardSettings, save_guard_settings
-from handmade import text, write_frames
+from handmade import Handmade, text, write_frames
 from repair_sessions import SECRET, Session, appended_by_hand
 
 
@@ -99,7 +103,8 @@ def test_turns_that_never_step(findings, ending, after_ms, reloads, expected):
         session.end_turn(ending, after_ms + 1)
     if reloads:
         session.add("session/end-seed", after_ms=3_600_000)
-    found = findings(session.whole_turn())
+    # With no closer at all, the next turn is out of order too.
+    found = [each for each in findings(session.whole_turn()) if each.code != "turn-order"]
     assert [(each.code, each.seq) for each in found] == [("stalled-turn", start)] * bool(expected)
     assert all(expected in each.message for each in found)
 
@@ -112,8 +117,7 @@ def test_a_fork_does_not_repeat_its_parents_stall(findings):
 
 
 def _stray_message(session):
-    session.reply(text("rewound"))
-    session.rows[-1]["data"]["step"] = 0
+    Handmade.reply(session, text("stray"))
 
 
 def _renumbered_by_hand(session):
@@ -138,6 +142,9 @@ def _step_left_open(session):
     session.end_turn()
 
 
+_FORKED = {"mode": "one-shot", "provider": "fork"}
+
+
 @pytest.mark.parametrize(
     ("edit", "expected"),
     [
@@ -153,7 +160,7 @@ def _step_left_open(session):
         (lambda s: s.tool_turn("a").result("a"), ["orphan-result"]),
         (lambda s: [s.add("x/y"), s.add("x/y"), s.add("x/z")], ["unknown-event"] * 2),
         (lambda s: s.add("x/y", ignorable=True), ["migration-refused"]),
-        (lambda s: s.add("subagent/descriptor", {"version": 2}), ["migration-refused"]),
+        (lambda s: s.add("subagent/descriptor", {"version": 2, **_FORKED}), ["migration-refused"]),
         (lambda s: s.add("permission/preset", {"preset": "p", "x": 1}), ["migration-refused"]),
         (lambda s: s.rows.pop(3), ["seq-break"]),
         (lambda s: s.rows.extend(s.rows[-2:]), ["seq-break"]),
@@ -193,7 +200,7 @@ def test_a_length_that_swallows_the_last_frames_is_corruption(tmp_path):
 @pytest.fixture
 def home(tmp_path):
     def place(name):
-        return tmp_path / "home/sessions/--ws--" / name / "session.jsonl.zstd"
+        return tmp_path / "home/--ws--" / name / "session.jsonl.zstd"
 
     Session(id="fine").whole_turn(prestep_ms=30).write(place("fine"))
     Session(id="\x1b[2Jsick").poisoned_turn().rejected_turn().write(place("it's $(sick)"))
@@ -213,7 +220,7 @@ def test_which_sessions_are_listed(cli, home):
     assert listed("--stalled-only") == ["stal"]
     assert "2 logs could not be read" in cli("scan", home, "--stalled-only").err
     assert cli("scan", home).status == 1
-    assert cli("scan", home / "sessions/--ws--/empty").status == 2
+    assert cli("scan", home / "--ws--/empty").status == 2
 
 
 def test_figures_of_a_session(home):
@@ -231,7 +238,7 @@ def test_output_holds_no_text_and_its_commands_can_be_pasted(cli, home):
     assert cli(*shlex.split(command)[2:]).status == 0
 
 
-def test_zones_by_default_by_option_and_by_calibration(cli, tmp_path):
+def test_zones_come_only_from_options_or_a_calibration(cli, tmp_path):
     for version in (0, 4):
         dshlab.generate(dshlab.Recipe(500, version), tmp_path / f"v{version}")
 
@@ -241,10 +248,90 @@ def test_zones_by_default_by_option_and_by_calibration(cli, tmp_path):
         ]
 
     save_guard_settings(tmp_path, GuardSettings(format=0, warn_seq=100, danger_seq=500))
-    assert zones() == ["ok", "ok"]
+    assert zones() == [None, None]
+    assert "zone" not in cli("scan", "v0", "--all").out
     assert zones("--warn-seq", 500) == ["warn", "warn"]
-    assert zones("--calibration", tmp_path) == ["danger", "ok"]
-    assert cli("scan", "v0", "--warn-seq", 90_000).status == 2
+    assert zones("--calibration", tmp_path) == ["danger", None]
+    assert cli("scan", "v0", "--warn-seq", 9, "--danger-seq", 5).status == 2
+
+
+def test_no_stall_is_said(cli, tmp_path):
+    run = cli("scan", Session().write(tmp_path / "log.zstd"), "--stalled-only")
+    assert (run.status, run.out.splitlines()[0]) == (0, "No stalled turn was found.")
+
+
+def test_a_thousand_faults_print_a_page(cli, tmp_path):
+    session = Session(4)
+    for _ in range(1_000):
+        session.poisoned_turn()
+    log = session.write(tmp_path / "log.zstd")
+    out = cli("scan", log).out
+    assert len(out) < 5_000
+    assert "And 997 more" in out
+    assert len(cli("scan", log, "--json").json["sessions"][0]["findings"]) == 1_000
+
+
+def test_many_sessions_with_one_fault_get_one_command(cli, tmp_path):
+    for number in range(8):
+        session = Session(id=f"s{number}")
+        session.add("x/y", ignorable=True)
+        session.write(tmp_path / f"logs/{number}/session.jsonl.zstd")
+    out = cli("scan", "logs").out
+    assert "migration-refused (warning), in 8 sessions" in out
+    assert "And 3 more sessions" in out
+    assert "dshlab repair logs --release 0.2.1rc2" in out
+
+
+def test_only_none_means_the_home(cli, home, monkeypatch):
+    monkeypatch.setenv("DSH_HOME", str(home))
+    with pytest.raises(dshlab.LabError, match="empty"):
+        dshlab.scan([])
+    run = cli("scan", "--json")
+    assert (run.json["homes"], run.json["scanned"]) == ([str(home)], 5)
+    assert str(home) in run.err
+
+
+def test_what_could_not_be_read_is_a_finding(cli, tmp_path, monkeypatch):
+    for name in ("fine", "locked"):
+        Session(id=name).write(tmp_path / "logs" / name / "session.jsonl.zstd")
+    scandir = os.scandir
+
+    def refusing(path):  # Permissions do not stop root.
+        if str(path).endswith("locked"):
+            raise PermissionError(13, "Permission denied")
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", refusing)
+    for option in ([], ["--stalled-only"]):
+        assert cli("scan", "logs", *option).status == 1
+    [session] = cli("scan", "logs", "--json").json["sessions"]
+    assert (session["session_id"], session["refused_by"]) == ("locked", [])
+    assert "Permission denied" in session["findings"][0]["message"]
+
+
+def test_a_log_past_a_limit_is_one_finding_that_blames_no_release(tmp_path):
+    lines = Session(id="huge").lines()
+    huge = b'{"type":"x/y","seq":%d,"time":1,"data":[%b[]]}\n' % (len(lines) - 1, b"[]," * 10**6)
+    write_frames(tmp_path / "a/session.jsonl.zstd", [*lines, huge])
+    Session().write(tmp_path / "b/session.jsonl.zstd")
+    huge, fine = dshlab.scan(tmp_path).sessions
+    assert (codes(huge.findings), huge.refused_by, fine.findings) == (["unreadable"], [], [])
+
+
+def test_a_closed_pipe_keeps_the_exit_status(home):
+    command = [sys.executable, "-m", "dshlab", "scan", home]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert process.returncode == 1
+
+
+def test_nothing_is_written(home):
+    def state():
+        return {path: path.stat().st_mtime_ns for path in home.rglob("*")}
+
+    before = state()
+    dshlab.scan(home)
+    assert state() == before
 
 
 def test_the_manual_lists_every_code(pytestconfig):
@@ -253,10 +340,11 @@ def test_the_manual_lists_every_code(pytestconfig):
         assert f"| `{code}` | {severity} |" in manual
 
 
-def test_field_logs_raise_no_alarm(shared):
+def test_field_logs_are_not_damaged_but_few_migrate(shared):
     sessions = dshlab.scan(shared / "field-logs").sessions
-    found = {code for session in sessions for code in codes(session.findings)}
-    assert (len(sessions), found) == (17, {"unknown-event", "migration-refused", "open-turn"})
+    assert all(found.severity != "damage" for session in sessions for found in session.findings)
+    refused = Counter(release for session in sessions for release in session.refused_by)
+    assert (len(sessions), refused["0.1.2rc1"], refused["0.2.1rc2"]) == (17, 8, 16)
 
 
 def test_recorded_logs_agree_with_their_recorder(shared):

@@ -2,22 +2,21 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
-from dshlab.harness import Harness, LogRefused, Setup
+from dshlab.harness import Harness, LogRefused, Setup, build_of
 from dshlab.harness.copies import prepared_copy
 from dshlab.harness.errors import HarnessError, HarnessUnavailable
-from dshlab.harness.releases import choose_release
 from dshlab.log.diagnosis.findings import Finding
 from dshlab.log.errors import LabError
+from dshlab.log.header import Header
 from dshlab.log.text import LogText
 from dshlab.progress import progress
 from dshlab.scanning.verification import NOT_CHECKED, Verification
 
 _LOGS_IN_A_PROCESS = 300  # The harness keeps something of every session that it has opened.
-_ATTEMPTS = 2
 # The harness reports a full disk or a lack of memory as it does a bad log.
 _OF_THE_MACHINE = re.compile(
     r"\b(ENOSPC|EDQUOT|EMFILE|ENFILE|ENOMEM|EACCES|EROFS|EIO|ERR_WORKER\w+|ERR_ACCESS_DENIED)\b"
@@ -31,9 +30,8 @@ class Verifier:
     def __init__(
         self, release: str | None = None, dsh: Path | str | None = None, *, runs_turn: bool = True
     ) -> None:
-        if dsh:
-            raise LabError("--dsh is not available yet.")
-        self._setup = Setup(release=release)
+        self.setup = Setup(release=release, dsh=Path(dsh) if dsh else None)
+        build_of(self.setup)  # A wrong name or path is an error at once, and not one for each log.
         self._runs_turn = runs_turn
         self._harness: Harness | None = None
         self._session_ids: set[str] = set()
@@ -43,6 +41,9 @@ class Verifier:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         if self._harness:
             self._harness.close()
         self._harness = None
@@ -53,21 +54,9 @@ class Verifier:
         header = LogText(log).header
         if error := self._unavailable.get(header.version):
             raise error
-        for attempts_left in reversed(range(_ATTEMPTS)):
-            # The harness caches by id, so a second log with the same id needs a new process.
-            if header.id in self._session_ids or len(self._session_ids) >= _LOGS_IN_A_PROCESS:
-                self.__exit__()
-            self._session_ids.add(header.id)
-            try:
-                return self._ask(log, header.version)
-            except HarnessUnavailable as error:
-                self._unavailable[header.version] = error
-                raise
-            except HarnessError:
-                if not attempts_left:
-                    self.__exit__()
-                    raise
-        raise AssertionError
+        with suppress(HarnessError):  # One more try, in a new process.
+            return self._attempt(log, header)
+        return self._attempt(log, header)
 
     def verify_all(self, logs: Sequence[Path]) -> list[Verification]:
         """In the order of `logs`. Where the lab fails, the outcome is `not-checked`."""
@@ -83,11 +72,24 @@ class Verifier:
         return [checks[log] for log in logs]
 
     def _release_for(self, log_format: int) -> str:
-        return choose_release(self._setup.release, log_format).version
+        return build_of(self.setup, log_format).version
+
+    def _attempt(self, log: Path, header: Header) -> Verification:
+        # The harness caches by id, so a second log with the same id needs a new process.
+        if header.id in self._session_ids or len(self._session_ids) >= _LOGS_IN_A_PROCESS:
+            self.close()
+        self._session_ids.add(header.id)
+        try:
+            return self._ask(log, header.version)
+        except BaseException as error:
+            if isinstance(error, HarnessUnavailable):
+                self._unavailable[header.version] = error
+            self.close()
+            raise
 
     def _ask(self, log: Path, log_format: int) -> Verification:
         release = self._release_for(log_format)
-        dsh = self._harness = self._harness or Harness(self._setup)
+        dsh = self._harness = self._harness or Harness(self.setup)
         try:
             dsh.resume(log)
         except LogRefused as refusal:
@@ -119,13 +121,14 @@ def verify_log(
 ) -> Verification:
     """Resume a copy and run one turn. `left` holds the findings that the log still has."""
     version = LogText(log).header.version
-    chosen = choose_release(release, version)
-    with ExitStack() as stack:
+    with Verifier(release, dsh) as verifier, ExitStack() as stack:
+        setup = verifier.setup
         adaptations: tuple[str, ...] = ()
         # The user's own harness has the plugin that wrote such events; a stock one has not.
-        if chosen.log_format == version and any(found.code == "unknown-event" for found in left):
-            adapted = stack.enter_context(prepared_copy(log, Setup(release=chosen.version)))
+        has_unknown = any(found.code == "unknown-event" for found in left)
+        if has_unknown and not dsh and build_of(setup, version).log_format == version:
+            adapted = stack.enter_context(prepared_copy(log, setup))
             log, adaptations = adapted.path, adapted.adaptations
-        check = stack.enter_context(Verifier(release, dsh)).verify(log)
+        check = verifier.verify(log)
     check.adaptations.extend(adaptations)
     return check

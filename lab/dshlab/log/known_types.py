@@ -41,11 +41,6 @@ KNOWN_TYPES = {
 NEWER_TYPES = {3: _LATE_IN_V3, 4: _LATE_IN_V4}  # Than the release that we run for the format.
 
 
-def is_stock(event_type: str) -> bool:
-    """Whether some build of the harness is known to write it. Such an event is never ignorable."""
-    return any(event_type in types for types in (*KNOWN_TYPES.values(), *NEWER_TYPES.values()))
-
-
 def may_be_newer_stock(unknown_type: str, version: int) -> bool:
     """Only the newest format still gains types, and nothing tells those from a plugin's."""
     return version == max(KNOWN_TYPES) and not unknown_type.startswith("plugin:")

@@ -55,16 +55,6 @@ class Surface:
         return at if self._nodes[at : at + 1] == [seq] else None
 
 
-def replaced_slice(seqs: list[int], replace: Replace, seq: int) -> slice:
-    """Where a replacement goes. The range is positional: `seqs` is unsorted after a compaction."""
-    first, last = _ends(replace)
-    try:
-        start = seqs.index(first)  # type: ignore[arg-type]
-        return slice(start, seqs.index(last, start) + 1)  # type: ignore[arg-type]
-    except ValueError:
-        raise _not_a_range(replace, seq) from None
-
-
 def _ends(replace: Replace) -> tuple[int | None, int | None]:
     first = replace.start if replace.start_seq is None else replace.start_seq
     return first, replace.end if replace.end_seq is None else replace.end_seq

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from dshlab.log.diagnosis.pairing import Call, PoisonedStep
+from dshlab.log.diagnosis.calls import Call, PoisonedStep
 from dshlab.log.formats import Format
 from dshlab.logwriter import Event
 from dshlab.repair.renumbering import field_of, renumber_event

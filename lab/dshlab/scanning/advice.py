@@ -9,9 +9,12 @@ from dshlab.text import shell_word
 
 _REPAIRED = """
     bad-field bad-header bad-nesting bad-source bare-content byte-order-mark dangling-tool-call
-    empty-call-id empty-row header-frame lone-surrogate migration-refused missing-message-id
-    no-final-newline rewind-marker seq-break torn-tail unknown-event wrong-encoding zero-tail
+    call-mismatch empty-call-id empty-row event-order header-frame lone-surrogate migration-refused
+    missing-message-id no-final-newline reply-mismatch rewind-marker seq-break stale-reference
+    torn-tail turn-order unknown-event wrong-encoding zero-tail
 """
+# What these should cite is a guess.
+_PARTS_OF_A_COMPACTION = ("compaction/summary", "compaction/prune", "user/message")
 _SUBCOMMANDS = {
     **dict.fromkeys(_REPAIRED.split(), "repair"),
     **dict.fromkeys(("stalled-turn", "slow-turn"), "blame"),
@@ -22,19 +25,23 @@ _SUBCOMMANDS = {
 
 def advise(found: Finding, log: Path, version: int) -> None:
     """Set its `next_command`, unless no command of ours can help."""
-    subcommand = _SUBCOMMANDS.get(found.code)
-    if found.code == "unknown-event" and may_be_newer_stock(found.event_type or "", version):
-        return
-    if found.code == "seq-break" and "duplicate" not in found.message:
-        return
-    if subcommand:
-        found.next_command = f"dshlab {subcommand} {shell_word(log)}{options_for(found, version)}"
+    if (subcommand := _SUBCOMMANDS.get(found.code)) and not _is_beyond_repair(found, version):
+        found.next_command = f"dshlab {subcommand} {shell_word(log)}{_options(found, version)}"
 
 
-def options_for(found: Finding, version: int) -> str:
+def _is_beyond_repair(found: Finding, version: int) -> bool:
+    if found.code == "unknown-event":
+        return may_be_newer_stock(found.event_type or "", version)
+    if found.code == "stale-reference":
+        return found.event_type in _PARTS_OF_A_COMPACTION
+    return found.code == "seq-break" and "duplicate" not in found.message
+
+
+def _options(found: Finding, version: int) -> str:
     """Without `--release`, a repair changes only what the log's own release needs."""
     own_release = next(iter(readers_of(version)))
     # A migration refuses a plugin's event even after the repair that its own release needs.
     is_for_upgrade = own_release not in found.refused_by or found.code == "unknown-event"
     is_for_upgrade = is_for_upgrade and own_release != NEWEST_RELEASE and not found.triage
-    return f" --release {NEWEST_RELEASE}" if is_for_upgrade and found.refused_by else ""
+    is_for_upgrade = is_for_upgrade and NEWEST_RELEASE in found.refused_by
+    return f" --release {NEWEST_RELEASE}" if is_for_upgrade else ""

@@ -20,8 +20,6 @@ from dshlab.log.diagnosis.refusals import Refusal, releases_in, summed_up
 from dshlab.log.diagnosis.rules.order import strict_releases
 from dshlab.log.diagnosis.streaks import Streaks
 from dshlab.log.errors import LogError
-from dshlab.log.events import CHUNK_KINDS, Row
-from dshlab.log.reader import LogReader
 from dshlab.log.turns import Turn
 
 _SURROGATE = (
@@ -37,12 +35,7 @@ class Diagnosis:
     wrong field answers None for any field that it lacks.
     """
 
-    def __init__(
-        self,
-        log: Path | str,
-        observe: Callable[[list[Row]], None] | None = None,
-        watch: Callable[[list[Any]], object] | None = None,
-    ) -> None:
+    def __init__(self, log: Path | str, watch: Callable[[list[Any]], object] | None = None) -> None:
         self.reader = reader = CheckingReader(log)
         self.row_count = 0
         self.findings: list[Finding] = []
@@ -60,12 +53,6 @@ class Diagnosis:
         self.surface_nodes = len(references.surface) if references.surface_is_known else None
         self.refusals = self._refusals()  # One for each event and field at fault, in log order.
         self._conclude()
-        self.compatibility = self
-        self.unknown_seqs = [each.seq for each in self.refusals if each.code == "unknown-event"]
-        if observe:
-            with suppress(LogError):
-                for rows in LogReader(log).batches():
-                    observe([row for row in rows if type(row) not in CHUNK_KINDS])
 
     @property
     def refused_by(self) -> list[str]:
@@ -109,10 +96,11 @@ class Diagnosis:
     def _less_the_dropped_tail(self, refusals: list[Refusal]) -> list[Refusal]:
         """A release that drops the log's end at a bad row never sees the faults in that end."""
         version, last_end_seq = self.reader.header.version, self._checker.last_turn_end_seq
-        for at, refusal in enumerate(refusals):
+        for refusal in refusals:
             if refusal.seq is not None and rules.starts_dropped_tail(
                 refusal, version, last_end_seq
             ):
+                at = next(at for at, each in enumerate(refusals) if each.seq == refusal.seq)
                 droppers = storage.tail_droppers(self.reader)
                 return refusals[:at] + [
                     msgspec.structs.replace(

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
+
 from dshlab.log import events
-from dshlab.log.diagnosis.pairing import Call, PoisonedStep
 from dshlab.log.diagnosis.refusals import Refusals
 from dshlab.log.diagnosis.rules.migrating import is_recovery_id
 from dshlab.log.diagnosis.shapes import loosened, same
@@ -17,11 +18,29 @@ NOT_STARTED_TEXT = (
 _RECOVERY_CODES = ("TOOL_NOT_STARTED", "TOOL_OUTCOME_UNKNOWN")
 
 
+class Call(msgspec.Struct, gc=False):
+    id: str
+    name: object
+    message_seq: int  # Of the assistant message that announced it, in this turn and step.
+    turn: int
+    step: int
+    call_seq: int | None = None
+    late_result: Any = None  # The row.
+    arguments: object = None  # Only while it waits.
+
+
+class PoisonedStep(msgspec.Struct):
+    calls: list[Call]  # In the order in which the model announced them.
+    results_before_seq: int  # Where their results belong.
+    results_time: float
+    turn_end: events.TurnEnd | None = None
+    later_failures: list[events.TurnEnd] = []
+
+
 class Calls:
     def __init__(self, refusals: Refusals, version: int, row_before: Callable[[Any], Any]) -> None:
         self.poisoned: list[PoisonedStep] = []
         self.waiting: dict[str, Call] = {}  # At the end of a log: the calls of an open tail.
-        self.bare_content_seqs: list[int] = []
         self.recovered_seqs: list[int] = []  # Of results that stand in for lost ones.
         self.blocks = self.calls = self.results = 0
         self._refusals = refusals

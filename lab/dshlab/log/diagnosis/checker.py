@@ -12,7 +12,7 @@ from dshlab.log.diagnosis.fields import field_refusals, in_current_spelling
 from dshlab.log.diagnosis.reading import CHUNK_TYPES, LooseRun, known_rows
 from dshlab.log.diagnosis.references import References
 from dshlab.log.diagnosis.refusals import Refusal, Refusals
-from dshlab.log.diagnosis.shapes import Loose
+from dshlab.log.diagnosis.shapes import NULL, Loose
 from dshlab.log.header import Header
 from dshlab.log.known_types import NEWER_TYPES, may_be_newer_stock
 
@@ -53,6 +53,7 @@ class Checker:
         self._next_turn = self._next_step = 1
         self._awaits_first_step = version < 3
         self._has_met_loose_row = False
+        self._is_subagent = False
         self._system_prompt = ""
         self._rows: list[Any] = []
         self._last_earlier_row: Any = None
@@ -75,10 +76,20 @@ class Checker:
             self._end_attempt()
         if event_count is not None:
             self._compactions.settle()
+            self._check_open_end()
         self._lineage.finish(event_count)
         self._by_type.clear()  # These hold the checker, and so the last rows, until a collection.
         self._by_kind.clear()
         self._rows = []
+
+    def _check_open_end(self) -> None:
+        """A release closes an open turn when it loads, and checks the events that it adds."""
+        if self.turn_start is None or (turn := self.turn_start.data.turn) is NULL:
+            return
+        if type(turn) is not int or turn < 1:
+            self.refusals.add("open-turn-misnumbered", self.turn_start)
+        if turn is None or (self._step_start and self._step_start.data.step is None):
+            self.refusals.add("open-without-number", self.turn_start)
 
     def _handlers_by_type(self) -> dict[str, Handler]:
         references, compactions = self.references, self._compactions
@@ -111,6 +122,7 @@ class Checker:
             "session/title-llm-request": references.title,
             "session/end-seed": self._end_seed,
             "agent/inbox/spliced": self._inbox.splice,
+            "subagent/descriptor": self._descriptor,
             "subagent/catalog": self._lineage.child,
             "session-log-deepseek/delivery-accepted": self._lineage.delivery,
         }
@@ -126,11 +138,6 @@ class Checker:
         if row.type == "agent/inbox/spliced":
             faults = self._inbox.as_applied(faults)
         self.refusals += faults
-        if (
-            any(fault.code == "bare-content" for fault in faults)
-            and row.type in rules.SURFACE_TYPES
-        ):
-            self.calls.bare_content_seqs.append(row.seq)
         if self._version == 0 and type(row) is Loose:
             if row.type.startswith("compact/") and not row.ignorable:
                 self._refuse_type(row, "bad-field", "retired-type", lambda reader: reader == 0)
@@ -177,6 +184,8 @@ class Checker:
             self._next_turn = turn + 1
         if turn is None or row.data.turn != turn:
             self.refusals.add("end-without-turn", row)
+        elif self._is_subagent and row.data.reason in (None, NULL):
+            self.refusals.add("end-without-reason", row)
 
     def _cross_turn_boundary(self, row: Any) -> None:
         if self._step is not None or self.calls.waiting:
@@ -329,6 +338,9 @@ class Checker:
     def _dispatch(self, row: Any) -> None:
         self._require_turn(row)
         self._dispatches.feed(row)
+
+    def _descriptor(self, _: Any) -> None:
+        self._is_subagent = True
 
     def _end_seed(self, row: Any) -> None:
         self._compactions.abandon()

@@ -31,7 +31,6 @@ SEVERITY: dict[str, Severity] = {
 # Such a log is whole, and opens in a build that knows the event type.
 _NEVER_DAMAGE = ("unknown-event", "newer-event")
 _MAX_NAME_CHARACTERS = 80
-_MAX_KINDS_OF_REPEAT = 20
 
 
 class DanglingCall(msgspec.Struct, frozen=True):
@@ -99,29 +98,3 @@ def safe_error_code(code: object) -> str | None:
 def quoted(name: str) -> str:
     """An id or a type name, cut to a length that a sentence can carry."""
     return repr(name[:_MAX_NAME_CHARACTERS])
-
-
-class Repeats:
-    """Collects faults that tend to recur: each is reported once, at its first seq, with a count."""
-
-    def __init__(self) -> None:
-        self._first: dict[tuple[str, str], Finding] = {}
-        self._times: dict[tuple[str, str], int] = {}
-        self._kinds: dict[str, int] = {}
-
-    def add(self, code: str, seq: int, message: str, *call_ids: str) -> None:
-        key = code, message
-        if key in self._first:
-            self._times[key] += 1
-            self._first[key].call_ids += call_ids
-        elif self._kinds.get(code, 0) < _MAX_KINDS_OF_REPEAT:
-            self._kinds[code] = self._kinds.get(code, 0) + 1
-            self._first[key], self._times[key] = finding(code, seq, message, *call_ids), 1
-
-    def findings(self) -> list[Finding]:
-        return [
-            msgspec.structs.replace(first, message=f"{first.message} It occurs {times:,} times.")
-            if (times := self._times[key]) > 1
-            else first
-            for key, first in self._first.items()
-        ]

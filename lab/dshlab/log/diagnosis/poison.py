@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 
+from dshlab.log.diagnosis.calls import Call, PoisonedStep
 from dshlab.log.diagnosis.findings import (
     DanglingCall,
     Finding,
@@ -10,18 +11,17 @@ from dshlab.log.diagnosis.findings import (
     quoted,
     safe_error_code,
 )
-from dshlab.log.diagnosis.pairing import Call, PoisonedStep
 from dshlab.log.events import Failure
 
 SCHEDULER_SIGNATURE = "reading 'prepare'"
 _SCHEDULER = (
     "The turn crashed with `reading 'prepare'`: the agent loop could not find the tool scheduler. "
-    "That happens when two copies of @deepseek-ai/dsh-tools are loaded, each with its own symbol "
-    "for it. Remove the second copy, or the next tool call will crash the same way."
+    "That happens when two copies of @deepseek-ai/dsh-tools are loaded. Remove the second copy, "
+    "or the next tool call will crash the same way."
 )
 _EFFECT = (
-    "A missing result does not mean a missing effect: check what a started call may have done "
-    "before repeating it."
+    "A missing result does not mean a missing effect. Check what a started call did before you "
+    "run it again."
 )
 _MAX_LISTED_TURNS = 8
 
@@ -37,7 +37,7 @@ def poison_finding(step: PoisonedStep, surface: Container[int] | None) -> Findin
         error, rejected = None, [step.turn_end.data.turn, *rejected]
     is_scheduler = error is not None and SCHEDULER_SIGNATURE in error.message
     code = safe_error_code(error and error.code)
-    crash = "No crash is recorded: the step closed as if every call had been answered."
+    crash = "The log shows no crash: the step ended as if every call had its result."
     if error:
         crash = _SCHEDULER if is_scheduler else f"The turn ended in an error ({code or 'no code'})."
 
@@ -102,6 +102,6 @@ def _describe_rejections(turns: list[int]) -> str:
     if len(turns) > _MAX_LISTED_TURNS:
         listed += f" and {len(turns) - _MAX_LISTED_TURNS:,} more"
     return (
-        f"Turn{'s' * (len(turns) > 1)} {listed} failed with INVALID_REQUEST. That is the symptom, "
-        "and retrying, restarting, upgrading or compacting will not end it."
+        f"Turn{'s' * (len(turns) > 1)} {listed} failed with INVALID_REQUEST. "
+        "Retrying, restarting, upgrading or compacting will not help."
     )

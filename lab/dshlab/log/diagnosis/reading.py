@@ -74,7 +74,7 @@ class _FastDecoder:
             return self._decoder.decode(line)
         with suppress(*_NOT_USUAL):
             row_type = _TAGS.decode(line).type
-            is_new = row_type not in self._kinds and row_type not in LEGACY_TYPES
+            is_new = row_type not in (*self._kinds, *LEGACY_TYPES, "")
             if is_new and len(self._kinds) < _MAX_KINDS:
                 self._learn(row_type)
                 return self._decoder.decode(line)

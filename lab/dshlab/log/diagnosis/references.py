@@ -31,9 +31,12 @@ class References:
         """The seqs that a surface event cites, if they are sound."""
         if row.source_event_seqs is None:
             return []
-        seqs = _expanded(row.source_event_seqs, row.seq)
+        if (seqs := _expanded(row.source_event_seqs, row.seq)) is None:
+            self._refusals.add("malformed-citation", row)
+            return None
         may_be_empty = row.type == "assistant/message"
-        if seqs is None or not (seqs or may_be_empty):
+        is_sound = max(seqs, default=-1) < row.seq and len(set(seqs)) == len(seqs)
+        if not (is_sound and (seqs or may_be_empty)):
             self._refusals.add("bad-citation", row)
             return None
         if self._version < 2 and not may_be_empty and any(map(self._is_chunk, seqs)):
@@ -112,7 +115,7 @@ class References:
 
 
 def _expanded(cited: object, own_seq: int) -> list[int] | None:
-    """None unless they are distinct earlier seqs, which must ascend if a pair is among them."""
+    """None unless it is a list of seqs, which must ascend if a pair is among them."""
     try:
         entries = msgspec.convert(
             loosened(cited) if type(cited) is msgspec.Raw else cited, list[int | tuple[int, int]]
@@ -124,8 +127,7 @@ def _expanded(cited: object, own_seq: int) -> list[int] | None:
         seqs = []
         for entry in entries:
             first, last = (entry, entry) if isinstance(entry, int) else entry
-            if not (seqs[-1] if seqs else -1) < first <= last < own_seq:
+            if not (seqs[-1] if seqs else -1) < first <= last < first + own_seq - len(seqs):
                 return None
             seqs += range(first, last + 1)
-    are_earlier = min(seqs, default=0) >= 0 and max(seqs, default=-1) < own_seq
-    return seqs if are_earlier and len(set(seqs)) == len(seqs) else None
+    return seqs if min(seqs, default=0) >= 0 else None

@@ -87,7 +87,7 @@ def summed_up(refusals: Iterable[Refusal], version: int) -> list[Finding]:
 def _finding(sentence: str, group: list[Refusal], version: int) -> Finding:
     events = len({refusal.seq for refusal in group})
     if events > 1:
-        sentence += f" It occurs {events:,} times."
+        sentence += f" The log has {events:,} such events."
     call_ids = [refusal.call_id for refusal in group if refusal.call_id]
     found = finding(group[0].code, group[0].seq, sentence, *call_ids)
     found.count = events
@@ -106,5 +106,5 @@ def _sentence(refusal: Refusal) -> str:
         "[]" if isinstance(key, int) else f".{key if _FIELD_NAME.fullmatch(key) else '?'}"
         for key in refusal.path
     )
-    subject = "The header" if refusal.seq is None else f"A {name} event"
+    subject = "The header" if refusal.seq is None else f"One {name} event"
     return f"{subject} {_PROBLEMS[refusal.problem].format(field[1:])}."

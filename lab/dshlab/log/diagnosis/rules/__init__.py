@@ -113,6 +113,8 @@ def starts_dropped_tail(refusal: Any, version: int, last_turn_end_seq: int) -> b
     """Whether the fault is met while rows are first decoded, with no finished turn after it."""
     if refusal.seq < last_turn_end_seq:
         return False
+    if refusal.problem == "malformed-citation":
+        return True
     if version < 2:
         return refusal.event_type in RUN_MEMBERS and bool(refusal.path)
     field = refusal.path[0] if refusal.path else None

@@ -41,8 +41,9 @@ _OPENS_LIST = ord("[")
 _UNREAD = Optional(ANYTHING)
 _TOOL_CHANGES = ("tool-addition", "tool-removal")
 _READ_ON_OPENING = """
-    agent-preset/selected approval/policy permission/preset plan/mode
-    request/context sandbox/mode session/title step/start todo/write tool/call turn/end turn/start
+    agent-preset/selected approval/policy command/done command/run
+    permission/preset plan/mode
+    request/context sandbox/mode session/title step/start todo/write tool/call turn/start
 """
 _RANGE = having(start=COUNT, end=COUNT)
 _CATALOG = having(
@@ -292,10 +293,9 @@ def data_shapes(version: int, reader: int) -> dict[str, Shape]:
         reason = migrating.turn_end_reason(version, ANYTHING, ANYTHING, str)
         return shapes | {
             "assistant/chunk": having(chunk=NOT_NULL),
-            "turn/end": Either(exactly(turn=POSITIVE, reason=reason), NOT_NULL),
+            "turn/end": Either(exactly(turn=POSITIVE, reason=reason), ANYTHING),
         }
     shapes |= {
-        **dict.fromkeys(("command/done", "command/run"), NOT_NULL),
         "session/end-seed": having(inherited=_MAYBE),
         "system/message": _system_message(version, reader),
     }

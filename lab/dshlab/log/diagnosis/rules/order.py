@@ -55,8 +55,8 @@ RULES = {
         "The token meter fails on that, so compaction cannot work.",
         end_without_step="A `step/end` does not match the open step. "
         "The token meter fails on that, so compaction cannot work.",
-        outside_step="A {type} event is not inside the step that it names.",
-        outside_turn="A {type} event is not inside a turn.",
+        outside_step="One {type} event is not inside the step that it names.",
+        outside_turn="One {type} event is not inside a turn.",
         late_system_message="A system message comes after other messages, and none came first.",
     ),
     **_rules(
@@ -93,7 +93,7 @@ RULES = {
         strict_releases,
         call_differs="A `tool/call` event does not match one waiting call of the model.",
         result_before_call="A tool result has no `tool/call` event before it.",
-        dispatch_differs="A {type} event does not match the nested tool call that it names.",
+        dispatch_differs="One {type} event does not match the nested tool call that it names.",
     ),
     **_rules(
         "reply-mismatch",
@@ -103,11 +103,12 @@ RULES = {
     **_rules(
         "stale-reference",
         every_release,
-        not_on_surface="A {type} event replaces messages that the model no longer sees. "
+        not_on_surface="One {type} event replaces messages that the model no longer sees. "
         + _BY_HAND,
-        bad_citation="A {type} event cites seqs that are repeated or not earlier. " + _BY_HAND,
-        uncited_node="A {type} event does not cite every message that it replaces. " + _BY_HAND,
-        replaces_system="A {type} event replaces the system message.",
+        malformed_citation="One {type} event has a `sourceEventSeqs` that is no list of seqs.",
+        bad_citation="One {type} event cites seqs that are repeated or not earlier. " + _BY_HAND,
+        uncited_node="One {type} event does not cite every message that it replaces. " + _BY_HAND,
+        replaces_system="One {type} event replaces the system message.",
         result_rewritten="A tool result replaces another, and changes more than its content.",
         other_range="A replacement and the compaction before it name different ranges. " + _BY_HAND,
         unknown_tool="A developer message adds a tool that its request header does not define.",
@@ -116,23 +117,23 @@ RULES = {
         "stale-reference",
         migrations,
         not_its_chunks="An assistant message cites events that are not its own chunks. " + _BY_HAND,
-        cites_chunk="A {type} event cites a streamed chunk. " + _BY_HAND,
+        cites_chunk="One {type} event cites a streamed chunk. " + _BY_HAND,
     ),
     **_rules(
         "stale-reference",
         strict_releases,
-        shadowed_seqs="A {type} event does not list exactly the messages that it hides. "
+        shadowed_seqs="One {type} event does not list exactly the messages that it hides. "
         + _BY_HAND,
-        title_source="A {type} event does not cite the user's earlier messages. " + _BY_HAND,
+        title_source="One {type} event does not cite the user's earlier messages. " + _BY_HAND,
         command_source="A `command/done` cites an event that cannot be its outcome. " + _BY_HAND,
     ),
     **_rules(
         "event-order",
         strict_releases,
-        compaction_order="A {type} event does not fit the compaction that is open.",
+        compaction_order="One {type} event does not fit the compaction that is open.",
         turn_in_compaction="A turn starts or ends while a compaction is open.",
         command_order="A command is started twice, or ends without having started.",
-        retry_order="A {type} event does not follow from the request and the retries before it.",
+        retry_order="One {type} event does not follow from the request and the retries before it.",
         wrong_delivery="An upload marker names another session, a later event or a later format.",
         child_repeated="The same subagent is listed twice.",
     ),
@@ -140,6 +141,21 @@ RULES = {
         "event-order",
         every_release,
         inbox_order="A change to the queue of prompts does not fit what the queue holds.",
+    ),
+    **_rules(
+        "bad-field",
+        lambda version, reader: reader >= 4,
+        end_without_reason="A turn of this subagent ends with no reason.",
+    ),
+    **_rules(
+        "bad-field",
+        lambda version, reader: reader == 0,
+        open_turn_misnumbered="The last turn is open, and its number is too wrong to close it.",
+    ),
+    **_rules(
+        "bad-field",
+        lambda version, reader: reader == version == 3,
+        open_without_number="The last turn or step is open, and has no number to close it with.",
     ),
     **_rules(
         "bad-header",
