@@ -108,6 +108,17 @@ def test_growth_is_fitted_on_seq_and_surface_apart(tmp_path):
     assert "surface nodes" in result.figures["experiment-growth"]._repr_svg_()
 
 
+def test_a_constant_cost_is_not_said_to_grow_with_the_baseline(tmp_path):
+    def growing(extra_ms):
+        return lambda row: replace(row, cold_ms=row.seq / 100 + extra_ms)
+
+    sizes = [(seq, 50) for seq in (10_000, 100_000, 1_000_000)]
+    made_up(tmp_path, growing(500), stock=growing(0), control=growing(0), sizes=sizes)
+    [answer] = chapter(tmp_path).answers
+    assert answer.verdict == "Yes"
+    assert "grows" not in answer.text
+
+
 def test_timeouts_do_not_flatten_a_growth_fit(tmp_path):
     rng = Random(0)
 

@@ -12,7 +12,6 @@ from dshlab.studies.experiment.analysis.readings import Readings
 from dshlab.studies.experiment.chapter.words import NAME, OUTCOME, amount, change, spread
 from dshlab.text import count
 
-_GROWS_ABOVE_POWER = 0.4
 _FIND_THE_CALL = "To find the call that is responsible, run `dshlab blame` with the same setup."
 
 
@@ -97,10 +96,19 @@ def _differences(effects: Sequence[Effect], fits: Sequence[GrowthFit]) -> Iterat
             fit.against.replace("_nodes", "")
             for fit in fits
             if (fit.arm, fit.measure) == (effect.arm, effect.measure)
-            if effect.is_worse and fit.low > _GROWS_ABOVE_POWER
+            if effect.is_worse and _difference_grows(effects, fit)
         )
         if axes:
-            yield f"This wait grows with {' and with '.join(axes)}."
+            yield f"This difference grows with {' and with '.join(axes)}."
+
+
+def _difference_grows(effects: Sequence[Effect], fit: GrowthFit) -> bool:
+    """The fit alone cannot say: the baseline's wait may grow just as much."""
+    by_log = {effect.log: effect for effect in effects if effect.measure == fit.measure}
+    small, large = by_log[fit.logs[0]], by_log[fit.logs[-1]]
+    if small.bound or small.high is None or large.low is None:
+        return False
+    return large.is_worse and large.low > 1.5 * small.high
 
 
 def _gaps(readings: Readings, arm: str) -> Iterator[str]:
