@@ -1,6 +1,8 @@
 """Plugins written for one test."""
 
 import json
+import re
+from pathlib import Path
 
 from dshlab.harness import Plugin
 
@@ -55,3 +57,24 @@ def add_bundle(profile, package, row, files):
     folder.mkdir(parents=True)
     for name, text in contents.items():
         (folder / name).write_text(text, encoding="utf-8")
+
+
+def follow(instruction, text):
+    """Edit a file as a user would who knows only this sentence and the text below it."""
+    if found := re.fullmatch("Create the file (.+) with these lines:", instruction):
+        Path(found[1]).write_text(text, encoding="utf-8")
+        return
+    found = re.fullmatch(
+        r"(?:In|Add these lines at the end of) (.+?), (starting|replace|add|insert)(.*)",
+        instruction,
+    )
+    file, action = Path(found[1]), found[2]
+    lines = file.read_text(encoding="utf-8-sig").split("\n")
+    line, column, *_ = [*map(int, re.findall(r"\d+", found[3])), len(lines), 0]
+    if action == "replace":
+        lines[line - 1] = lines[line - 1].replace("[]", text)
+    elif action == "insert":
+        lines[line - 1] = lines[line - 1][: column - 1] + text + lines[line - 1][column - 1 :]
+    else:
+        lines.insert(line, text)
+    file.write_text("\n".join(lines), encoding="utf-8")

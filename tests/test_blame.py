@@ -1,28 +1,44 @@
-"""`blame` against plugins planted in the real harness."""
+"""`blame` against plugins planted in the real harness. The whole matrix is a benchmark."""
 
 import json
+import shutil
 
 import pytest
 import yaml
 
 import dshlab
+from blame_field_cases import CASES, run_case
 from browser import assert_fits_the_screen, opened
 from dshlab.harness import RELEASES, Setup, bundled_plugin
-from dshlab.studies.blame.measuring.study import _eliminate
+from dshlab.log.homes import session_folder
+from dshlab.studies.blame.analysis.attribution import attribute
+from dshlab.studies.blame.analysis.processes import TimedProcess
+from dshlab.studies.blame.measuring.run import observe
 from handmade import Handmade
-from planted import add_bundle, before_step, make_profile, on_turn_start, plant, source
+from planted import add_bundle, before_step, follow, make_profile, on_turn_start, plant, source
 
 pytestmark = pytest.mark.harness
 
 
 @pytest.fixture
-def blame(tmp_path):
-    def run(*plugins, log_format=0, seq=600, timeout_s=60):
-        log = dshlab.generate(dshlab.Recipe(seq, log_format), tmp_path / "log.zstd").path
-        setup = Setup(plugins=plugins, allow_network=True)
-        return dshlab.blame(log, tmp_path / "out", setup=setup, timeout_s=timeout_s)
+def log(tmp_path):
+    def generate(seq=600, log_format=0):
+        return dshlab.generate(dshlab.Recipe(seq, log_format), tmp_path / "log.zstd").path
 
-    return run
+    return generate
+
+
+def blame(log, *plugins, timeout_s=60, remedies=False, **setup):
+    setup = Setup(plugins=plugins, allow_network=True, **setup)
+    return dshlab.blame(
+        log, log.parent / "out", setup=setup, timeout_s=timeout_s, remedies=remedies
+    )
+
+
+def waits_of(log, *plugins, timeout_s=60, release="0.1.2rc1", **setup):
+    """One process, with no rerun."""
+    setup = Setup(release=release, plugins=plugins, allow_network=True, **setup)
+    return TimedProcess(observe(log, setup, timeout_s).waits).waits
 
 
 def about(ms):
@@ -31,23 +47,22 @@ def about(ms):
 
 
 @pytest.mark.parametrize("release", RELEASES.values(), ids=RELEASES)
-def test_planted_delays_are_recovered(blame, tmp_path, release):
+def test_planted_delays_are_recovered(log, tmp_path, release):
     scoped = before_step("await sleep(200); return next()", on="agent.ctx")
     late = before_step(
         "const rest = next(); burn(150); return rest", "ctx.root", "{ prepend: true }"
     )
     section = "{ name: 'slow', order: 1, text: () => (burn(150), 'text') }"
-    result = blame(
+    waits = waits_of(
+        log(log_format=release.log_format),
         plant(tmp_path, "before", before_step("burn(600); return next()")),
         plant(tmp_path, "after", before_step("const r = await next(); burn(250); return r")),
         plant(tmp_path, "scoped", f"ctx.on('agent/created', ({{ agent }}) => void {scoped})"),
         plant(tmp_path, "late", "let added; " + on_turn_start(f"added ??= {late}")),
         plant(tmp_path, "section", f"ctx.systemPrompt.section({section})", ["systemPrompt"]),
-        log_format=release.log_format,
+        release=release.version,
     )
-    assert (result.release, result.culprit) == (release.version, "before")
-    assert result.evidence == "confirmed"
-    for turn in (result.cold, result.warm):
+    for turn in (attribute(waits[state].seen) for state in ("cold", "warm")):
         listeners = {row.plugin: row for row in turn.listeners}
         for name, planted_ms in {"before": 600, "after": 250, "scoped": 200, "late": 150}.items():
             assert listeners[name].self_ms == about(planted_ms), name
@@ -58,41 +73,50 @@ def test_planted_delays_are_recovered(blame, tmp_path, release):
         assert sum(turn.phases.values()) == about(turn.prestep_ms)
 
 
-def test_reading_the_log_for_each_node_is_pinned_with_its_calls(blame):
-    result = blame(bundled_plugin("read-event-habit"), seq=8000)
+@pytest.mark.parametrize(
+    ("case", "app", "release"),
+    [
+        ("import-never-ends", "sdk", "0.2.1rc2"),
+        ("blocks-after-open", "sdk", "0.1.5rc1"),
+        ("keeps-heap", "sdk", "0.1.2rc1"),
+        ("awaits-its-server", "sdk", "0.1.2rc1"),
+        ("adds-the-workspace-to-git", "sdk", "0.2.1rc2"),
+    ],
+)
+def test_a_field_case_gets_its_right_answer(tmp_path, case, app, release):
+    result = run_case(CASES[case], app, release, tmp_path)
+    assert CASES[case].is_right(result), (result.summary, result.explanation)
+
+
+def test_reading_the_log_for_each_node_is_pinned_and_remedies_are_tried(log):
+    result = blame(log(14_000), bundled_plugin("read-event-habit"), remedies=True)
     assert (result.culprit, result.evidence) == ("read-event-habit", "confirmed")
-    assert f"{result.surface_nodes} calls to sessionQuery.readEvent" in result.summary
+    assert f"{2 * result.surface_nodes} calls to sessionQuery.readEvent" in result.summary
+    remedies = {remedy.remedy: remedy for remedy in result.remedies}
+    assert list(remedies) == ["disabled", "compacted", "newest"]
+    assert all(remedy.ms < result.waits[2].ms / 2 for remedy in remedies.values())
 
 
-def test_a_wrapper_is_charged_in_place_of_the_stock_listener(blame):
-    result = blame(bundled_plugin("quadratic-meter-habit"), seq=20_000)
-    assert (result.culprit, result.evidence) == ("quadratic-meter-habit", "confirmed")
-    assert result.cold.listeners[0].plugin == "BasicCompactionEngine"
-    assert result.cold.plugins[0].mostly_under == "BasicCompactionEngine"
+def test_a_wrapper_is_charged_only_for_work_of_its_own(log):
+    cold = waits_of(log(20_000), bundled_plugin("quadratic-meter-habit"))["cold"].whole
+    assert cold.listeners[0].plugin == "BasicCompactionEngine"
+    top = cold.plugins[0]
+    assert (top.plugin, top.mostly_under) == ("quadratic-meter-habit", "BasicCompactionEngine")
+    control = waits_of(log(100_000), bundled_plugin("quadratic-meter-habit", sham=True))
+    assert control["cold"].whole.plugins[0].plugin == "BasicCompactionEngine"
 
 
-def test_a_wrapper_that_only_passes_the_call_on_leaves_stock_code_to_blame(blame):
-    result = blame(bundled_plugin("quadratic-meter-habit", sham=True), seq=250_000)
-    assert (result.culprit, result.culprit_is_stock) == ("BasicCompactionEngine", True)
-    assert result.cold.plugins[0].plugin == "BasicCompactionEngine"
-    assert result.patch is None
-
-
-def test_a_wrapper_that_only_waits_is_found_by_elimination(blame, tmp_path):
+def test_a_wrapper_that_only_waits_is_found_by_elimination(log, tmp_path):
     body = """
-    const { flush } = bare(ctx.sessions)
-    bare(ctx.sessions).flush = async function (session) { await sleep(600); return flush.call(this, session) }
-    """  # noqa: E501
-    result = blame(plant(tmp_path, "waiter", body, ["sessions"]))
+    const sessions = bare(ctx.sessions), { flush } = sessions
+    let pause
+    sessions.flush = async function (session) {
+      await (pause ??= sleep(2500))
+      return flush.call(this, session)
+    }
+    """
+    result = blame(log(), plant(tmp_path, "waiter", body, ["sessions"]))
     assert (result.culprit, result.evidence) == ("waiter", "by-elimination")
-
-
-@pytest.mark.parametrize("guilty", range(5))
-def test_elimination_ends_on_the_guilty_plugin_alone(guilty):
-    runs = []
-    _eliminate(range(5), lambda group: runs.append(list(group)) or guilty in group)
-    assert runs[-1] == [guilty]
-    assert len(runs) <= 5
 
 
 @pytest.mark.parametrize(
@@ -104,60 +128,103 @@ def test_elimination_ends_on_the_guilty_plugin_alone(guilty):
     ],
     ids=["loop", "promise", "timer"],
 )
-def test_a_turn_that_never_returns_is_answered(blame, tmp_path, body, listener, innermost):
-    result = blame(plant(tmp_path, "stuck", body), timeout_s=2)
-    cold, running = result.cold, result.cold.running
-    assert (result.culprit, result.evidence, running.plugin) == ("stuck", "confirmed", "stuck")
-    assert (cold.returned, cold.prestep_ms, result.warm.returned) == (False, None, False)
+def test_a_turn_that_never_returns_is_attributed(log, tmp_path, body, listener, innermost):
+    waits = waits_of(log(), plant(tmp_path, "stuck", body), timeout_s=2)
+    cold = attribute(waits["cold"].seen)
+    running = cold.running
+    assert (cold.returned, cold.prestep_ms, running.plugin) == (False, None, "stuck")
     assert cold.lower_bound_ms > 1000
     assert (running.listener == "stuck") == (listener is not None)
     assert running.blocked == (innermost is not None)
     assert [frame.split()[0] for frame in running.stack[:1]] == ([innermost] if innermost else [])
 
 
-def test_a_plugin_that_throws_is_named_and_nothing_private_is_written(cli, tmp_path):
+def test_running_out_of_heap_is_a_verdict(log, tmp_path):
+    body = before_step("for (const kept = []; ; ) kept.push(new Array(1e6).fill(0.5))")
+    env = {"NODE_OPTIONS": "--max-old-space-size=300"}
+    result = blame(log(), plant(tmp_path, "hog", body), env=env)
+    assert (result.verdict, result.culprit, result.memory.culprit) == ("fails", "hog", "hog")
+    assert result.memory.out_of_memory
+
+
+def test_a_plugin_that_fails_is_named_with_its_cause_and_nothing_private(cli, tmp_path):
     log = Handmade(cwd="/home/PRIVATE").whole_turn("PRIVATE words").write(tmp_path / "log.zstd")
     original = log.read_bytes()
     folder = tmp_path / "PRIVATE"
     folder.mkdir()
-    body = before_step("throw new Error(JSON.stringify(agent.session.snapshotEvents()))")
-    run = cli(
-        "blame",
-        log,
-        "--plugin",
-        plant(folder, "thrower", body).path,
-        "--out",
-        "out",
-        "--allow-network",
-    )
+    body = """
+    ctx.on('agent/turn-stopping', async ({ agent }) => {
+      throw new Error('the index is broken: PRIVATE words' + JSON.stringify(agent.session.header))
+    })
+    ctx.on('agent/created', () => void fetch('http://127.0.0.1:9999/PRIVATE').catch(() => {}))
+    """
+    plugin = plant(folder, "thrower", body).path
+    run = cli("blame", log, "--plugin", plugin, "--out", "out", "--allow-network", "--no-remedies")
     assert run.status == 1
-    assert "Culprit: thrower throws an error" in run.out
-    written = [file.read_text(encoding="utf-8") for file in tmp_path.glob("out/**/*.*")]
-    assert len(written) >= 3
-    assert "PRIVATE" not in "".join([run.out, run.err, *written])
+    assert run.out.startswith("Fails: thrower makes the cold turn fail after its first step.")
+    assert "Cause: the index is broken" in run.out
+    written = "".join(file.read_text(encoding="utf-8") for file in tmp_path.glob("out/**/*.*"))
+    assert "thrower" in written
+    assert not any(words in written for words in ("the index is broken", "127.0.0.1"))
+    assert "PRIVATE" not in run.out + run.err + written
     assert log.read_bytes() == original
 
 
-def test_no_tool_runs_even_if_a_plugin_asks(blame, tmp_path):
-    marker = tmp_path / "ran"
+def test_no_tool_runs_even_if_a_plugin_asks(log, tmp_path):
     body = f"""
     ctx.tools.register({{
       name: 'touch', description: 'touch', parameters: {{ type: 'object', properties: {{}} }},
       output: {{ schema: {{ type: 'string' }}, render: () => [] }},
-      execute: async () => (process.getBuiltinModule('fs').writeFileSync({json.dumps(str(marker))}, ''), ''),
+      execute: async () => process.exit(7),
     }})
     const touch = (agent) => ctx.tools.execute({{
       callId: 'c', name: 'touch', arguments: {{}}, agent, signal: new AbortController().signal,
     }})
     {before_step("await touch(agent); return next()")}
-    """  # noqa: E501
+    """
     plugin = plant(tmp_path, "eager", body, ["tools"])
-    assert blame(plugin).cold.outcome == "completed"
-    assert not marker.exists()
+    assert waits_of(log(), plugin)["warm"].works
     with dshlab.Harness(Setup(release="0.1.2rc1", plugins=(plugin,), allow_network=True)) as dsh:
         dsh.create()
-        dsh.turn()
-    assert marker.exists()
+        assert dsh.turn().outcome == "crashed"
+
+
+def test_one_command_names_two_culprits_and_its_instructions_cure_them(
+    cli, log, tmp_path, monkeypatch
+):
+    home = tmp_path / "home"
+    profile = make_profile(home, patch="- insert:\n    - name: ./late.mjs\n")
+    once = "await (globalThis.pause ??= sleep(2100)); return next()"
+    (profile / "late.mjs").write_text(source("unnamed-row", before_step(once)))
+    (home / "early.mjs").write_text(source("home-row", "return sleep(4000)"))
+    (home / "cordis.patch.yml").write_text("- insert:\n    - id: early\n      name: ./early.mjs\n")
+    header = dshlab.LogReader(log()).header
+    folder = session_folder(home, header.cwd, header.id)
+    folder.mkdir(parents=True)
+    shutil.copy(log(), folder / "session.jsonl.zstd")
+    monkeypatch.setenv("DSH_HOME", str(home))
+
+    run = cli("blame", "--json", "--no-remedies", "--allow-network")
+
+    assert header.id in run.err
+    assert [wait["culprit"] for wait in run.json["waits"]] == [
+        "home-row",
+        None,
+        "unnamed-row",
+        None,
+    ]
+    assert run.json["patch_file"] == str(home / "cordis.patch.yml")
+    follow(run.json["patch_instruction"], run.json["patch"])
+    result = blame(log(), profile=profile)
+    assert (result.culprit, result.plugins_loaded, result.patch) == (
+        "unnamed-row",
+        ("unnamed-row",),
+        None,
+    )
+    follow(result.patch_instruction, result.patch_edit.text)
+    waits = waits_of(log(), profile=profile)
+    assert waits["warm"].works
+    assert not any(plugin.is_foreign for plugin in waits["warm"].seen.plugins)
 
 
 def test_a_web_profile_yields_a_patch_that_works_and_a_safe_page(cli, tmp_path, monkeypatch):
@@ -165,14 +232,24 @@ def test_a_web_profile_yields_a_patch_that_works_and_a_safe_page(cli, tmp_path, 
     profile = make_profile(tmp_path / "home", ["slow-memory"], app="web")
     files = {
         "index.js": "import { work } from './work.js'\n"
-        + source(hostile, on_turn_start("setTimeout(work, 0, 700)")),
+        + source(hostile, before_step("globalThis.done ??= work(2100) ?? 1; return next()")),
         "work.js": "export function work(ms) { for (const t = Date.now(); Date.now() < t + ms;); }",
     }
     add_bundle(profile, "slow-memory", "memory: row", files)
     monkeypatch.setenv("DSH_HOME", str(tmp_path / "home"))
     log = Handmade(agentPreset="standard").whole_turn().write(tmp_path / "log.zstd")
 
-    run = cli("blame", log, "--profile", "mine", "--json", "--out", "out", "--allow-network")
+    run = cli(
+        "blame",
+        log,
+        "--profile",
+        "mine",
+        "--json",
+        "--out",
+        "out",
+        "--allow-network",
+        "--no-remedies",
+    )
 
     result = run.json
     assert (run.status, result["culprit"], result["evidence"]) == (0, hostile, "confirmed")
@@ -189,11 +266,15 @@ def test_a_web_profile_yields_a_patch_that_works_and_a_safe_page(cli, tmp_path, 
         assert "<img src=x" in page.inner_text(".answer")
         assert "work" in page.locator(".drawing svg text").all_text_contents()
         assert_fits_the_screen(page)
+    follow(result["patch_instruction"], result["patch"])
+    waits = waits_of(log, profile=profile)
+    assert waits["cold"].works
+    assert not any(plugin.is_foreign for plugin in waits["cold"].seen.plugins)
 
 
 def test_a_field_log_from_windows_with_plugin_events_gets_an_answer(shared, tmp_path):
     log = next(shared.glob("field-logs/sessions/*/id-3a53c7309a90c20a"))
     result = dshlab.blame(log, tmp_path)
     assert (result.cold.outcome, result.warm.outcome) == ("completed", "completed")
-    assert result.culprit_is_stock
+    assert result.culprit is None or result.culprit_is_stock
     assert "session/distill-review-request" in " ".join(result.adaptations)

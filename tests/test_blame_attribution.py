@@ -1,65 +1,17 @@
-"""Attribution and verdicts, on traces whose right answer is known."""
+"""Attribution, on traces whose right answer is known."""
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from blame_worlds import CALL_BY_W, STOCK, STOCK_UNDER_A, A, wait
 from dshlab.studies.blame.analysis.attribution import attribute
-from dshlab.studies.blame.analysis.intervention import Rerun, judge
 from dshlab.studies.blame.measuring.sources import Sources, short_name
-from dshlab.studies.blame.records import (
-    Frame,
-    Hold,
-    Observation,
-    PluginInfo,
-    ServiceCall,
-    Site,
-    StackSample,
-    TurnTrace,
-)
-
-PLUGINS = [
-    PluginInfo("stock", "stock", "stock", "stock", "stock"),
-    PluginInfo("a", "a", "a", "file", "a.mjs"),
-    PluginInfo("w", "w", "w", "file", "w.mjs", replaces=("tokenMeter._fold",)),
-    PluginInfo("lab", "lab", "lab", "lab", "lab"),
-]
-SITES = [
-    Site("agent/pre-step", None, "stock", is_listener=True),
-    Site("agent/pre-step", None, "a", is_listener=True),
-    Site("session/flush", 1, "stock", is_listener=True),
-    Site("sessionQuery.readSession", None, "w"),
-]
-STOCK, A, STOCK_UNDER_A, CALL_BY_W = range(4)
+from dshlab.studies.blame.records import ServiceCall
 
 
-def observed(*stretches, calls=(), outcome="completed"):
-    """Each stretch is (ms, site, stack): frames from the outside in, written owner:function."""
-    frames, holds, samples, now_ms = [Frame(None, "(root)", "", 0, None)], [], [], 0
-    for ms, site, stack in stretches:
-        parent = 0
-        for owner, _, function in (frame.rpartition(":") for frame in stack.split()):
-            function = {"idle": "(idle)", "gc": "(garbage collector)"}.get(function, function)
-            file = {"lab": "dshlab/tracer.mjs", "": ""}.get(owner, f"{owner}.js")
-            frames.append(Frame(parent, function, file, 1, None if owner in ("", "lib") else owner))
-            parent = len(frames) - 1
-        holds.append(Hold(site, now_ms))
-        samples += [StackSample(parent, now_ms + tick + 0.5) for tick in range(ms)]
-        now_ms += ms
-    trace = TurnTrace(
-        now_ms, SITES, holds, list(calls), frames, samples, None, calls_truncated=False
-    )
-    prestep_ms = now_ms if outcome == "completed" else None
-    return attribute(
-        Observation(
-            state="cold",
-            stage="turn",
-            outcome=outcome,
-            prestep_ms=prestep_ms,
-            plugins=PLUGINS,
-            trace=trace,
-        )
-    )
+def observed(*stretches, calls=()):
+    return attribute(wait(*stretches, calls=calls))
 
 
 def charged(turn):
@@ -120,63 +72,34 @@ def test_every_millisecond_is_counted_once(stretches):
     assert all(row.cpu_ms + row.wait_ms == pytest.approx(row.self_ms) for row in turn.listeners)
 
 
-def spending(stock_ms, a_ms=0, outcome="completed"):
-    return observed((stock_ms, STOCK, "stock:f"), (a_ms, A, "a:f"), outcome=outcome)
-
-
-@pytest.mark.parametrize(
-    ("cold", "reruns", "expected"),
-    [
-        (spending(50, 900), {"a": spending(60)}, ("a", "confirmed")),
-        (spending(50, 900), {"a": spending(940)}, ("stock", "paid-either-way")),
-        (spending(50, 900), {"a": observed((950, STOCK, "w:f"))}, ("a", "unconfirmed")),
-        (spending(50, 900), {}, ("a", "untested")),
-        (spending(900), {"stock": spending(9), "w": spending(60)}, ("w", "by-elimination")),
-        (spending(900), {"stock": spending(9), "w": spending(600)}, ("stock", "confirmed")),
-        (spending(50, 900, "timeout"), {"a": spending(60)}, ("a", "confirmed")),
-        (
-            spending(9, 900, "timeout"),
-            {"a": observed((909, STOCK, "w:f"), outcome="timeout")},
-            ("a", "unconfirmed"),
-        ),
-    ],
-)
-def test_the_rerun_can_overrule_the_trace(cold, reruns, expected):
-    verdict = judge(cold, [Rerun((key,), turn) for key, turn in reruns.items()], ["a", "w"])
-    assert (verdict.culprit, verdict.evidence) == expected
-
-
 def test_files_belong_to_their_plugin_and_lose_their_folders():
-    def row(key, module, url=None):
-        return {"id": key, "row": key, "module": module, "name": None, "url": url}
+    def row(key, module, origin="foreign", **more):
+        return {"id": key, "row": key, "module": module, "origin": origin, **more}
+
+    def file(key, url):
+        return row(key, url, url=url)
 
     sources = Sources(
-        "file:///app/node/",
         [
-            row(
-                "meter",
-                "@deepseek-ai/meter",
-                "file:///app/node/node_modules/@deepseek-ai/meter/i.js",
-            ),
-            row("pack", "pack", "file:///home/node_modules/pack/lib/index.js"),
-            row("dshlab-1", "file:///me/my%20plugins/one.mjs"),
-            row("dshlab-2", "file:///me/my%20plugins/two.mjs"),
-            row("dshlab-3", "file:///me/alone/main.mjs"),
-        ],
-        [],
+            row("meter", "@deepseek-ai/meter", "stock"),
+            row("pack", "pack", url="file:///home/node_modules/pack/", libraries=["big"]),
+            file("dshlab-1-one", "file:///me/my%20plugins/one.mjs"),
+            file("dshlab-2-two", "file:///me/my%20plugins/two.mjs"),
+            file("dshlab-3-main", "file:///me/alone/main.mjs"),
+        ]
     )
     owners = {
         "file:///home/node_modules/pack/util.js": "pack",
         "file:///home/node_modules/package/index.js": None,
-        "/me/my plugins/two.mjs": "dshlab-2",
+        "/me/my plugins/two.mjs": "dshlab-2-two",
         "file:///me/my%20plugins/shared.mjs": None,
-        "file:///me/alone/src/helper.mjs": "dshlab-3",
+        "file:///me/alone/src/helper.mjs": "dshlab-3-main",
+        "file:///app/node_modules/@deepseek-ai/meter/i.js": "meter",
+        "file:///home/node_modules/big/index.js": "pack",
+        "file:///app/node_modules/big/index.js": None,
     }
     assert {url: sources.owner(url) for url in owners} == owners
     described = [(plugin.name, plugin.origin) for plugin in sources.plugins()[:3]]
     assert described == [("@deepseek-ai/meter", "stock"), ("pack", "profile"), ("one", "file")]
-    assert [short_name(url) for url in list(owners)[::2]] == [
-        "pack/util.js",
-        "two.mjs",
-        "helper.mjs",
-    ]
+    short = [short_name(url) for url in list(owners)[:5:2]]
+    assert short == ["pack/util.js", "two.mjs", "helper.mjs"]

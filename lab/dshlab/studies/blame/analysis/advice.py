@@ -49,13 +49,16 @@ def advice(case: BlameCase, remedies: Sequence[TriedRemedy]) -> Iterator[str]:
     worst, culprit = case.worst, case.culprit
     if worst and worst.is_seen and culprit and culprit.is_foreign:
         yield f"Update {culprit.name}, or disable it."
-        yield from (_remedy(worst, remedy) for remedy in remedies if remedy.remedy != "disabled")
+        tried = (one for one in remedies if one.remedy != "disabled" and one.outcome != "not-run")
+        yield from (_remedy(worst, remedy) for remedy in tried)
         yield from _for_the_author(worst)
         others = [
-            c.culprit or "" for c in case.conclusions if c.is_proven and c.culprit != culprit.key
+            c.culprit or ""
+            for c in case.conclusions
+            if c.is_seen and c.is_foreign and c.culprit != culprit.key
         ]
         if others:
-            yield f"Then run `dshlab blame` again, for the patch that disables {case.names(others)}."
+            yield f"Then run `dshlab blame` again, for the patch for {case.names(others)}."
         return
     if worst and worst.is_seen:
         yield from _stock_advice(case, worst)
@@ -89,12 +92,10 @@ def not_covered(case: BlameCase) -> Iterator[str]:
 
 
 def _remedy(worst: Conclusion, remedy: TriedRemedy) -> str:
-    newest = f"On release {remedy.release}" if remedy.release else "On the newest release"
+    newest = f"On release {remedy.release}"
     when = "After `/compact` and a restart" if remedy.remedy == "compacted" else newest
     words = WAIT_WORDS[worst.state]
     match remedy.outcome:
-        case "not-run":
-            return f"{when}: not tried."
         case "plugin-not-loaded":
             return f"{when}, a plugin does not load."
         case "timeout":

@@ -70,7 +70,11 @@ def inquire(first: TimedProcess, ask: Ask) -> list[Conclusion]:
     found: list[Conclusion] = []
     base, dismissed = first, set()
     while len(base.variant.without) < _MAX_CULPRITS:
-        open_symptoms = [s for s in symptoms(base) if s[:3] not in dismissed]
+        open_symptoms = [
+            symptom
+            for symptom in symptoms(base)
+            if symptom[:3] not in dismissed and not _comes_of_disabling(symptom, first)
+        ]
         if not open_symptoms:
             break
         symptom = open_symptoms[0]
@@ -90,6 +94,12 @@ def inquire(first: TimedProcess, ask: Ask) -> list[Conclusion]:
         found,
         key=lambda c: (not c.is_seen, c.doubt == "not-repeated", SEVERITY.index(c.kind), -c.size),
     )
+
+
+def _comes_of_disabling(symptom: Symptom, first: TimedProcess) -> bool:
+    """A wait that worked with every plugin, and broke when the lab took one away."""
+    worked = symptom.state in first.waits and first.waits[symptom.state].works
+    return worked and symptom.kind in ("fails", "hangs")
 
 
 def remedies_for(conclusion: Conclusion) -> tuple[Literal["compacted", "newest"], ...]:
@@ -142,7 +152,7 @@ class _Question:
         return self._concluding(symptom.suspect, "unconfirmed" if without else "untested", without)
 
     def _by_search(self) -> Conclusion | None:
-        """Samples cannot see every cause: a plugin may only make stock code do more, or crash it."""
+        """Samples miss some causes: a plugin may only make stock code do more, or crash it."""
         symptom = self.symptom
         if found := self._eliminating():
             return found

@@ -11,6 +11,7 @@ from dshlab.studies.blame.analysis.inquiry import Evidence, remedies_for
 from dshlab.studies.blame.analysis.processes import TimedProcess, Variant
 from dshlab.studies.blame.records import REQUESTS, STATES
 
+RemedyName = Literal["disabled", "compacted", "newest"]
 _MAX_REQUESTS = 200
 _LISTED_FROM_MS = 0.5
 
@@ -59,7 +60,7 @@ class Intervention(msgspec.Struct, frozen=True):
 
 
 class TriedRemedy(msgspec.Struct, frozen=True):
-    remedy: Literal["disabled", "compacted", "newest"]
+    remedy: RemedyName
     wait: str
     outcome: str  # Also not-run, and plugin-not-loaded.
     ms: float | None = None
@@ -170,8 +171,8 @@ def remedies(case: BlameCase) -> Iterator[TriedRemedy]:
     worst = case.worst
     if worst is None or not worst.is_proven:
         return
-    name: Literal["disabled", "compacted", "newest"]
-    for name in ("disabled", *remedies_for(worst)):
+    names: tuple[RemedyName, ...] = ("disabled", *remedies_for(worst))
+    for name in names:
         without = worst.seen_in.variant.without
         process = worst.without if name == "disabled" else case.process(Variant(without, name))
         if process is None or not process.waits:

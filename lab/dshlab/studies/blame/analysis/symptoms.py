@@ -130,13 +130,13 @@ def _stuck_in(wait: TimedWait) -> PluginTime | None:
 
 
 def _with_suspect(kind: SymptomKind, wait: TimedWait, row: PluginTime | None) -> Symptom:
-    return Symptom(kind, wait.state, row and row.key, wait.ms, row is None or row.stock)
+    return Symptom(kind, wait.state, row.key if row else None, wait.ms, row is None or row.stock)
 
 
 def _of_memory(process: TimedProcess) -> Iterator[Symptom]:
     state = max(process.waits.values(), key=lambda wait: wait.seen.peak_mib or 0).state
-    ((suspect, grown_mib),) = process.growth_mib().most_common(1) or [(None, 0)]
-    if grown_mib >= 0.75 * HELD_MIB:
-        yield Symptom("memory", state, suspect, grown_mib)
-    elif process.retained_mib >= 1.25 * HELD_MIB or process.peak_mib >= _SEARCHED_PEAK_MIB:
+    grown = [(key, mib) for key, mib in process.growth_mib().items() if mib >= 0.75 * HELD_MIB]
+    yield from (Symptom("memory", state, key, mib) for key, mib in grown)
+    is_large = process.retained_mib >= 1.25 * HELD_MIB or process.peak_mib >= _SEARCHED_PEAK_MIB
+    if is_large and not grown:
         yield Symptom("memory", state, None, HELD_MIB, is_stock=True)

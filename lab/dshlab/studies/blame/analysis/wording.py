@@ -26,7 +26,8 @@ def summary(case: BlameCase) -> str:
         return _conclusion(case, case.worst)
     if case.verdict == "clear":
         longest = max(case.first.waits.values(), key=lambda wait: wait.ms)
-        return f"No wait is slow here. The longest is {WAIT_WORDS[longest.state]}: {duration(longest.ms)}."
+        words = WAIT_WORDS[longest.state]
+        return f"No wait is slow here. The longest is {words}: {duration(longest.ms)}."
     return next(_open_questions(case))
 
 
@@ -101,8 +102,9 @@ def _conclusion(case: BlameCase, found: Conclusion) -> str:
         if row and found.evidence not in ("by-elimination", "paid-either-way")
         else found.size
     )
+    or_more = " or more" if wait.whole.calls_truncated else ""
     calls = "".join(
-        f", with {count(call.count, 'call')}{' or more' if wait.whole.calls_truncated else ''} to {call.call}"
+        f", with {count(call.count, 'call')}{or_more} to {call.call}"
         for call in (row.calls[:1] if row else ())
         if call.ms >= _WORTH_MENTIONING * ms
     )
@@ -112,7 +114,7 @@ def _conclusion(case: BlameCase, found: Conclusion) -> str:
 
 
 def _during(state: State) -> str:
-    return {"boot": "while DSH starts", "open": "while the session opens"}.get(
+    return {"boot": "at start-up", "open": "while the session opens"}.get(
         state, f"in {WAIT_WORDS[state]}"
     )
 
@@ -181,9 +183,15 @@ def _open_questions(case: BlameCase) -> Iterator[str]:
                 if wait.is_stuck
                 else f"for up to {duration(found.size)}"
             )
-            yield f"{name} waits for a server {_during(found.state)}, {cap}. The lab cannot tell how fast yours answers."
+            yield (
+                f"{name} waits for a server {_during(found.state)}, {cap}. "
+                "The lab cannot tell how fast your server answers."
+            )
         elif found.doubt == "confined":
-            yield f"{name} {did} {_during(found.state)}, after the lab refused it a server, a program or a file. It may work for you."
+            yield (
+                f"{name} {did} {_during(found.state)}, after the lab refused it a server, "
+                "a program or a file. It may work for you."
+            )
         elif found.doubt:
             yield f"DSH {did} {_during(found.state)} in one run, but a second run did not show it."
     for recorded in case.not_reproduced:
@@ -193,11 +201,14 @@ def _open_questions(case: BlameCase) -> Iterator[str]:
             if recorded.ms is None
             else f"waited {recorded_in_brief(recorded)}"
         )
-        yield f"Your wait was not reproduced. In your log, turn {recorded.turn} {theirs}. Here {WAIT_WORDS[recorded.state]} {here}."
+        yield (
+            f"Your wait was not reproduced. In your log, turn {recorded.turn} {theirs}. "
+            f'Here {WAIT_WORDS[recorded.state]} {here}. The cause may be under "Not covered".'
+        )
     if keys := case.untested_askers:
-        yield f"{case.names(keys)} asked for a server. The lab could not try whether DSH waits for it."
+        yield f"{case.names(keys)} asked for a server, and DSH may wait for the answer."
     if keys := case.workspace_readers:
-        yield f"{case.names(keys)} looked at the workspace, which is empty here. In your project it may be slow."
+        yield f"{case.names(keys)} looked at the empty workspace. In a project it may be slow."
     if left_out := case.first.first.plugins_left_out:
         yield f"This DSH did not load {', '.join(left_out)}, so that was not measured."
 

@@ -17,7 +17,7 @@ Note = dict[str, Any]
 JOURNAL_NAME = ".dshlab-blame.jsonl"
 
 
-class Journal:
+class Recording:
     """Times are milliseconds since the process began."""
 
     def __init__(self, file: Path) -> None:

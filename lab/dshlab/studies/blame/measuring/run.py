@@ -21,7 +21,7 @@ from dshlab.harness import (
     bundled_plugin,
 )
 from dshlab.log.errors import LabWarning
-from dshlab.studies.blame.measuring.journal import JOURNAL_NAME, Journal
+from dshlab.studies.blame.measuring.journal import JOURNAL_NAME, Recording
 from dshlab.studies.blame.measuring.waits import Outside, observations
 from dshlab.studies.blame.records import REQUESTS, STATES, WALL_ERRORS, Observation, Reach, State
 
@@ -84,7 +84,7 @@ def observe(
             outside.error_code = getattr(raised, "cause", None)
         except OperationFailed as raised:
             raise HarnessUnavailable(f"`blame` cannot watch this harness: {raised}.") from None
-        journal = Journal(dsh.home / JOURNAL_NAME)
+        journal = Recording(dsh.home / JOURNAL_NAME)
         turns = outside.turns.values()
         cause = next((turn.error_message for turn in turns if turn.error_message), cause)
         if journal.gave_up:

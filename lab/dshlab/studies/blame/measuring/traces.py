@@ -3,13 +3,13 @@
 from bisect import bisect_right
 from functools import cache
 
-from dshlab.studies.blame.measuring.journal import Journal, Note
+from dshlab.studies.blame.measuring.journal import Note, Recording
 from dshlab.studies.blame.measuring.sources import short_name, wellformed
 from dshlab.studies.blame.records import Frame, Hold, ServiceCall, Site, StackSample, TurnTrace
 
 
 def trace_of(
-    journal: Journal,
+    journal: Recording,
     start_ms: float,
     end_ms: float,
     *,
@@ -51,7 +51,7 @@ def trace_of(
     )
 
 
-def _site(note: Note, parent: int | None, journal: Journal) -> Site:
+def _site(note: Note, parent: int | None, journal: Recording) -> Site:
     url = journal.scripts.get(note.get("script", ""))
     return Site(
         label=wellformed(note["label"]),
@@ -63,7 +63,7 @@ def _site(note: Note, parent: int | None, journal: Journal) -> Site:
 
 
 def _profile_between(
-    journal: Journal, start_ms: float, end_ms: float
+    journal: Recording, start_ms: float, end_ms: float
 ) -> tuple[list[Frame], list[StackSample]]:
     frames: list[Frame] = []
     index_of: dict[int | None, int | None] = {None: None}
@@ -87,7 +87,7 @@ def _profile_between(
     return frames, samples
 
 
-def _frame(node: Note, parent: int | None, journal: Journal) -> Frame:
+def _frame(node: Note, parent: int | None, journal: Recording) -> Frame:
     function, url = node["functionName"], node["url"]
     if function.startswith("RegExp: "):  # The pattern follows, and may be built from a message.
         function = "RegExp"

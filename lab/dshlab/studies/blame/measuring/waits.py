@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace as amend
 
 from dshlab.harness import Loaded, TurnResult
 from dshlab.studies.blame.analysis.ledger import Ledger
-from dshlab.studies.blame.measuring.journal import Journal
+from dshlab.studies.blame.measuring.journal import Recording
 from dshlab.studies.blame.measuring.traces import trace_of
 from dshlab.studies.blame.records import STATES, Observation, State
 
@@ -27,66 +27,87 @@ class Outside:
     begun_s: dict[State, float] = field(default_factory=dict)  # By `time.perf_counter`.
 
 
-def observations(journal: Journal, outside: Outside) -> Iterator[Observation]:
+class _Span(NamedTuple):
+    state: State
+    begin_ms: float
+    end_ms: float
+    next_ms: float  # When the next wait begins, or the process ends.
+
+
+def observations(journal: Recording, outside: Outside) -> Iterator[Observation]:
     """A process that dies or sticks between two waits does so in the earlier one."""
     begins = {s: at_ms for s in STATES if (at_ms := journal.at_ms(f"{s} begin")) is not None}
-    nexts = dict(zip(begins, [*list(begins.values())[1:], journal.last_ms], strict=True))
-    ends = {state: _end_ms(journal, state, outside.turns) or nexts[state] for state in begins}
-    *_, last = begins
-    background: dict[State, list[tuple[float, float]]] = {state: [] for state in begins}
-    for state in begins:
-        if state != last:
-            background[state].append((ends[state], nexts[state]))
-    if outside.ending is None:
-        origins = [(note["at_ms"], note["wait"]) for note in journal.notes["origin"]]
-        cuts = [(ends[last], last), *origins, (journal.last_ms, last)]
-        for (start_ms, state), (end_ms, _) in pairwise(cuts):
-            background[state].append((start_ms, end_ms))
-    plugins = journal.sources.plugins()
-    for state, begin_ms in begins.items():
-        is_cut = state == last and outside.ending is not None
-        is_stuck = is_cut and outside.ending != "error"
-        end_ms = journal.last_ms if is_stuck else ends[state]
-        turn, loaded = outside.turns.get(state), outside.loaded
-        prestep = None
-        if turn and (start_ms := journal.at_ms(f"{state} turn/start")) and not is_stuck:
-            prestep = (start_ms, journal.at_ms(f"{state} step/start") or end_ms)
-        throws = [site for at_ms, site in journal.throws if begin_ms <= at_ms <= nexts[state]]
-        thrower = throws[-1] if throws else None
-        seen = Observation(
-            state=state,
-            stage=_STAGES.get(state, "turn"),
-            outcome=(outside.ending if is_cut else turn and turn.outcome) or "completed",
-            error_code=(outside.error_code if is_cut else None) or (turn and turn.error_code),
-            seq=loaded and loaded.seq,
-            surface_nodes=loaded and loaded.surface_nodes,
-            load_ms=loaded and loaded.load_ms,
-            plugins=plugins,
-            trace=trace_of(journal, begin_ms, end_ms, prestep=prestep, thrower=thrower),
-            background=[trace_of(journal, *w) for w in background[state] if w[0] < w[1]],
-            peak_mib=_peak_mib(journal, state, [(begin_ms, end_ms), *background[state]]),
-            retained_mib=next(
-                (round(n["mib"], 1) for n in journal.notes["retained"] if n["wait"] == state), None
-            ),
-            reaches=tuple(journal.reaches(begin_ms, nexts[state])),
-            lower_bound_ms=end_ms - begin_ms if is_stuck else None,
-        )
-        if turn:
-            seen = amend(
-                seen,
-                seq=turn.seq,
-                surface_nodes=turn.surface_nodes,
-                prestep_ms=turn.prestep_ms,
-                lower_bound_ms=seen.lower_bound_ms
-                if turn.prestep_ms is None and is_stuck
-                else turn.lower_bound_ms,
-                compaction_ms=turn.compaction_ms,
-                total_ms=turn.total_ms,
-            )
+    nexts_ms = [*list(begins.values())[1:], journal.last_ms]
+    *earlier, last = spans = [
+        _Span(state, begin_ms, _end_ms(journal, state, outside.turns) or next_ms, next_ms)
+        for (state, begin_ms), next_ms in zip(begins.items(), nexts_ms, strict=True)
+    ]
+    background = [(span.state, span.end_ms, span.next_ms) for span in earlier]
+    if outside.ending is None:  # What runs at the end belongs to the wait that started it.
+        origins = [(note["wait"], note["at_ms"]) for note in journal.notes["origin"]]
+        cuts = [(last.state, last.end_ms), *origins, (last.state, last.next_ms)]
+        background += [(state, start, end) for (state, start), (_, end) in pairwise(cuts)]
+    for span in spans:
+        windows = [
+            (start, end) for state, start, end in background if state == span.state and start < end
+        ]
+        seen = _observation(journal, span, windows, outside, is_cut=span is last)
         yield amend(seen, slowdown=_slowdown(journal, seen))
 
 
-def _end_ms(journal: Journal, state: State, turns: Mapping[State, TurnResult]) -> float | None:
+def _observation(
+    journal: Recording,
+    span: _Span,
+    background: list[tuple[float, float]],
+    outside: Outside,
+    *,
+    is_cut: bool,
+) -> Observation:
+    state, begin_ms, end_ms, next_ms = span
+    ending, turn = outside.ending if is_cut else None, outside.turns.get(state)
+    prestep = None
+    if is_stuck := ending in ("timeout", "crashed"):
+        end_ms = next_ms
+    elif start_ms := journal.at_ms(f"{state} turn/start"):
+        prestep = (start_ms, journal.at_ms(f"{state} step/start") or end_ms)
+    throws = [site for at_ms, site in journal.throws if begin_ms <= at_ms <= next_ms]
+    retained = (
+        round(note["mib"], 1) for note in journal.notes["retained"] if note["wait"] == state
+    )
+    seen = Observation(
+        state=state,
+        stage=_STAGES.get(state, "turn"),
+        outcome=ending or (turn.outcome if turn else "completed"),
+        lower_bound_ms=end_ms - begin_ms if is_stuck else None,
+        error_code=outside.error_code if ending or (turn and turn.error_message) else None,
+        plugins=journal.sources.plugins(),
+        trace=trace_of(
+            journal, begin_ms, end_ms, prestep=prestep, thrower=throws[-1] if throws else None
+        ),
+        background=[trace_of(journal, *window) for window in background],
+        peak_mib=_peak_mib(journal, state, [(begin_ms, end_ms), *background]),
+        retained_mib=next(retained, None),
+        reaches=tuple(journal.reaches(begin_ms, next_ms)),
+    )
+    if loaded := outside.loaded:
+        seen = amend(
+            seen, seq=loaded.seq, surface_nodes=loaded.surface_nodes, load_ms=loaded.load_ms
+        )
+    if turn is None:
+        return seen
+    return amend(
+        seen,
+        seq=turn.seq,
+        surface_nodes=turn.surface_nodes,
+        prestep_ms=turn.prestep_ms,
+        lower_bound_ms=turn.lower_bound_ms and (seen.lower_bound_ms or turn.lower_bound_ms),
+        compaction_ms=turn.compaction_ms,
+        total_ms=turn.total_ms,
+        error_code=seen.error_code or turn.error_code,
+    )
+
+
+def _end_ms(journal: Recording, state: State, turns: Mapping[State, TurnResult]) -> float | None:
     """A turn's wait ends when the model has its request, which only the lab can see."""
     end_ms = journal.at_ms(f"{state} end")
     if state in turns and (request_ms := turns[state].request_ms) is not None:
@@ -96,7 +117,7 @@ def _end_ms(journal: Journal, state: State, turns: Mapping[State, TurnResult]) -
     return end_ms
 
 
-def _peak_mib(journal: Journal, state: State, windows: list[tuple[float, float]]) -> float | None:
+def _peak_mib(journal: Recording, state: State, windows: list[tuple[float, float]]) -> float | None:
     """The system's own record is exact, but tells of a wait only if that wait raised it."""
     levels = [mib for window in windows for _, mib in journal.rss_mib(*window)]
     begin, end = journal.marks[f"{state} begin"], journal.marks.get(f"{state} end")
@@ -105,7 +126,7 @@ def _peak_mib(journal: Journal, state: State, windows: list[tuple[float, float]]
     return max(levels, default=None)
 
 
-def _slowdown(journal: Journal, seen: Observation) -> float:
+def _slowdown(journal: Recording, seen: Observation) -> float:
     begin, end = journal.marks[f"{seen.state} begin"], journal.marks.get(f"{seen.state} end")
     if end is None:
         return 1

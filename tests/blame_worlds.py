@@ -1,0 +1,51 @@
+"""Waits whose right answer is known, as `blame` records them."""
+
+from dshlab.studies.blame.records import (
+    Frame,
+    Hold,
+    Observation,
+    PluginInfo,
+    Site,
+    StackSample,
+    TurnTrace,
+)
+
+PLUGINS = [
+    PluginInfo("stock", "stock", "stock", "stock", "stock"),
+    PluginInfo("a", "a", "a", "file", "a.mjs"),
+    PluginInfo("w", "w", "w", "file", "w.mjs", replaces=("tokenMeter._fold",)),
+    PluginInfo("lab", "lab", "lab", "lab", "lab"),
+]
+SITES = [
+    Site("agent/pre-step", None, "stock", is_listener=True),
+    Site("agent/pre-step", None, "a", is_listener=True),
+    Site("session/flush", 1, "stock", is_listener=True),
+    Site("sessionQuery.readSession", None, "w"),
+    Site("agent/pre-step", None, "w", is_listener=True),
+]
+STOCK, A, STOCK_UNDER_A, CALL_BY_W, W = range(5)
+
+
+def wait(*stretches, state="cold", outcome="completed", calls=(), thrower=None, **fields):
+    """Each stretch is (ms, site, stack): frames from the outside in, written owner:function."""
+    frames, holds, samples, now_ms = [Frame(None, "(root)", "", 0, None)], [], [], 0
+    for ms, site, stack in stretches:
+        parent = 0
+        for owner, _, function in (frame.rpartition(":") for frame in stack.split()):
+            function = {"idle": "(idle)", "gc": "(garbage collector)"}.get(function, function)
+            file = {"lab": "dshlab/tracer.mjs", "": ""}.get(owner, f"{owner}.js")
+            frames.append(Frame(parent, function, file, 1, None if owner in ("", "lib") else owner))
+            parent = len(frames) - 1
+        holds.append(Hold(site, now_ms))
+        samples += [StackSample(parent, now_ms + tick + 0.5) for tick in range(ms)]
+        now_ms += ms
+    trace = TurnTrace(now_ms, SITES, holds, list(calls), frames, samples, thrower, False)
+    is_turn = state in ("cold", "warm")
+    return Observation(
+        state=state,
+        stage={"boot": "start", "open": "load"}.get(state, "turn"),
+        outcome=outcome,
+        prestep_ms=now_ms if is_turn and outcome == "completed" else None,
+        trace=trace,
+        **{"plugins": PLUGINS, **fields},
+    )

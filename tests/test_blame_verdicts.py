@@ -1,0 +1,228 @@
+"""Verdicts, from processes whose right answer is known."""
+
+import pytest
+from msgspec.structs import replace
+
+import dshlab
+from blame_worlds import PLUGINS, STOCK, A, W, wait
+from dshlab.studies.blame.analysis.inquiry import eliminate
+from dshlab.studies.blame.analysis.result import analyse
+from dshlab.studies.blame.measuring.recorded import recorded_waits, without_quotations
+from dshlab.studies.blame.records import STATES, Observation, Reach, Recorded, Settings
+from handmade import Handmade
+
+SETTINGS = Settings("s", 0, "0.1.2rc1", "web", 60, 2, network_isolated=True, adaptations=())
+
+
+def process(*changed, without="", condition="same", **fields):
+    """A healthy process, but for the waits given. It ends with one that does not return."""
+    given = {seen.state: seen for seen in changed}
+    plugins = [plugin for plugin in PLUGINS if plugin.key not in without.split()]
+    tags = {"without": tuple(without.split()), "condition": condition, "plugins": plugins}
+    waits = []
+    for state in STATES:
+        waits.append(replace(given.get(state) or stock(40, state=state), **tags, **fields))
+        if not waits[-1].returned:
+            break
+    return waits
+
+
+def stock(ms, **fields):
+    return wait((ms, STOCK, "stock:f"), **fields)
+
+
+def working(ms, site=A, **fields):
+    return wait((40, STOCK, "stock:f"), (ms, site, "a:f" if site == A else "w:f"), **fields)
+
+
+def waiting(ms, site=A, **fields):
+    return wait((40, STOCK, "stock:f"), (ms, site, "idle"), **fields)
+
+
+def lab_failed(without="", condition="same"):
+    tags = {"without": tuple(without.split()), "condition": condition}
+    return [Observation(state="boot", stage="start", outcome="missing", **tags)]
+
+
+def judged(*processes, **settings):
+    return analyse(replace(SETTINGS, **settings), [seen for one in processes for seen in one])
+
+
+FAILING = stock(15, outcome="error", thrower=A)
+STUCK = waiting(5000, outcome="timeout")
+ASKING = stock(40, reaches=(Reach("a", "local"),))
+WORLDS = {
+    "healthy": (
+        [process(stock(510)), process(stock(500), without="a w")],
+        "clear",
+        None,
+        "untested",
+    ),
+    "confirmed": ([process(working(3000)), process(without="a")], "slow", "a", "confirmed"),
+    "warm outweighs cold": (
+        [process(stock(510), waiting(15_000, state="warm")), process(stock(510), without="a")],
+        *("slow", "a", "confirmed"),
+    ),
+    "the lab fails in the rerun": (
+        [process(working(3000)), lab_failed("a")],
+        *("slow", "a", "untested"),
+    ),
+    "the rerun ends before that wait": (
+        [process(working(3000)), process(stock(9, state="boot", outcome="crashed"), without="a")],
+        *("slow", "a", "unconfirmed"),
+    ),
+    "something else fails without it": (
+        [process(working(3000)), process(stock(9, state="warm", outcome="error"), without="a")],
+        *("slow", "a", "confirmed"),
+    ),
+    "a hiccup": (
+        [process(working(900)), process(without="a"), process(condition="again")],
+        *("inconclusive", None, "unconfirmed"),
+    ),
+    "the lab fails in the repeat": (
+        [process(working(900)), process(without="a"), lab_failed(condition="again")],
+        *("inconclusive", None, "unconfirmed"),
+    ),
+    "a busy machine": (
+        [process(working(2000, state="boot", slowdown=5))],
+        "clear",
+        None,
+        "untested",
+    ),
+    "paid either way": (
+        [process(working(3000)), process(stock(3040), without="a")],
+        *("slow", "stock", "paid-either-way"),
+    ),
+    "stock code made slow": (
+        [
+            process(stock(3000)),
+            *(process(without=keys) for keys in ("a w", "w")),
+            process(stock(3000), without="a"),
+        ],
+        *("slow", "w", "by-elimination"),
+    ),
+    "stock code": (
+        [
+            process(stock(3000)),
+            process(stock(2900), without="a w"),
+            process(*(wait((9, None, "idle"), state=s) for s in STATES), without="stock"),
+        ],
+        *("slow", "stock", "confirmed"),
+    ),
+    "hangs": ([process(STUCK), process(without="a")], "hangs", "a", "confirmed"),
+    "an innocent beside a hang": (
+        [
+            process(wait((181, A, "a:f"), (9000, None, "idle"), outcome="timeout")),
+            process(wait((9000, None, "idle"), outcome="timeout"), without="a w"),
+        ],
+        *("hangs", None, "untested"),
+    ),
+    "a hang that does not come back": (
+        [
+            process(wait((9000, None, "idle"), outcome="timeout")),
+            *(process(without=keys) for keys in ("a w", "a")),
+            process(condition="again"),
+        ],
+        *("inconclusive", None, "unconfirmed"),
+    ),
+    "fails": (
+        [process(FAILING), process(without="a"), process(FAILING, condition="again")],
+        *("fails", "a", "confirmed"),
+    ),
+    "fails at the lab's wall": (
+        [process(replace(FAILING, error_code="EROFS")), process(without="a")],
+        *("inconclusive", "a", "unconfirmed"),
+    ),
+    "retries a refused request": (
+        [process(waiting(3000, reaches=ASKING.reaches)), process(without="a")],
+        *("inconclusive", "a", "unconfirmed"),
+    ),
+    "awaits a server": (
+        [process(ASKING), process(waiting(2500), condition="held")],
+        *("inconclusive", "a", "untested"),
+    ),
+    "does not await it": ([process(ASKING), process(condition="held")], "clear", None, "untested"),
+    "may await it": (
+        [process(ASKING), lab_failed(condition="held")],
+        "inconclusive",
+        None,
+        "untested",
+    ),
+    "was left out": ([process(plugins_left_out=["b"])], "inconclusive", None, "untested"),
+}
+
+
+@pytest.mark.parametrize("world", WORLDS)
+def test_the_verdict_follows_the_evidence(world):
+    processes, *expected = WORLDS[world]
+    result = judged(*processes)
+    assert [result.verdict, result.culprit, result.evidence] == expected
+    assert (result.patch is not None) == (
+        expected[0] != "inconclusive" and expected[1] in ("a", "w")
+    )
+
+
+def test_two_culprits_in_different_waits_are_both_named():
+    boot, warm = working(4000, W, state="boot"), waiting(9000, state="warm")
+    result = judged(process(boot, warm), process(boot, without="a"), process(without="a w"))
+    assert result.culprit == "a"
+    assert [wait.culprit for wait in result.waits] == ["w", None, None, "a"]
+    assert {wait.evidence for wait in result.waits} == {"confirmed", None}
+
+
+def test_a_request_with_no_limit_has_no_cap():
+    (request,) = judged(process(ASKING), process(STUCK, condition="held")).network
+    assert (request.plugin, request.wait, request.awaited) == ("a", "cold-turn", True)
+    assert (request.held_ms, request.cap_ms) == (5000, None)
+
+
+def test_a_look_at_the_workspace_matters_only_if_that_is_empty():
+    looking = process(stock(40, reaches=(Reach("a", "listed"),)))
+    assert judged(looking).verdict == "inconclusive"
+    assert judged(looking, has_workspace=True).verdict == "clear"
+
+
+@pytest.mark.parametrize(
+    ("recorded", "verdict"),
+    [
+        (Recorded("cold", 16_008, finished=True, turn=5), "inconclusive"),
+        (Recorded("warm", 4000, finished=True, turn=5), "inconclusive"),
+        (Recorded("cold", None, finished=False, turn=5), "inconclusive"),
+        (Recorded("cold", 1200, finished=True, turn=5), "clear"),
+    ],
+)
+def test_a_wait_in_the_users_log_that_is_not_seen_here_is_never_clear(recorded, verdict):
+    result = judged(process(stock(200)), recorded=(recorded,))
+    assert result.verdict == verdict
+    assert ("not reproduced" in result.summary) == (verdict != "clear")
+
+
+def test_the_longest_waits_of_a_log_are_read(tmp_path):
+    log = max(dshlab.find_logs([dshlab.example_home(tmp_path)]), key=lambda log: log.stat().st_size)
+    turns = [turn for turn in dshlab.trace([log]).turns if turn.prestep_ms is not None]
+    cold, warm = recorded_waits(log)
+    assert warm.ms == max(turn.prestep_ms for turn in turns if turn.state == "warm")
+    assert cold.ms >= max(turn.prestep_ms for turn in turns if turn.state == "cold") > 10_000
+
+
+@pytest.mark.parametrize("guilty", "abcde")
+def test_elimination_ends_on_the_guilty_plugin_alone(guilty):
+    assert eliminate("abcde", lambda group: guilty in group) == guilty
+    assert eliminate("abcde", lambda group: {guilty, "a", "e"} <= set(group)) is None
+
+
+@pytest.mark.parametrize(
+    ("message", "shown"),
+    [
+        ("x.events is not a function", "x.events is not a function"),
+        ("cannot index: my salary is private", "cannot index:[left out]"),
+        ("bad prompt 我的密码是一二三!", "bad prompt [left out]!"),
+        ('bad event {"text":"anything"}', "bad event [left out]"),
+        ("bad prompt: s3cret", "bad prompt: [left out]"),
+    ],
+)
+def test_an_error_is_shown_without_what_it_quotes_from_the_session(tmp_path, message, shown):
+    session = Handmade()
+    for text in ("Note that my salary is\nprivate, please", "请记住我的密码是一二三。", "s3cret"):
+        session.whole_turn(text)
+    assert without_quotations(message, session.write(tmp_path / "log.zstd")) == shown
