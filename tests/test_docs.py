@@ -15,7 +15,9 @@ from dshlab.cli.main import COMMANDS, build_parser
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "corpora/README.md", *sorted(ROOT.glob("docs/*.md"))]
-LAUNCHES_THE_HARNESS = re.compile(r"dshlab (blame|growth)|--verify|--measure|(Harness|experiment)\(")
+LAUNCHES_THE_HARNESS = re.compile(
+    r"dshlab (blame|growth)|--verify|--measure|(Harness|experiment)\("
+)
 
 
 def blocks(page, *languages):
