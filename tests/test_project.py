@@ -1,6 +1,8 @@
 """Rules that hold across the whole package."""
 
 import ast
+import inspect
+import re
 import shutil
 import subprocess
 import sys
@@ -84,3 +86,14 @@ def test_every_public_name_loads_and_is_documented():
     for name in dshlab.__all__:
         assert getattr(dshlab, name)
         assert f"`{name}" in reference or f"`dshlab.{name}" in reference, name
+
+
+def test_every_type_that_a_public_function_returns_is_public():
+    public = [getattr(dshlab, name) for name in dshlab.__all__]
+    returned = {
+        name
+        for function in filter(inspect.isfunction, public)
+        for name in re.findall(r"\b[A-Z]\w+", str(function.__annotations__["return"]))
+    }
+    assert {"Blame", "Turn"} <= returned
+    assert returned - {"Path", "None", *dshlab.__all__} == set()

@@ -14,7 +14,10 @@ from .meter import Measurement as Measurement
 from .meter import TokenMeter as TokenMeter
 from .meter import measure_log as measure_log
 from .repair import Repair as Repair
+from .repair import Repairs as Repairs
 from .repairing import repair_log as repair_log
+from .repairing import repair_logs as repair_logs
+from .repairing import undo_repairs as undo_repairs
 from .report.trace import Trace as Trace
 from .report.trace import trace as trace
 from .scanning import Scan as Scan
@@ -30,20 +33,24 @@ from .studies.calibration.analysis.result import Calibration as Calibration
 from .studies.calibration.entry import calibrate_by_measuring as calibrate_by_measuring
 from .studies.calibration.entry import calibrate_from_history as calibrate_from_history
 from .studies.calibration.records import Budgets as Budgets
+from .studies.comparison.analysis import Comparison as Comparison
 from .studies.comparison.entry import compare as compare
 from .studies.experiment.entry import experiment as experiment
 from .studies.experiment.entry import load_experiment as load_experiment
 from .studies.experiment.result import Experiment as Experiment
 from .studies.poison.entry import reproduce_poison as reproduce_poison
+from .studies.replay.entry import Replay as Replay
 from .studies.replay.entry import time_replay as time_replay
 from .studies.reporting import Report as Report
 from .studies.reporting import build_report as build_report
+from .studies.reproduction import Reproduction as Reproduction
 from .studies.results import Results as Results
 from .studies.results import read_results as read_results
 from .studies.stall.entry import load_stall as load_stall
 from .studies.stall.entry import reproduce_stall as reproduce_stall
 from .synth import Recipe as Recipe
 from .synth import generate as generate
+from .synth.generator import Generated as Generated
 from .synth.home import example_home as example_home
 from .verifying import scan as scan
 
