@@ -247,3 +247,40 @@ def test_no_file_is_overwritten_and_a_failure_leaves_none(cli, tmp_path):
     with pytest.raises(LabError):
         share(log, tmp_path / "new.zip")
     assert not (tmp_path / "new.zip").exists()
+
+
+def test_the_release_is_read_from_the_install_that_the_profile_uses(home, tmp_path):
+    package = home / "profiles/node_modules/@deepseek-ai/dsh"
+    (package / "lib").mkdir(parents=True)
+    (package / "lib/bin.js").touch()
+    (package / "package.json").write_text('{"name": "@deepseek-ai/dsh", "version": "0.2.2-rc.5"}')
+    bundle = share(session_folder(home, "/tmp/ws", "main"), tmp_path / "b.zip")
+    assert (bundle.release, bundle.release_is_assumed) == ("0.2.2-rc.5", False)
+    assert "--release 0.2.1rc2" in bundle.command
+
+
+@pytest.mark.harness
+def test_a_blame_result_is_found_and_the_bundles_command_reproduces_it(cli, tmp_path, monkeypatch):
+    private = tmp_path / MARKER
+    log = Handmade(4, id=MARKER).whole_turn(MARKER).write(private / "log.jsonl")
+    plugin = private / "slow.mjs"
+    plugin.write_text(
+        f"export const name = '/{MARKER}/slow'\n"
+        f"export const apply = (ctx) => void ctx.on('agent/pre-step', function {MARKER}() {{\n"
+        f"  throw new Error('{MARKER}')\n}})"
+    )
+    assert cli("blame", log, "--plugin", plugin, "--json").json["verdict"] == "fails"
+    bundle = share(log, "b.zip")
+
+    assert (bundle.blame.verdict, bundle.blame.culprit) == ("fails", "slow")
+    assert MARKER.encode() not in everything_in(bundle.path)
+    with pytest.raises(LabError, match="another session"):
+        share(bundle.path, "c.zip", blame=bundle.blame_folder)
+
+    with zipfile.ZipFile(bundle.path, "a") as archive:  # A sender may add what they like.
+        archive.writestr("slow.mjs", plugin.read_text())
+        archive.writestr("cordis.patch.yml", '[{"insert": [{"name": "./slow.mjs"}]}]')
+        archive.extractall("unpacked")
+    assert cli("blame", bundle.path, "--json").json["plugins_loaded"] == []
+    monkeypatch.chdir("unpacked")
+    assert cli(*bundle.command.split()[1:], "--json").json["verdict"] == "fails"

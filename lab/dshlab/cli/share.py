@@ -48,13 +48,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="list this plugin file or package folder; may be repeated",
     )
-    parser.add_argument("--release", metavar="R", help="the release that you run")
+    build = parser.add_mutually_exclusive_group()
+    build.add_argument("--release", metavar="R", help="the release that you run")
+    build.add_argument("--dsh", metavar="PATH", help="your DSH, to read its version")
 
 
 def run(args: argparse.Namespace) -> int:
     log = resolve_log(args.log)
     profile = None if args.profile is None else find_profile(args.profile, log)
-    setup = Setup(release=args.release, plugins=args.plugin, profile=profile)
+    setup = Setup(release=args.release, dsh=args.dsh, plugins=args.plugin, profile=profile)
     bundle = share(log, args.output, setup=setup, blame=args.blame)
     if args.json:
         print_json(bundle)

@@ -11,7 +11,7 @@ import msgspec
 
 from dshlab.log.errors import LabError
 from dshlab.records.store import Records
-from dshlab.sharing.plugins import SharedPlugin, bare_name, shared_plugin
+from dshlab.sharing.plugins import SharedPlugin, bare_name, loaded_plugin
 from dshlab.studies.blame.analysis.result import analyse
 from dshlab.studies.blame.records import BLAME, Observation, Settings
 
@@ -57,14 +57,14 @@ class _RefusedRequest(msgspec.Struct):
 
 
 class SharedBlame(msgspec.Struct, kw_only=True):
-    verdict: str | None = None
+    verdict: str
     culprit: str | None
     evidence: str
     seq: int | None
     surface_nodes: int | None
-    waits: list[_WaitCost] = []
-    memory: _MemoryCost | None = None
-    network: list[_RefusedRequest] = []
+    waits: list[_WaitCost]
+    memory: _MemoryCost
+    network: list[_RefusedRequest]
     cold: _TurnCost
     warm: _TurnCost
 
@@ -102,8 +102,8 @@ def _summary(folder: Path, records: Records[Settings, Observation]) -> BlameRun:
         msgspec.convert(_with_bare_names(whole), SharedBlame),
         records.settings.release,
         records.settings.profile,
-        [shared_plugin(p.module, None) for p in foreign],
-        [shared_plugin(p.module, None) for p in foreign if p.name == whole["culprit"]],
+        [loaded_plugin(p.module, p.version) for p in foreign],
+        [loaded_plugin(p.module, p.version) for p in foreign if p.name == whole["culprit"]],
     )
 
 

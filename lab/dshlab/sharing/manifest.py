@@ -1,12 +1,24 @@
 """What a bundle says of itself: bundle.json, and README.md for whoever receives it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 
-from dshlab.sharing.findings import SharedBlame
-from dshlab.sharing.plugins import SharedPlugin
+from dshlab import __version__
+from dshlab.harness import Setup, release_for_format
+from dshlab.harness.builds import installed_build
+from dshlab.harness.finding import likely_installs, locate_install
+from dshlab.harness.releases import choose_release
+from dshlab.log.errors import LabError
+from dshlab.log.text import LogText
+from dshlab.sharing.findings import BlameRun, SharedBlame
+from dshlab.sharing.plugins import SharedPlugin, bare_name, plugin_at, plugins_of_profile
+from dshlab.sharing.sessions import home_of
 from dshlab.text import duration
+
+_STOCK_PROFILES = ("web", "sdk", "desktop")
 
 
 class Manifest(msgspec.Struct, kw_only=True):
@@ -23,10 +35,68 @@ class Manifest(msgspec.Struct, kw_only=True):
     notes: list[str]
 
 
-def reproducing_command(log: str, release: str | None, plugins: Sequence[SharedPlugin]) -> str:
+def entry_name(log: LogText) -> str:
+    return log.header.format.file_name.removesuffix(".zstd")
+
+
+def manifest_of(log: LogText, subagents: int, setup: Setup, run: BlameRun | None) -> Manifest:
+    profile, notes = setup.profile, []
+    if profile is None and not setup.plugins:
+        profiles = _likely_profiles(log.path, run)
+        profile = profiles[0] if len(profiles) == 1 else None
+        if len(profiles) > 1:
+            notes.append("The home has several profiles, and none was named with --profile.")
+    plugins: dict[str, SharedPlugin] = {}
+    for plugin in (
+        *(plugins_of_profile(profile) if profile else ()),
+        *(plugin_at(given.path) for given in setup.plugins),
+        *(run.plugins if run else ()),
+    ):
+        plugins.setdefault(plugin.name, plugin)
+    known = _known_release(setup, run, profile)
+    try:
+        release = pinned = choose_release(known, log.header.version).version
+    except LabError:
+        release, pinned = bare_name(known or ""), release_for_format(log.header.version).version
+        notes.append(f"To reproduce it on {release} itself, put --dsh PATH in place of --release.")
+    suspects = (run and run.culprits) or list(plugins.values())
+    return Manifest(
+        dshlab=__version__,
+        log=entry_name(log),
+        log_format=log.header.version,
+        subagents=subagents,
+        release=release,
+        release_is_assumed=known is None,
+        profile=profile.name if profile and profile.name in _STOCK_PROFILES else None,
+        plugins=list(plugins.values()),
+        blame=run.result if run else None,
+        command=_command(entry_name(log), pinned, suspects),
+        notes=notes,
+    )
+
+
+def _likely_profiles(log: Path, run: BlameRun | None) -> list[Path]:
+    """Those of the log's own home. Another home's plugins never met this session."""
+    home = home_of(log)
+    profiles = [path.parent for path in home.glob("profiles/[!.]*/package.json")] if home else []
+    return [path for path in profiles if run and path.name == run.profile] or profiles
+
+
+def _known_release(setup: Setup, run: BlameRun | None, profile: Path | None) -> str | None:
+    if setup.dsh:
+        return installed_build(setup.dsh).version
+    if named := setup.release or (run and run.release):
+        return named
+    for install in likely_installs(profile) if profile else ():
+        with suppress(LabError):
+            return plugin_at(locate_install(install)).version
+    return None
+
+
+def _command(log: str, release: str, plugins: Sequence[SharedPlugin]) -> str:
     """To run where the bundle is unpacked. Bare names need no quotes in any shell."""
-    words = ["dshlab", "blame", log, *(["--release", release] if release else ["--dsh", "DSH"])]
-    for plugin in plugins:
+    words = ["dshlab", "blame", log, "--release", release]
+    for plugin in dict.fromkeys(plugins):
         words += ["--plugin", plugin.name if plugin.is_file else f"node_modules/{plugin.name}"]
     return " ".join(words)
 
@@ -54,7 +124,6 @@ def readme(manifest: Manifest) -> str:
             "",
             f"    {manifest.command}",
             "",
-            *(["`DSH` stands for your install of that release.\n"] * ("--dsh" in manifest.command)),
             "`bundle.json` has the same facts for programs.",
             "",
         ]

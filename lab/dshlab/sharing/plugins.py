@@ -24,7 +24,7 @@ class SharedPlugin(msgspec.Struct, frozen=True):
 
     @property
     def is_file(self) -> bool:
-        return self.name.endswith(_MODULE_SUFFIXES) and self.version is None
+        return self.name.endswith(_MODULE_SUFFIXES)
 
 
 def bare_name(name: str) -> str:
@@ -45,6 +45,12 @@ def plugin_at(path: Path) -> SharedPlugin:
 def shared_plugin(name: str, version: str | None) -> SharedPlugin:
     """What stands in the place of a version may be a path or an address."""
     return SharedPlugin(bare_name(name), version if _VERSION.fullmatch(version or "") else None)
+
+
+def loaded_plugin(module: str, version: str | None) -> SharedPlugin:
+    """A row may load a part of a package."""
+    package = _PACKAGE.match(module)
+    return shared_plugin(package[0] if package and "/" in module else module, version)
 
 
 def plugins_of_profile(profile: Path) -> Iterator[SharedPlugin]:

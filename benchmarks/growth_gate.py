@@ -1,0 +1,65 @@
+"""Whether `dshlab growth` gives the right verdict and law, and how long it takes.
+
+python benchmarks/growth_gate.py constant [RUNS]   plugins whose cost does not grow; none may fail
+python benchmarks/growth_gate.py growing           a plugin for each law and each place
+
+Run it on busy cores too, as a CI's are.
+"""
+
+import sys
+import time
+from itertools import cycle, islice
+from pathlib import Path
+
+from dshlab import Plugin, bundled_plugin
+from dshlab.scratch import scratch_folder
+from dshlab.studies.growth.entry import growth
+
+PLUGIN = Path(__file__).parents[1] / "tests" / "growing-plugin.mjs"
+CONSTANT = [
+    {"constantMs": 900, "by": "work"},
+    {"constantMs": 900, "by": "spin"},
+    {"constantMs": 900, "by": "sleep"},
+    {"constantMs": 300, "by": "work", "at": "open"},
+    {},
+    {"constantMs": 300, "by": "work", "at": "turn-end"},
+    {"at": "meter"},
+    {"constantMs": 300, "by": "sleep", "at": "stream"},
+    {"constantMs": 100, "by": "work", "at": "timer"},
+    {"constantMs": 50, "by": "work"},
+]
+GROWING = [
+    {"ms": 200, "law": "seq"},
+    {"ms": 200, "law": "seq", "constantMs": 900, "by": "sleep"},
+    {"ms": 200, "law": "surface", "at": "open"},
+    {"ms": 5000, "law": "both", "at": "turn-end"},
+    {"ms": 5000, "law": "quadratic", "at": "timer", "by": "work"},
+    {"ms": 1000, "law": "seq", "at": "stream", "by": "sleep"},
+]
+
+
+def cases(kind, runs=20):
+    if kind == "constant":
+        configs = islice(cycle(CONSTANT), int(runs))
+        return [(Plugin(PLUGIN, config), "pass", "constant") for config in configs]
+    return [
+        *((Plugin(PLUGIN, config), "fail", config["law"]) for config in GROWING),
+        (bundled_plugin("read-event-habit"), "fail", "both"),
+        (bundled_plugin("quadratic-meter-habit"), "fail", "quadratic"),
+    ]
+
+
+if __name__ == "__main__":
+    right, durations_s = 0, []
+    for plugin, verdict, law in cases(*sys.argv[1:]):
+        started_s = time.perf_counter()
+        with scratch_folder() as folder:
+            check = growth(plugin, folder)
+        durations_s.append(time.perf_counter() - started_s)
+        right += (check.verdict, check.law) == (verdict, law)
+        print(
+            f"{check.plugin} {plugin.config}: {check.verdict}, {check.law}, {check.growth_ms} ms "
+            f"at {check.seq:,} seq, {check.call}, {durations_s[-1]:.0f} s",
+            flush=True,
+        )
+    print(f"{right} of {len(durations_s)} right; the longest took {max(durations_s):.0f} s")

@@ -1,0 +1,108 @@
+"""The answer of `growth`, from its records."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from dshlab.display import Tabular
+from dshlab.studies.growth.analysis import wording
+from dshlab.studies.growth.analysis.costs import WAITS, WaitName, added, completed
+from dshlab.studies.growth.analysis.law import Law, misfits, telling_sizes
+from dshlab.studies.growth.analysis.sweep import GateVerdict, GrowthSweep, SweepState
+from dshlab.studies.growth.records import Charge, GrowthRun, GrowthSettings, RunOutcome
+
+
+class SizeCost(msgspec.Struct, frozen=True):
+    """What the plugin adds to stock at one size, in the fastest of its runs."""
+
+    seq: int
+    surface_nodes: int
+    runs: int
+    boot_ms: float
+    first_turn_ms: float
+    later_turn_ms: float
+
+    def rounded(self) -> list[int]:
+        return [round(value) for value in msgspec.structs.astuple(self)]
+
+
+class GrowthCheck(Tabular, msgspec.Struct, kw_only=True):
+    verdict: GateVerdict
+    plugin: str
+    release: str
+    build: str
+    budget_ms: float
+    growth_ms: float | None = None  # From the smallest size to `seq` and `surface_nodes`.
+    wait: WaitName | None = None
+    seq: int
+    surface_nodes: int
+    law: Law | None = None
+    call: str | None = None  # A service call, or else the same as `where`.
+    where: str | None = None
+    problem: RunOutcome | None = None
+    summary: str = ""
+    advice: str | None = None
+    notes: tuple[str, ...] = ()
+    sizes: list[SizeCost]
+    report: Path | None = None
+
+    def table_rows(self) -> Sequence[object]:
+        return self.sizes
+
+
+def analyse_growth(settings: GrowthSettings, runs: Sequence[GrowthRun]) -> GrowthCheck:
+    sweep = GrowthSweep(settings, runs).as_judged()
+    state = sweep.state()
+    check = GrowthCheck(
+        verdict=state.verdict,
+        plugin=next((run.plugin_name for run in runs if run.plugin_name), settings.plugin),
+        release=settings.release,
+        build=settings.build,
+        budget_ms=settings.budget_ms,
+        seq=state.size.seq,
+        surface_nodes=state.size.surface_nodes,
+        notes=wording.notes(sweep),
+        sizes=[
+            SizeCost(
+                *size,
+                len(completed(runs, size, True)),
+                *(round(sweep.times_ms(size, wait)[0], 1) for wait in WAITS),
+            )
+            for size in sweep.measured_sizes()
+        ],
+    )
+    charge = None
+    if state.wait is not None:
+        check.wait, check.growth_ms = state.wait, round(sweep.growth_ms(state.size, state.wait), 1)
+        check.law = _law(sweep, state, state.wait)
+        if check.law != "constant":
+            charge = _steepest_charge(sweep, state, state.wait)
+    if state.broken and (state.verdict != "fail" or state.wait is None):
+        check.problem = state.broken.outcome if state.broken.with_plugin else "missing"
+        charge = state.broken.stopped_in and state.broken.charges.get(state.broken.stopped_in)
+    if charge:
+        check.call, check.where = charge.call or charge.where, charge.where
+    check.summary = wording.summary(sweep, state, check.law, charge)
+    check.advice = wording.advice(state, check.call)
+    return check
+
+
+def _law(sweep: GrowthSweep, state: SweepState, wait: WaitName) -> Law | None:
+    """A cost within the budget is constant as far as the budget cares."""
+    if state.verdict == "pass":
+        return "constant"
+    costs = sweep.costs_by_size(wait)
+    if state.verdict == "fail" and all(size in costs for size in telling_sizes(state.size)):
+        return misfits(costs)[0][1]
+    return None
+
+
+def _steepest_charge(sweep: GrowthSweep, state: SweepState, wait: WaitName) -> Charge:
+    cost = added(sweep.runs, state.size, wait)
+    if cost.caused_ms > sweep.growth_ms(state.size, wait) / 2:
+        return Charge(where=f"more work for stock code ({cost.caused_in})")
+    base, large = (completed(sweep.runs, size, True)[-1] for size in (sweep.base, state.size))
+    return large.charges[
+        max(WAITS[wait], key=lambda s: large.charges[s].own_ms - base.charges[s].own_ms)
+    ]

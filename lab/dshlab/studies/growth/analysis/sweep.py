@@ -1,0 +1,156 @@
+"""Where a sweep stands: what its runs have shown, and which are needed next."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+from dshlab.studies.growth.analysis.costs import WAITS, WaitName, added, completed
+from dshlab.studies.growth.analysis.law import telling_sizes
+from dshlab.studies.growth.analysis.rule import ENOUGH_RUNS, Standing, standing
+from dshlab.studies.growth.records import GrowthRun, GrowthSettings, SessionSize
+
+GateVerdict = Literal["pass", "fail", "inconclusive"]
+
+_BASE_RUNS = 2
+_BROKEN_RUNS = 2  # One could be an accident.
+_MAX_MISSING = 2
+_MAX_REPEATS = 6
+_STEEP = 1.5  # Times the base cost. A smaller rise is easier to judge at the next size.
+
+
+class GrowthArm(NamedTuple):
+    size: SessionSize
+    with_plugin: bool
+
+
+class SweepState(NamedTuple):
+    verdict: GateVerdict  # If no more runs are made.
+    size: SessionSize  # At which it was decided, or got stuck.
+    needed: Sequence[GrowthArm] = ()
+    wait: WaitName | None = None  # That grew the most.
+    broken: GrowthRun | None = None  # A run that did not complete, and decides the verdict.
+
+
+@dataclass(frozen=True)
+class GrowthSweep:
+    settings: GrowthSettings
+    runs: Sequence[GrowthRun]
+    shows_quiet_time: bool = False
+
+    @property
+    def base(self) -> SessionSize:
+        return self.settings.sizes[0]
+
+    def as_judged(self) -> "GrowthSweep":
+        """If it passed only once load was allowed for, its times are best shown so."""
+        verdict, size, _, wait, _ = self.state()
+        by_quiet_time = wait and self.growth_ms(size, wait) > self.settings.budget_ms
+        return replace(self, shows_quiet_time=verdict == "pass" and bool(by_quiet_time))
+
+    def times_ms(self, size: SessionSize, wait: WaitName) -> list[float]:
+        cost = added(self.runs, size, wait)
+        return cost.quiet_ms if self.shows_quiet_time else cost.ms
+
+    def growth_ms(self, size: SessionSize, wait: WaitName) -> float:
+        return self.times_ms(size, wait)[0] - self.times_ms(self.base, wait)[0]
+
+    def measured_sizes(self) -> list[SessionSize]:
+        return sorted({run.size for run in self.runs if self._count(run.size, True)})
+
+    def costs_by_size(self, wait: WaitName) -> dict[SessionSize, float]:
+        """If the plugin changes stock's work, its cost is known only where stock ran too."""
+        sizes = self.measured_sizes()
+        if added(self.runs, sizes[-1], wait).changes_stock:
+            sizes = [size for size in sizes if size == self.base or self._count(size, False)]
+        return {size: self.times_ms(size, wait)[0] for size in sizes}
+
+    def state(self) -> SweepState:
+        """Climb through the sizes, and stop at the first clear failure."""
+        for size in self.settings.sizes:
+            if state := self._trouble(size) or self._judged(size):
+                break
+        else:
+            state = SweepState("pass", size, wait=self._steepest(size, list(WAITS)))
+        missing = [run for run in self.runs if run.outcome == "missing"]
+        if len(missing) >= _MAX_MISSING and state.needed:
+            return state._replace(needed=(), broken=missing[-1])
+        return state
+
+    def _count(self, size: SessionSize, with_plugin: bool) -> int:
+        return len(completed(self.runs, size, with_plugin))
+
+    def _broken(self, size: SessionSize, with_plugin: bool) -> list[GrowthRun]:
+        arm = [run for run in self.runs if (run.size, run.with_plugin) == (size, with_plugin)]
+        return [run for run in arm if run.outcome not in ("completed", "missing")]
+
+    def _trouble(self, size: SessionSize) -> SweepState | None:
+        """A run that broke is the plugin's fault if that recurs, and stock gets through."""
+        if in_stock := self._broken(size, False):
+            return SweepState("inconclusive", size, broken=in_stock[-1])
+        if not (broken := self._broken(size, True)):
+            return None
+        needed = [GrowthArm(size, False)] * (not self._count(size, False))
+        recurred = len(broken) >= _BROKEN_RUNS
+        if not recurred and self._count(size, True) < ENOUGH_RUNS:
+            needed.append(GrowthArm(size, True))
+        verdict: GateVerdict = "fail" if recurred and not needed else "inconclusive"
+        return SweepState(verdict, size, needed, broken=broken[-1])
+
+    def _judged(self, size: SessionSize) -> SweepState | None:
+        if self._count(size, True) < (_BASE_RUNS if size == self.base else 1):
+            return SweepState("inconclusive", size, [GrowthArm(size, True)])
+        standings = {wait: self._standing(size, wait) for wait in WAITS}
+        if over := [wait for wait, stands in standings.items() if stands == "over"]:
+            return self._failure(size, self._steepest(size, over))
+        is_largest = size == self.settings.sizes[-1]
+        unsure = [
+            wait
+            for wait, stands in standings.items()
+            if stands == "open" and (is_largest or self._is_worth_repeating(size, wait))
+        ]
+        if unsure:
+            wait = self._steepest(size, unsure)
+            needed = self._repeats(size, wait) if self._count(size, True) < _MAX_REPEATS else []
+            return SweepState("inconclusive", size, needed, wait)
+        if is_largest and not self._count(size, False):
+            return SweepState("inconclusive", size, [GrowthArm(size, False)])
+        return None
+
+    def _standing(self, size: SessionSize, wait: WaitName) -> Standing:
+        if size == self.base:
+            return "within"
+        base, large = added(self.runs, self.base, wait), added(self.runs, size, wait)
+        return standing(base, large, self.settings.budget_ms)
+
+    def _is_worth_repeating(self, size: SessionSize, wait: WaitName) -> bool:
+        base, large = added(self.runs, self.base, wait), added(self.runs, size, wait)
+        return (
+            len(large.ms) < ENOUGH_RUNS
+            and large.ms[0] > max(base.ms[0] + self.settings.budget_ms, _STEEP * base.ms[0])
+            and large.quiet_ms[0] > _STEEP * base.quiet_ms[0]
+        )
+
+    def _repeats(self, size: SessionSize, wait: WaitName) -> list[GrowthArm]:
+        """The two sizes are run side by side, so that they meet the same load."""
+        needed = [GrowthArm(size, True), GrowthArm(self.base, True)]
+        if not self._count(size, False):
+            return [*needed, GrowthArm(size, False)]
+        if added(self.runs, size, wait).changes_stock:
+            needed += [GrowthArm(size, False)]
+            needed += [GrowthArm(self.base, False)] * (not self._count(self.base, False))
+        return needed
+
+    def _failure(self, size: SessionSize, wait: WaitName) -> SweepState:
+        if not self._count(size, False):  # It may be work that stock would have done anyway.
+            return SweepState("inconclusive", size, [GrowthArm(size, False)], wait)
+        kinds = (True, False) if added(self.runs, size, wait).changes_stock else (True,)
+        needed = [
+            GrowthArm(other, with_plugin)
+            for other in telling_sizes(size)
+            for with_plugin in kinds
+            if not self._count(other, with_plugin) and not self._broken(other, with_plugin)
+        ]
+        return SweepState("fail", size, needed, wait)
+
+    def _steepest(self, size: SessionSize, waits: Sequence[WaitName]) -> WaitName:
+        return max(waits, key=lambda wait: self.growth_ms(size, wait))

@@ -1,0 +1,102 @@
+"""The chapter on how a plugin's cost grows."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dshlab.report.document import Answer, Block, Chapter, Figure, Table, Text
+from dshlab.report.plotting import BLUE, GREEN, GREY, ORANGE, legend_below
+from dshlab.studies.growth.analysis.costs import WAITS, WaitName
+from dshlab.studies.growth.analysis.law import misfits, telling_sizes
+from dshlab.studies.growth.analysis.result import GrowthCheck, analyse_growth
+from dshlab.studies.growth.analysis.sweep import GrowthSweep
+from dshlab.studies.growth.analysis.wording import SIZE_COLUMNS, WAIT_WORDS
+from dshlab.studies.growth.records import GROWTH, SessionSize
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_METHOD = (
+    "Each run is a fresh process that opens a generated session and takes two turns. The model is "
+    "a mock, and calls no tool. The plugin is charged with its own code, its calls and its "
+    "background work, as in `dshlab blame`. Runs without it show what it changes in the work of "
+    "stock code. Load only adds time, so a cost is its fastest run. A failure needs at least two "
+    "runs at each of two sizes."
+)
+
+
+def chapter(directory: Path) -> Chapter:
+    records = GROWTH.require(directory)
+    sweep = GrowthSweep(records.settings, records.rows).as_judged()
+    check = analyse_growth(records.settings, records.rows)
+    answer = Answer(
+        f"Does `{check.plugin}` stay within its budget as a session grows?",
+        check.verdict,
+        check.summary,
+        "good" if check.verdict == "pass" else "bad" if check.verdict == "fail" else "neutral",
+        action=check.advice,
+    )
+    findings: list[Block] = [*map(Text, check.notes)]
+    if check.sizes:
+        rows = [cost.rounded() for cost in check.sizes]
+        caption = f"What the plugin adds to {check.build}, in its fastest run."
+        findings.append(Table(SIZE_COLUMNS, rows, caption, ["measured here"]))
+    lead = check.wait and Figure(
+        "growth",
+        partial(_draw, sweep, check, check.wait),
+        f"What the plugin adds to {WAIT_WORDS[check.wait]}. Each mark is one run.",
+        ["measured here"],
+    )
+    method = [Text(_METHOD), *_fits(sweep, check), _runs(sweep)]
+    return Chapter("Growth of a plugin's cost", records, [answer], findings, method, lead=lead)
+
+
+def _draw(sweep: GrowthSweep, check: GrowthCheck, wait: WaitName, axes: "Axes") -> None:
+    costs = sweep.costs_by_size(wait)
+    few_nodes, few_events, _ = telling_sizes(SessionSize(check.seq, check.surface_nodes))
+    in_step = [size for size in costs if size not in (few_nodes, few_events)]
+    axes.plot([size.seq for size in in_step], [costs[size] for size in in_step], color=BLUE)
+    for sizes, style, colour, label in (
+        (in_step, "o", BLUE, "seq and surface grow together"),
+        ([few_nodes], "v", ORANGE, "largest seq, a fifth of the surface"),
+        ([few_events], "s", GREEN, "largest surface, a fifth of the seq"),
+    ):
+        if marks := [(s.seq, ms) for s in sizes for ms in sweep.times_ms(s, wait)]:
+            axes.plot(*zip(*marks, strict=True), style, color=colour, alpha=0.8, label=label)
+    limit_ms = costs[sweep.base] + check.budget_ms
+    axes.axhline(limit_ms, color=GREY, linestyle="--", label="smallest session plus the budget")
+    axes.set(xlabel="session size (seq)", ylabel="added by the plugin (ms)")
+    axes.set_ylim(0, 1.1 * max(limit_ms, axes.get_ylim()[1]))
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    legend_below(axes)
+
+
+def _fits(sweep: GrowthSweep, check: GrowthCheck) -> list[Block]:
+    if check.wait is None or check.law in (None, "constant"):
+        return []
+    best: dict[str, float] = {}
+    for error, law in misfits(sweep.costs_by_size(check.wait)):
+        best.setdefault(law, error)
+    rows = [[law, f"{error:.0%}"] for law, error in best.items()]
+    caption = "How far each law misses the costs, as a share of their rise."
+    return [Table(["law", "error"], rows, caption, ["measured here"])]
+
+
+def _runs(sweep: GrowthSweep) -> Table:
+    rows = [
+        [
+            *run.size,
+            run.with_plugin,
+            run.outcome,
+            *(
+                round(sum(run.charges[s].own_ms for s in states if s in run.charges))
+                for states in WAITS.values()
+            ),
+            max((charge.slowdown for charge in run.charges.values()), default=None),
+        ]
+        for run in sweep.runs
+    ]
+    columns = [*SIZE_COLUMNS[:2], "plugin", "outcome", *SIZE_COLUMNS[3:], "slowed by load"]
+    return Table(
+        columns, rows, "Every run in order, with the plugin's own time.", ["measured here"]
+    )

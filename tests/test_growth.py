@@ -1,0 +1,170 @@
+import json
+import random
+from pathlib import Path
+
+import pytest
+
+from dshlab import LabError, Plugin, build_report, bundled_plugin
+from dshlab.harness import LaunchFailed
+from dshlab.studies.growth import measuring
+from dshlab.studies.growth.analysis.result import analyse_growth
+from dshlab.studies.growth.analysis.sweep import GrowthSweep
+from dshlab.studies.growth.entry import growth, sizes_up_to
+from dshlab.studies.growth.records import GROWTH, Charge, GrowthRun, GrowthSettings
+
+PLUGIN = Path(__file__).with_name("growing-plugin.mjs")
+SETTINGS = GrowthSettings(
+    "p.mjs", "0.2.1rc2", "release 0.2.1rc2", 4, 100, sizes_up_to(100_000), 100
+)
+LAWS = {
+    "seq": lambda size: size.seq / 100_000,
+    "surface": lambda size: size.surface_nodes / 4000,
+    "both": lambda size: size.seq * size.surface_nodes / 4e8,
+    "quadratic": lambda size: (size.seq / 100_000) ** 2,
+}
+
+
+def simulated(cost_ms, *, seed=0, load=1.0, is_work=False, stock_ms=None, outcome=None):
+    """The runs of a whole sweep. Load stretches work, and is only half seen by the correction."""
+    rng, runs = random.Random(seed), []
+    stock_ms = stock_ms or (lambda size, with_plugin: 300 * LAWS["seq"](size))
+    while needed := GrowthSweep(SETTINGS, runs).state().needed:
+        for size, with_plugin in needed:
+            slowdown = rng.uniform(1, load)
+            left_over = 1 + (slowdown - 1) * rng.uniform(0, 0.25)
+            true_ms = cost_ms(size) * with_plugin
+            ms = true_ms * (slowdown if is_work else 1) + rng.uniform(0, 5 * load) * with_plugin
+            stock = {"compaction-basic": stock_ms(size, with_plugin) * left_over}
+            cold = Charge(ms, ms / slowdown * left_over, ms, stock, slowdown, where="f (p.mjs:1)")
+            charges = {"boot": Charge(), "open": Charge(), "cold": cold, "warm": Charge()}
+            ended = (outcome and outcome(size, with_plugin, len(runs))) or "completed"
+            runs.append(GrowthRun(size, with_plugin, ended, 1, charges))
+        assert len(runs) < 60
+    return runs
+
+
+def checked(*arguments, **options):
+    return analyse_growth(SETTINGS, simulated(*arguments, **options))
+
+
+@pytest.mark.parametrize("is_work", [False, True])
+@pytest.mark.parametrize("constant_ms", [0, 80, 900])
+def test_a_constant_cost_never_fails_on_a_busy_machine(constant_ms, is_work):
+    checks = [
+        checked(lambda _: constant_ms, seed=seed, load=2.5, is_work=is_work) for seed in range(100)
+    ]
+    verdicts = [check.verdict for check in checks]
+    assert all(check.growth_ms <= 100 for check in checks if check.verdict == "pass")
+    assert "fail" not in verdicts
+    assert verdicts.count("pass") >= 97
+
+
+@pytest.mark.parametrize("law", LAWS)
+@pytest.mark.parametrize("top_ms", [200, 5000, 200_000])
+@pytest.mark.parametrize("constant_ms", [0, 900])
+def test_growth_past_the_budget_fails_with_its_law(law, top_ms, constant_ms):
+    for seed in range(10):
+        check = checked(lambda size: constant_ms + top_ms * LAWS[law](size), seed=seed, load=2)
+        assert (check.verdict, check.law, check.call) == ("fail", law, "f (p.mjs:1)")
+
+
+def test_growth_within_the_budget_passes_and_a_clear_failure_stops_early():
+    assert checked(lambda size: 70 * LAWS["seq"](size)).verdict == "pass"
+    assert max(run.size.seq for run in simulated(lambda size: size.seq)) == 800
+
+
+def test_work_that_stock_would_do_anyway_is_not_charged():
+    def stock_ms(size, with_plugin):
+        return 0 if with_plugin else 900 * LAWS["seq"](size)
+
+    for seed in range(30):
+        options = {"stock_ms": stock_ms, "seed": seed, "load": 1.5, "is_work": True}
+        assert checked(lambda size: 900 * LAWS["seq"](size), **options).verdict == "pass"
+
+
+def test_work_that_the_plugin_makes_stock_do_is_charged():
+    check = checked(lambda _: 0, stock_ms=lambda size, mine: (300 + 600 * mine) * LAWS["seq"](size))
+    assert (check.verdict, check.law) == ("fail", "seq")
+    assert "compaction-basic" in check.call
+
+
+@pytest.mark.parametrize(
+    ("outcome", "verdict", "problem"),
+    [
+        (lambda size, mine, _: mine and "did-not-load", "fail", "did-not-load"),
+        (lambda size, mine, _: mine and size.seq > 50_000 and "hangs", "fail", "hangs"),
+        (lambda size, mine, _: size.seq > 50_000 and "hangs", "inconclusive", "missing"),
+        (lambda size, mine, number: number == 3 and "fails", "inconclusive", "fails"),
+        (lambda size, mine, _: size.seq > 50_000 and "missing", "inconclusive", "missing"),
+        (lambda size, mine, number: number == 3 and "missing", "pass", None),
+    ],
+)
+def test_a_broken_run_is_the_plugins_fault_only_if_stock_gets_through(outcome, verdict, problem):
+    check = checked(lambda _: 0, outcome=outcome)
+    assert (check.verdict, check.problem) == (verdict, problem)
+
+
+def test_a_sweep_that_is_cut_short_never_passes_and_still_has_a_report(tmp_path):
+    runs = simulated(lambda _: 10)
+    assert {analyse_growth(SETTINGS, runs[:n]).verdict for n in range(len(runs))} == {
+        "inconclusive"
+    }
+    with GROWTH.create(tmp_path, SETTINGS) as save:
+        save(runs[0])
+    assert "time ran out" in build_report(tmp_path).answers[0].text
+
+
+def test_bad_arguments_are_refused_before_anything_runs(cli):
+    for words in (["--config", "{no"], ["--config", "absent.yml"], ["--max-seq", "5"]):
+        done = cli("growth", "--plugin", PLUGIN, *words)
+        assert (done.status, done.out) == (2, "")
+    with pytest.raises(LabError, match="positive"):
+        growth(PLUGIN, budget_ms=float("nan"))
+
+
+@pytest.mark.harness
+def test_a_failure_of_the_lab_is_inconclusive(cli, monkeypatch):
+    def observe(*_):
+        raise LaunchFailed("no room")
+
+    monkeypatch.setattr(measuring, "observe", observe)
+    done = cli("growth", "--plugin", PLUGIN, "--json")
+    assert (done.status, done.json["verdict"]) == (2, "inconclusive")
+
+
+@pytest.mark.harness
+def test_the_read_event_plugin_fails_and_its_call_is_named(tmp_path):
+    check = growth(bundled_plugin("read-event-habit"), tmp_path, budget_ms=20, time_limit_s=900)
+
+    assert (check.verdict, check.call, check.seq) == ("fail", "sessionQuery.readEvent", 800)
+    assert "sessionQuery.readEvent" in check.report.read_text(encoding="utf-8")
+    assert str(tmp_path) not in GROWTH.path(tmp_path).read_text(encoding="utf-8")
+
+
+@pytest.mark.harness
+def test_a_package_with_config_and_host_imports_passes_at_a_constant_cost(cli, tmp_path):
+    package = tmp_path / "package"
+    package.mkdir()
+    manifest = {"name": "dsh-steady", "type": "module", "main": "index.js"}
+    (package / "package.json").write_text(json.dumps(manifest))
+    (package / "index.js").write_text(f"import '@deepseek-ai/dsh-session'\n{PLUGIN.read_text()}")
+    config = json.dumps({"constantMs": 300, "by": "sleep"})
+    limits = ("--max-seq", 800, "--budget-ms", 250, "--time-limit", 900)
+    done = cli("growth", "--plugin", package, "--config", config, *limits, "--json")
+
+    assert (done.status, done.json["verdict"], done.json["law"]) == (0, "pass", "constant")
+    assert all(size["later_turn_ms"] > 280 for size in done.json["sizes"])
+
+
+@pytest.mark.harness
+@pytest.mark.parametrize(
+    ("source", "problem"),
+    [
+        ("export const inject = ['absent']; export function apply() {}", "did-not-load"),
+        ("export const apply = (ctx) => void ctx.on('agent/pre-step', () => null.x)", "fails"),
+    ],
+)
+def test_a_plugin_that_does_not_work_does_not_pass(source, problem, tmp_path):
+    (tmp_path / "broken.mjs").write_text(source)
+    check = growth(Plugin(tmp_path / "broken.mjs"), tmp_path / "out", time_limit_s=900)
+    assert (check.verdict, check.problem) == ("fail", problem)
