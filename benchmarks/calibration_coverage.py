@@ -1,9 +1,9 @@
 """Check `calibrate` against planted crossings, refusals included. Every figure is simulated.
 
-Exits 1 if the base case of either path covers under 93%, or if a case with no crossing gets a
-threshold 5% of the time or more.
+Exits 1 if the base history covers under 93%, if the base sweep gives a size that is safe and large
+enough in under 93%, or if a case with no answer gets a threshold 5% of the time or more.
 
-    python benchmarks/calibration_coverage.py [--trials 2000] [--only history|sweep]
+    python benchmarks/calibration_coverage.py [--trials 2000] [--sweeps 200] [--only history|sweep]
 """
 
 import argparse
@@ -15,11 +15,9 @@ import numpy as np
 from dshlab.cli.output import print_table
 from dshlab.stats.censored_fit import fit_censored
 from dshlab.stats.crossing import find_crossing, outside_range
-from dshlab.studies.calibration.analysis.compaction_effect import effect_in_trial
 from dshlab.studies.calibration.analysis.history_threshold import HistoryModel
-from dshlab.studies.calibration.analysis.sweep_threshold import sweep_threshold
-from dshlab.studies.calibration.measuring.planted_history import SEQ_A_NODE, PlantedHistory
-from dshlab.studies.calibration.records import DEFAULT_BUDGETS, SweepRun
+from dshlab.studies.calibration.records import DEFAULT_BUDGETS
+from planted_history import SEQ_A_NODE, PlantedHistory
 from planted_sweep import PlantedRig, PlantedSweep
 
 MIN_COVERAGE, MAX_FALSE_RATE = 0.93, 0.05
@@ -49,17 +47,19 @@ HISTORIES_WITHOUT_CROSSING = {
     "crossing beyond the data": replace(BASE, crossing_seq=3e6),
 }
 SWEEPS = {
-    "base: quadratic, 8% noise": PlantedSweep(),
-    "quadratic, 25% noise": PlantedSweep(noise=0.25),
-    "seq times a lumpy surface": PlantedSweep(lumpy=True),
-    "linear": PlantedSweep(exponent=1),
-    "linear, 2 s fixed cost": PlantedSweep(exponent=1, fixed_ms=2_000),
-    "compaction useless": PlantedSweep(left_by_compaction=1),
-    "cliff": PlantedSweep(cliff=True, ms_at_reference=100_000),
+    "base: seq times nodes, 8% noise": PlantedSweep(),
+    "the same, 25% noise": PlantedSweep(noise=0.25),
+    "the same, one run in ten takes 3 times as long": PlantedSweep(spikes=0.1),
+    "nodes alone": PlantedSweep(seq_power=0),
+    "nodes alone, 1 s fixed cost": PlantedSweep(seq_power=0, fixed_ms=1_000),
+    "nodes to the power 1.5": PlantedSweep(seq_power=0, node_power=1.5),
+    "a cliff in nodes": PlantedSweep(cliff_nodes=100, ms_at_present=100_000),
 }
-SWEEPS_WITHOUT_CROSSING = {
-    "flat at the warn budget": PlantedSweep(ms_at_reference=0, fixed_ms=4_800),
-    "stock harness": PlantedSweep(ms_at_reference=100, exponent=1),
+SWEEPS_WITHOUT_THRESHOLD = {
+    "seq alone": PlantedSweep(node_power=0),
+    "seq squared": PlantedSweep(node_power=0, seq_power=2),
+    "flat at the budget": PlantedSweep(ms_at_present=0, fixed_ms=4_800),
+    "stock, one run in ten takes 3 times as long": PlantedSweep(ms_at_present=100, spikes=0.1),
     "never returns": PlantedSweep(fixed_ms=1e9),
 }
 
@@ -101,41 +101,41 @@ def check_histories(trials: int) -> bool:
 
 
 def check_sweeps(trials: int) -> bool:
-    rows, passed, quantile = [], True, DEFAULT_BUDGETS.quantile
-    for name, case in (SWEEPS | SWEEPS_WITHOUT_CROSSING).items():
+    rows, passed, budgets = [], True, DEFAULT_BUDGETS
+    for name, case in (SWEEPS | SWEEPS_WITHOUT_THRESHOLD).items():
         rigs = [PlantedRig(case, SEED + trial) for trial in range(trials)]
-        sweeps = [[row for row in rig.sweep() if isinstance(row, SweepRun)] for rig in rigs]
-        verdicts = [effect_in_trial(runs).verdict for runs in sweeps]
-        effect = [percent([v == word for v in verdicts]) for word in ("helps", "does not help")]
-        longest_s = max(rig.now_s for rig in rigs)
-        for level in ("warn", "danger"):
-            budget_ms = DEFAULT_BUDGETS.of(level)
-            found = [sweep_threshold(runs, level, budget_ms, quantile)[0] for runs in sweeps]
-            given = [(rig, each) for rig, each in zip(rigs, found, strict=True) if each.seq]
-            share = len(given) / trials
-            if name in SWEEPS_WITHOUT_CROSSING:
-                passed &= share < MAX_FALSE_RATE
-                given = []
-            truths = [(rig.crossing_seq(budget_ms, quantile), each) for rig, each in given]
-            covered = [each.low <= truth <= each.high for truth, each in truths]
-            safe = [each.low <= truth for truth, each in truths]
-            useful = [rig.typical_ms(each.low) > 0.4 * budget_ms for rig, each in given]
+        found = [rig.calibrate() for rig in rigs]
+        warn_seqs = [each.warn.low if each.warn.status == "calibrated" else None for each in found]
+        sizes = {
+            "tokens": (
+                [each.stock.threshold_tokens for each in found],
+                case.largest_tokens(budgets),
+            ),
+            "warnSeq": (warn_seqs, case.largest_seq(budgets)),
+        }
+        cost = np.median([rig.now_s for rig in rigs]) * 1000 / budgets.warn_ms
+        for kind, (emitted, largest) in sizes.items():
+            given = [size for size in emitted if size]
+            safe = [size <= largest for size in given]
+            useful = [size >= 0.6 * largest for size in given]
+            if name in SWEEPS_WITHOUT_THRESHOLD and kind == "tokens":
+                passed &= len(given) / trials < MAX_FALSE_RATE
             if case == PlantedSweep():
-                passed &= bool(np.mean(covered) >= MIN_COVERAGE)
-            rates = map(percent, (covered, safe, useful))
-            rows.append([name, level, f"{share:.1%}", *rates, *effect, longest_s])
-    columns = ["sweep", "level", "given", "covered", "low is safe", "low over 40%"]
-    print_table([*columns, "helps", "does not help", "longest (s)"], rows)
+                passed &= bool(np.sum(np.logical_and(safe, useful)) / trials >= MIN_COVERAGE)
+            share = f"{len(given) / trials:.1%}"
+            rows.append([name, kind, share, percent(safe), percent(useful), cost])
+    print_table(["sweep", "size", "given", "safe", "60% of largest", "budgets taken"], rows)
     return passed
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--trials", type=int, default=2_000, help="for each case")
+    parser.add_argument("--trials", type=int, default=2_000, help="for each history")
+    parser.add_argument("--sweeps", type=int, default=200, help="for each sweep")
     parser.add_argument("--only", choices=["history", "sweep"])
     args = parser.parse_args()
-    checks = {"history": check_histories, "sweep": check_sweeps}
-    results = [check(args.trials) for name, check in checks.items() if args.only in (None, name)]
+    checks = {"history": (check_histories, args.trials), "sweep": (check_sweeps, args.sweeps)}
+    results = [check(n) for name, (check, n) in checks.items() if args.only in (None, name)]
     print("passed" if all(results) else "FAILED")
     return 0 if all(results) else 1
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from dshlab.cli.output import print_table
 from dshlab.scanning.tracing import write_csv
-from dshlab.studies.calibration.measuring.planted_history import PlantedHistory
+from planted_history import PlantedHistory
 
 
 def time_calibration(table: Path) -> tuple[float, str]:

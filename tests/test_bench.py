@@ -88,7 +88,7 @@ def test_a_stage_that_fails_costs_only_its_own_chapter(cli, tmp_path, monkeypatc
 
     monkeypatch.setattr(entry, "record_replay_study", leave_nonsense)
     monkeypatch.setattr(entry, "record_stall", lambda folder, level: World(level).save(folder))
-    monkeypatch.setattr(entry, "_record_example", crash)
+    monkeypatch.setattr(entry, "record_example", crash)
     run = cli("bench", "--quick", "--out", "out")
     assert run.status == 1
     assert FOLDER in run.err

@@ -22,6 +22,7 @@ from .report.trace import Trace as Trace
 from .report.trace import trace as trace
 from .scanning import Scan as Scan
 from .scanning import Zones as Zones
+from .scanning.context_trace import Compaction as Compaction
 from .scanning.turn_csv import read_turns_csv as read_turns_csv
 from .scanning.zones import calibrated_zones as calibrated_zones
 from .sharing import Bundle as Bundle
@@ -30,6 +31,7 @@ from .studies.bench.entry import bench as bench
 from .studies.blame.analysis.result import Blame as Blame
 from .studies.blame.entry import blame as blame
 from .studies.calibration.analysis.result import Calibration as Calibration
+from .studies.calibration.analysis.stock import StockAdvice as StockAdvice
 from .studies.calibration.entry import calibrate_by_measuring as calibrate_by_measuring
 from .studies.calibration.entry import calibrate_from_history as calibrate_from_history
 from .studies.calibration.records import Budgets as Budgets

@@ -6,9 +6,11 @@ import yaml
 import dshlab
 from dshlab.scanning.guard_settings import load_guard_settings
 from dshlab.scanning.tracing import write_csv
-from dshlab.studies.calibration.measuring.examples import record_history_examples
-from dshlab.studies.calibration.measuring.planted_history import PlantedHistory
+from dshlab.studies.calibration.analysis import from_history
+from dshlab.studies.calibration.analysis.from_history import analyse_history
+from dshlab.studies.calibration.measuring.examples import record_example
 from dshlab.tables import FIELD_TURNS, PUBLISHED_TURNS
+from planted_history import PlantedHistory
 
 
 def ends(threshold):
@@ -18,6 +20,7 @@ def ends(threshold):
 @pytest.fixture
 def planted_csv(tmp_path):
     turns = PlantedHistory(40, 200, surface_noise=0).draw_turns(0, warm_between=2)
+    turns[0].compaction_outcomes, turns[0].compaction_total_ms = "done", 1_000  # So that it gains.
     with (tmp_path / "turns.csv").open("w", encoding="utf-8", newline="") as file:
         write_csv(turns, file)
     return tmp_path / "turns.csv"
@@ -33,7 +36,7 @@ def test_the_published_table_gives_only_brackets(cli):
 def test_the_field_turns_give_no_danger_threshold(cli):
     result = cli("calibrate", FIELD_TURNS, "--json").json
     assert ends(result["danger"]) == ("bracket", None, 87_388, None)
-    assert (result["config"], result["recommendation"]) == (None, "no threshold needed so far")
+    assert (result["config"], result["recommendation"]) == (None, "do nothing")
 
 
 def test_the_field_logs_agree_with_their_table(shared, tmp_path):
@@ -41,7 +44,7 @@ def test_the_field_logs_agree_with_their_table(shared, tmp_path):
     assert from_logs == dshlab.calibrate_from_history(FIELD_TURNS, tmp_path)
 
 
-def test_the_report_leads_with_a_config_that_parses_and_can_be_rebuilt(cli, planted_csv, tmp_path):
+def test_the_report_has_a_config_that_parses_and_can_be_rebuilt(cli, planted_csv, tmp_path):
     result = cli("calibrate", planted_csv, "--out", "out", "--json").json
     warn, danger, block = result["warn"], result["danger"], result["config"]["yaml"]
     assert warn["low"] < 30_000 < warn["high"] < danger["low"] < 120_000 < danger["high"]
@@ -53,7 +56,7 @@ def test_the_report_leads_with_a_config_that_parses_and_can_be_rebuilt(cli, plan
 
     page = tmp_path / "out/report.md"
     text = page.read_text(encoding="utf-8")
-    assert text.index(block) < text.index("-fit.svg") < text.index("-trade-off.svg")
+    assert text.index("-fit.svg") < text.index(block) < text.index("-trade-off.svg")
     page.unlink()
     assert cli("report", "out").status == 0
     assert page.read_text(encoding="utf-8") == text
@@ -71,7 +74,7 @@ def test_budgets_and_quantile_move_the_threshold(cli, planted_csv):
 def test_a_later_refusal_withdraws_the_saved_sizes(cli, planted_csv, tmp_path):
     assert "warnSeq" in cli("calibrate", planted_csv, "--out", "out").out
     run = cli("calibrate", planted_csv, "--out", "out", "--format", "v4")
-    assert (run.status, "refused" in run.out, "warnSeq" in run.out) == (0, True, False)
+    assert (run.status, "warnSeq" in run.out) == (0, False)
     with pytest.raises(dshlab.LabError, match="gave no threshold"):
         load_guard_settings(tmp_path / "out")
 
@@ -101,10 +104,89 @@ def test_bad_usage_is_named_and_writes_nothing(cli, tmp_path, options, cause):
     assert not list(tmp_path.iterdir())
 
 
-def test_the_examples_share_one_report_with_their_credits(tmp_path):
-    record_history_examples(tmp_path)
-    report = dshlab.build_report(tmp_path)
-    assert [answer.code is not None for answer in report.answers][:3] == [False, False, True]
-    text = report.html.read_text(encoding="utf-8")
-    assert "bzn0488/my-dsh" in text
-    assert "1622352030/dsh-session-rescue" in text
+def test_the_quick_example_is_one_chapter_with_its_credit(tmp_path):
+    record_example(tmp_path, True, dshlab.Trace([]))
+    assert len(dshlab.read_results(tmp_path).chapters) == 1
+    assert "bzn0488/my-dsh" in dshlab.build_report(tmp_path).html.read_text(encoding="utf-8")
+    assert not (tmp_path / "guard.json").exists()
+
+
+def test_the_history_is_analysed_once(monkeypatch, tmp_path):
+    calls, build = [], from_history.build_history
+    monkeypatch.setattr(from_history, "build_history", lambda t: calls.append(1) or build(t))
+    dshlab.calibrate_from_history(FIELD_TURNS, tmp_path)
+    assert len(calls) == 1
+
+
+def test_no_paths_are_not_the_home(tmp_path):
+    with pytest.raises(dshlab.LabError):
+        dshlab.calibrate_from_history([], tmp_path)
+
+
+def compacting_turn(number, outcomes, tokens, session="a", **more):
+    tries = len(outcomes.split())
+    return dshlab.Turn(
+        *(session, number, 4, 10 * number, "warm", "stepped", 40, None, 0, 9),
+        context_tokens=tokens,
+        context_window=1_000_000,
+        compaction_outcomes=outcomes,
+        compaction_total_ms=20_000 * tries,
+        **more,
+    )
+
+
+@pytest.mark.parametrize(
+    ("turns", "kind", "words"),
+    [
+        (
+            [(1, "done failed", 9), (2, "failed", 9), (1, "failed", 9, "b")],
+            "unknown",
+            "1 of 4 times",
+        ),
+        ([(1, "failed", 700), (2, "failed failed", 800)], "fix-compaction", "3 times in a row"),
+        ([(1, "done", 500), (2, "failed " * 3, 800)], "fix-compaction", "starts by 500 tokens"),
+    ],
+)
+def test_failures_count_as_a_run_only_within_one_session(turns, kind, words):
+    found = analyse_history([compacting_turn(*each) for each in turns]).calibration
+    assert (found.decision.kind, words in found.recommendation()[1]) == (kind, True)
+    assert found.compaction_history.mean_ms == 20_000
+
+
+@pytest.mark.parametrize(("tokens", "is_early"), [(130_000, True), (900_000, False)])
+def test_an_overflow_before_the_threshold_means_that_the_window_is_too_high(tokens, is_early):
+    found = analyse_history([compacting_turn(1, "", 9, overflow_tokens=tokens)]).calibration
+    assert (found.decision.kind == "lower-window") == is_early
+    assert ("at most 130,000 tokens" in found.decision.action) == is_early
+    assert "overflowed in 1 turn" in found.decision.text
+
+
+def test_with_little_history_it_says_what_was_seen_in_two_sentences(cli):
+    advice = cli("calibrate", FIELD_TURNS, "--json").json["advice"]
+    turns, compactions = advice.split(". ")
+    assert "102 turns in 17 sessions; 12 came just after a restart" in turns
+    assert compactions == "Compaction succeeded 1 of 2 times and took 38.4 s on average."
+
+
+def test_the_guard_is_not_offered_for_sessions_of_the_web_app():
+    turns = PlantedHistory(40, 200, surface_noise=0).draw_turns(0, warm_between=2)
+    assert analyse_history(turns).calibration.config
+    for turn in turns:
+        turn.agent_preset = "standard"
+    assert analyse_history(turns).calibration.config is None
+
+
+def test_a_table_of_0_1_0_still_reads(tmp_path):
+    lines = FIELD_TURNS.read_text(encoding="utf-8").splitlines()
+    older = "\n".join(",".join(line.split(",")[:15]) for line in lines)
+    (tmp_path / "old.csv").write_text(older, encoding="utf-8")
+    old, new = (
+        dshlab.calibrate_from_history(t, tmp_path) for t in (tmp_path / "old.csv", FIELD_TURNS)
+    )
+    assert (old.warn, old.decision.kind) == (new.warn, new.decision.kind)
+    assert "No compaction was tried" not in old.decision.text
+
+
+def test_a_stall_in_another_format_is_not_called_healthy(tmp_path):
+    found = dshlab.calibrate_from_history(dshlab.example_home(tmp_path / "home"), tmp_path / "out")
+    assert (found.format, found.decision.verdict) == (4, "measure a slow session")

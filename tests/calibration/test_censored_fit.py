@@ -9,7 +9,7 @@ from scipy import optimize, stats
 
 from dshlab.stats.censored_fit import fit_censored
 from dshlab.stats.crossing import find_crossing, held_out_shifts
-from dshlab.studies.calibration.measuring.planted_history import PlantedHistory
+from planted_history import PlantedHistory
 
 
 def drawn(**changes):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from dshlab.log.turns import Turn
 from dshlab.studies.calibration.analysis.from_history import analyse_history
 from dshlab.studies.calibration.analysis.history_threshold import HistoryModel
-from dshlab.studies.calibration.measuring.planted_history import PlantedHistory
+from planted_history import PlantedHistory
 
 AMPLE = PlantedHistory(sessions=60, turns=300)
 
@@ -89,11 +89,11 @@ def test_an_abandoned_turn_counts_only_once_it_outlasts_the_budget():
 
 def test_a_turn_that_never_returned_is_no_reassurance():
     fast = [cold("a", 50_000, 300)]
-    assert calibrated(fast).recommendation()[0] == "no threshold needed so far"
+    assert calibrated(fast).recommendation()[0] == "do nothing"
     failed_at_once = calibrated([*fast, cold("b", 60_000, None, "ended")])
-    assert failed_at_once.recommendation()[0] == "no threshold needed so far"
+    assert failed_at_once.recommendation()[0] == "do nothing"
     hung = calibrated([*fast, cold("b", 60_000, None, "stalled")])
-    assert hung.recommendation()[0] == "no threshold"
+    assert hung.recommendation()[0] == "measure a slow session"
     assert "never returned" in hung.notes[0]
     assert calibrated([cold("b", 60_000, None, "stalled")]).warn.status == "refused"
 
@@ -158,7 +158,7 @@ def test_the_planted_predictor_wins(exponent, surface_exponent, best, effect):
     result = calibrated(case.draw_turns(0))
     assert (result.predictors.best, result.compaction.verdict) == (best, effect)
     assert result.config.enabled == (effect == "helps")
-    assert ("will not cure" in result.recommendation()[0]) == (effect != "helps")
+    assert ("cannot help" in result.recommendation()[0]) == (effect != "helps")
     if best == "surface":
         assert result.predictors.crossing.low < 30_000 / 320 < result.predictors.crossing.high
 

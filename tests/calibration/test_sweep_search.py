@@ -1,103 +1,138 @@
-"""The search and its verdicts, on a model of the harness with a known crossing."""
+"""The search and its decisions, on a model of the harness with a known cost."""
+
+import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from msgspec import structs
 
 from dshlab.studies.calibration.analysis.from_sweep import analyse_sweep
-from dshlab.studies.calibration.analysis.sweep_threshold import sweep_threshold
-from dshlab.studies.calibration.measuring.search import DEFAULT_TIME_LIMIT_S, RunFailed
-from dshlab.studies.calibration.records import DEFAULT_BUDGETS, SWEEP, SweepRun, SweepSettings
+from dshlab.studies.calibration.measuring.search import RunFailed
+from dshlab.studies.calibration.records import DEFAULT_BUDGETS, OWN_SESSION, SWEEP, Proposal
 from dshlab.studies.reporting import build_report
-from planted_sweep import PlantedRig, PlantedSweep
+from planted_sweep import PRESENT_SEQ, PlantedRig, PlantedSweep
 
-SETTINGS = SweepSettings(
-    DEFAULT_BUDGETS, "it", "<b>id</b>", 0, 10**6, [2_000, 4_000], "0.1.2rc1", ["<i>.mjs"], None, 280
-)
+BY_NODES = PlantedSweep(seq_power=0, ms_at_present=8_000)
 
 
-def calibrated(rig, **options):
-    return analyse_sweep(SETTINGS, rig.sweep(**options)).calibration
-
-
-def test_sweeps_cover_the_crossing_and_emit_a_useful_size_in_time():
-    covered = []
-    for seed in range(150):
-        rig = PlantedRig(PlantedSweep(), seed)
-        runs = [row for row in rig.sweep() if isinstance(row, SweepRun)]
-        warn, _ = sweep_threshold(runs, "warn", 5_000, 0.9)
-        covered.append(warn.low <= rig.crossing_seq(5_000, 0.9) <= warn.high)
-        assert 2_000 < rig.typical_ms(warn.low) < 5_000
-        assert rig.now_s <= DEFAULT_TIME_LIMIT_S
-    assert np.mean(covered) >= 0.93
+@pytest.mark.parametrize("truth", [PlantedSweep(), BY_NODES, PlantedSweep(spikes=0.1)])
+def test_both_sizes_keep_the_budget_and_are_most_of_the_largest_that_would(truth):
+    largest = np.array([truth.largest_tokens(DEFAULT_BUDGETS), truth.largest_seq(DEFAULT_BUDGETS)])
+    good, seconds = [], []
+    for seed in range(20):
+        found = (rig := PlantedRig(truth, seed)).calibrate()
+        shares = np.array([found.stock.threshold_tokens or 0, found.warn.low]) / largest
+        good.append(all((shares >= 0.6) & (shares <= 1)))
+        seconds.append(rig.now_s)
+    assert np.mean(good) >= 0.9
+    assert np.median(seconds) <= 25 * 5
 
 
 @pytest.mark.parametrize(
-    ("truth", "status", "effect", "advice"),
+    ("truth", "kind", "words", "has_rows"),
     [
-        (PlantedSweep(), "calibrated", "helps", "compact at"),
-        (PlantedSweep(exponent=1, fixed_ms=2_000), "calibrated", "helps", "compact at"),
-        (PlantedSweep(left_by_compaction=1), "calibrated", "does not help", "will not cure"),
-        (PlantedSweep(cliff=True, ms_at_reference=1e5), "bracket", "helps", "no threshold"),
-        (PlantedSweep(fixed_ms=1e9), "bracket", "unknown", "no threshold"),
-        (PlantedSweep(ms_at_reference=0), "bracket", "unknown", "no threshold needed"),
+        (replace(BY_NODES, warm_share=1), "set-threshold", "every cold turn in the test", True),
+        (replace(BY_NODES, compaction_ms=60_000), "costs-more", "as in your logs", True),
+        (PlantedSweep(ms_at_present=40_000), "too-little-context", "leaves room for", True),
+        (PlantedSweep(ms_at_present=300_000), "too-little-context", "do not fit", False),
+        (PlantedSweep(node_power=0), "cannot-help", "follows seq", False),
+        (PlantedSweep(fixed_ms=1e9), "cannot-help", "is not the cause", False),
+        (PlantedSweep(ms_at_present=100), "do-nothing", "within the budget", False),
     ],
 )
-def test_each_kind_of_cost_gets_its_own_answer(truth, status, effect, advice, tmp_path):
-    rig = PlantedRig(truth, 0)
-    rows = rig.sweep()
-    result = analyse_sweep(SETTINGS, rows).calibration
-    assert (result.warn.status, result.compaction.verdict) == (status, effect)
-    assert advice in result.recommendation()[0]
-    assert rig.now_s <= DEFAULT_TIME_LIMIT_S
-    with SWEEP.create(tmp_path, SETTINGS) as save:
-        for row in rows:
+def test_each_kind_of_cost_gets_its_own_decision(truth, kind, words, has_rows):
+    found = PlantedRig(truth, 0).calibrate()
+    assert (found.decision.kind, words in found.decision.text) == (kind, True)
+    stock = found.stock
+    assert {each is not None for each in (stock.threshold_tokens, stock.patch)} == {has_rows}
+    assert stock.holds_until_seq == (2 * PRESENT_SEQ if has_rows else None)
+    assert all(turn.wait_ms < 5_000 < turn.wait_without_ms for turn in stock.proof)
+
+
+def test_the_report_opens_with_the_decision_and_guard_json_agrees_with_it(tmp_path):
+    rig = PlantedRig(replace(BY_NODES, warm_share=1), 0)
+    found = rig.calibrate()
+    with SWEEP.create(tmp_path, structs.replace(rig.settings, subject=OWN_SESSION)) as save:
+        for row in rig.rows:
             save(row)
-    page = build_report(tmp_path).html.read_text(encoding="utf-8")
-    assert advice in page
-    assert "&lt;b&gt;id" in page
-    assert "<i>" not in page
+    (tmp_path / "guard.json").write_text("null", encoding="utf-8")
+    report = build_report(tmp_path)
+    assert [(each.verdict, each.code) for each in report.answers] == [
+        (found.decision.verdict, found.stock.patch)
+    ]
+    page = report.html.read_text(encoding="utf-8")
+    assert page.index("trade off") < page.index("<h2")
+    assert ("&lt;b&gt;id" in page, "<i>" in page) == (True, False)
+    assert json.loads((tmp_path / "guard.json").read_bytes())["warnSeq"] == found.warn.low
+
+
+def test_the_guard_is_offered_only_where_it_can_work_and_gains():
+    def offered(truth, **settings):
+        (rig := PlantedRig(truth, 0)).calibrate()
+        found = analyse_sweep(structs.replace(rig.settings, **settings), rig.rows).calibration
+        return any("warnSeq" in lines for _, lines in found.other_choices())
+
+    gaining = replace(BY_NODES, warm_share=1)
+    assert offered(gaining)
+    assert not offered(gaining, web=True)
+    assert not offered(replace(BY_NODES, compaction_ms=60_000))
+    assert not offered(PlantedSweep(node_power=0))
+
+
+def test_a_healthy_session_is_answered_in_two_runs_even_after_a_busy_moment():
+    rig = PlantedRig(PlantedSweep(ms_at_present=100), 0)
+    assert (rig.calibrate().decision.kind, len(rig.runs)) == ("do-nothing", 2)
+
+    class BusyAtFirst(PlantedRig):
+        def drawn(self, *arguments):
+            run = super().drawn(*arguments)
+            return run if self.runs else structs.replace(run, returned=False, prestep_ms=7_500)
+
+    assert BusyAtFirst(PlantedSweep(ms_at_present=100), 0).calibrate().decision.kind == "do-nothing"
 
 
 def test_a_cliff_is_bracketed_closely():
-    warn = calibrated(PlantedRig(PlantedSweep(cliff=True, ms_at_reference=1e9), 0)).warn
-    assert 40_000 < warn.low < 45_000 <= warn.high < 50_000
+    warn = PlantedRig(PlantedSweep(cliff_nodes=140, ms_at_present=1e9), 0).calibrate().warn
+    assert (warn.status, 39_000 < warn.low < 44_640 <= warn.high < 50_000) == ("bracket", True)
 
 
-class SlowerWhenConfirming(PlantedRig):
+class SlowerInProof(PlantedRig):
     def __init__(self, factor):
-        super().__init__(PlantedSweep(noise=0.02), 0)
-        self.factor, self.now = factor, 1
+        super().__init__(replace(BY_NODES, noise=0.01), 0)
+        self.factor = factor
 
-    def typical_ms(self, seq, compacted=False):
-        return self.now * super().typical_ms(seq, compacted)
-
-    def cold_turn(self, level, phase, *more):
-        self.now = self.factor if phase == "confirm" else 1
-        return super().cold_turn(level, phase, *more)
+    def drawn(self, size, level, phase, timeout_s):
+        run = super().drawn(size, level, phase, timeout_s)
+        return structs.replace(run, prestep_ms=run.prestep_ms * self.factor ** (phase == "proof"))
 
 
-def test_a_size_that_fails_its_fresh_runs_is_lowered_or_withheld():
-    steady, slower, broken = (calibrated(SlowerWhenConfirming(f)) for f in (1, 1.3, 50))
-    assert slower.warn.seq == steady.warn.seq
-    assert slower.config.warn_seq < 0.9 * steady.config.warn_seq
-    assert broken.warn.status == "bracket"
-    assert "Fresh runs" in broken.warn.reason
+def test_a_threshold_that_fails_its_proof_is_lowered_or_withheld():
+    steady, slower = (SlowerInProof(factor).calibrate().stock for factor in (1, 1.4))
+    assert slower.threshold_tokens < 0.95 * steady.threshold_tokens
+    broken = (rig := SlowerInProof(50)).calibrate()
+    assert sum(isinstance(row, Proposal) for row in rig.rows) == 3
+    assert (broken.stock.patch, broken.stock.threshold_tokens) == (None, None)
+    assert "missed the budget" in broken.stock.reason
 
 
-@pytest.mark.parametrize("limit_s", [10, 45, 100])
-def test_a_short_time_limit_is_kept_and_reported(limit_s):
-    rig = PlantedRig(PlantedSweep(), 0)
-    result = calibrated(rig, time_limit_s=limit_s)
-    assert rig.now_s <= limit_s + 1e-6
-    assert result.danger.status != "calibrated"
-    assert any("time limit" in note for note in result.notes)
+@pytest.mark.parametrize("limit_s", [10, 45])
+def test_a_short_time_limit_is_kept_and_gives_no_unproved_rows(limit_s):
+    found = (rig := PlantedRig(PlantedSweep(), 0)).calibrate(limit_s)
+    assert rig.now_s <= limit_s
+    assert (found.decision.kind, found.stock.patch) == ("unknown", None)
+    assert "time limit" in found.decision.text
 
 
-def test_a_failed_compaction_costs_only_its_own_verdict():
-    class NoCompaction(PlantedRig):
-        def compact(self, seq, limit_s):
-            raise RunFailed("it broke")
+@pytest.mark.parametrize("failing", ["ladder", "after", "planned"])
+def test_a_run_that_the_lab_loses_is_never_a_size_or_a_verdict(failing):
+    class Unlucky(PlantedRig):
+        def cold_turn(self, variant, level, phase, timeout_s):
+            if phase == failing:
+                raise RunFailed("the harness did not start")
+            return super().cold_turn(variant, level, phase, timeout_s)
 
-    result = calibrated(NoCompaction(PlantedSweep(), 0))
-    assert (result.danger.status, result.compaction.verdict) == ("calibrated", "unknown")
-    assert "The trial of compaction stopped: it broke." in result.notes
+    truth = PlantedSweep(ms_at_present=3_000 if failing == "planned" else 16_000)
+    found = Unlucky(truth, 0).calibrate()
+    assert (found.decision.kind, found.compaction.verdict) == ("unknown", "unknown")
+    assert "did not start" in found.decision.text

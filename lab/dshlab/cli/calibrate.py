@@ -1,40 +1,37 @@
-"""Find the sizes at which to compact, for the guard of dsh-session-rescue.
+"""Decide whether to compact earlier, and at how many tokens.
 
-From history, it fits the cold turns of your logs, or of a CSV from `dshlab trace`. Most people
-have too few, and get a bracket or a refusal with the reason. --measure then resumes prefixes of
-a copy of one session in the real harness, with your plugins, in under five minutes.
+From history, it reports how your cold turns and compactions have gone. --measure runs copies of
+one session in the real harness with your plugins, finds the threshold that keeps the first turn
+after a restart within budget, and tests it before printing the lines to paste.
 
 examples:
   dshlab calibrate
   dshlab calibrate turns.csv --warn-ms 3000
+  dshlab calibrate --measure --profile web
   dshlab calibrate --measure session.jsonl.zstd --profile web
 """
 
 import argparse
-from pathlib import Path
 
 from dshlab.cli import options
+from dshlab.cli.choosing import chosen_log
 from dshlab.cli.harness_options import add_setup, setup_from
-from dshlab.cli.output import print_json, print_table, say
+from dshlab.cli.output import print_json, print_table, say, say_lines
 from dshlab.log.errors import LabError
 from dshlab.log.formats import FORMATS
-from dshlab.log.text import LogText
 from dshlab.parallel import usable_cores
-from dshlab.records.folder import results_folder
 from dshlab.studies.calibration.analysis.result import Calibration
 from dshlab.studies.calibration.entry import calibrate_by_measuring, calibrate_from_history
-from dshlab.studies.calibration.measuring.search import DEFAULT_TIME_LIMIT_S
-from dshlab.studies.calibration.records import DEFAULT_BUDGETS, Budgets
+from dshlab.studies.calibration.records import DEFAULT_BUDGETS, DEFAULT_GROWTH, Budgets
+
+_ONLY_WHEN_MEASURING = (
+    *("release", "dsh", "plugin", "profile", "workspace", "run_programs", "allow_network"),
+    *("time_limit", "growth"),
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "paths",
-        nargs="*",
-        type=options.path,
-        metavar="PATH|CSV",
-        help="logs, folders of them, or CSV files from `trace` (default: $DSH_HOME, else ~/.dsh)",
-    )
+    options.add_paths(parser, also="a CSV from `trace`, ")
     parser.add_argument(
         "--warn-ms",
         type=options.positive,
@@ -62,16 +59,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_out(parser)
     parser.add_argument(
         "--measure",
+        nargs="?",
+        const=True,
         type=options.path,
         metavar="LOG",
-        help="calibrate by experiment on this session",
+        help=f"measure this session: {options.LOG_HELP} (default: the likeliest to be slow)",
     )
     add_setup(parser)
+    parser.add_argument(
+        "--growth",
+        type=options.positive,
+        metavar="TIMES",
+        help=f"plan for the session to reach this many times its seq (default: {DEFAULT_GROWTH:g})",
+    )
     parser.add_argument(
         "--time-limit",
         type=options.positive,
         metavar="S",
-        help=f"seconds that --measure may take (default: {DEFAULT_TIME_LIMIT_S:g})",
+        help="seconds that --measure may take (default: it aims at 25 times the warn budget)",
     )
 
 
@@ -96,51 +101,48 @@ def _budgets(args: argparse.Namespace) -> Budgets:
 
 def _calibrate(args: argparse.Namespace, budgets: Budgets) -> Calibration:
     log_format = None if args.format is None else int(args.format[1:])
-
-    def from_history(out: Path | None) -> Calibration:
-        return calibrate_from_history(
-            args.paths or None, out, budgets=budgets, log_format=log_format, workers=usable_cores()
-        )
-
     if args.measure is None:
-        if args.release or args.plugin or args.profile or args.time_limit or args.allow_network:
-            raise LabError(
-                "--release, --plugin, --profile, --allow-network and --time-limit need --measure."
-            )
-        return from_history(args.out)
+        if given := [name for name in _ONLY_WHEN_MEASURING if getattr(args, name, None)]:
+            raise LabError(f"Options such as --{given[0].replace('_', '-')} need --measure.")
+        options.say_homes(args.paths)
+        return calibrate_from_history(
+            args.paths, args.out, budgets=budgets, log_format=log_format, workers=usable_cores()
+        )
     if args.format and not args.paths:
         raise LabError(
             "--format selects among histories. To measure another format, use --release."
         )
-    log = LogText(args.measure).path  # Refuses what is no log, before any folder is made.
-    setup = setup_from(args, log)
-    with results_folder(args.out, "calibrate") as folder:
-        if args.paths:  # The report then holds both, the measurement first.
-            from_history(folder)
-        limit_s = args.time_limit or DEFAULT_TIME_LIMIT_S
-        return calibrate_by_measuring(
-            log, folder, setup=setup, budgets=budgets, time_limit_s=limit_s
-        )
+    log = chosen_log(None if args.measure is True else args.measure)
+    return calibrate_by_measuring(
+        log,
+        args.out,
+        setup=setup_from(args, log),
+        budgets=budgets,
+        time_limit_s=args.time_limit,
+        growth=args.growth or DEFAULT_GROWTH,
+        history=args.paths,
+        log_format=log_format,
+    )
 
 
 def _print(calibration: Calibration) -> None:
-    verdict, advice = calibration.recommendation()
-    say(f"{verdict[0].upper()}{verdict[1:]}. {advice}")
-    say()
+    decision, stock = calibration.decision, calibration.stock
+    say(f"{decision.verdict[0].upper()}{decision.verdict[1:]}. {decision.text}")
+    if decision.action:
+        say_lines(["", decision.action])
+    if lines := calibration.first_choice():
+        say_lines(["", *lines.splitlines()])
+    for sentence, lines in calibration.other_choices():
+        say_lines(["", sentence, "", *lines.splitlines()])
+    if stock.proof:
+        say_lines(["", "The first turn after a restart, in the test of the threshold:"])
+        print_table(stock.PROOF_COLUMNS, stock.proof_rows())
     thresholds = calibration.thresholds().items()
-    print_table(
-        ["level", "budget_ms", "status", "seq", "low", "high"],
-        [[level, t.budget_ms, t.status, t.seq, t.low, t.high] for level, t in thresholds],
-    )
-    say()
-    for level, threshold in thresholds:
-        if threshold.reason not in advice:
-            say(f"{level}: {threshold.reason}")
-    say(f"compaction: {calibration.compaction.verdict}. {calibration.compaction.reason}")
-    for note in calibration.notes:
-        say(f"note: {note}")
-    if calibration.config:
-        for line in ["", *calibration.config.yaml.splitlines()]:
-            say(line)
-    say()
+    if any(each.seen.over_count or each.status == "calibrated" for _, each in thresholds):
+        say_lines(["", "The seq at which a session that is never compacted reaches each budget:"])
+        print_table(
+            ["level", "budget_ms", "status", "seq", "low", "high"],
+            [[level, t.budget_ms, t.status, t.seq, t.low, t.high] for level, t in thresholds],
+        )
+    say_lines(["", *(f"Note: {note}" for note in calibration.notes)])
     say(f"Report: {calibration.report}")

@@ -15,9 +15,9 @@ class GuardSettings(msgspec.Struct, frozen=True, rename="camel"):
     danger_seq: int
 
 
-def save_guard_settings(directory: Path, settings: GuardSettings | None) -> None:
-    """None, for a calibration that gave no threshold, replaces an earlier result too."""
-    (directory / FILE_NAME).write_bytes(msgspec.json.encode(settings) + b"\n")
+def guard_file_text(settings: GuardSettings | None) -> str:
+    """None stands for a calibration that gave no size."""
+    return msgspec.json.encode(settings).decode() + "\n"
 
 
 def load_guard_settings(directory: Path | str) -> GuardSettings:
@@ -32,3 +32,7 @@ def load_guard_settings(directory: Path | str) -> GuardSettings:
     if settings is None:
         raise LabError(f"The calibration in {directory} gave no threshold; its report says why.")
     return settings
+
+
+def save_guard_settings(directory: Path, settings: GuardSettings | None) -> None:
+    (directory / FILE_NAME).write_text(guard_file_text(settings), encoding="utf-8")

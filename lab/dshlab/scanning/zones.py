@@ -35,9 +35,6 @@ class Zones(msgspec.Struct, frozen=True):
         return "warn" if self.warn_seq and events >= self.warn_seq else "ok"
 
 
-DEFAULT_ZONES = Zones()
-
-
 def zones_from_sizes(warn_seq: int | None, danger_seq: int | None) -> Zones | None:
     """Only the zones whose sizes were given."""
     return None if warn_seq is None and danger_seq is None else Zones(warn_seq, danger_seq)

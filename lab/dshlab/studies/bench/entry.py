@@ -14,12 +14,7 @@ from dshlab.records.folder import results_folder
 from dshlab.records.store import SUFFIX
 from dshlab.report.trace import Trace, trace
 from dshlab.studies.bench.records import BENCH, SET_ASIDE, BenchPlan, StageEnd, StageOutcome
-from dshlab.studies.calibration.measuring.examples import (
-    record_history_examples,
-    record_sweep_example,
-)
-from dshlab.studies.calibration.measuring.history import record_history
-from dshlab.studies.calibration.records import DEFAULT_BUDGETS, HistorySettings
+from dshlab.studies.calibration.measuring.examples import record_example
 from dshlab.studies.poison.measuring import record_poison
 from dshlab.studies.replay.entry import record_replay_study
 from dshlab.studies.reporting import Report, build_report
@@ -79,7 +74,7 @@ def _stages(folder: Path, quick: bool, logs: Paths, own: Trace) -> list[_Stage]:
             "calibration",
             "The calibration",
             2 if quick else 80,
-            lambda: _record_example(folder, quick, own),
+            lambda: record_example(folder, quick, own),
         ),
     ]
     if not quick:
@@ -88,15 +83,6 @@ def _stages(folder: Path, quick: bool, logs: Paths, own: Trace) -> list[_Stage]:
             _Stage("speed", "The test of the lab's own speed", 20, lambda: record_speed(folder)),
         ]
     return stages
-
-
-def _record_example(folder: Path, quick: bool, own: Trace) -> None:
-    record_history_examples(folder)
-    if own.turns:
-        settings = HistorySettings(DEFAULT_BUDGETS, "your sessions", "from your logs")
-        record_history(own.turns, folder, settings)
-    if not quick:
-        record_sweep_example(folder)
 
 
 def _run_all(stages: list[_Stage], save: Callable[[StageEnd], None]) -> None:

@@ -5,25 +5,31 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dshlab.log.discovery import Paths
+from dshlab.log.errors import LabError
 from dshlab.log.text import LogText
+from dshlab.log.turns import Turn
 from dshlab.records.folder import results_folder
-from dshlab.scanning.guard_settings import GuardSettings, save_guard_settings
-from dshlab.studies.calibration.analysis.from_sweep import analyse_sweep
 from dshlab.studies.calibration.analysis.result import Calibration
-from dshlab.studies.calibration.chapter.history_chapter import analysed
-from dshlab.studies.calibration.measuring.history import gather_turns, record_history
-from dshlab.studies.calibration.measuring.search import DEFAULT_TIME_LIMIT_S
+from dshlab.studies.calibration.chapter.blocks import CalibrationChapter
+from dshlab.studies.calibration.measuring.history import (
+    gather_turns,
+    neighbouring_turns,
+    record_history,
+)
 from dshlab.studies.calibration.records import (
     DEFAULT_BUDGETS,
-    SWEEP,
+    DEFAULT_GROWTH,
+    OWN_SESSIONS,
     Budgets,
     HistorySettings,
-    history_file,
 )
 from dshlab.studies.reporting import build_report
+from dshlab.studies.results import read_results
 
 if TYPE_CHECKING:
     from dshlab.harness import Setup
+
+_MAX_GROWTH = 20
 
 
 def calibrate_from_history(
@@ -34,15 +40,15 @@ def calibrate_from_history(
     log_format: int | None = None,
     workers: int | None = None,
 ) -> Calibration:
-    """Calibrate on the cold turns of logs and `trace` CSV files; by default, of your DSH home.
+    """Calibrate on the turns of logs and `trace` CSV files; by default, of your DSH homes.
 
-    Formats are never pooled. `log_format` defaults to the newest that has a cold turn.
+    Sizes in seq are never pooled across formats. `log_format` defaults to the newest that has a
+    cold turn.
     """
     turns = gather_turns(paths, workers)
     with results_folder(out, "calibrate") as folder:
-        settings = HistorySettings(budgets, "your sessions", "from your logs", log_format)
-        record_history(turns, folder, settings)
-        return _publish(analysed(history_file(), folder)[1].calibration, folder)
+        _record_own(turns, folder, budgets, log_format)
+        return _published(folder, "history")
 
 
 def calibrate_by_measuring(
@@ -51,23 +57,43 @@ def calibrate_by_measuring(
     *,
     setup: "Setup | None" = None,
     budgets: Budgets = DEFAULT_BUDGETS,
-    time_limit_s: float = DEFAULT_TIME_LIMIT_S,
+    time_limit_s: float | None = None,
+    growth: float = DEFAULT_GROWTH,
+    history: Paths = None,
+    log_format: int | None = None,
 ) -> Calibration:
-    """Calibrate by resuming prefixes of a copy of one session, cold, in the real harness."""
-    from dshlab.studies.calibration.measuring.sweep import (
-        record_sweep,  # Spares the other path the rig.
-    )
+    """Find and prove a threshold by resuming copies of one session, cold, in the real harness.
 
+    The threshold is to hold until the session has `growth` times its seq. `history` names logs or
+    CSV files to report on too, in `log_format`.
+    """
+    from dshlab.studies.calibration.measuring.sweep import record_sweep  # Slow to import.
+
+    if not 1 <= growth <= _MAX_GROWTH:
+        raise LabError(f"The growth ({growth:g}) must be from 1 to {_MAX_GROWTH}: 2 is doubling.")
     log = LogText(log).path
+    turns = neighbouring_turns(log) if history is None else gather_turns(history)
     with results_folder(out, "calibrate") as folder:
-        record_sweep(log, folder, setup, budgets, time_limit_s)
-        records = SWEEP.require(folder)
-        return _publish(analyse_sweep(records.settings, records.rows).calibration, folder)
+        if history is not None:
+            _record_own(turns, folder, budgets, log_format)
+        record_sweep(
+            log, folder, setup, budgets, time_limit_s=time_limit_s, growth=growth, history=turns
+        )
+        return _published(folder, "measured")
 
 
-def _publish(calibration: Calibration, folder: Path) -> Calibration:
-    settings, config = None, calibration.config
-    if config and calibration.format is not None:
-        settings = GuardSettings(calibration.format, config.warn_seq, config.danger_seq)
-    save_guard_settings(folder, settings)
-    return replace(calibration, report=build_report(folder).html)
+def _record_own(turns: list[Turn], folder: Path, budgets: Budgets, log_format: int | None) -> None:
+    settings = HistorySettings(budgets, OWN_SESSIONS, "from your logs", log_format)
+    record_history(turns, folder, settings)
+
+
+def _published(folder: Path, method: str) -> Calibration:
+    results = read_results(folder)
+    calibration = next(
+        each
+        for chapter in results.chapters
+        if isinstance(chapter, CalibrationChapter)
+        for each in chapter.calibrations
+        if each.method == method
+    )
+    return replace(calibration, report=build_report(folder, results=results).html)

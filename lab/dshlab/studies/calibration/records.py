@@ -9,11 +9,24 @@ from dshlab.log.turns import Turn
 from dshlab.records.store import RecordFile
 
 Level = Literal["warn", "danger"]
-# `before` and `after` are the two arms of the compaction trial.
-Phase = Literal["ladder", "search", "confirm", "before", "after"]
+Phase = Literal[
+    "present",  # The session as it is.
+    "planned",  # The session grown to the size that the threshold must hold for.
+    "ladder",  # The smallest prefix, and in older records the climb from it.
+    "search",  # Other prefixes.
+    "confirm",  # Fresh runs at the prefix to be emitted.
+    "before",  # In older records, the prefix that `after` compacts.
+    "after",  # The smallest context that compaction can leave.
+    "context",  # Larger contexts at the planned size.
+    "proof",  # With the rows to be emitted.
+    "control",  # The same growth without them.
+    "network",  # The smallest prefix, while requests to the network get no answer.
+]
+_UNCOMPACTED_PHASES = ("present", "planned", "ladder", "search", "confirm", "before")
 HistorySource = Literal["from your logs", "from field logs", "published by others", "simulated"]
 
 HISTORY_STUDY = "calibration-history"
+OWN_SESSIONS = "your sessions"
 OWN_SESSION = "this session"  # The subject of any sweep but a worked example.
 
 
@@ -41,6 +54,8 @@ class Budgets(msgspec.Struct, frozen=True):
 
 
 DEFAULT_BUDGETS = Budgets()
+DEFAULT_GROWTH = 2.0
+DEFAULT_TIME_LIMIT_S = 280.0
 
 
 class HistorySettings(msgspec.Struct, frozen=True):
@@ -54,23 +69,75 @@ class SessionTurns(msgspec.Struct, frozen=True):
     turns: list[Turn]
 
 
+class Shape(msgspec.Struct, frozen=True):
+    """The size of a session, in each of the ways that a wait may follow."""
+
+    seq: int
+    nodes: int
+    surface_tokens: int
+    context_tokens: int  # The meter's total, which compaction compares with its threshold.
+
+    def covers(self, other: "Shape") -> bool:
+        return (
+            self.seq >= other.seq
+            and self.nodes >= other.nodes
+            and self.surface_tokens >= other.surface_tokens
+        )
+
+
+class Pace(msgspec.Struct, frozen=True):
+    """How the session is used, as its log shows."""
+
+    seq_a_turn: float
+    surface_tokens_a_turn: float
+    steps_a_turn: float
+    cold_share: float  # Of its turns.
+    compaction_ms: float | None  # The mean of the user's own, if there are any.
+
+
+class ContextLine(msgspec.Struct, frozen=True):
+    """The meter's total as a line in the surface's estimate, which the model's count runs above."""
+
+    fixed_tokens: int  # Tools and the like.
+    tokens_a_surface_token: float
+
+    def context_of(self, surface_tokens: float) -> int:
+        return round(self.fixed_tokens + self.tokens_a_surface_token * surface_tokens)
+
+    def surface_of(self, context_tokens: float) -> int:
+        return int((context_tokens - self.fixed_tokens) / self.tokens_a_surface_token)
+
+
+class Outlook(msgspec.Struct, frozen=True):
+    """What a threshold in tokens is chosen for."""
+
+    present: Shape
+    planned: Shape  # Without a lower threshold.
+    context_window: int
+    window_is_recorded: bool
+    stock_limit_tokens: int  # Where the harness compacts now.
+    line: ContextLine
+    pace: Pace
+
+
 class SweepSettings(msgspec.Struct, frozen=True):
     budgets: Budgets
     subject: str
     session_id: str
     format: int
-    session_seq: int  # Larger prefixes are made by repeating the session's own turns.
-    turn_lengths_seq: list[int]
+    session_seq: int  # Larger sessions are made by repeating its own steps.
     release: str
     plugins: list[str]  # File names only.
     profile: str | None
     time_limit_s: float
     first_compaction_seq: int | None = None
     adaptations: tuple[str, ...] = ()  # How the copy differs from the log.
+    web: bool = False
+    outlook: Outlook | None = None  # Older records measured no threshold in tokens.
 
 
 class SweepRun(msgspec.Struct, frozen=True, tag="run", tag_field="kind"):
-    """The first turn of a fresh process on one prefix."""
+    """The first turn of a fresh process."""
 
     level: Level
     phase: Phase
@@ -81,24 +148,54 @@ class SweepRun(msgspec.Struct, frozen=True, tag="run", tag_field="kind"):
     prestep_ms: float  # A lower bound, unless it returned.
     compaction_ms: float = 0
     load_ms: float = 0
+    surface_tokens: int = 0
+    context_tokens: int = 0
+    compactions: int = 0  # Automatic ones that succeeded inside the window.
+    warm_ms: float | None = None  # The next turn's preStep, where that was run.
+    network_users: tuple[str, ...] = ()  # The plugins that tried to reach the network.
+    plugins_left_out: tuple[str, ...] = ()  # The harness did not load these.
 
     @property
     def net_ms(self) -> float:
         """The window less any compaction inside it, whose time here is the mock model's."""
         return self.prestep_ms - self.compaction_ms
 
+    @property
+    def shape(self) -> Shape:
+        return Shape(self.seq, self.surface_nodes, self.surface_tokens, self.context_tokens)
+
+    @property
+    def is_prefix(self) -> bool:
+        """Whether it ran the session as it grows when nobody lowers the threshold."""
+        return self.phase in _UNCOMPACTED_PHASES
+
+    def is_within(self, budget_ms: float) -> bool:
+        return self.returned and self.net_ms <= budget_ms
+
+
+class Proposal(msgspec.Struct, frozen=True, tag="proposal", tag_field="kind"):
+    """Rows to be tried. The runs of their proof follow in the records."""
+
+    threshold_tokens: int
+    shape: Shape  # The largest session that they allow.
+    kept_tokens: int  # On the surface after a compaction, with the summary.
+    patch: str
+    patch_file: str | None
+    instruction: str
+    paste: str  # What `instruction` introduces: the patch, in the style of the user's file.
+
 
 class SweepNote(msgspec.Struct, frozen=True, tag="note", tag_field="kind"):
-    """Why a part of the sweep was cut short."""
+    """A run that gave no observation, or why a part of the sweep was cut short."""
 
     text: str
 
 
-SWEEP: RecordFile[SweepSettings, SweepRun | SweepNote] = RecordFile(
-    "calibration-sweep", SweepSettings, SweepRun | SweepNote
+SweepRow = SweepRun | Proposal | SweepNote
+SWEEP: RecordFile[SweepSettings, SweepRow] = RecordFile(
+    "calibration-sweep", SweepSettings, SweepRow
 )
 
 
 def history_file(study: str = HISTORY_STUDY) -> RecordFile[HistorySettings, SessionTurns]:
-    """A folder may hold several histories, in studies whose names start with `HISTORY_STUDY`."""
     return RecordFile(study, HistorySettings, SessionTurns)

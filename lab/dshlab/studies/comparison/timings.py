@@ -130,7 +130,7 @@ def _sweep(records: Records[Any, Any], conditions: _Conditions) -> _Named:
     conditions["session"].add(records.settings.session_id)
     conditions["plugins"].update(records.settings.plugins)
     for row in records.of(SweepRun):
-        if row.phase != "after":
+        if row.is_prefix:
             yield f"cold preStep at {row.seq:,} seq", Wait(row.net_ms, censored=not row.returned)
 
 

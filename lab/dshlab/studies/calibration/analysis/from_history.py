@@ -10,15 +10,25 @@ from dshlab.stats.bootstrap import Estimate
 from dshlab.stats.censored_fit import Floats
 from dshlab.stats.crossing import Curve, held_out_shifts, quantile_curve, slope
 from dshlab.studies.calibration.analysis.compaction_effect import effect_in_history
-from dshlab.studies.calibration.analysis.guard_config import guard_config, guard_sizes
+from dshlab.studies.calibration.analysis.compaction_history import summarise_compactions
+from dshlab.studies.calibration.analysis.decision import decide_from_history
+from dshlab.studies.calibration.analysis.guard_config import guard_advice, guard_sizes
 from dshlab.studies.calibration.analysis.guard_policy import Candidate, compare_policies
-from dshlab.studies.calibration.analysis.history import History, build_history, choose_format
+from dshlab.studies.calibration.analysis.history import (
+    History,
+    build_history,
+    choose_format,
+    distinct_turns,
+)
 from dshlab.studies.calibration.analysis.history_threshold import HistoryModel
 from dshlab.studies.calibration.analysis.predictors import compare_predictors
 from dshlab.studies.calibration.analysis.result import Calibration
+from dshlab.studies.calibration.analysis.stock import StockAdvice
 from dshlab.studies.calibration.analysis.threshold import Durations, Threshold
 from dshlab.studies.calibration.records import DEFAULT_BUDGETS, Budgets
 from dshlab.text import count
+
+_NO_ROWS = "Rows are given only after a test on a copy. Run `dshlab calibrate --measure LOG`."
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,8 +54,10 @@ class HistoryAnalysis:
 def analyse_history(
     turns: Sequence[Turn], budgets: Budgets = DEFAULT_BUDGETS, log_format: int | None = None
 ) -> HistoryAnalysis:
+    compactions = summarise_compactions(distinct_turns(turns))
     log_format, left_out = choose_format(turns, log_format)
-    history = build_history([turn for turn in turns if turn.format == log_format])
+    of_all_formats, turns = turns, [turn for turn in turns if turn.format == log_format]
+    history = build_history(turns)
     models = {
         name: HistoryModel(history.durations.select(rows))
         for name, rows in history.groups().items()
@@ -64,8 +76,24 @@ def analyse_history(
     )
     effect = effect_in_history(predictors)
     candidate = _candidate(history, model, warn, danger, budgets.quantile)
-    policies = compare_policies(history, budgets.warn_ms, candidate) if len(history) else None
-    growth = policies.min_growth_seq if policies else None
+    notes = _notes(left_out, models["cold, after a compaction"].turns, model, budgets.warn_ms)
+    policies, config = None, None
+    if len(history):
+        policies = compare_policies(history, budgets.warn_ms, candidate, compactions.mean_ms)
+    if candidate and policies:
+        on_web = 2 * sum(turn.agent_preset is not None for turn in turns) > len(turns)
+        config, remarks = guard_advice(
+            warn,
+            danger,
+            policies.min_growth_seq,
+            on_web=on_web,
+            helps=effect.verdict != "does not help",
+            gains=policies.policies[-1].net_saving_s_per_100_turns[0] > 0,
+        )
+        notes += remarks
+    # A slow turn counts whatever its format; only its seq cannot be compared.
+    whole = build_history(of_all_formats) if left_out else history
+    decision = decide_from_history(whole, compactions, warn, effect)
     groups = [_summarise(name, each, budgets.warn_ms) for name, each in models.items()]
     calibration = Calibration(
         method="history",
@@ -74,10 +102,13 @@ def analyse_history(
         warn=warn,
         danger=danger,
         compaction=effect,
-        config=guard_config(warn, danger, growth, enabled=effect.verdict != "does not help"),
+        decision=decision,
+        stock=StockAdvice(_NO_ROWS),
+        config=config,
         policies=policies,
         predictors=predictors,
-        notes=_notes(left_out, models["cold, after a compaction"].turns, model, budgets.warn_ms),
+        compaction_history=compactions,
+        notes=notes,
     )
     curve = None
     if candidate and model.fit:
@@ -121,7 +152,8 @@ def _notes(
     left_out: dict[int, int], compacted: Durations, model: HistoryModel, warn_ms: float
 ) -> list[str]:
     notes = [
-        f"Left out: {count(turns, 'turn')} of format v{version}, which counts seq differently. "
+        f"The fit leaves out {count(turns, 'turn')} of format v{version}, which counts seq "
+        "differently. "
         f"Pass --format v{version} to calibrate those."
         for version, turns in left_out.items()
     ]
@@ -134,7 +166,7 @@ def _notes(
     if len(compacted):
         slow = int((compacted.over(warn_ms) | ~compacted.known).sum())
         notes.append(
-            f"Kept out of the thresholds: {count(len(compacted), 'cold turn')} after a compaction, "
-            f"of which {slow:,} missed the warn budget or never returned."
+            f"The fit leaves out {count(len(compacted), 'cold turn')} after a compaction. "
+            f"Of those, {slow:,} missed the warn budget or never returned."
         )
     return notes

@@ -3,120 +3,167 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from dshlab.log.turns import Turn
-from dshlab.stats.crossing import Curve, quantile_curve, slope
+from dshlab.studies.calibration.analysis import decision as decide
 from dshlab.studies.calibration.analysis.compaction_effect import effect_in_trial
-from dshlab.studies.calibration.analysis.guard_config import guard_config, guard_sizes
-from dshlab.studies.calibration.analysis.guard_policy import (
-    Candidate,
-    PolicyComparison,
-    compare_policies,
-)
-from dshlab.studies.calibration.analysis.history import build_history
+from dshlab.studies.calibration.analysis.decision import Decision
+from dshlab.studies.calibration.analysis.guard_config import guard_advice, guard_sizes
 from dshlab.studies.calibration.analysis.result import Calibration
-from dshlab.studies.calibration.analysis.sweep_threshold import LocalFit, sweep_threshold
-from dshlab.studies.calibration.records import SweepNote, SweepRun, SweepSettings
-from dshlab.text import count
+from dshlab.studies.calibration.analysis.stock import (
+    LEAST_SURFACE_TOKENS,
+    PROOF_TURNS,
+    Economy,
+    StockAdvice,
+    last_proof,
+    proof_holds,
+    proof_turns,
+)
+from dshlab.studies.calibration.analysis.sweep_threshold import sweep_threshold
+from dshlab.studies.calibration.analysis.wait_model import WaitModel, fit_waits, scatter
+from dshlab.studies.calibration.records import SweepNote, SweepRow, SweepRun, SweepSettings
+from dshlab.text import count, duration
 
-# A sweep has no history to replay the guard over, so one is modelled from the session's turns.
-# In the field logs, 12 of the 85 turns that followed another were cold.
-RESTART_SHARE = 12 / 85
-GROWN_TO_DANGER_TIMES = 2
-_MODELLED_SESSIONS = 200
-_MAX_MODELLED_TURNS_A_SESSION = 400
-_SEED = 0
+_NOISY_SCATTER = 0.15
+_NO_THRESHOLD = "no threshold"
 
 
 @dataclass(frozen=True, slots=True)
 class SweepAnalysis:
     calibration: Calibration
     runs: list[SweepRun]
-    curves: list[Curve]
+    model: WaitModel
+    economy: Economy | None  # Only where rows were proved.
 
 
-def analyse_sweep(settings: SweepSettings, rows: Sequence[SweepRun | SweepNote]) -> SweepAnalysis:
+def analyse_sweep(settings: SweepSettings, rows: Sequence[SweepRow]) -> SweepAnalysis:
     runs = [row for row in rows if isinstance(row, SweepRun)]
-    budgets = settings.budgets
-    warn, warn_fit = sweep_threshold(runs, "warn", budgets.warn_ms, budgets.quantile)
-    danger, danger_fit = sweep_threshold(runs, "danger", budgets.danger_ms, budgets.quantile)
-    effect = effect_in_trial(runs)
-    fits = [
-        (local, budget_ms)
-        for local, budget_ms in ((warn_fit, budgets.warn_ms), (danger_fit, budgets.danger_ms))
-        if local
-    ]
-    sizes = guard_sizes(warn, danger)
-    policies = _modelled_policies(settings, sizes, *fits[0]) if sizes else None
-    growth = policies.min_growth_seq if policies else None
+    budgets, outlook = settings.budgets, settings.outlook
+    model = fit_waits(runs, budgets.warn_ms)
+    warn = sweep_threshold(runs, model, "warn", budgets)
+    danger = sweep_threshold(runs, model, "danger", budgets)
+    effect = effect_in_trial(runs, budgets.warn_ms)
+    notes = _notes(settings, rows, runs)
 
-    notes = [row.text for row in rows if isinstance(row, SweepNote)]
-    if extended := sum(run.extended for run in runs):
-        notes.append(
-            f"The session has {settings.session_seq:,} seq. For {count(extended, 'run')} past that "
-            "it was extended by repeating its own turns."
+    tried, economy = last_proof(rows), None
+    if outlook and tried and proof_holds(*tried, budgets.warn_ms):
+        proposal, proof = tried
+        economy = Economy(outlook, proposal, model, runs)
+        stock = StockAdvice(
+            reason=f"The cold wait grows with {model.describe()}. The rows passed their test.",
+            threshold_tokens=proposal.threshold_tokens,
+            holds_until_seq=proof[-1].seq,
+            patch=proposal.patch,
+            patch_file=proposal.patch_file,
+            instruction=proposal.instruction,
+            paste=proposal.paste,
+            context_window=outlook.context_window,
+            proof=proof_turns(proof, runs),
+            trade_off=economy.at(proposal.threshold_tokens),
         )
-    compacted_seq = settings.first_compaction_seq
-    if compacted_seq and any(run.seq > compacted_seq for run in runs):
-        notes.append(
-            f"The session was compacted at {compacted_seq:,} seq. Past that size, one that never "
-            "was has a larger surface and may be slower."
-        )
-    if compacting := sum(run.compaction_ms > 0 for run in runs):
-        notes.append(
-            f"In {count(compacting, 'run')} the harness compacted by itself inside the window. "
-            "That time, the mock model's, is not counted."
-        )
+        decision = decide.with_rows(stock, economy, outlook, warn)
+    else:
+        decision = decide.without_rows(runs, outlook, warn, effect, _obstacle(settings, rows, runs))
+        stock = StockAdvice(decision.text)
+    if (on_network := decide.network_wait(runs, budgets.warn_ms)) not in (None, decision.text):
+        notes.insert(0, f"{on_network} No threshold can shorten it.")
+
+    sizes = guard_sizes(warn, danger)
+    growth_seq, gains = (
+        _guard_growth(settings, stock, economy, sizes[0]) if sizes else (None, False)
+    )
+    helps = effect.verdict != "does not help"
+    config, remarks = guard_advice(
+        warn, danger, growth_seq, on_web=settings.web, helps=helps, gains=gains
+    )
     calibration = Calibration(
         method="measured",
         format=settings.format,
         quantile=budgets.quantile,
+        decision=decision,
+        stock=stock,
         warn=warn,
         danger=danger,
         compaction=effect,
-        config=guard_config(warn, danger, growth, enabled=effect.verdict != "does not help"),
-        policies=policies,
+        config=config,
+        policies=None,
         predictors=None,
-        notes=notes,
+        notes=notes + remarks,
     )
-    curves = [
-        quantile_curve(local.fit, budgets.quantile, local.sizes.min(), local.sizes.max())
-        for local, _ in fits
+    return SweepAnalysis(calibration, runs, model, economy)
+
+
+def _obstacle(
+    settings: SweepSettings, rows: Sequence[SweepRow], runs: Sequence[SweepRun]
+) -> Decision:
+    """Why there are no rows, for the case that compaction would help."""
+    outlook, budget_ms = settings.outlook, settings.budgets.warn_ms
+    if outlook is None:
+        text = "These records are from a version that did not measure a threshold in tokens."
+        return Decision("unknown", _NO_THRESHOLD, text, "Run `dshlab calibrate --measure` again.")
+    too_slow = [
+        run.surface_tokens
+        for run in runs
+        if run.phase == "context" and run.surface_tokens <= 1.5 * LEAST_SURFACE_TOKENS
     ]
-    return SweepAnalysis(calibration, runs, curves)
+    tried = last_proof(rows)
+    proof = tried[1] if tried else []
+    missed = not all(run.is_within(budget_ms) for run in proof)
+    if (too_slow and not tried) or (len(proof) == PROOF_TURNS and not missed):
+        return decide.too_little_context(
+            f"A threshold would leave too little context. To start within {duration(budget_ms)} at "
+            f"{outlook.planned.seq:,} seq, the context would have to be so small that a summary "
+            "and the latest messages do not fit in it."
+        )
+    if tried and missed:
+        text = (
+            f"A threshold of {tried[0].threshold_tokens:,} tokens was tried on a copy. A cold turn "
+            "missed the budget, so that threshold is not given."
+        )
+        return Decision("unknown", _NO_THRESHOLD, text, "Close busy programs and measure again.")
+    cut_short = [row.text for row in rows if isinstance(row, SweepNote)]
+    text = " ".join(["The measurement did not finish.", *cut_short[-1:]])
+    return Decision("unknown", _NO_THRESHOLD, text, "Measure again, with a longer `--time-limit`.")
 
 
-def _modelled_policies(
-    settings: SweepSettings, sizes: tuple[int, int], local: LocalFit, budget_ms: float
-) -> PolicyComparison:
-    """Replay over sessions whose turns are drawn from the real one's, and wait as the fit says."""
-    rng = np.random.default_rng(_SEED)
-    exponent, final_seq = slope(local.fit).value, GROWN_TO_DANGER_TIMES * sizes[1]
-    lengths = np.array(settings.turn_lengths_seq, dtype=np.float64)
-    lengths *= max(1, final_seq / _MAX_MODELLED_TURNS_A_SESSION / lengths.mean())
-    turns = []
-    for session in range(_MODELLED_SESSIONS):
-        ends = np.cumsum(rng.choice(lengths, _MAX_MODELLED_TURNS_A_SESSION))
-        restarts = rng.random(len(ends)) < RESTART_SHARE
-        turns.append(Turn(str(session), 1, settings.format, 0, "first", "stepped", 0, None, 0, 0))
-        # One turn past the final size, so that even a session of huge turns has a second.
-        for index, seq in enumerate(ends[: np.searchsorted(ends, final_seq) + 1].tolist()):
-            cold = bool(restarts[index])
-            turns.append(
-                Turn(
-                    session_id=str(session),
-                    turn=index + 2,
-                    format=settings.format,
-                    seq=round(seq),
-                    state="cold" if cold else "warm",
-                    outcome="stepped",
-                    prestep_ms=budget_ms * (seq / local.crossing.value) ** exponent if cold else 0,
-                    lower_bound_ms=None,
-                    compaction_ms=0,
-                    surface_nodes=None,
-                )
-            )
-    unmoved = np.ones(_MODELLED_SESSIONS)
-    candidate = Candidate(*sizes, exponent, unmoved, unmoved)
-    return compare_policies(build_history(turns), settings.budgets.warn_ms, candidate)
+def _guard_growth(
+    settings: SweepSettings, stock: StockAdvice, economy: Economy | None, warn_seq: int
+) -> tuple[int, bool]:
+    """minGrowthSeq, at which the guard compacts as often as the rows, and whether that gains."""
+    if not (settings.outlook and economy and stock.trade_off):
+        return max(1, warn_seq // 2), False
+    pace = settings.outlook.pace
+    room_seq = economy.room_tokens * pace.seq_a_turn / pace.surface_tokens_a_turn
+    growth_seq = max(1, min(warn_seq, round(room_seq)))
+    compacting_s = 100 * pace.seq_a_turn / growth_seq * economy.compaction_ms / 1000
+    return growth_seq, stock.trade_off.wait_saved_s > compacting_s
+
+
+def _notes(
+    settings: SweepSettings, rows: Sequence[SweepRow], runs: Sequence[SweepRun]
+) -> list[str]:
+    notes = [row.text for row in rows if isinstance(row, SweepNote)]
+    if (spread := scatter(runs, settings.budgets.warn_ms)) > _NOISY_SCATTER:
+        notes.append(
+            f"Runs of the same size differed by about {spread:.0%}, so the sizes are cautious. "
+            "A quieter machine may allow larger ones."
+        )
+    if settings.outlook and not settings.outlook.window_is_recorded:
+        notes.append(
+            "The log does not record the model's context window, so DeepSeek's "
+            f"{settings.outlook.context_window:,} tokens are assumed."
+        )
+    if extended := sum(run.extended for run in runs):
+        notes.append(
+            f"The session has {settings.session_seq:,} seq. For {count(extended, 'run')} it was "
+            "made longer by repeating its own steps."
+        )
+    if settings.first_compaction_seq and settings.outlook:
+        notes.append(
+            f"The session was compacted at {settings.first_compaction_seq:,} seq. The warn and "
+            "danger sizes are for a session like it that is never compacted."
+        )
+    if compacting := sum(run.compaction_ms > 0 for run in runs if run.phase != "proof"):
+        notes.append(
+            f"In {count(compacting, 'run')} the harness compacted by itself before the first step. "
+            "That time is not counted, because the model was a mock."
+        )
+    return notes

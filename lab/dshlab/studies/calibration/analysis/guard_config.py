@@ -5,6 +5,12 @@ from dataclasses import dataclass
 from dshlab.studies.calibration.analysis.guard import DEFAULT_LIMITS
 from dshlab.studies.calibration.analysis.threshold import Threshold
 
+_NOT_ON_WEB = (
+    "No settings for dsh-session-rescue are given: in the web and desktop apps that plugin cannot "
+    "reach compaction."
+)
+_NO_GAIN = "The settings for dsh-session-rescue are not shown: they are not expected to save time."
+
 
 @dataclass(frozen=True, slots=True)
 class GuardConfig:
@@ -13,6 +19,7 @@ class GuardConfig:
     danger_seq: int
     min_growth_seq: int
     yaml: str
+    advised: bool  # Whether it is expected to save more time than it costs. Only then is it shown.
 
 
 def guard_sizes(warn: Threshold, danger: Threshold) -> tuple[int, int] | None:
@@ -28,16 +35,25 @@ def guard_sizes(warn: Threshold, danger: Threshold) -> tuple[int, int] | None:
     return None
 
 
-def guard_config(
-    warn: Threshold, danger: Threshold, min_growth_seq: int | None, *, enabled: bool
-) -> GuardConfig | None:
+def guard_advice(
+    warn: Threshold,
+    danger: Threshold,
+    min_growth_seq: int | None,
+    *,
+    on_web: bool,
+    helps: bool,
+    gains: bool,
+) -> tuple[GuardConfig | None, list[str]]:
+    """The guard's config where it can work, and a note if it is not to be shown."""
     sizes = guard_sizes(warn, danger)
     if sizes is None or min_growth_seq is None:
-        return None
+        return None, []
+    if on_web:
+        return None, [_NOT_ON_WEB]
     limits = DEFAULT_LIMITS
     # A patch row replaces the plugin's whole config, so the defaults are spelled out.
     settings = [
-        "enabled: true" if enabled else "enabled: false  # compacting does not help here",
+        "enabled: true" if helps else "enabled: false  # compacting does not help here",
         f"warnSeq: {sizes[0]}{_remark(warn)}",
         f"dangerSeq: {sizes[1]}{_remark(danger)}",
         f"minGrowthSeq: {min_growth_seq}",
@@ -48,7 +64,8 @@ def guard_config(
         f"compactionTimeoutMs: {limits.compaction_timeout_ms}",
     ]
     yaml = "\n    ".join(["- id: session-rescue\n  config:", *settings])
-    return GuardConfig(enabled, *sizes, min_growth_seq, yaml)
+    config = GuardConfig(helps, *sizes, min_growth_seq, yaml, advised=helps and gains)
+    return config, [] if config.advised else [_NO_GAIN]
 
 
 def _remark(threshold: Threshold) -> str:

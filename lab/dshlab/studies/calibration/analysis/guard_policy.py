@@ -1,4 +1,4 @@
-"""Scoring compaction policies by replay: slow turns fired before, against compactions spent."""
+"""Scoring compaction policies by replay: compactions in time, against compactions spent."""
 
 import math
 from dataclasses import dataclass, replace
@@ -8,6 +8,7 @@ from scipy.special import stdtrit
 
 from dshlab.stats.bootstrap import Estimate
 from dshlab.stats.censored_fit import Floats
+from dshlab.studies.calibration.analysis.compaction_history import ASSUMED_COMPACTION_MS
 from dshlab.studies.calibration.analysis.guard import (
     DEFAULT_LIMITS,
     Firings,
@@ -17,8 +18,6 @@ from dshlab.studies.calibration.analysis.guard import (
 from dshlab.studies.calibration.analysis.guard_timeline import build_timeline
 from dshlab.studies.calibration.analysis.history import History
 
-# Charged for a compaction when the history shows none to time.
-ASSUMED_COMPACTION_MS = 10_000.0
 # The candidates for minGrowthSeq, as shares of warnSeq.
 GROWTH_SHARES = (0.125, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0)
 # The choice is the cheapest candidate that fires before this share of what the best one does.
@@ -63,10 +62,13 @@ class Candidate:
 
 
 def compare_policies(
-    history: History, budget_ms: float, candidate: Candidate | None
+    history: History,
+    budget_ms: float,
+    candidate: Candidate | None,
+    compaction_ms: float | None = None,
 ) -> PolicyComparison:
     """Replay each policy. A family is scored with settings chosen from the others alone."""
-    judge = _Judge(history, budget_ms, candidate)
+    judge = _Judge(history, budget_ms, candidate, compaction_ms or ASSUMED_COMPACTION_MS)
     spells, at_load = judge.timeline.spells, judge.timeline.at_load
     never = np.zeros_like(at_load)
     policies = [
@@ -124,11 +126,11 @@ def _choose_share(hits: Floats, spent: Floats) -> Floats:
 class _Judge:
     """Scores what a policy did against the slow cold turns of one history."""
 
-    def __init__(self, history: History, budget_ms: float, candidate: Candidate | None) -> None:
+    def __init__(
+        self, history: History, budget_ms: float, candidate: Candidate | None, compaction_ms: float
+    ) -> None:
         turns = history.durations
-        timed = history.compaction_ms[history.compaction_ms > 0]
-        typical_ms = float(np.median(timed)) if len(timed) else ASSUMED_COMPACTION_MS
-        self.compaction_ms = min(typical_ms, DEFAULT_LIMITS.compaction_timeout_ms)
+        self.compaction_ms = min(compaction_ms, DEFAULT_LIMITS.compaction_timeout_ms)
         self.timeline = build_timeline(history, self.compaction_ms)
         self.families = int(turns.unit.max(initial=-1)) + 1
         self.family_of_spell = turns.unit[self.timeline.turn]

@@ -22,7 +22,6 @@ class History:
     cold: Flags
     warm: Flags
     fork: Flags
-    compaction_ms: Floats
     compacting: Flags  # Inside the turn's own window.
     compacted_earlier: Flags
     start_ms: Floats
@@ -64,12 +63,17 @@ def choose_format(turns: Sequence[Turn], wanted: int | None) -> tuple[int | None
     return wanted, {version: n for version, n in sorted(counts.items()) if version != wanted}
 
 
-def build_history(turns: Sequence[Turn]) -> History:
-    """Arrange turns of one format. A turn given twice, as by a log and its CSV, counts once."""
+def distinct_turns(turns: Sequence[Turn]) -> list[Turn]:
+    """Each session's turns in order. One given twice, as by a log and its CSV, counts once."""
     # An older copy may show as open a turn whose outcome a newer one knows.
     open_first = sorted(turns, key=lambda turn: turn.outcome != "open")
     distinct = {(turn.session_id, turn.seq, turn.turn): turn for turn in open_first}
-    ordered = [distinct[key] for key in sorted(distinct)]
+    return [distinct[key] for key in sorted(distinct)]
+
+
+def build_history(turns: Sequence[Turn]) -> History:
+    """Arrange turns of one format."""
+    ordered = distinct_turns(turns)
 
     def column(name: str) -> Floats:
         return np.array(list(map(attrgetter(name), ordered)), dtype=np.float64)
@@ -93,7 +97,6 @@ def build_history(turns: Sequence[Turn]) -> History:
         cold=matches("state", "cold"),
         warm=matches("state", "warm"),
         fork=matches("state", "fork"),
-        compaction_ms=compaction_ms,
         compacting=compacting,
         compacted_earlier=column("compactions_before") > 0,
         start_ms=column("start_time_ms"),

@@ -77,8 +77,8 @@ class Bracket:
 class Threshold:
     """The size at which cold turns reach a budget.
 
-    Calibrated: `seq` is the crossing and `low` to `high` its 95% interval; a guard should
-    use `low`. Bracket: there is no `seq`, and `low` and `high` are the bracket's ends in
+    Calibrated: `seq` is the crossing and `low` to `high` the range in which it lies; a guard
+    should use `low`. Bracket: there is no `seq`, and `low` and `high` are the bracket's ends in
     ascending order, either of which may be open. Refused: all three are None.
     """
 
@@ -109,7 +109,7 @@ def bracket_or_refuse(seen: Bracket, budget_ms: float, cause: str, advice: str) 
         return Threshold("refused", None, None, None, f"{cause} {advice}", budget_ms, seen)
     if seen.overlaps:
         low, high = high, low
-    reason = f"{cause} {seen.describe()} {advice}"
+    reason = f"{cause} {seen.describe()} {advice}".strip()
     return Threshold("bracket", None, low, high, reason, budget_ms, seen)
 
 

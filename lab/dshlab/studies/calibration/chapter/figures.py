@@ -1,68 +1,47 @@
-"""The fit over its raw points, and the policy trade-off."""
+"""The fit over its raw points, and what compacting saves and costs."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.path import Path
 
-from dshlab.report.plotting import BLUE, GREEN, GREY, ORANGE, PINK, YELLOW
+from dshlab.report.plotting import BLUE, GREEN, GREY, ORANGE, PINK, YELLOW, plot_unreturned
 from dshlab.stats.crossing import Curve
 from dshlab.studies.calibration.analysis.guard_policy import PolicyComparison, PolicyScore
 from dshlab.studies.calibration.analysis.result import Calibration
+from dshlab.studies.calibration.analysis.stock import TradeOff
 from dshlab.studies.calibration.analysis.threshold import Durations, Threshold
 
 # More points than this are drawn small and as an image, which keeps the page light.
 _MANY_POINTS = 1_000
-_ARROW_FROM_POINT = Path(
-    [(-0.25, 0), (0.25, 0), (0, 0), (0, 1), (-0.25, 0.65), (0, 1), (0.25, 0.65)],
-    [Path.MOVETO, Path.LINETO, Path.MOVETO, Path.LINETO, Path.MOVETO, Path.LINETO, Path.LINETO],
-)
 
 
 def plot_turns(
     axes: Axes, turns: Durations, label: str, color: str, marker: str, *, hollow: bool = False
 ) -> None:
-    """Finished turns as markers, lower bounds as arrows, unknown durations along the top."""
+    done, unreturned = turns.select(turns.finished), turns.select(~turns.finished)
     many = len(turns) > _MANY_POINTS
-    scale = 0.3 if many else 1
-    size, ms = np.maximum(turns.size, 1), np.maximum(turns.ms, 0.5)
-    finished = {"marker": marker, "ms": 5 * scale, "mfc": "none" if hollow else color}
-    bound_color = ORANGE if color == BLUE else color
-    kinds: list[tuple[str, Any, Any, dict[str, Any]]] = [
-        (label, turns.finished, ms, {**finished, "color": color}),
-        (
-            f"{label}, at least",
-            turns.known & ~turns.finished,
-            ms,
-            {"marker": _ARROW_FROM_POINT, "ms": 20 * scale, "mfc": "none", "color": bound_color},
-        ),
-        (
-            f"{label}, unknown",
-            ~turns.known,
-            np.full(len(turns), 0.98),
-            {"marker": "x", "color": bound_color, "transform": axes.get_xaxis_transform()},
-        ),
-    ]
-    for name, rows, heights, style in kinds:
-        if rows.any():
-            axes.plot(
-                size[rows],
-                heights[rows],
-                linestyle="none",
-                label=f"{name} ({rows.sum():,})",
-                alpha=0.35 if many else 0.85,
-                rasterized=many,
-                **style,
-            )
+    if len(done):
+        axes.plot(
+            np.maximum(done.size, 1),
+            np.maximum(done.ms, 0.5),
+            marker,
+            markersize=1.5 if many else 5,
+            markerfacecolor="none" if hollow else color,
+            color=color,
+            label=f"{label} (n={len(done):,})",
+            alpha=0.35 if many else 0.85,
+            rasterized=many,
+        )
+    bounds = zip(unreturned.size.tolist(), np.nan_to_num(unreturned.ms).tolist(), strict=True)
+    plot_unreturned(axes, list(bounds), color, label)
 
 
-def plot_fit(axes: Axes, calibration: Calibration, curves: Sequence[Curve]) -> None:
+def plot_fit(axes: Axes, calibration: Calibration, curve: Curve | None) -> None:
     """Add the fitted quantile, the budgets and the thresholds to plotted turns."""
     axes.set(xscale="log", yscale="log", xlabel="session size (seq)", ylabel="cold preStep (ms)")
-    for index, curve in enumerate(curves):
-        label = None if index else f"fitted {calibration.quantile:g} quantile, 95% band"
+    if curve:
+        label = f"fitted {calibration.quantile:g} quantile, 95% band"
         axes.plot(curve.sizes, curve.ms, color="black", linewidth=1.2, label=label)
         axes.fill_between(
             curve.sizes, curve.low_ms, curve.high_ms, color="black", alpha=0.15, lw=0, zorder=2.5
@@ -70,7 +49,7 @@ def plot_fit(axes: Axes, calibration: Calibration, curves: Sequence[Curve]) -> N
     for level, threshold in calibration.thresholds().items():
         axes.axhline(threshold.budget_ms, color=GREY, linestyle="--", linewidth=0.9)
         axes.annotate(
-            f"{level} {threshold.budget_ms / 1000:g} s",
+            f"{level} budget, {threshold.budget_ms / 1000:g} s",
             (0, threshold.budget_ms),
             xycoords=axes.get_yaxis_transform(),
             xytext=(4, 3),
@@ -92,7 +71,7 @@ def _plot_span(axes: Axes, threshold: Threshold, *, labelled: bool) -> None:
     """An open end runs to the edge of the plot."""
     left, right = axes.get_xlim()
     fitted = threshold.status == "calibrated"
-    label = "crossing, 95% interval" if fitted else "bracket, no confidence level"
+    label = "where the budget is reached" if fitted else "sizes on either side of it"
     axes.plot(
         [threshold.low or left, threshold.high or right],
         [threshold.budget_ms] * 2,
@@ -109,7 +88,7 @@ def _plot_span(axes: Axes, threshold: Threshold, *, labelled: bool) -> None:
     )
 
 
-def plot_trade_off(axes: Axes, comparison: PolicyComparison) -> None:
+def plot_policies(axes: Axes, comparison: PolicyComparison) -> None:
     def place(score: PolicyScore) -> tuple[float, float]:
         assert score.fired_before_share is not None
         return score.compactions_per_100_turns.value, 100 * score.fired_before_share.value
@@ -133,5 +112,22 @@ def plot_trade_off(axes: Axes, comparison: PolicyComparison) -> None:
             label=score.policy,
         )
     axes.set(
-        xlabel="compactions per 100 turns", ylabel="slow turns fired before (%)", ylim=(-5, 105)
+        xlabel="compactions per 100 turns",
+        ylabel="slow turns compacted in time (%)",
+        ylim=(-5, 105),
+    )
+
+
+def plot_balance(axes: Axes, curve: Sequence[TradeOff], chosen: TradeOff) -> None:
+    thousands = [each.threshold_tokens / 1000 for each in curve]
+    saved_s, spent_s = [each.wait_saved_s for each in curve], [each.compacting_s for each in curve]
+    axes.plot(thousands, saved_s, color=BLUE, label="waiting saved")
+    axes.plot(thousands, spent_s, "--", color=ORANGE, label="time spent compacting")
+    at = chosen.threshold_tokens / 1000
+    axes.axvline(at, color=GREY, linestyle=":", label="the threshold that keeps the budget")
+    axes.plot(at, chosen.wait_saved_s, "o", color=BLUE)
+    axes.plot(at, chosen.compacting_s, "s", color=ORANGE)
+    top_s = 1.4 * max(1.0, *saved_s, chosen.compacting_s)
+    axes.set(
+        xlabel="threshold (thousands of tokens)", ylabel="seconds in 100 turns", ylim=(0, top_s)
     )

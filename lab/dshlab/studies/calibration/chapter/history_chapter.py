@@ -1,54 +1,47 @@
 """The chapter on thresholds from recorded turns."""
 
-from pathlib import Path
-
 from matplotlib.axes import Axes
 
-from dshlab.records.store import RecordFile, Records
-from dshlab.report.document import Block, Chapter, Figure, Heading, Source, Table, Text
+from dshlab.records.store import Records
+from dshlab.report.document import Block, Figure, Heading, Source, Table, Text
 from dshlab.report.plotting import BLUE, GREEN, legend_below
 from dshlab.studies.calibration.analysis import history_threshold as rules
 from dshlab.studies.calibration.analysis.from_history import HistoryAnalysis, analyse_history
 from dshlab.studies.calibration.analysis.predictors import SEQ, SURFACE, PredictorComparison
 from dshlab.studies.calibration.chapter import blocks
 from dshlab.studies.calibration.chapter.figures import plot_fit, plot_turns
+from dshlab.studies.calibration.chapter.guard_replay import replay_blocks
 from dshlab.studies.calibration.records import HistorySettings, SessionTurns
 from dshlab.tables import FIELD_CREDIT, PUBLISHED_CREDIT
 from dshlab.text import count
 
-_Analysed = tuple[Records[HistorySettings, SessionTurns], HistoryAnalysis]
 _CREDITS = {"from field logs": FIELD_CREDIT, "published by others": PUBLISHED_CREDIT}
+_ENDS = "low to high is its 95% interval, and the guard gets low."
 
 
-def analysed(file: RecordFile[HistorySettings, SessionTurns], directory: Path) -> _Analysed:
-    records = file.require(directory)
+def history_chapter(records: Records[HistorySettings, SessionTurns]) -> blocks.CalibrationChapter:
+    settings, source = records.settings, records.settings.source
     turns = [turn for session in records.rows for turn in session.turns]
-    return records, analyse_history(turns, records.settings.budgets, records.settings.format)
-
-
-def history_chapter(file: RecordFile[HistorySettings, SessionTurns], directory: Path) -> Chapter:
-    records, analysis = analysed(file, directory)
-    calibration, source = analysis.calibration, records.settings.source
-    findings = blocks.threshold_blocks(calibration, source)
-    if source in _CREDITS:
-        findings.append(Text(_CREDITS[source]))
-    if (analysis.history.cold & ~analysis.history.compacting).any():
-        findings.insert(1, _fit_figure(analysis, records.study, source))
+    analysis = analyse_history(turns, settings.budgets, settings.format)
+    calibration = analysis.calibration
+    findings: list[Block] = [Text(_CREDITS[source])] if source in _CREDITS else []
+    findings += blocks.remarks(calibration)
+    method = [_FIT_METHOD, _REFUSAL_METHOD, *blocks.threshold_blocks(calibration, source, _ENDS)]
     if calibration.policies:
-        findings.append(_groups_table(analysis, source))
+        method.append(_groups_table(analysis, source))
         if calibration.predictors:
-            findings += _predictor_blocks(calibration.predictors, source)
+            method += _predictor_blocks(calibration.predictors, source)
         sources: list[Source] = list(dict.fromkeys([source, "simulated"]))
-        history = "The guard replayed over these sessions"
-        findings += blocks.policy_blocks(calibration, records.study, history, sources)
-    subject = records.settings.subject
-    return Chapter(
-        title=f"Thresholds from history: {subject}",
+        method += replay_blocks(calibration.policies, records.study, sources)
+    has_cold_turns = (analysis.history.cold & ~analysis.history.compacting).any()
+    return blocks.CalibrationChapter(
+        title=f"Compaction in the history of {settings.subject}",
         records=records,
-        answers=blocks.answers(calibration, subject),
+        answers=[blocks.answer(calibration, settings.subject)],
+        lead=_fit_figure(analysis, records.study, source) if has_cold_turns else None,
         findings=findings,
-        method=[_FIT_METHOD, _REFUSAL_METHOD, blocks.GUARD_METHOD],
-        aside=records.settings.source != "from your logs",
+        method=method,
+        calibrations=(calibration,),
     )
 
 
@@ -60,19 +53,19 @@ def _fit_figure(analysis: HistoryAnalysis, study: str, source: Source) -> Figure
         plot_turns(axes, turns.select(groups["cold"]), "cold", BLUE, "o")
         compacted = turns.select(groups["cold, after a compaction"])
         plot_turns(axes, compacted, "after a compaction", GREEN, "s", hollow=True)
-        plot_fit(axes, calibration, [analysis.curve] if analysis.curve else [])
+        plot_fit(axes, calibration, analysis.curve)
         legend_below(axes)
 
     caption = (
         f"{count(cold.finished + cold.censored + cold.unknown, 'cold turn')} from "
         f"{count(cold.sessions, 'session')} in format v{calibration.format}, with no earlier "
-        f"compaction: {cold.censored:,} censored, {cold.unknown:,} of unknown duration."
+        f"compaction: {cold.censored:,} were given up on, and {cold.unknown:,} left no duration."
     )
     return Figure(f"{study}-fit", draw, caption, [source], height_inches=4.6)
 
 
 def _groups_table(analysis: HistoryAnalysis, source: Source) -> Table:
-    columns = ["Turns", "Finished", "Censored", "Unknown", "Over warn", "Median (ms)", "Exponent"]
+    columns = ["Turns", "Finished", "Given up", "Unknown", "Over warn", "Median (ms)", "Exponent"]
     rows = [
         [
             group.group,

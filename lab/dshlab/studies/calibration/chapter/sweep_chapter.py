@@ -1,43 +1,53 @@
-"""The chapter on thresholds measured in the real harness."""
+"""The chapter on a threshold measured in the real harness."""
 
 from matplotlib.axes import Axes
 
 from dshlab.records.store import Records
-from dshlab.report.document import Block, Chapter, Figure, Table, Text
+from dshlab.report.document import Block, Figure, Table, Text
 from dshlab.report.plotting import BLUE, GREEN, GREY, legend_below
-from dshlab.studies.calibration.analysis import from_sweep
 from dshlab.studies.calibration.analysis.from_sweep import SweepAnalysis, analyse_sweep
-from dshlab.studies.calibration.analysis.sweep_threshold import all_durations
+from dshlab.studies.calibration.analysis.stock import Economy, StockAdvice
+from dshlab.studies.calibration.analysis.sweep_threshold import run_durations, wait_of
 from dshlab.studies.calibration.chapter import blocks
-from dshlab.studies.calibration.chapter.figures import plot_fit, plot_turns
-from dshlab.studies.calibration.records import OWN_SESSION, SweepNote, SweepRun, SweepSettings
-from dshlab.text import count
+from dshlab.studies.calibration.chapter.figures import plot_balance, plot_fit, plot_turns
+from dshlab.studies.calibration.records import SweepRow, SweepRun, SweepSettings
+from dshlab.text import count, duration
+
+_ENDS = "fresh runs confirmed low, and the fit puts the budget between low and high."
+_METHOD = Text(
+    "Each run is a fresh process that opens a copy of the session and times its first turn. The "
+    "copy is cut short, made longer with its own steps, or given a smaller context, so that seq "
+    "and surface vary apart. A fit on both chooses the next size, until a turn takes about four "
+    "fifths of the budget. The rows are then applied to a copy, which grows through automatic "
+    "compactions with a restart before each turn. If a turn misses the budget, the threshold is "
+    "lowered and tested again."
+)
 
 
-def sweep_chapter(records: Records[SweepSettings, SweepRun | SweepNote]) -> Chapter:
+def sweep_chapter(records: Records[SweepSettings, SweepRow]) -> blocks.CalibrationChapter:
     settings = records.settings
     analysis = analyse_sweep(settings, records.rows)
     calibration = analysis.calibration
-    findings = blocks.threshold_blocks(calibration, "measured here")
-    if analysis.runs:
-        findings.insert(1, _fit_figure(analysis, settings, records.study))
-    history = (
-        "The guard replayed over modelled sessions, made of this one's turns and restarted "
-        f"before {from_sweep.RESTART_SHARE:.0%} of them, as in the field logs"
-    )
-    findings += blocks.policy_blocks(calibration, records.study, history, ["simulated"])
-    method: list[Block] = [
-        Text(" ".join([_setup(settings), *settings.adaptations])),
-        _METHOD,
-        _runs_table(analysis.runs),
-    ]
-    return Chapter(
-        title=f"Thresholds by experiment: {settings.subject}",
+    figures = [_fit_figure(analysis, settings, records.study)] if analysis.runs else []
+    findings: list[Block] = []
+    if analysis.economy:
+        figures.insert(0, _balance_figure(analysis.economy, calibration.stock, records.study))
+        findings.append(_proof_table(calibration.stock, settings.budgets.warn_ms))
+    findings += blocks.remarks(calibration)
+    return blocks.CalibrationChapter(
+        title=f"Compaction threshold: {settings.subject}",
         records=records,
-        answers=blocks.answers(calibration, settings.subject),
+        answers=[blocks.answer(calibration, settings.subject)],
+        lead=figures[0] if figures else None,
         findings=findings,
-        method=[*method, blocks.GUARD_METHOD] if calibration.policies else method,
-        aside=settings.subject != OWN_SESSION,
+        method=[
+            Text(" ".join([_setup(settings), *settings.adaptations])),
+            _METHOD,
+            *figures[1:],
+            *blocks.threshold_blocks(calibration, "measured here", _ENDS),
+            _runs_table(analysis.runs),
+        ],
+        calibrations=(calibration,),
     )
 
 
@@ -46,53 +56,73 @@ def _setup(settings: SweepSettings) -> str:
     loaded += [f"the profile `{settings.profile}`"] if settings.profile else []
     return (
         f"Session `{settings.session_id}` ({settings.session_seq:,} seq, format "
-        f"v{settings.format}) on release {settings.release}, with "
-        f"{', '.join(loaded) or 'no added plugin'}, against a mock model. The result holds for "
-        "that shape of session, plugin set, release and machine."
+        f"v{settings.format}) ran on {settings.release}{' in the web app' * settings.web}, with "
+        f"{', '.join(loaded) or 'no added plugin'} and a mock model. The result holds for this "
+        "kind of session, these plugins, this release and this machine."
     )
+
+
+def _balance_figure(economy: Economy, stock: StockAdvice, study: str) -> Figure:
+    def draw(axes: Axes) -> None:
+        assert stock.trade_off is not None
+        plot_balance(axes, economy.curve(), stock.trade_off)
+        legend_below(axes)
+
+    caption = (
+        f"What each threshold would save and cost at {stock.holds_until_seq:,} seq. A threshold "
+        "gains time where the waiting saved is above the time spent compacting. It is modelled "
+        f"from the measured waits, with {duration(economy.compaction_ms)} for each compaction."
+    )
+    return Figure(f"{study}-trade-off", draw, caption, ["measured here", "simulated"], 3.4)
+
+
+def _proof_table(stock: StockAdvice, budget_ms: float) -> Table:
+    caption = (
+        f"The test of the rows: each turn is the first after a restart, and the budget is "
+        f"{duration(budget_ms)}. A turn that compacts also waits for your model's summary, which "
+        "is not counted here."
+    )
+    return Table(stock.PROOF_COLUMNS, stock.proof_rows(), caption, ["measured here"])
 
 
 def _fit_figure(analysis: SweepAnalysis, settings: SweepSettings, study: str) -> Figure:
     runs = analysis.runs
-    searched = [run for run in runs if run.phase not in ("after", "confirm")]
+    grown = [run for run in runs if run.is_prefix or run.phase == "control"]
 
     def draw(axes: Axes) -> None:
         looks = [
-            ("prefix", BLUE, "o", False, [run for run in searched if not run.extended]),
-            ("extended", BLUE, "o", True, [run for run in searched if run.extended]),
-            ("confirming", "black", "D", True, [run for run in runs if run.phase == "confirm"]),
-            ("compacted", GREEN, "s", False, [run for run in runs if run.phase == "after"]),
+            ("not compacted", BLUE, "o", False, grown),
+            ("smaller context", GREEN, "s", True, _of(runs, "after", "context")),
+            ("with the rows", "black", "D", False, _of(runs, "proof")),
+            ("server not answering", GREY, "v", False, _of(runs, "network")),
         ]
         for label, color, marker, hollow, chosen in looks:
-            plot_turns(axes, all_durations(chosen), label, color, marker, hollow=hollow)
-        if any(run.extended for run in runs):
-            axes.axvline(settings.session_seq, color=GREY, linestyle=":", label="present size")
-        plot_fit(axes, analysis.calibration, analysis.curves)
-        legend_below(axes, 3)
+            plot_turns(axes, run_durations(chosen), label, color, marker, hollow=hollow)
+        axes.axvline(settings.session_seq, color=GREY, linestyle=":", label="present size")
+        plot_fit(axes, analysis.calibration, None)
+        legend_below(axes)
 
     caption = (
-        f"{count(len(runs), 'cold run')} on one v{settings.format} session, "
-        f"{sum(not run.returned for run in runs):,} censored at a timeout."
+        f"{count(len(runs), 'cold turn')} on copies of one v{settings.format} session; "
+        f"{sum(not run.returned for run in runs):,} were stopped at a timeout. In the fit, the "
+        f"wait grows with {analysis.model.describe()}."
     )
     if any(run.extended for run in runs):
-        caption += " Points past the present size are constructed, by repeating its turns."
+        caption += " Sessions past the present size were made by repeating its steps."
     return Figure(f"{study}-fit", draw, caption, ["measured here"], height_inches=4.6)
 
 
+def _of(runs: list[SweepRun], *phases: str) -> list[SweepRun]:
+    return [run for run in runs if run.phase in phases]
+
+
 def _runs_table(runs: list[SweepRun]) -> Table:
-    columns = ["Level", "Phase", "seq", "Surface", "Extended", "preStep (ms)", "Returned"]
+    columns = ["Level", "Purpose", "seq", "Surface nodes", "Context tokens", "Made longer", "Wait"]
     rows = [
-        [run.level, run.phase, run.seq, run.surface_nodes, run.extended, run.net_ms, run.returned]
+        [
+            *(run.level, run.phase, run.seq, run.surface_nodes, run.context_tokens or None),
+            *(run.extended, wait_of(run).text()),
+        ]
         for run in runs
     ]
     return Table(columns, rows, "Every run, in order, with the file cache warm.", ["measured here"])
-
-
-_METHOD = Text(
-    "Each run is a fresh process that resumes a prefix of the session and times its first turn. "
-    "The prefix grows until it passes the budget; further runs go round the crossing, and a "
-    "power law is fitted to the nearest, with timeouts as lower bounds. Fresh runs then confirm "
-    "the interval's low end, which is lowered if they miss the budget. For the trial of "
-    "compaction, the same prefix is compacted with a short mock summary and resumed in a new "
-    "process. Compaction helps if it at least halves the part of the wait that grows with size."
-)

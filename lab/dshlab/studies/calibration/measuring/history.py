@@ -1,21 +1,24 @@
 """Gathering turns from logs and tables, and saving them as a history's records."""
 
 import os
+import warnings
 from collections.abc import Iterable
 from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
 
-from dshlab.log.discovery import Paths
+from dshlab.log.discovery import Paths, find_logs
+from dshlab.log.errors import LabError, LabWarning
 from dshlab.log.turns import Turn
 from dshlab.report.trace import trace
 from dshlab.scanning.turn_csv import TABLE_SUFFIXES, read_turns_csv
 from dshlab.studies.calibration.records import (
-    HISTORY_STUDY,
     HistorySettings,
     SessionTurns,
     history_file,
 )
+
+_NEIGHBOURS = 30
 
 
 def gather_turns(paths: Paths = None, workers: int | None = None) -> list[Turn]:
@@ -30,10 +33,22 @@ def gather_turns(paths: Paths = None, workers: int | None = None) -> list[Turn]:
     return turns + trace(logs, workers).turns if logs or not tables else turns
 
 
-def record_history(
-    turns: Iterable[Turn], directory: Path, settings: HistorySettings, study: str = HISTORY_STUDY
-) -> None:
+def neighbouring_turns(log: Path) -> list[Turn]:
+    """The turns of the newest sessions of the same project, if the log lies in a DSH home."""
+    folders = log.absolute().parents
+    if len(folders) < 3 or folders[2].name != "sessions":
+        return []
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", LabWarning)  # The user did not ask about those sessions.
+        try:
+            logs = sorted(find_logs(folders[1]), key=lambda each: each.parent.stat().st_mtime)
+            return trace(logs[-_NEIGHBOURS:]).turns
+        except (LabError, OSError):
+            return []
+
+
+def record_history(turns: Iterable[Turn], directory: Path, settings: HistorySettings) -> None:
     session_id = attrgetter("session_id")
-    with history_file(study).create(directory, settings) as save:
+    with history_file().create(directory, settings) as save:
         for _, of_session in groupby(sorted(turns, key=session_id), session_id):
             save(SessionTurns(list(of_session)))

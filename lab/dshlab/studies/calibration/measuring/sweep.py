@@ -1,40 +1,52 @@
-"""Running the search in the real harness, and saving each run as it comes."""
+"""Preparing a sweep in the real harness, and running it."""
 
-import shutil
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any, TypeVar
 
-from dshlab.harness import (
-    Harness,
-    HarnessError,
-    HarnessTimeout,
-    LogRefused,
-    Setup,
-    install,
-)
+from dshlab.experiment.process import migrated
+from dshlab.experiment.scheduler import Missing, Scheduler
+from dshlab.harness import Harness, Setup
 from dshlab.harness.copies import prepared_copy
-from dshlab.harness.releases import Release
 from dshlab.log.errors import LabError
 from dshlab.log.text import LogText
+from dshlab.log.turns import Turn
 from dshlab.progress import progress
-from dshlab.studies.calibration.measuring.prefixes import Prefixes
-from dshlab.studies.calibration.measuring.search import DEFAULT_TIME_LIMIT_S, RunFailed, Search
+from dshlab.scanning.tracing import trace_logs
+from dshlab.studies.calibration.analysis.compaction_history import summarise_compactions
+from dshlab.studies.calibration.analysis.history import distinct_turns
+from dshlab.studies.calibration.measuring.engine import DEEPSEEK_WINDOW_TOKENS, ROW_ID, Engine
+from dshlab.studies.calibration.measuring.proof import Proof
+from dshlab.studies.calibration.measuring.runner import Runner
+from dshlab.studies.calibration.measuring.search import RunFailed, Search
+from dshlab.studies.calibration.measuring.session_index import SessionIndex, read_ending
+from dshlab.studies.calibration.measuring.variants import Variant, Variants
 from dshlab.studies.calibration.records import (
     DEFAULT_BUDGETS,
+    DEFAULT_GROWTH,
+    DEFAULT_TIME_LIMIT_S,
     OWN_SESSION,
     SWEEP,
     Budgets,
-    Level,
-    Phase,
+    Outlook,
+    Pace,
+    Shape,
     SweepNote,
+    SweepRow,
     SweepRun,
     SweepSettings,
 )
 
-# A stock harness loads a million seq in about 2 s. One load must not use up the whole limit.
-_MAX_LOAD_S = 60.0
+# The whole command should take at most this many warn budgets. Small budgets cannot, because
+# starting the harness takes as long as it does.
+_USUAL_BUDGETS, _LEAST_USUAL_S, _REPORT_S = 25, 45.0, 5.0
+# In the field logs, 12 of the 85 turns that followed another were cold. A short history is mixed
+# with this many turns like those.
+_FIELD_COLD_SHARE, _PRIOR_TURNS = 12 / 85, 10
+
+T = TypeVar("T")
 
 
 def record_sweep(
@@ -42,111 +54,134 @@ def record_sweep(
     directory: Path,
     setup: Setup | None = None,
     budgets: Budgets = DEFAULT_BUDGETS,
-    time_limit_s: float = DEFAULT_TIME_LIMIT_S,
+    *,
+    time_limit_s: float | None = None,
+    growth: float = DEFAULT_GROWTH,
+    history: Sequence[Turn] = (),
     subject: str = OWN_SESSION,
 ) -> None:
-    """Sweep a copy of `log` and write the records. The limit leaves out a first-use download."""
-    setup = setup or Setup()
-    with prepared_copy(log, setup) as adapted, Harness(setup) as harness:
-        release, scratch = adapted.release, adapted.scratch
-        install(release.version, stock_node=adapted.setup.stock_node)
-        started_s = time.monotonic()
-        prefixes = Prefixes(_in_format_of(release, adapted.path, scratch, time_limit_s))
+    """Sweep a copy of `log` and write the records. The limit leaves out a first-use download.
+
+    `history` holds turns of the user's other sessions, for their restarts and compactions.
+    """
+    usual_s = max(_LEAST_USUAL_S, _USUAL_BUDGETS * budgets.warn_ms / 1000 - _REPORT_S)
+    limit_s = time_limit_s or max(DEFAULT_TIME_LIMIT_S, 2 * usual_s)
+    with prepared_copy(log, setup or Setup()) as copy:
+        setup, path = copy.setup, copy.path
+        copy.build.command(stock_node=setup.stock_node or setup.web)  # Any download comes first.
+        scheduler = Scheduler("calibrate", time_limit_s=limit_s)
+        if LogText(path).header.version < copy.build.log_format:
+            # Once, so that sizes are in the seq that this build will see.
+            path = _required(scheduler, lambda: migrated(copy.path, copy.setup, copy.scratch))
+        is_web, config = _required(scheduler, lambda: _app_and_config(copy.setup))
+
+        index = SessionIndex(path)
+        whole, turns = read_ending(path, index.whole_rows), trace_logs(path, workers=1)[0]
+        window = next(
+            (turn.context_window for turn in reversed(turns) if turn.context_window), None
+        )
+        reply_tokens = (whole.request_header.get("config") or {}).get("maxTokens")
+        engine = Engine(
+            index.header.version, window or DEEPSEEK_WINDOW_TOKENS, reply_tokens, config
+        )
+        # In the web app, the row that we enable has no pruner beside it.
+        variants = Variants(index, whole, engine.limit_tokens, pruned=not is_web)
+        planned = variants.grown_to(round(growth * index.session_seq))
         settings = SweepSettings(
             budgets=budgets,
             subject=subject,
-            session_id=prefixes.header.id,
-            format=prefixes.header.version,
-            session_seq=prefixes.session_seq,
-            turn_lengths_seq=prefixes.turn_lengths_seq,
-            release=release.version,
+            session_id=index.header.id,
+            format=index.header.version,
+            session_seq=index.session_seq,
+            release=copy.build.version,
             plugins=[plugin.path.name for plugin in setup.plugins],
             profile=setup.profile.name if setup.profile else None,
-            time_limit_s=time_limit_s,
-            first_compaction_seq=prefixes.first_compaction_seq,
-            adaptations=adapted.adaptations,
+            time_limit_s=limit_s,
+            first_compaction_seq=index.first_compaction_seq,
+            adaptations=copy.adaptations,
+            web=is_web,
+            outlook=Outlook(
+                present=whole.shape,
+                planned=planned.shape,
+                context_window=engine.window_tokens,
+                window_is_recorded=window is not None,
+                stock_limit_tokens=engine.limit_tokens,
+                line=variants.line,
+                pace=_pace(index, distinct_turns([*turns, *history])),
+            ),
         )
-        with SWEEP.create(directory, settings) as save, progress("sweep", None) as bar:
+        with SWEEP.create(directory, settings) as save, progress("calibrate", None) as bar:
 
-            def save_and_show(row: SweepRun | SweepNote) -> None:
+            def save_and_show(row: SweepRow) -> None:
                 save(row)
                 if isinstance(row, SweepRun):
-                    bar.note = f"{row.level} {row.phase} at {row.seq:,} seq"
+                    bar.note = f"{row.phase} at {row.seq:,} seq"
                     bar.update()
 
-            rig = _HarnessRig(harness, prefixes, scratch)
-            left_s = time_limit_s - (time.monotonic() - started_s)
+            with_model = replace(setup, patch=(*setup.patch, *engine.model_rows()))
+            runner = Runner(with_model, copy.scratch, scheduler, index.session_seq, save_and_show)
+            proof = Proof(runner, variants, engine, setup.profile, budgets.warn_ms)
+            sessions = _Sessions(variants, planned, proof)
             try:
-                Search(rig, prefixes.cuts, budgets, left_s, time.monotonic, save_and_show).run()
+                Search(
+                    runner, sessions, budgets, scheduler, None if time_limit_s else usual_s
+                ).run()
             except RunFailed as failure:
+                save(SweepNote(f"The first run stopped: {failure}."))
                 detail = f" {failure.__cause__}" if failure.__cause__ else ""
                 raise LabError(f"Nothing could be measured: {failure}.{detail}") from None
 
 
-def _in_format_of(release: Release, log: Path, scratch: Path, timeout_s: float) -> Path:
-    """Migrate once, so that sizes are in the seq that this release's guard will see."""
-    if LogText(log).header.version >= release.log_format:
-        return log
-    with Harness(Setup(release=release.version)) as harness:
-        harness.resume(log, timeout_s=timeout_s)
-        return Path(shutil.copy(harness.log_path(), scratch))
+def _required(scheduler: Scheduler, work: Callable[[], T]) -> T:
+    result = scheduler.attempt(work)
+    if isinstance(result, Missing):
+        raise LabError(f"Nothing could be measured: {result.reason}. {result.error}")
+    return result
 
 
-class _HarnessRig:
-    def __init__(self, harness: Harness, prefixes: Prefixes, scratch: Path) -> None:
-        self._harness, self._prefixes = harness, prefixes
-        self._prefix, self._compacted = scratch / "prefix.zstd", scratch / "compacted.zstd"
-        self._prefix_seq: int | None = None
-
-    def cold_turn(
-        self, level: Level, phase: Phase, seq: int, timeout_s: float, limit_s: float
-    ) -> SweepRun:
-        deadline_s = time.monotonic() + limit_s
-        log = self._compacted if phase == "after" else self._written(seq)
-        with self._fresh_process(log, seq, deadline_s) as load_ms:
-            turn = self._harness.turn(timeout_s=min(timeout_s, _left_s(deadline_s)))
-        if turn.prestep_ms is None and not turn.timed_out:
-            raise RunFailed(f"at {seq:,} seq the turn ended before its first step ({turn.outcome})")
-        return SweepRun(
-            level=level,
-            phase=phase,
-            seq=seq,
-            surface_nodes=turn.surface_nodes,
-            extended=self._prefixes.is_extended(seq),
-            returned=turn.prestep_ms is not None,
-            prestep_ms=round(turn.prestep_ms or turn.lower_bound_ms or 0, 1),
-            compaction_ms=round(turn.compaction_ms, 1),
-            load_ms=round(load_ms, 1),
-        )
-
-    def compact(self, seq: int, limit_s: float) -> None:
-        deadline_s = time.monotonic() + limit_s
-        with self._fresh_process(self._written(seq), seq, deadline_s):
-            outcome = self._harness.compact(timeout_s=_left_s(deadline_s)).outcome
-            if outcome != "compacted":
-                raise RunFailed(f"at {seq:,} seq the outcome of /compact was '{outcome}'")
-            shutil.copyfile(self._harness.log_path(), self._compacted)
-
-    def _written(self, seq: int) -> Path:
-        if self._prefix_seq != seq:
-            self._prefixes.write(seq, self._prefix)
-            self._prefix_seq = seq
-        return self._prefix
-
-    @contextmanager
-    def _fresh_process(self, log: Path, seq: int, deadline_s: float) -> Iterator[float]:
-        """Yield the load time. The harness's own words may quote the log, so none is recorded."""
-        try:
-            yield self._harness.resume(log, timeout_s=min(_MAX_LOAD_S, _left_s(deadline_s))).load_ms
-        except LogRefused as error:
-            raise RunFailed(f"the harness refused the session at {seq:,} seq") from error
-        except HarnessTimeout as error:
-            raise RunFailed(f"the harness did not load {seq:,} seq in time") from error
-        except HarnessError as error:
-            raise RunFailed(f"the harness failed at {seq:,} seq") from error
-        finally:
-            self._harness.kill()
+def _app_and_config(setup: Setup) -> tuple[bool, dict[str, Any]]:
+    """Whether the web app runs, and what the user has set for compaction."""
+    with Harness(setup) as harness:
+        config = harness.row_config(ROW_ID) if setup.profile or setup.patch else None
+        # An expression in `!!js` has no value here, and cannot be printed back.
+        plain = {key: value for key, value in (config or {}).items() if not isinstance(value, dict)}
+        return harness.is_web, plain
 
 
-def _left_s(deadline_s: float) -> float:
-    return max(1.0, deadline_s - time.monotonic())
+def _pace(index: SessionIndex, turns: Sequence[Turn]) -> Pace:
+    own_turns = max(1, sum(step.opens_turn for step in index.steps))
+    later = [turn for turn in turns if turn.state in ("cold", "warm")]
+    cold = sum(turn.state == "cold" for turn in later) + _FIELD_COLD_SHARE * _PRIOR_TURNS
+    return Pace(
+        seq_a_turn=sum(step.length_seq for step in index.steps) / own_turns,
+        surface_tokens_a_turn=max(1, sum(sum(step.prices()) for step in index.steps)) / own_turns,
+        steps_a_turn=len(index.steps) / own_turns,
+        cold_share=cold / (len(later) + _PRIOR_TURNS),
+        compaction_ms=summarise_compactions(turns).mean_ms,
+    )
+
+
+class _Sessions:
+    """The `Sessions` of a search, made from a log."""
+
+    def __init__(self, variants: Variants, planned: Variant, proof: Proof) -> None:
+        self.present, self.planned = variants.present(), planned
+        self._variants, self._proof = variants, proof
+
+    @cached_property
+    def prefixes(self) -> Sequence[Variant]:
+        return self._variants.prefixes()
+
+    def contexts(self) -> Sequence[Variant]:
+        return self._variants.contexts(self.planned.shape)
+
+    def prove(self, largest: Shape) -> bool:
+        return self._proof.holds_for(largest)
+
+    def controls(self) -> Sequence[Variant]:
+        return [
+            self._variants.grown_to(run.seq)
+            if run.seq >= self.present.shape.seq
+            else min(self.prefixes, key=lambda each: abs(each.shape.seq - run.seq))
+            for run in self._proof.runs[:-1]
+        ]

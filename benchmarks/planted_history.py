@@ -1,4 +1,4 @@
-"""Simulated cold turns with a known crossing, to check the method and to show it at work."""
+"""Simulated cold turns with a known crossing, to check the method."""
 
 import math
 from dataclasses import dataclass

@@ -1,0 +1,228 @@
+"""The one thing to do, which every calibration opens with."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from dshlab.studies.calibration.analysis.compaction_effect import USABLE_SHARE, CompactionEffect
+from dshlab.studies.calibration.analysis.compaction_history import (
+    STOCK_THRESHOLD_RATIO,
+    CompactionHistory,
+)
+from dshlab.studies.calibration.analysis.history import History
+from dshlab.studies.calibration.analysis.stock import Economy, StockAdvice
+from dshlab.studies.calibration.analysis.sweep_threshold import wait_of
+from dshlab.studies.calibration.analysis.threshold import Threshold
+from dshlab.studies.calibration.records import Outlook, SweepRun
+from dshlab.text import count, duration
+
+DecisionKind = Literal[
+    "do-nothing",
+    "set-threshold",
+    "cannot-help",
+    "too-little-context",
+    "costs-more",
+    "lower-window",
+    "fix-compaction",
+    "unknown",
+]
+
+# With less room than this between compactions, the model forgets what it has just read.
+_COMFORTABLE_ROOM_TOKENS = 6_000
+_BLAME = "Run `dshlab blame LOG` to name the slow plugin, then update or remove that plugin."
+_MEASURE = "`dshlab calibrate --measure LOG` tests a copy of a session with your plugins."
+_UNTRIED = "This advice was not tried on a copy."
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    kind: DecisionKind
+    verdict: str
+    text: str
+    action: str = ""
+
+
+def misses_budget(runs: Sequence[SweepRun], budget_ms: float) -> bool:
+    """Whether every run of the session as it is, or of it at the planned size, was too slow."""
+    groups = ([run for run in runs if run.phase == phase] for phase in ("present", "planned"))
+    limit_ms = USABLE_SHARE * budget_ms
+    return any(group and not any(run.is_within(limit_ms) for run in group) for group in groups)
+
+
+def network_wait(runs: Sequence[SweepRun], budget_ms: float) -> str | None:
+    """What was seen, if a cold turn waits for a request to the network that gets no answer."""
+    held = [run for run in runs if run.phase == "network"]
+    usual = [run.net_ms for run in runs if run.phase == "ladder"]
+    if not held or min(run.net_ms for run in held) < min(usual, default=0) + budget_ms / 4:
+        return None
+    names = ", ".join(f"`{name}`" for name in held[-1].network_users) or "A plugin"
+    return (
+        f"{names} waits for the network before the turn starts. When its server does not answer, "
+        f"even a tiny session waits {wait_of(held[-1]).text()}. That wait does not depend on size."
+    )
+
+
+def without_rows(
+    runs: Sequence[SweepRun],
+    outlook: Outlook | None,
+    warn: Threshold,
+    effect: CompactionEffect,
+    obstacle: Decision,
+) -> Decision:
+    """`obstacle` says why there are no rows, if it turns out that they would have helped."""
+    budget = duration(warn.budget_ms)
+    planned = [run for run in runs if run.phase == "planned"]
+    is_slow = misses_budget(runs, warn.budget_ms) if outlook else bool(warn.seen.over_count)
+    on_network = network_wait(runs, warn.budget_ms)
+    if on_network and (not is_slow or effect.cause == "fixed"):
+        action = "Check that plugin's server, or remove the plugin."
+        return Decision("cannot-help", "compaction cannot help", on_network, action)
+    if not is_slow and (planned or not outlook) and warn.seen.within_count:
+        largest = min(planned, key=lambda run: run.net_ms) if planned else runs[-1]
+        text = (
+            f"Even at {largest.seq:,} seq, the first turn after a restart waits only "
+            f"{wait_of(largest).text()}. That is within the budget of {budget}."
+        )
+        if warn.status == "calibrated":
+            text += f" The budget holds until about {warn.low:,} seq."
+        if left_out := sorted({name for run in runs for name in run.plugins_left_out}):
+            text = f"The harness did not load {', '.join(left_out)}. Without that: {text}"
+            action = "Run `dshlab blame LOG` with the same options to see why."
+            return Decision("unknown", "not every plugin was measured", text, action)
+        return Decision("do-nothing", "do nothing", text)
+    if is_slow and effect.verdict == "does not help":
+        action = _BLAME + (_new_session(warn) if effect.cause == "seq" else "")
+        return Decision("cannot-help", "compaction cannot help", effect.reason, action)
+    if obstacle.kind == "too-little-context":
+        return Decision(obstacle.kind, obstacle.verdict, obstacle.text, _BLAME + _new_session(warn))
+    return Decision(
+        "unknown", obstacle.verdict, obstacle.text, (obstacle.action + _new_session(warn)).strip()
+    )
+
+
+def too_little_context(text: str) -> Decision:
+    return Decision("too-little-context", "remove the slow plugin, or start a new session", text)
+
+
+def with_rows(stock: StockAdvice, economy: Economy, outlook: Outlook, warn: Threshold) -> Decision:
+    trade = stock.trade_off
+    assert trade is not None
+    proved = (
+        f"With a threshold of {stock.threshold_tokens:,} tokens, every cold turn in the test "
+        f"started within {duration(warn.budget_ms)}, up to {stock.holds_until_seq:,} seq."
+    )
+    each = "as in your logs" if outlook.pace.compaction_ms else "assumed; your logs hold none"
+    balance = (
+        f"In 100 turns it would save about {_roughly(trade.wait_saved_s)} of waiting. It would add "
+        f"about {_rounded(trade.compactions)} compactions, which take "
+        f"{_roughly(trade.compacting_s)} ({duration(economy.compaction_ms)} each, {each})."
+    )
+    action = _BLAME + _new_session(warn)
+    verdict = "remove the slow plugin, or start a new session"
+    if economy.room_tokens < max(_COMFORTABLE_ROOM_TOKENS, outlook.pace.surface_tokens_a_turn):
+        text = (
+            f"A threshold would leave too little context. {proved} But that leaves room for about "
+            f"{_rounded(economy.room_tokens)} tokens between compactions, and one turn adds about "
+            f"{_rounded(outlook.pace.surface_tokens_a_turn)}."
+        )
+        return Decision("too-little-context", verdict, text, action)
+    if trade.compacting_s > trade.wait_saved_s:
+        text = f"A threshold would cost more time than it saves. {proved} {balance}"
+        return Decision("costs-more", verdict, text, action)
+    verdict = f"set the threshold to {stock.threshold_tokens:,} tokens"
+    return Decision("set-threshold", verdict, f"{proved} {balance}", stock.instruction or "")
+
+
+def decide_from_history(
+    history: History,
+    compactions: CompactionHistory,
+    warn: Threshold,
+    effect: CompactionEffect,
+) -> Decision:
+    cold = history.durations.select(history.cold & ~history.compacting)
+    slow = int((cold.over(warn.budget_ms) | ~cold.known).sum())
+    seen = f"{_cold_turns_seen(history, slow, warn.budget_ms)} {compactions.describe()}"
+    if trouble := _compaction_trouble(compactions, seen):
+        return trouble
+    others = history.durations.select(~history.cold & ~history.compacting)
+    if not slow and (slow_others := int(others.over(warn.budget_ms).sum())):
+        text = (
+            f"{seen} But {count(slow_others, 'other turn')} waited over {duration(warn.budget_ms)}."
+        )
+        return Decision("unknown", "find the slow plugin", text, _BLAME)
+    if not slow:
+        if cold.finished.any():
+            return Decision("do-nothing", "do nothing", seen)
+        return Decision("unknown", "too little history to tell", seen, _MEASURE)
+    if effect.verdict == "does not help":
+        text = f"{seen} {effect.reason}"
+        return Decision("cannot-help", "compaction cannot help", text, _BLAME + _new_session(warn))
+    if warn.status == "calibrated":
+        seen += f" Cold turns begin to miss the budget near {warn.low:,} seq."
+    return Decision("unknown", "measure a slow session", seen, _MEASURE)
+
+
+def _compaction_trouble(history: CompactionHistory, seen: str) -> Decision | None:
+    if history.overflow_tokens and history.context_window:
+        text = (
+            f"{seen} In {count(history.early_overflows, 'turn')} that happened before the stock "
+            f"threshold was reached, first at {history.overflow_tokens:,} tokens. So the "
+            f"configured window of {history.context_window:,} tokens is too high for this model."
+        )
+        action = (
+            f"Set the model's `contextWindow` to its real size, at most {history.overflow_tokens:,}"
+            f" tokens. Or set `thresholdRatio` of the row `compaction-basic` below "
+            f"{STOCK_THRESHOLD_RATIO * history.overflow_tokens / history.context_window:.2g}. "
+            f"{_UNTRIED}"
+        )
+        return Decision("lower-window", "lower the context window", text, action)
+    if not history.keeps_failing:
+        return None
+    if failing := history.failing_from_tokens:
+        seen += f" The failures began at {failing:,} tokens."
+    if history.succeeded_at_tokens:
+        text = (
+            f"{seen} It succeeded at {history.succeeded_at_tokens:,} tokens, so the threshold "
+            "is probably too high."
+        )
+        action = (
+            "Lower `thresholdRatio` of the row `compaction-basic`, so that compaction starts by "
+            f"{history.succeeded_at_tokens:,} tokens. {_UNTRIED}"
+        )
+        return Decision("fix-compaction", "lower the threshold", text, action)
+    action = (
+        "Run `/compact` in that session to see the error. If it says that the request is too long, "
+        "the threshold or the model's `contextWindow` is too high: lower it."
+    )
+    return Decision("fix-compaction", "fix compaction, which keeps failing", seen, action)
+
+
+def _cold_turns_seen(history: History, slow: int, budget_ms: float) -> str:
+    cold = history.durations.select(history.cold & ~history.compacting)
+    sessions = count(len(np.unique(history.session)), "session")
+    opening = f"The logs hold {count(len(history), 'turn')} in {sessions}"
+    if not len(cold):
+        return f"{opening}, and no timed turn came just after a restart."
+    opening += f"; {len(cold):,} came just after a restart"
+    if slow or not cold.finished.any():
+        return f"{opening}, and {slow:,} of those took over {duration(budget_ms)} or never started."
+    return f"{opening}, and the slowest of those waited {duration(cold.ms[cold.finished].max())}."
+
+
+def _new_session(warn: Threshold) -> str:
+    if warn.low is None or not (warn.status == "calibrated" or warn.seen.over_count):
+        return ""
+    return (
+        f" Until then, start a new session whenever one reaches {warn.low:,} seq. "
+        "A fork does not help: it keeps the seq."
+    )
+
+
+def _rounded(value: float) -> str:
+    return f"{float(f'{value:.2g}'):,.0f}" if value >= 1 else f"{value:.1f}"
+
+
+def _roughly(seconds: float) -> str:
+    return f"{_rounded(seconds / 60)} minutes" if seconds >= 180 else f"{_rounded(seconds)} s"

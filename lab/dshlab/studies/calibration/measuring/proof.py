@@ -1,0 +1,99 @@
+"""Trying the rows on a copy, which grows through automatic compactions with restarts between."""
+
+from pathlib import Path
+
+from msgspec import structs
+
+from dshlab.harness.patch_edits import PATCH_NAME, append_edit, file_for_row, rows_text
+from dshlab.studies.calibration.analysis.stock import PROOF_TURNS, proof_holds
+from dshlab.studies.calibration.measuring.engine import ROW_ID, Engine, PatchRows
+from dshlab.studies.calibration.measuring.runner import Runner
+from dshlab.studies.calibration.measuring.session_index import Ending, read_ending
+from dshlab.studies.calibration.measuring.variants import Variant, Variants, summary_tokens
+from dshlab.studies.calibration.records import Proposal, Shape, SweepRun
+
+_RETAINED_SHARE = 0.2  # Of the conversation, as with the stock settings.
+_JUST_OVER, _JUST_UNDER, _FAR_OVER = 1.02, 0.99, 1.2
+_TIMEOUT_BUDGETS = 1.25
+_WITHOUT_PROFILE = (
+    f"Add these lines at the end of `{PATCH_NAME}` in the folder of your DSH profile. If that file "
+    "holds only `[]`, replace the `[]` with them:"
+)
+
+
+class Proof:
+    def __init__(
+        self,
+        runner: Runner,
+        variants: Variants,
+        engine: Engine,
+        profile: Path | None,
+        budget_ms: float,
+    ) -> None:
+        self.runs: list[SweepRun] = []  # Of the latest try.
+        self._runner, self._variants, self._engine = runner, variants, engine
+        self._profile, self._budget_ms = profile, budget_ms
+        self._compact_first = False
+
+    def holds_for(self, largest: Shape) -> bool:
+        if self._try(largest):
+            return True
+        # A plugin that runs before compaction meets the whole context once, whatever the rows say.
+        is_far_over = self._variants.whole.shape.context_tokens > _FAR_OVER * largest.context_tokens
+        if len(self.runs) == 1 and is_far_over and not self._compact_first:
+            self._compact_first = True
+            return self._try(largest)
+        return False
+
+    def _try(self, largest: Shape) -> bool:
+        conversation = largest.surface_tokens - self._variants.whole.fixed_surface_tokens
+        retained, summary = round(_RETAINED_SHARE * conversation), summary_tokens(conversation)
+        rows, threshold = self._engine.rows(largest.context_tokens, retained)
+        kept_tokens = largest.surface_tokens - conversation + retained + summary
+        proposal = self._proposal(rows, threshold, largest, kept_tokens)
+        self._runner.save(proposal)
+
+        largest = structs.replace(largest, context_tokens=int(_JUST_UNDER * threshold))
+        last_cycle_seq = self._variants.length_seq(conversation - retained - summary, largest.nodes)
+        last_compaction_seq = largest.seq - last_cycle_seq
+        ending = self._variants.start_for(last_compaction_seq - last_cycle_seq // 2)
+        self.runs = []
+        for number in range(PROOF_TURNS):
+            run, log = self._runner.turn_under(
+                rows,
+                self._grown(number, ending, largest, threshold, last_compaction_seq),
+                _TIMEOUT_BUDGETS * self._budget_ms / 1000,
+                summary_tokens=summary,
+                compact_first=self._compact_first and number == 0,
+            )
+            self.runs.append(run)
+            if log is None or not run.is_within(self._budget_ms):
+                return False
+            ending = read_ending(log)
+        return proof_holds(proposal, self.runs, self._budget_ms)
+
+    def _grown(
+        self, number: int, ending: Ending, largest: Shape, threshold: int, last_compaction_seq: int
+    ) -> Variant:
+        """Three turns that pass the threshold, then one at the planned seq just under it."""
+        variants, over = self._variants, int(_JUST_OVER * threshold)
+        turns_left = PROOF_TURNS - 1 - number
+        if ending is variants.whole and ending.shape.context_tokens >= threshold:
+            return variants.present()
+        if turns_left == 0:
+            under = largest.context_tokens
+            return variants.topped_up(ending, largest, under, within_seq=largest.seq, pad=True)
+        if turns_left == 1:
+            return variants.refilled(ending, last_compaction_seq, largest, over)
+        seq = ending.shape.seq + (last_compaction_seq - ending.shape.seq) // (turns_left + 1)
+        return variants.topped_up(ending, largest, over, within_seq=seq, pad=False)
+
+    def _proposal(self, rows: PatchRows, threshold: int, largest: Shape, kept: int) -> Proposal:
+        patch = rows_text(rows)
+        file, instruction, paste = None, _WITHOUT_PROFILE, patch
+        if self._profile:
+            edit = append_edit(file_for_row(self._profile, ROW_ID), rows)
+            file, instruction, paste = str(edit.file), edit.instruction(f"`{edit.file}`"), edit.text
+        then = "restart DSH and run `/compact` once in this session" * self._compact_first
+        instruction = f"Make this change, then {then or 'restart DSH'}. {instruction}"
+        return Proposal(threshold, largest, kept, patch, file, instruction, paste)

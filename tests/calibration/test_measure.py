@@ -1,0 +1,96 @@
+"""`calibrate --measure` in the real harness. Its plugins sleep, so busy cores matter little."""
+
+import socket
+from pathlib import Path
+
+import pytest
+import yaml
+
+import dshlab
+from calibration_proof import cold_turn, follow, new_profile, session, waiting_plugin
+from dshlab.harness import LaunchFailed
+from dshlab.harness.patch_edits import append_edit
+from dshlab.studies.calibration.measuring.engine import Engine
+from dshlab.studies.calibration.records import SWEEP, SweepRun
+
+pytestmark = pytest.mark.harness
+
+
+def test_the_rows_are_proved_and_work_when_the_instruction_is_followed(tmp_path):
+    """The user has a config of their own, and the log records a window that is not DeepSeek's."""
+    profile = new_profile(tmp_path, "sdk")
+    own = "- id: compaction-basic\n  config: {compactionRetries: 2, retainTokens: 9000}\n"
+    (tmp_path / "cordis.patch.yml").write_text(own, encoding="utf-8")
+    log = tmp_path / "session.v3.jsonl"
+    lines = dshlab.LogReader(session(tmp_path, 3, 1_200, 120))
+    text = b"\n".join([lines.header_line.strip(), *lines.lines(), b""])
+    log.write_bytes(text.replace(b'"contextWindow":1000000', b'"contextWindow":262144'))
+    before = log.read_bytes()
+    setup = dshlab.Setup(
+        plugins=[waiting_plugin(tmp_path / "slow.mjs", "14 * nodes")], profile=profile
+    )
+    budgets = dshlab.Budgets(1_200, 1e6)
+    found = dshlab.calibrate_by_measuring(log, tmp_path / "out", setup=setup, budgets=budgets)
+
+    stock = found.stock
+    [row] = yaml.safe_load(stock.patch)
+    assert stock.threshold_tokens == int(row["config"]["thresholdRatio"] * 262_144)
+    assert (row["config"]["compactionRetries"], stock.holds_until_seq) == (2, 2_400)
+    assert [turn.compacted for turn in stock.proof] == [True, True, True, False]
+    assert all(turn.wait_ms <= 1_200 < turn.wait_without_ms for turn in stock.proof)
+    runs = SWEEP.require(tmp_path / "out").of(SweepRun)
+    fullest = [run for run in runs if run.phase == "proof"][-1]
+    assert 0.4 * 1_200 < 14 * fullest.surface_nodes < 1_200
+    assert found.warn.status == "calibrated"
+    assert log.read_bytes() == before
+    assert Path(stock.patch_file) == tmp_path / "cordis.patch.yml"
+    assert "at the end of" in stock.instruction
+
+
+@pytest.mark.parametrize("release", ["0.1.2rc1", "0.2.1rc2"])
+def test_rows_in_a_new_web_profile_compact_at_the_threshold(tmp_path, release):
+    log_format = dshlab.harness.RELEASES[release].log_format
+    log = session(tmp_path, log_format, 600, 60)
+    tokens = dshlab.measure_log(log).total_tokens
+    engine = Engine(log_format, 262_144, 200_000 if log_format else None, {})
+    rows, threshold = engine.rows(tokens, 2_000)
+    assert 0.99 * tokens < threshold <= tokens
+    file = new_profile(tmp_path, "web") / "cordis.patch.yml"
+    edit = append_edit(file, rows)
+    follow(
+        dshlab.StockAdvice("", patch_file=file, instruction=edit.instruction(""), paste=edit.text)
+    )
+    setup = dshlab.Setup(release=release, profile=file.parent, patch=engine.model_rows())
+    assert cold_turn(setup, log, 60_000)[1]
+
+
+def test_a_plugin_that_waits_for_its_server_is_not_called_healthy(tmp_path, cli):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        request = f"await fetch('http://127.0.0.1:{server.getsockname()[1]}/').catch(() => {{}})"
+        plugin = waiting_plugin(tmp_path / "remote.mjs", "0", first=request)
+        log = session(tmp_path, 3, 200, 20)
+        run = cli("calibrate", "--measure", log, "--plugin", plugin, "--warn-ms", 1_500, "--json")
+    assert (run.status, run.json["recommendation"]) == (0, "compaction cannot help")
+    assert run.json["stock"]["threshold_tokens"] is None
+    assert "remote` waits for the network" in run.json["stock"]["reason"]
+
+
+def test_with_no_session_the_likeliest_is_measured_and_a_failed_start_is_retried(
+    tmp_path, cli, monkeypatch
+):
+    home = tmp_path / "home"
+    recipe = dshlab.Recipe(200, 3)
+    dshlab.generate(recipe, home / "sessions/p" / recipe.session_id / "session.v3.jsonl.zstd")
+    monkeypatch.setenv("DSH_HOME", str(home))
+    start, failures = dshlab.Harness.start, [LaunchFailed("no luck")]
+
+    def unlucky_start(harness):
+        if failures:
+            raise failures.pop()
+        start(harness)
+
+    monkeypatch.setattr(dshlab.Harness, "start", unlucky_start)
+    run = cli("calibrate", "--measure", "--out", "out")
+    assert (run.status, run.out.startswith("Do nothing."), failures) == (0, True, [])
+    assert recipe.session_id in run.err
+    assert [row.phase for row in SWEEP.require(tmp_path / "out").rows] == ["present", "planned"]
