@@ -3,18 +3,19 @@
 Prints Markdown. Run it on a quiet machine with two cores; it takes about two minutes.
 """
 
+import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import zstandard
 
 import dshlab
-from dshlab.log.text import LogText
-from dshlab.logwriter import Event, decode_row, rewrite
+from dshlab.log.frames import frame_ends, read_range
+from dshlab.logwriter import FrameWriter, decode_row, encode_row
 from dshlab.repair import Aim, rewrite_log
 from dshlab.repair.cures import blank_event
 
@@ -54,22 +55,27 @@ def repair(log: Path) -> None:
     output.unlink()
 
 
-def without_the_first_result(lines: Iterator[bytes]) -> Iterator[bytes | Event]:
-    for line in lines:
-        event = decode_row(line) or {}
-        if event["type"] == "tool/result":
-            blank_event(event)
-            yield event
-            break
-        yield line
-    yield from lines
+def lose_the_first_result(log: Path, damaged: Path) -> None:
+    """Every other frame keeps its bytes, since the floor depends on how a log is framed."""
+    with log.open("rb") as source, damaged.open("wb") as file:
+        start = 0
+        for end in frame_ends(source, log.stat().st_size):
+            frame = b"".join(read_range(source, start, end))
+            text = zstandard.ZstdDecompressor().decompressobj().decompress(frame)
+            events = [decode_row(line) or {} for line in text.splitlines()]
+            if results := [event for event in events if event["type"] == "tool/result"]:
+                blank_event(results[0])
+                FrameWriter(file).write(b"".join(map(encode_row, events)))
+                shutil.copyfileobj(source, file)
+                return
+            file.write(frame)
+            start = end
 
 
 def main(folder: Path) -> None:
     recipe = dshlab.Recipe(1_000_000, 4, 7, fault="dangling-call")
     late, early = dshlab.generate(recipe, folder / "late.zstd").path, folder / "early.zstd"
-    with early.open("wb") as file:
-        rewrite(LogText(late), file, without_the_first_result)
+    lose_the_first_result(late, early)
     print(
         "| v4 log of 1M seq, damaged | Decompression (s) | Repair (s) | Ratio |\n|---|---|---|---|"
     )

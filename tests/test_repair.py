@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given
@@ -236,7 +238,7 @@ def test_fields_that_hold_a_seq_and_fields_that_only_seem_to(event_type, data, c
     event |= {"surfaceOp": "append"} if event_type == "tool/result" else {}
     line = json.dumps(event, separators=(",", ":")).encode()
     expected = event | {"seq": 109, "data": data | changed}
-    [line_after] = edited([line], lambda lines: renumber_lines(lines, lambda seq: seq + 100, 4))
+    [line_after] = edited([line], lambda lines: renumber_lines(lines, lambda seq: seq + 100, 4, {}))
     assert json.loads(line_after) == expected
     assert renumber_event(json.loads(line), lambda seq: seq + 100, 4) == expected
 
@@ -397,3 +399,30 @@ def test_output_never_overwrites(cli, tmp_path):
         run = cli("repair", log, "--output", name)
         assert (run.status, "never overwrites" in run.err) == (2, True)
     assert (log.read_bytes(), (tmp_path / "other").read_bytes()) == (before, b"mine")
+
+
+def test_no_flipped_bit_in_the_last_frame_costs_a_whole_row(tmp_path):
+    session = Session().poisoned_turn()
+    *lines, last = *session.lines()[:-3], b"".join(session.lines()[-3:])
+    start = write_frames(tmp_path / "log.zstd", lines).stat().st_size
+    log = write_frames(tmp_path / "log.zstd", [*lines, last])
+    whole, refusals = log.read_bytes(), 0
+    for bit in range(8 * start, 8 * (start + 12)):
+        damaged = bytearray(whole)
+        damaged[bit // 8] ^= 1 << bit % 8
+        log.write_bytes(damaged)
+        repair = dshlab.repair_log(log)
+        refusals += bool(repair.refused)
+        assert repair.refused or "drop-torn-tail" not in [c.kind for c in repair.changes], bit
+    assert refusals > 60
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on the address space")
+@pytest.mark.parametrize(("row_mib", "status"), [(100, 0), (250, 1)])
+def test_a_huge_row_under_a_memory_cap_is_repaired_or_clearly_refused(tmp_path, row_mib, status):
+    session = Session(4).poisoned_turn().whole_turn("x" * row_mib * 2**20).title()
+    log = session.write(tmp_path / "log.zstd")
+    script = 'ulimit -v 1048576; exec "$0" -m dshlab repair "$1" --apply'
+    run = subprocess.run(["sh", "-c", script, sys.executable, log], capture_output=True, text=True)
+    assert (run.returncode, run.stderr) == (status, "")
+    assert ("limit of" if status else "Repaired") in " ".join(run.stdout.split())

@@ -44,6 +44,7 @@ def test_a_home_is_repaired_in_one_batch_and_a_failure_stops_nothing(cli, tmp_pa
         put(home, "d-old", lambda s: s.add_faults("old descriptor")),
     ]
     healthy = put(home, "e-healthy", Faulty.whole_turn)
+    (home / "sessions/--ws--/stray.jsonl.zstd").write_bytes(healthy.read_bytes())
     before = {log: log.read_bytes() for log in home.rglob("*.zstd")}
 
     def files():
@@ -51,6 +52,7 @@ def test_a_home_is_repaired_in_one_batch_and_a_failure_stops_nothing(cli, tmp_pa
 
     plan = cli("repair", home, "--release", "0.2.1rc2")
     assert "5 sessions: 2 can be repaired; 2 refused or failed; 1 with nothing" in plan.out
+    assert "stray.jsonl.zstd" in plan.out
     assert (plan.status, files(), SECRET in plan.out) == (1, before, False)
     run = cli("repair", home, "--release", "0.2.1rc2", "--apply", "--json")
     outcomes = {Path(each["path"]): each for each in run.json["sessions"]}

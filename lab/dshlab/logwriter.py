@@ -2,6 +2,7 @@
 
 import codecs
 import json
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any, BinaryIO
@@ -16,7 +17,8 @@ Event = dict[str, Any]
 # Takes a log's rows, each as its bytes with no line ending. Gives the rows to write in their
 # place, as such bytes or as events. It may drop rows, add rows, or stop early.
 Edit = Callable[[Iterator[bytes]], Iterable[bytes | Event]]
-_FRAME_BYTES = 4 * BLOCK_BYTES
+_FRAME_BYTES = 8 * BLOCK_BYTES
+_QUEUED_FRAMES = 4
 _THREAD_FROM_BYTES = 2**20
 
 
@@ -122,14 +124,16 @@ def rewrite(
         for block in blocks:
             writer.write(block)
         return
-    from concurrent.futures import ThreadPoolExecutor
+    from concurrent.futures import Future, ThreadPoolExecutor
 
     with ThreadPoolExecutor(1) as thread:  # Compressing takes as long as editing, and needs no GIL.
-        written = thread.submit(writer.write, b"")
+        writes: deque[Future[None]] = deque()
         for block in blocks:
-            written.result()
-            written = thread.submit(writer.write, block)
-        written.result()
+            writes.append(thread.submit(writer.write, block))
+            while writes and (len(writes) > _QUEUED_FRAMES or len(block) > 2 * _FRAME_BYTES):
+                writes.popleft().result()
+        for write in writes:
+            write.result()
 
 
 def _in_blocks(lines: Iterable[bytes]) -> Iterator[bytes]:

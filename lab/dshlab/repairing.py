@@ -10,6 +10,7 @@ from dshlab.parallel import map_logs
 from dshlab.repair import Aim, Judge, Repair, Repairs, files, rewrite_log, undo_repair
 from dshlab.repair.running import require_no_dsh_on
 from dshlab.repair.undoing import has_backup
+from dshlab.scanning.layout import faults_of_homes
 
 
 def repair_log(
@@ -30,7 +31,7 @@ def repair_log(
     `failed`. `split` makes a session of each branch, where two processes both did real work.
     `mark_ignorable` takes an unfamiliar event in a v4 log for a plugin's, as `release` does.
     """
-    return rewrite_log(
+    repair = rewrite_log(
         log,
         output=output,
         apply=apply,
@@ -38,6 +39,8 @@ def repair_log(
         aim=_aim(release, dsh, mark_ignorable),
         split=split,
     )
+    repair.left += faults_of_homes([repair.path])
+    return repair
 
 
 def repair_logs(
@@ -63,10 +66,11 @@ def repair_logs(
         return _each(partial(repair, apply=apply), survey, workers)
     from dshlab.harness.verification import Verifier
 
-    planned = _each(repair, survey, workers).sessions
+    repairs = _each(repair, survey, workers)
     with Verifier(release, dsh) as verifier:
         checked = partial(repair, apply=apply, verify=lambda log, _: verifier.verify(log))
-        return Repairs([_caught(checked, each.path) if each.changes else each for each in planned])
+        repairs.sessions = [_caught(checked, r.path) if r.changes else r for r in repairs.sessions]
+    return repairs
 
 
 def undo_repairs(paths: Paths = None) -> Repairs:
@@ -87,7 +91,8 @@ def _require_writable(logs: list[Path]) -> None:
 
 def _each(work: Callable[[Path], Repair], survey: Survey, workers: int | None) -> Repairs:
     done = map_logs(partial(_caught, work), survey.logs, workers)
-    return Repairs(done + [Repair(e.path, e.path.name, error=str(e)) for e in survey.unread])
+    unread = [Repair(error.path, error.path.name, error=str(error)) for error in survey.unread]
+    return Repairs(done + unread, faults_of_homes(survey.logs))
 
 
 def _caught(work: Callable[[Path], Repair], log: Path) -> Repair:

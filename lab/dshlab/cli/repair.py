@@ -89,7 +89,7 @@ def run(args: argparse.Namespace) -> int:
             for found in repair.refused:
                 warn(f"{repair.path}: {found.code}: {found.message}", label="refused")
     else:
-        _print_batch(sessions) if isinstance(result, Repairs) else _print_repair(result)
+        _print_batch(result) if isinstance(result, Repairs) else _print_repair(result)
         _print_next_step(sessions, args)
     for repair in sessions:
         if repair.error:
@@ -131,7 +131,8 @@ def _print_repair(repair: Repair) -> None:
         say("Nothing was written.")
 
 
-def _print_batch(sessions: list[Repair]) -> None:
+def _print_batch(batch: Repairs) -> None:
+    sessions = batch.sessions
     changed = [r for r in sessions if (r.changes or r.restored) and not r.failed]
     failed = [repair for repair in sessions if repair.failed]
     for repair in changed:
@@ -148,6 +149,9 @@ def _print_batch(sessions: list[Repair]) -> None:
         print_findings(repair.refused)
         if repair.verification:
             _print_verification(repair.verification)
+    if to_move := [found for each in (batch, *sessions) for found in each.left if found.file]:
+        say("These files are in the wrong place. You must move them yourself:")
+        print_findings(to_move)
     done = "can be repaired"
     if any(repair.written for repair in changed):
         done = "undone" if changed[0].restored else "repaired, each with a backup beside it"
@@ -177,6 +181,10 @@ def _print_changes(changes: Iterable[Change], *, with_seqs: bool = True) -> None
         elif more:
             place += f" and {len(more):,} more"
         print_paragraph(description, f"  {place}: ")
+    if any(first.sets_aside for first, *_ in groups.values()):
+        say(
+            "  What is set aside or rewritten stays in the old log, which --apply keeps as a backup."
+        )
 
 
 _OF_MANY_CALLS = {

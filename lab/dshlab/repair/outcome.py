@@ -58,6 +58,7 @@ class Repairs(Tabular, msgspec.Struct):
     """The outcome for each session of a batch."""
 
     sessions: list[Repair]
+    left: list[Finding] = []  # Files in the wrong place in a home, which repair does not move.
 
     @property
     def failed(self) -> bool:

@@ -24,6 +24,7 @@ from dshlab.repair.drafts import Drafts
 from dshlab.repair.lock import session_lock
 from dshlab.repair.outcome import Branch, Change, Repair
 from dshlab.repair.running import require_no_dsh_on
+from dshlab.scanning.layout import misplacement
 from dshlab.scanning.verification import Verification
 from dshlab.text import count as counted
 
@@ -110,8 +111,10 @@ def treat(log: Path, aim: Aim, drafts: Drafts, *, split: bool) -> tuple[Repair, 
     if repair.branches and not split:
         repair.refused = [_offer_to_split(repair.branches)]
     if not repair.refused:
+        misplaced = misplacement(log, text.header)
         repair.changes = list(dict.fromkeys(change for each in patients for change in each.changes))
         repair.left, repair.notes = patient.left, list(cautions(patient))
+        repair.left += [misplaced] if misplaced else []
     return repair, patients
 
 

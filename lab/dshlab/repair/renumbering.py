@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -13,6 +13,7 @@ from dshlab.log.legacy import LEGACY_TYPES
 from dshlab.logwriter import Event, decode_row
 
 NewSeq = Callable[[int], int]
+Rewriter = Callable[[Event], Iterable[Event]]
 
 _SHADOWED = (("shadowedRange", "start"), ("shadowedRange", "end"), ("shadowedSeqs",))
 _DELIVERY = "session-log-deepseek/delivery-accepted"
@@ -39,7 +40,8 @@ _PLAIN_TYPES = (
 )
 # Most rows hold no seq but their own. Most others are messages that cite events after their data.
 _QUICK_OPENING = re.compile(
-    rb'\{"type":"(?:%b|(assistant/message|tool/result|user/message))","seq0?":(\d+),' % _PLAIN_TYPES
+    rb'(\{"type":"(?:%b|(assistant/message|tool/result|user/message))","seq0?":)(\d+),'
+    % _PLAIN_TYPES
     + rb'"time0?":\d+,"data":'
 )
 _APPENDED = b',"surfaceOp":"append"}'
@@ -64,30 +66,36 @@ def current_type(event: Event) -> str:
 
 
 def renumber_lines(
-    lines: Iterable[bytes], new_seq: NewSeq, version: int
+    lines: Iterable[bytes], new_seq: NewSeq, version: int, rewriters: Mapping[int, Rewriter]
 ) -> Iterator[bytes | Event]:
-    """Only a row of an unusual form is decoded. A packed run moves as a whole."""
+    """The row at a seq in `rewriters` is left to that function. A packed run moves as a whole.
+
+    Only a row of an unusual form is decoded.
+    """
     match_opening = _QUICK_OPENING.match
     for line in lines:
-        if opening := match_opening(line):
-            start, end = opening.span(2)
-            seq = int(line[start:end])
-            rest = _renumbered_message(line[end:], seq, new_seq) if opening[1] else line[end:]
-            if rest:
-                yield b"%b%d%b" % (line[:start], new_seq(seq), rest)
+        if (opening := match_opening(line)) and (seq := int(opening[3])) not in rewriters:
+            rest = line[opening.end(3) :]
+            if not opening[2] or (rest := _renumbered_message(rest, seq, new_seq)):
+                yield b"%b%d%b" % (opening[1], new_seq(seq), rest)
                 continue
-        yield renumber_event(decode_row(line) or {}, new_seq, version)
+        event = decode_row(line) or {}
+        if rewriter := rewriters.get(first_seq(event)):
+            yield from rewriter(event)
+        else:
+            yield renumber_event(event, new_seq, version)
 
 
-def _renumbered_message(rest: bytes, seq: int, new_seq: NewSeq) -> bytes | None:
+def _renumbered_message(rest: bytes, seq: int, new_seq: NewSeq) -> bytes:
+    """What follows the row's own seq; empty if it has an unusual form."""
     if not rest.endswith(_APPENDED):
-        return None
+        return b""
     end = len(rest) - len(_APPENDED)
     if rest[end - 1] == ord("}"):
-        return None if _FORKED_ERROR in rest else rest
+        return b"" if _FORKED_ERROR in rest else rest
     start = rest.rfind(b"}", 0, end)
     if not rest.startswith(_CITING, start):
-        return None
+        return b""
     start += len(_CITING)
     cited = [*map(new_seq, _flat(_SEQS.decode(rest[start:end]), seq))]
     return b"%b%b%b" % (rest[:start], msgspec.json.encode(cited), _APPENDED)

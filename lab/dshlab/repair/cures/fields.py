@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from dshlab.log.diagnosis.fields import field_refusals
 from dshlab.log.diagnosis.findings import quoted
 from dshlab.log.diagnosis.refusals import Refusal
 from dshlab.log.formats import Format
@@ -122,20 +123,29 @@ class _Editor:
             self._note("wrap-content", "Wrap a message's bare string in a text block.")
         elif refusal.problem == "unexpected" and path and not isinstance(path[-1], int):
             self._drop(event, path)
-        elif optional := [
-            at for at, key in enumerate(path) if key in _OPTIONAL and _holds(event, path[: at + 1])
-        ]:
+        elif self._type.startswith(_ESSENTIAL) and (
+            optional := [
+                at
+                for at, key in enumerate(path)
+                if key in _OPTIONAL and _holds(event, path[: at + 1])
+            ]
+        ):
             self._drop(event, path[: optional[0] + 1])
         elif within and within[0] in ("id", "role", "source"):
             self._cure_message(event, message_path, str(within[0]))
         elif self._type.startswith(_ESSENTIAL):
             self._cure_essential(event, path)
-        elif refusal.problem != "missing" and len(path) > 1 and _holds(event, path[:2]):
+        elif len(path) > 1 and self._does_without(event, str(path[1])):
             self._drop(event, path[:2])
         else:
             blank_event(event)
             what = f"Set aside the event {quoted(self._type)}, which the model never saw."
             self._note("set-aside", what, sets_aside=True)
+
+    def _does_without(self, event: Event, key: str) -> bool:
+        rest = {name: value for name, value in event["data"].items() if name != key}
+        faults = field_refusals(event | {"data": rest}, self._format.version)
+        return not any(fault.path == ("data", key) for fault in faults)
 
     def _split_at_message(self, path: FieldPath) -> tuple[FieldPath, FieldPath]:
         """The way to the message that holds the field, if one does, and the way on from there."""

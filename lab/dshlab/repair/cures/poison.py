@@ -11,7 +11,7 @@ from dshlab.repair import results
 from dshlab.repair.cures import Cure
 from dshlab.repair.cures.slices import SurfaceHistory, set_slice
 from dshlab.repair.outcome import Change
-from dshlab.repair.renumbering import renumber_event, renumber_lines, row_seq
+from dshlab.repair.renumbering import first_seq, renumber_event, renumber_lines, row_seq
 from dshlab.repair.seq_map import SeqMap
 
 
@@ -31,20 +31,18 @@ def poison_cure(diagnosis: Diagnosis, surface: SurfaceHistory) -> Cure:
     slices = surface.changed_slices(seq_map, owners)
     touched = sorted({*inserts, *slices, *seq_map.moved})
 
+    def rewritten(event: Event) -> Iterator[Event]:
+        seq = first_seq(event)
+        yield from inserts.get(seq, ())
+        if seq not in seq_map.moved:
+            renumber_event(event, seq_map.new_seq, log_format.version)
+            if seq in slices:
+                set_slice(event, slices[seq], log_format)
+            yield event
+
     def edit(lines: Iterator[bytes]) -> Iterator[bytes | Event]:
-        new_seq, version = seq_map.new_seq, log_format.version
-        for touched_seq in touched:
-            for line in lines:
-                if (seq := row_seq(line)) == touched_seq:
-                    break
-                yield from [line] if seq < touched[0] else renumber_lines([line], new_seq, version)
-            yield from inserts.get(seq, ())
-            if seq not in seq_map.moved:
-                event = renumber_event(decode_row(line) or {}, new_seq, version)
-                if seq in slices:
-                    set_slice(event, slices[seq], log_format)
-                yield event
-        yield from renumber_lines(lines, new_seq, version)
+        rewriters = dict.fromkeys(touched, rewritten)
+        return renumber_lines(lines, seq_map.new_seq, log_format.version, rewriters)
 
     changes = list(map(_describe, answers))
     what = "Renumber the events from here on, and every field that refers to one."
@@ -60,7 +58,7 @@ def poison_cure(diagnosis: Diagnosis, surface: SurfaceHistory) -> Cure:
         header,
         first_seq=touched[0],
         old_seq=lambda seq: bisect_left(range(seq), seq, key=seq_map.new_seq),
-        needs_check=bool(seq_map.moved or slices),
+        needs_check=bool(seq_map.moved),
     )
 
 
