@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -92,7 +93,7 @@ def test_a_profile_is_copied_without_secrets_or_the_users_folders(tmp_path):
     profile = make_profile(home, patch=json.dumps(patch))
     for name in (".env", ".npmrc", "cordis.patch.yml.bak", "more.yml", "../../.credentials.yaml"):
         write(profile / name, "token: SECRET")
-    write(home / "settings.yaml", "llm-deepseek: {baseURL: SECRET}\nm: {token: SECRET, depth: 3}")
+    write(home / "settings.yaml", "llm-deepseek: {baseURL: SECRET}\nm-auth: {token: SECRET, n: 3}")
     write(home / ".agent-presets/mine/rows.yml", "[{config: {token: SECRET}}]")
     write(home / "memory/auth.json", "SECRET")
     write(home / "memory/store.json", json.dumps({"apiKey": "SECRET", "key": "a", "at": str(home)}))
@@ -103,7 +104,7 @@ def test_a_profile_is_copied_without_secrets_or_the_users_folders(tmp_path):
         assert row["name"] == (home / "outside.mjs").as_uri()
         assert row["config"]["dataDir"] == str(dsh.home / "memory")
         assert Path(row["config"]["notes"]).is_relative_to(dsh.home.parent)
-        assert read_config(dsh.home / "settings.yaml") == {"m": {"token": "dummy", "depth": 3}}
+        assert read_config(dsh.home / "settings.yaml") == {"m-auth": {"token": "dummy", "n": 3}}
         store = read_config(dsh.home / "memory/store.json")
         assert store == {"apiKey": "dummy", "key": "a", "at": str(dsh.home)}
         assert "4 secrets" in dsh.not_measured[0]
@@ -194,6 +195,8 @@ def test_copies_stop_at_their_limits_and_say_so(tmp_path, monkeypatch):
         assert not [path for path in dsh.home.rglob("*") if path.is_symlink()]
         assert not (dsh.home / "large").exists()
         assert {LogText(log).header.id for log in dshlab.find_logs(dsh.home)} == {"new", "ours"}
+        dsh.place(logs[1])  # It was there as a copy, and is now the one under test.
+        assert LogText(dsh.log_path()).header.id == "new"
         assert ["large" in dsh.not_measured[0], "1 older" in dsh.not_measured[1]] == [True, True]
 
 
@@ -228,6 +231,7 @@ def test_the_project_is_copied_with_no_way_back_to_it(tmp_path, monkeypatch):
 
 def test_later_runs_reuse_the_copy_and_see_nothing_of_earlier_ones(tmp_path, monkeypatch):
     profile = make_profile(tmp_path / "home")
+    add_bundle(profile, "kit", "kit", {})
     for name in ("same", "changed", "removed", "replaced"):
         write(tmp_path / "home/data" / name, name)
     setup = Setup(release="0.1.2rc1", profile=profile)
@@ -244,6 +248,9 @@ def test_later_runs_reuse_the_copy_and_see_nothing_of_earlier_ones(tmp_path, mon
         with Harness(setup) as second:
             assert files_in(second.home) == fresh
         assert sorted(copied) == ["changed", "removed", "replaced"]
+        add_bundle(tmp_path, "kit", "kit", {})
+        with Harness(replace(setup, plugins=[tmp_path / "node_modules/kit"])) as third:
+            assert (third.home / "profiles/sdk/node_modules/kit").is_symlink()
     assert not second.home.parent.exists()
     assert len(files_in(tmp_path / "home/data")) == 4
 

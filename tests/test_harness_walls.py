@@ -3,6 +3,7 @@
 import io
 import select
 import socket
+import subprocess
 import sys
 from argparse import Namespace
 
@@ -144,6 +145,15 @@ def test_a_plugin_reaches_none_of_the_users_servers(dsh, listeners):
     assert [(r.kind, r.row) for r in dsh.refusals[before:]] == [(kind, "runner-row")]
 
 
+def test_a_plugin_cannot_end_a_process_of_the_users(dsh):
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as daemon:
+        assert dsh.run("process.kill(a.pid, 'SIGKILL')", pid=daemon.pid) == "ESRCH"
+        daemon.communicate(b"\n")
+    assert daemon.returncode == 0
+    own = "const child = cp.spawn(process.execPath, ['-e', 'setTimeout(() => {}, 9e3)']);"
+    assert dsh.run(own + "process.kill(child.pid); return once(child, 'exit')") == [None, "SIGTERM"]
+
+
 def test_an_honest_plugin_works_as_at_home(dsh):
     honest = """
     const file = fs.openSync('saved.tmp', 'w'); fs.fsyncSync(file); fs.fchmodSync(file, 0o600)
@@ -198,6 +208,7 @@ def test_held_requests_send_nothing_and_consent_frees_only_programs(tmp_path, li
         assert {refusal.kind for refusal in dsh.refusals} == {"network"}
         assert dsh.run("return String(cp.execSync('echo yes'))") == "yes\n"
         assert dsh.run(WRITES[0], file=str(dsh.real / "notes")) == "EROFS"
+    assert dsh.refusals[-1].kind == "write"
 
 
 def test_where_programs_cannot_be_confined_the_user_is_asked(tmp_path, monkeypatch, capsys):

@@ -69,6 +69,7 @@ class Harness:
             self.network_isolated = self._sandbox.network_isolated
             self.is_web = self._private.profile.is_web
             self._journal = Journal(self._sandbox.journal, self._private.profile_folder)
+            cleanup.callback(self._journal.keep)
             self._require_consent()
             self._model_url = cleanup.enter_context(
                 serving(self.model, self._sandbox.model_listener)
@@ -83,12 +84,12 @@ class Harness:
 
     @property
     def refusals(self) -> list[WallRefusal]:
-        """What the wall has stopped, in all processes of this harness. Read it before closing."""
+        """What the wall has stopped, in all processes of this harness."""
         return self._journal.refusals()
 
     @property
     def not_measured(self) -> list[str]:
-        """Sentences on how the copy differs from the user's DSH. Read it before closing."""
+        """Sentences on how the copy differs from the user's DSH."""
         return [*self._journal.left_off(), *self._private.left_out]
 
     @property

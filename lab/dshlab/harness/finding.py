@@ -61,7 +61,7 @@ def locate_install(path: Path) -> Path:
     found = _package_in_app(real) or (_behind_file(real) if real.is_file() else _in_folder(real))
     if found is None:
         raise HarnessUnavailable(
-            f"{path} holds no {DSH_PACKAGE}. Name the dsh command, or the folder it is installed in."
+            f"{path} holds no {DSH_PACKAGE}. Name the dsh command, or the folder that has it."
         )
     return found
 

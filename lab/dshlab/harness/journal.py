@@ -26,12 +26,18 @@ class WallRefusal:
     at_s: float  # On the `time.perf_counter` clock.
 
 
-@dataclass(frozen=True, slots=True)
 class Journal:
-    file: Path
-    profile_folder: Path
+    def __init__(self, file: Path, profile_folder: Path) -> None:
+        self._file, self._profile_folder = file, profile_folder
+        self._kept: tuple[list[WallRefusal], list[str]] | None = None
+
+    def keep(self) -> None:
+        """Read it a last time, before the private home goes."""
+        self._kept = self.refusals(), self.left_off()
 
     def refusals(self) -> list[WallRefusal]:
+        if self._kept:
+            return self._kept[0]
         places = {row["id"]: self._place(row["name"]) for row in self._entries("row")}
         offset_s = time.perf_counter() - time.time()
         return [
@@ -43,6 +49,8 @@ class Journal:
 
     def left_off(self) -> list[str]:
         """Sentences about the rows that would have started the user's programs."""
+        if self._kept:
+            return self._kept[1]
         entries = list(self._entries("off"))
         sentences = []
         for kind, noun in (("mcp", "MCP server"), ("hooks", "hook plugin")):
@@ -54,7 +62,7 @@ class Journal:
         return sentences
 
     def _entries(self, kind: str) -> Iterator[dict[str, Any]]:
-        for line in self.file.read_bytes().splitlines() if self.file.exists() else ():
+        for line in self._file.read_bytes().splitlines() if self._file.exists() else ():
             with suppress(ValueError):  # The last line of a process that was killed.
                 if (entry := json.loads(line))["type"] == kind:
                     yield entry
@@ -66,7 +74,7 @@ class Journal:
         elif Path(module).is_absolute() or not (package := _PACKAGE_NAME.match(module)):
             code = Path(module)
         else:
-            code = self.profile_folder / "node_modules" / package[0]
+            code = self._profile_folder / "node_modules" / package[0]
         return code.resolve().as_posix() + ("/" if code.is_dir() else ":")
 
 

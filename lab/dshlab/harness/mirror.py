@@ -4,9 +4,10 @@ import errno
 import os
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from dshlab.harness.links import is_link, link_folder
 from dshlab.log.errors import LabError
@@ -49,44 +50,57 @@ class FolderLink:
     leads_to: str  # Absolute, or within the private folder.
 
     def write(self, target: Path, root: Path) -> None:
+        _delete(target)  # The emptied folders of an earlier plan.
         link_folder(target, root / self.leads_to)
+
+
+class _Written(NamedTuple):
+    item: Item
+    stamp: tuple[int, ...]
+    part: str
 
 
 class Mirror:
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._written: dict[str, tuple[Item, tuple[int, ...], str]] = {}
+        # The copy of a deep package may pass 260 characters where the original did not.
+        self._long_root = Path(f"\\\\?\\{root}") if os.name == "nt" else root
+        self._written: dict[str, _Written] = {}
 
-    def fill(self, part: str, plan: Plan) -> None:
-        """Write the plan, and remove what earlier plans for this part had and it has not."""
-        for name, (item, _, owner) in list(self._written.items()):
-            if owner == part and plan.get(name) != item:
-                _delete(self._root / name)
+    def fill(self, part: str, plan: Plan) -> int:
+        """Write the plan in place of the part's earlier one. Returns how many files failed."""
+        for name, written in list(self._written.items()):
+            if written.part == part and plan.get(name) != written.item:
                 del self._written[name]
+                with suppress(OSError):
+                    if _stamp((self._long_root / name).lstat()) == written.stamp:
+                        _delete(self._long_root / name)
         wanted = [name for name in plan if name not in self._written]
         for folder in {name.rpartition("/")[0] for name in wanted}:
-            (self._root / folder).mkdir(parents=True, exist_ok=True)
+            (self._long_root / folder).mkdir(parents=True, exist_ok=True)
         # Links come last, since a junction needs its target.
-        for name in sorted(wanted, key=lambda name: isinstance(plan[name], FolderLink)):
-            target = self._root / name
-            try:
-                plan[name].write(target, self._root)
-                self._written[name] = (plan[name], _stamp(target.lstat()), part)
-            except OSError as error:  # Otherwise it has gone, or the user's DSH cannot read it.
-                if error.errno in (errno.ENOSPC, errno.EDQUOT):
-                    raise LabError(
-                        f"{self._root.parent} has no room for the copy of your DSH home. "
-                        "Set TMPDIR to a folder with 3 GB free."
-                    ) from None
+        wanted.sort(key=lambda name: isinstance(plan[name], FolderLink))
+        return sum(not self._write(name, plan[name], part) for name in wanted)
 
     def sweep(self) -> None:
         """Remove all that a run has added or changed."""
         written, self._written = self._written, {}
-        self._sweep(str(self._root), "", written)
+        self._sweep(str(self._long_root), "", written)
 
-    def _sweep(
-        self, folder: str, prefix: str, written: Mapping[str, tuple[Item, tuple[int, ...], str]]
-    ) -> bool:
+    def _write(self, name: str, item: Item, part: str) -> bool:
+        target = self._long_root / name
+        try:
+            item.write(target, self._root)
+            self._written[name] = _Written(item, _stamp(target.lstat()), part)
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise LabError(
+                    f"{self._root.parent} has no room for the copy of your DSH home. "
+                    "Set TMPDIR to a folder with 3 GB free."
+                ) from None
+        return name in self._written
+
+    def _sweep(self, folder: str, prefix: str, written: Mapping[str, _Written]) -> bool:
         """Returns whether anything is kept."""
         kept_before = len(self._written)
         with os.scandir(folder) as found:
@@ -96,7 +110,7 @@ class Mirror:
             if entry.is_dir(follow_symlinks=False) and not is_link(entry):
                 if not self._sweep(entry.path, name + "/", written):
                     remove(entry.path)
-            elif name in written and written[name][1] == _stamp(entry.stat(follow_symlinks=False)):
+            elif name in written and written[name].stamp == _stamp(os.lstat(entry)):
                 self._written[name] = written[name]
             else:
                 _delete(Path(entry.path))

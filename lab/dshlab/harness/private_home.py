@@ -15,6 +15,7 @@ from dshlab.harness.profile import BootProfile, home_of, plan_profile
 from dshlab.harness.sandbox import Sandbox
 from dshlab.harness.stored import Planned, list_sessions, plan_data, plan_sessions
 from dshlab.harness.workspaces import plan_workspace
+from dshlab.text import count
 
 _T = TypeVar("_T")
 _RESOLVER = "dshlab-resolve.mjs"
@@ -107,8 +108,10 @@ class PrivateHome:
         self._fill("workspace", project)
 
     def _fill(self, name: str, part: Planned) -> None:
+        if failed := self.sandbox.mirror.fill(name, part.files):
+            note = f"{count(failed, 'file')} of your {name} could not be copied."
+            part = Planned(part.files, (*part.left_out, note))
         self._parts[name] = part
-        self.sandbox.mirror.fill(name, part.files)
 
     def _once(self, key: object, plan: Callable[[], _T]) -> _T:
         if key not in self._kept.plans:

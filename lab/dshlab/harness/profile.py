@@ -11,7 +11,7 @@ from typing import Any
 from dshlab.harness.builds import Build
 from dshlab.harness.config_files import read_config
 from dshlab.harness.mirror import ROOT_MARK, Copy, Item, TextFile
-from dshlab.harness.scrubbing import Scrubber, without_url_secrets
+from dshlab.harness.scrubbing import LARGEST_SCRUBBED_BYTES, Scrubber, without_url_secrets
 from dshlab.harness.trees import Tree
 from dshlab.log.errors import LabError
 from dshlab.text import count
@@ -23,6 +23,7 @@ _WEB_APP, _SDK_APP = "@deepseek-ai/dsh-web-app", "@deepseek-ai/dsh-sdk-app"
 _SERVES_SDK = (_SDK_APP, "@deepseek-ai/dsh-sdk-minimal")
 # Apps that would run a task of their own, or leave when they get none.
 _OTHER_APPS = ("@deepseek-ai/dsh-headless", "@deepseek-ai/dsh-acp-app")
+_LISTS_PACKAGES = ("package.json", "compatibility.json")
 # The harness makes its links to the installation anew. Old copies of settings hold their secrets.
 _LEFT_OUT = re.compile(
     r"/(\.dsh-module-fallback|\.git|\.bin|pnpm-lock\.yaml|package-lock\.json)$"
@@ -104,7 +105,7 @@ def _manifest(source: Path) -> dict[str, Any]:
 
 
 def _is_package(name: str) -> bool:
-    return "/node_modules/" in name
+    return re.search(r"/node_modules/(@[^/]+/)?[^@/][^/]*$", name) is not None
 
 
 def _leads_to_harness(item: Item) -> bool:
@@ -115,26 +116,29 @@ def _leads_to_harness(item: Item) -> bool:
 
 def _scrubbed(name: str, item: Copy, profile: Path, scrubber: Scrubber, build: Build) -> Item:
     """It is written as JSON, which is YAML too."""
-    file = Path(item.source)
-    is_loaded = name.endswith((f"/{PATCH_FILE}", "dsh/settings.yaml"))
+    file, is_of_home = Path(item.source), name.count("/") == 1
+    is_patch = name.endswith(f"/{PATCH_FILE}") and (is_of_home or name.count("/") == 3)
+    is_data = file.suffix == ".json" and file.stat().st_size > LARGEST_SCRUBBED_BYTES
+    if is_data or file.name in _LISTS_PACKAGES:
+        return item
     try:
         settings = read_config(file, build)
     except LabError:
-        if is_loaded:
+        if is_patch or is_of_home:
             raise
         return TextFile(scrubber.scrubbed(file.read_text(encoding="utf-8", errors="replace")))
-    if settings is None or file.name == "package.json":
-        return TextFile("") if settings is None else item
-    if name == "dsh/settings.yaml" and isinstance(settings, dict):  # These choose the endpoint.
-        settings = {key: value for key, value in settings.items() if "llm-" not in key}
-    if name in (
-        f"dsh/{PATCH_FILE}",
-        f"dsh/profiles/web/{PATCH_FILE}",
-        f"dsh/profiles/sdk/{PATCH_FILE}",
-    ):
-        folder = profile.parent.parent if name == f"dsh/{PATCH_FILE}" else profile
-        _anchor_modules(settings, folder, profile)
-    return TextFile(json.dumps(scrubber.scrubbed(settings), indent=1))
+    if is_patch:
+        _anchor_modules(settings, profile.parent.parent if is_of_home else profile, profile)
+    if is_of_home and isinstance(settings, dict):
+        # A section is named for its plugin, and so is no secret. Those of models set the endpoint.
+        settings = {
+            section: scrubber.scrubbed(values, "" if isinstance(values, dict) else section)
+            for section, values in settings.items()
+            if "llm-" not in section
+        }
+    else:
+        settings = scrubber.scrubbed(settings)
+    return TextFile("" if settings is None else json.dumps(settings, indent=1))
 
 
 def _anchor_modules(rows: object, folder: Path, profile: Path) -> None:

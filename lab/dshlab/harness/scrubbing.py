@@ -8,6 +8,7 @@ from pathlib import PurePath
 from typing import Any
 
 DUMMY = "dummy"
+LARGEST_SCRUBBED_BYTES = 2**20  # A larger file is data, and is copied as it is.
 
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]+")
 # Matched against a name's words, in lower case and joined by spaces.
@@ -22,7 +23,7 @@ _NOT_SECRET = re.compile(
     r"^(max|min|num|use|require)\b|\b(per|hot|sort|cache|primary|storage|shortcut) ?(keys?|token)$"
 )
 # Within a secret such as `auth`, these say how it works, and a plugin may check their values.
-_DESCRIBES = re.compile(r"\b(type|mode|kind|method|scheme|provider|env|ms|seconds)$")
+_DESCRIBES = re.compile(r"\b(type|mode|kind|method|scheme|provider|env|ms|seconds|port|dir|path)$")
 _HOLDS_SECRETS = ("env", "headers")  # Under any name at all.
 
 _URL = re.compile(r"(\b[a-z][a-z0-9+.-]{0,20}://)([^\s/?#'\"`]*@)?([^\s'\"`]*)", re.IGNORECASE)

@@ -11,7 +11,7 @@ from dshlab.harness.builds import Build
 from dshlab.harness.mirror import Copy, Item, TextFile
 from dshlab.harness.placing import Placed, write_moved
 from dshlab.harness.profile import SETTINGS, private_folders
-from dshlab.harness.scrubbing import Scrubber
+from dshlab.harness.scrubbing import LARGEST_SCRUBBED_BYTES, Scrubber
 from dshlab.harness.trees import TooLarge, Tree
 from dshlab.log.errors import LogError
 from dshlab.log.homes import current_log_name, session_folder
@@ -24,7 +24,6 @@ SESSIONS_LIMIT_MIB = 1024
 _NOT_DATA = re.compile(r"profiles|sessions|logs|node_modules|\.anonymous-user-id|.*\.ya?ml.+")
 _LOCK = re.compile(r"\.(lock|pid)$")  # They would make the copy wait for the user's running DSH.
 _SCRUBBED = (".json", ".yml", ".yaml", ".toml", ".ini")
-_LARGEST_SCRUBBED_BYTES = 2**20
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +68,7 @@ def _is_settings(name: str) -> bool:
 def _scrubbed(item: Copy, scrubber: Scrubber) -> Item:
     file = Path(item.source)
     with suppress(OSError, ValueError, RecursionError):
-        if file.suffix in _SCRUBBED and file.stat().st_size <= _LARGEST_SCRUBBED_BYTES:
+        if file.suffix in _SCRUBBED and file.stat().st_size <= LARGEST_SCRUBBED_BYTES:
             text = file.read_text(encoding="utf-8-sig")
             if file.suffix != ".json":
                 return item if (clean := Scrubber({}).scrubbed(text)) == text else TextFile(clean)

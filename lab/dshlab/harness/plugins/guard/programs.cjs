@@ -51,9 +51,21 @@ function watchConnections() {
   })
 }
 
+const children = new Set()
 wrap(ChildProcess.prototype, 'spawn', (original, [options], child) => {
   child.once('exit', watchConnections())
-  return original(confined(options))
+  const result = original(confined(options))
+  children.add(child.pid)
+  return result
+})
+
+// Copied data may name the process of a plugin's real daemon, which the plugin takes for stale.
+wrap(process, 'kill', (original, [pid, signal]) => {
+  const isOurs = [process.pid, ...children].includes(Math.abs(pid))
+  const caller = () => stackHere().match(/^ +at (?!.*(node:|[\\/]guard[\\/])).*/m)?.[0] ?? ''
+  if (signal === 0 || isOurs || caller().includes('@deepseek-ai')) return original(pid, signal)
+  refuse('program')
+  throw systemError('ESRCH', 'kill', 'dshlab lets no signal out')
 })
 
 // spawnSync, execSync and execFileSync all end here.
