@@ -1,7 +1,9 @@
 """Sessions with each fault that `repair` cures, other than poison. They end in a healthy turn."""
 
 import copy
+import json
 
+from dshlab.repair.cures import blank_event
 from handmade import text
 from repair_sessions import SECRET, Session
 
@@ -50,6 +52,23 @@ def _without_ids(session):
 
 def _empty_call_id(session):
     session.tool_turn("x", "").prune(session.surface[-1])
+    return session
+
+
+def _tool_without_a_name(session):
+    start = len(session.rows)
+    session.tool_turn("n")
+    session.rows[start:] = json.loads(json.dumps(session.rows[start:]).replace('"read"', '""'))
+    return session
+
+
+def _system_message_comes_late(session):
+    system = first(session, "system/message")
+    session.open_step()
+    session.add("system/message", system["data"] | session.step, surfaceOp="append")
+    session.close_step()
+    session.surface.remove(system["seq"])
+    blank_event(system)
     return session
 
 
@@ -146,6 +165,10 @@ OLD, ALL = (0, 1), range(5)
 # By name: the formats that can hold the fault, and what adds it to a session.
 FAULTS = {
     "plugin event": (ALL, _with("guard/detection", {"text": SECRET})),
+    "plugin event named like a stock one": (range(3), _with("user/note", {"n": 9})),
+    "time with a fraction": (ALL, _with("plan/mode", {"active": False}, time=1234.5)),
+    "tool with no name": (range(3), _tool_without_a_name),
+    "no system message": ((3, 4), _system_message_comes_late),
     "ignorable plugin event": (range(3), _with("guard/seen", {"n": 1}, ignorable=True)),
     "old descriptor": ((0, 2), _with("subagent/descriptor", _DESCRIPTOR)),
     "preset with origin": (
@@ -180,6 +203,7 @@ FAULTS = {
     "rows stored twice": (ALL, _stored_twice),
     "imported": (range(3), _imported),
 }
+FIRST_ONLY = ("imported", "no system message")  # These change the session's start.
 
 
 class Faulty(Session):

@@ -96,7 +96,7 @@ class Session(Handmade):
         prompt = max(
             row["seq"]
             for row in self.rows
-            if row["type"] == "user/message" and row["data"]["source"]["kind"] == "user"
+            if row["type"] == "user/message" and row["data"].get("source") == {"kind": "user"}
         )
         data = {"title": SECRET, "messageSeqs": [prompt], "source": {"kind": "fallback"}}
         self.add("session/title", data)

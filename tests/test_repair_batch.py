@@ -127,7 +127,8 @@ def test_an_export_is_read_and_never_written(cli, tmp_path):
         archive.writestr("session.jsonl", b"".join(session.lines()))
         archive.writestr("subagents/b/session.jsonl", b"".join(session.lines()))
     before = export.read_bytes()
-    assert "--output" in cli("repair", export).out
+    assert "/subagents" in cli("repair", export, "--json").json["notes"][0]
+    assert all("--output" in cli("repair", path).out for path in (export, export / "subagents"))
     for flag in ("--apply", "--undo"):
         run = cli("repair", export, flag)
         assert (run.status, "--output FILE" in run.err) == (2, True)

@@ -10,7 +10,7 @@ import dshlab
 from dshlab.log.diagnosis import Diagnosis
 from dshlab.repair import Aim, rewrite_log
 from handmade import text
-from repair_faults import FAULTS, Faulty, first, second_writer, seen_by_the_model
+from repair_faults import FAULTS, FIRST_ONLY, Faulty, first, second_writer, seen_by_the_model
 from repair_sessions import SECRET, stored_rows
 
 NEWEST = "0.2.1rc2"
@@ -46,7 +46,9 @@ _MOVES = {
 @given(st.data())
 def test_any_mix_of_faults(tmp_path_factory, data):
     session = Faulty(data.draw(st.sampled_from([0, 0, 1, 2, 3, 4])))
-    faults = [name for name, version in CASES if version == session.version and name != "imported"]
+    faults = [
+        name for name, version in CASES if version == session.version and name not in FIRST_ONLY
+    ]
     names = st.lists(
         st.sampled_from(faults) | st.sampled_from(list(_MOVES)), min_size=2, max_size=8
     )

@@ -12,7 +12,7 @@ from dshlab.repair import Aim, rewrite_log
 from dshlab.repair.cures import blank_event
 from dshlab.studies.poison.measuring.arms import Arms
 from handmade import write_frames
-from repair_faults import FAULTS, Faulty, seen_by_the_model
+from repair_faults import FAULTS, FIRST_ONLY, Faulty, seen_by_the_model
 from repair_sessions import POISONINGS, Session, stored_rows
 
 pytestmark = pytest.mark.harness
@@ -54,7 +54,7 @@ def test_each_shape_of_poison_runs_in_the_newest_release(tmp_path):
 @pytest.mark.parametrize("version", range(5))
 def test_after_every_cure_the_model_is_sent_what_it_saw(tmp_path, version):
     faults = [name for name, (versions, _) in FAULTS.items() if version in versions]
-    session = Faulty(version).add_faults(*sorted(faults, key=lambda name: name != "imported"))
+    session = Faulty(version).add_faults(*sorted(faults, key=lambda name: name not in FIRST_ONLY))
     log = session.write(tmp_path / "log.zstd")
     with Harness(Setup(release=NEWEST)) as dsh:
         with pytest.raises(LogRefused):
@@ -70,7 +70,7 @@ def test_after_every_cure_the_model_is_sent_what_it_saw(tmp_path, version):
 @pytest.mark.parametrize(("release", "log_format"), [("0.1.2rc1", 0), ("0.1.5rc1", 3)])
 def test_every_cure_suits_the_older_releases_too(tmp_path, release, log_format):
     faults = [name for name, (versions, _) in FAULTS.items() if 0 in versions]
-    session = Faulty().add_faults(*sorted(faults, key=lambda name: name != "imported"))
+    session = Faulty().add_faults(*sorted(faults, key=lambda name: name not in FIRST_ONLY))
     log = session.write(tmp_path / "log.zstd")
     with Harness(Setup(release=release)) as dsh:
         for target in (log_format, 4):

@@ -4,13 +4,15 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from dshlab.log.discovery import Paths, Survey
+from dshlab.log.discovery import Paths, Survey, find_logs
 from dshlab.log.errors import LabError
+from dshlab.log.files import archive_of
 from dshlab.parallel import map_logs
 from dshlab.repair import Aim, Judge, Repair, Repairs, files, rewrite_log, undo_repair
 from dshlab.repair.running import require_no_dsh_on
 from dshlab.repair.undoing import has_backup
 from dshlab.scanning.layout import faults_of_homes
+from dshlab.text import count
 
 
 def repair_log(
@@ -40,6 +42,11 @@ def repair_log(
         split=split,
     )
     repair.left += faults_of_homes([repair.path])
+    if archive_of(repair.path) and (others := len(find_logs(log)) - 1):
+        repair.notes.append(
+            f"The export also holds the logs of {count(others, 'subagent')}, which are left out. "
+            "Name the zip with /subagents after it to see their plan."
+        )
     return repair
 
 

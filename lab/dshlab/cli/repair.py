@@ -91,6 +91,8 @@ def run(args: argparse.Namespace) -> int:
     else:
         _print_batch(result) if isinstance(result, Repairs) else _print_repair(result)
         _print_next_step(sessions, args)
+    if args.verify and isinstance(result, Repairs):
+        warn("Only the logs that change are run. `dshlab scan --verify` runs all.", label="note")
     for repair in sessions:
         if repair.error:
             warn(repair.error, label="error")
@@ -101,7 +103,7 @@ def _is_one_log(paths: list[Path] | None) -> bool:
     if paths is None or len(paths) > 1:
         return False
     survey = Survey(paths)
-    return len(survey.logs) == 1 and not survey.unread
+    return archive_of(survey.logs[0]) == paths[0] or (len(survey.logs) == 1 and not survey.unread)
 
 
 def _print_repair(repair: Repair) -> None:
@@ -182,9 +184,7 @@ def _print_changes(changes: Iterable[Change], *, with_seqs: bool = True) -> None
             place += f" and {len(more):,} more"
         print_paragraph(description, f"  {place}: ")
     if any(first.sets_aside for first, *_ in groups.values()):
-        say(
-            "  What is set aside or rewritten stays in the old log, which --apply keeps as a backup."
-        )
+        say("  What is set aside stays in the old log, which --apply keeps as a backup.")
 
 
 _OF_MANY_CALLS = {

@@ -17,7 +17,6 @@ from dshlab.log.legacy import LEGACY_TYPES
 from dshlab.log.text import LogText
 from dshlab.logwriter import Event, each_event, rewrite
 from dshlab.repair import Aim
-from dshlab.repair.cures import blank_event as blank_event
 from dshlab.repair.drafts import Drafts
 from dshlab.repair.procedure import treat
 from dshlab.repair.renumbering import OPENING, field_of

@@ -15,7 +15,7 @@ from dshlab.log.errors import EventError, LabError
 from dshlab.logwriter import Edit, rewrite
 from dshlab.repair.cures import Cure, storage
 from dshlab.repair.cures.call_ids import call_id_cure
-from dshlab.repair.cures.fields import field_cure
+from dshlab.repair.cures.fields import OF_THE_TYPE, field_cure
 from dshlab.repair.cures.nesting import nesting_cure
 from dshlab.repair.cures.poison import poison_cure
 from dshlab.repair.cures.slices import SurfaceHistory
@@ -36,6 +36,7 @@ _WHY_NO_CURE = {
 _NO_CURE = "No cure is known that keeps the conversation as it was."
 _POISON = "dangling-tool-call"
 _NOT_OF_ONE_EVENT = (_POISON, "newer-event", "empty-call-id")
+_STOP_READING = ("unreadable", "seq-break")
 _MAX_PASSES = 16
 # The reader checks only the fields that it decodes, so a row may be wrong in any other.
 _ODD_SHAPE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
@@ -96,7 +97,11 @@ class Patient:
 
     @property
     def left(self) -> list[Finding]:
-        cured = () if self._is_examined else (*storage.CURED, _POISON)
+        cured = (
+            ()
+            if self._is_examined
+            else {*storage.CURED, *(r.code for r in self._diagnosis.refusals)}
+        )
         found = (each for each in self._diagnosis.findings if each.code not in cured)
         return list(map(self._in_old_seqs, found))
 
@@ -130,9 +135,9 @@ class Patient:
         moving = {call.late_result.seq for call in calls if call.late_result}  # Cured once moved.
         for refusal in self._refusals():
             if refusal.code not in _NOT_OF_ONE_EVENT and refusal.seq not in moving:
-                is_of_field = refusal.path or refusal.code in ("unknown-event", "migration-refused")
+                is_of_field = refusal.path or refusal.code in OF_THE_TYPE
                 (of_fields if is_of_field else of_order).append(refusal)
-        if "empty-call-id" in self._codes:
+        if "empty-call-id" in self._codes or any(r.path[-1:] == ("name",) for r in of_fields):
             yield call_id_cure(log)
         if of_fields:
             yield field_cure(log, of_fields, migrates=self._migrates)
@@ -145,7 +150,9 @@ class Patient:
             yield nesting_cure(log, migrates=self._migrates, lacks_system_message=lacks_head)
             yield field_cure(log, of_order, migrates=self._migrates)
         if self._codes & storage.CURED.keys():
-            yield Cure(iter, [], first_seq=log.event_count, needs_check=False)
+            yield Cure(
+                iter, [], first_seq=log.event_count, needs_check=bool(self._diagnosis.refusals)
+            )
 
     def _apply(self, cure: Cure) -> bool:
         """Write the next copy. False if that would change nothing."""
@@ -172,7 +179,7 @@ class Patient:
         self.changes += [replace(change, seq=self._old_seq(change.seq)) for change in changes]
         self._drafts.discard(self.path)
         self.path = copy
-        self._is_examined = cure.needs_check or any(r.code != _POISON for r in diagnosis.refusals)
+        self._is_examined = cure.needs_check
         if cure.old_seq and cure.changes:
             first = min(change.seq or 0 for change in self.changes[-len(cure.changes) :])
             self.renumbered_from = min(first, self.renumbered_from or first)
@@ -182,8 +189,9 @@ class Patient:
         return True
 
     def _unreadable(self) -> Finding | None:
-        stoppers = (f for f in self._diagnosis.findings if f.code in ("unreadable", "seq-break"))
-        return next(stoppers, None) or storage.hidden_loss(self._diagnosis)
+        if self._diagnosis.is_whole and "seq-break" not in self._codes:
+            return storage.hidden_loss(self._diagnosis)
+        return next(f for f in reversed(self._diagnosis.findings) if f.code in _STOP_READING)
 
     def _obstacles(self) -> list[Finding]:
         if not self._is_examined:

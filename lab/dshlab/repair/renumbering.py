@@ -41,8 +41,7 @@ _PLAIN_TYPES = (
 # Most rows hold no seq but their own. Most others are messages that cite events after their data.
 _QUICK_OPENING = re.compile(
     rb'(\{"type":"(?:%b|(assistant/message|tool/result|user/message))","seq0?":)(\d+),'
-    % _PLAIN_TYPES
-    + rb'"time0?":\d+,"data":'
+    rb'"time0?":\d+,"data":' % _PLAIN_TYPES
 )
 _APPENDED = b',"surfaceOp":"append"}'
 _CITING = b'},"sourceEventSeqs":'
@@ -97,7 +96,7 @@ def _renumbered_message(rest: bytes, seq: int, new_seq: NewSeq) -> bytes:
     if not rest.startswith(_CITING, start):
         return b""
     start += len(_CITING)
-    cited = [*map(new_seq, _flat(_SEQS.decode(rest[start:end]), seq))]
+    cited = [*map(new_seq, flat_seqs(_SEQS.decode(rest[start:end]), seq))]
     return b"%b%b%b" % (rest[:start], msgspec.json.encode(cited), _APPENDED)
 
 
@@ -108,7 +107,7 @@ def renumber_event(event: Event, new_seq: NewSeq, version: int) -> Event:
     event_type = current_type(event)
     event[own] = new_seq(seq)
     if "sourceEventSeqs" in event:
-        event["sourceEventSeqs"] = [*map(new_seq, _flat(event["sourceEventSeqs"], seq))]
+        event["sourceEventSeqs"] = [*map(new_seq, flat_seqs(event["sourceEventSeqs"], seq))]
     paths: list[tuple[str, ...]] = [("surfaceOp", key) for key in FORMATS[version].replace_keys]
     paths.append(("data", MESSAGE_SEQS))
     # A delivery marker from before a migration counts in the format of its time.
@@ -121,7 +120,7 @@ def renumber_event(event: Event, new_seq: NewSeq, version: int) -> Event:
     return event
 
 
-def _flat(cited: Any, seq: int) -> list[int]:
+def flat_seqs(cited: Any, seq: int) -> list[int]:
     """Either dialect of `sourceEventSeqs` as single seqs."""
     flat: list[int] = []
     for entry in cited if isinstance(cited, list) else [None]:

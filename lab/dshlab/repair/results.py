@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from dshlab.log.diagnosis.calls import Call, PoisonedStep
+from dshlab.log.diagnosis.calls import NOT_STARTED_TEXT, Call, PoisonedStep
 from dshlab.log.formats import Format
 from dshlab.logwriter import Event
 from dshlab.repair.renumbering import field_of, renumber_event
@@ -29,8 +29,7 @@ OUTCOME_UNKNOWN = _Outcome(
 NOT_STARTED = _Outcome(
     "ToolNotStartedError",
     "TOOL_NOT_STARTED",
-    "The tool call was interrupted before the Harness recorded it as started. "
-    "Retry it if it is still needed.",
+    NOT_STARTED_TEXT,
 )
 
 

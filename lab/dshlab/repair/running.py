@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from dshlab.log.errors import LabError
@@ -15,23 +14,24 @@ _SCRIPT_WORDS = 8
 
 
 def require_no_dsh_on(homes: Collection[Path]) -> None:
-    """`homes` are resolved paths."""
     if not homes:
         return
     import psutil
 
-    for process in psutil.process_iter(["cmdline"]):
+    roots = {(home / "sessions").resolve() for home in homes}
+    for process in psutil.process_iter(["cmdline", "username"]):
         command = process.info["cmdline"]
         if not command or not is_dsh(command):
             continue
-        used = find_homes()  # All that can be assumed of a process that may not be inspected.
-        with suppress(psutil.AccessDenied):
-            try:
-                used = _homes_used(command[0], process.environ(), process.cwd())
-            except psutil.NoSuchProcess:
-                continue
-        for home in (home.resolve() for home in used):
-            if home in homes:
+        try:
+            used = _homes_used(command[0], process.environ(), process.cwd())
+        except psutil.NoSuchProcess:
+            continue
+        except psutil.AccessDenied:  # Run as administrator, or by another user.
+            is_mine = process.info["username"] in (None, psutil.Process().username())
+            used = find_homes() if is_mine else []
+        for home in used:
+            if (home / "sessions").resolve() in roots:
                 raise LabError(
                     f"DSH is running on {home} (process {process.pid}), so nothing was changed. "
                     "It would go on writing from the old log, and break the new one. "

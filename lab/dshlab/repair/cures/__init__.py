@@ -16,7 +16,7 @@ class Cure:
     header: Event | None = None
     first_seq: int = 0  # The edit need not see the rows before this one.
     old_seq: Callable[[int], int] | None = None  # From new seqs to old, if it renumbers.
-    needs_check: bool = True  # Whether the result may still have faults of this kind.
+    needs_check: bool = True  # False if no fault can be left, which spares reading the result.
 
 
 def blank_event(event: Event) -> None:

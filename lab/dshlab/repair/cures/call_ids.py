@@ -61,9 +61,15 @@ class _Naming:
             self._name_chunks(chunks, [], seq)
         return step
 
+    def _name_tool(self, call: Event, seq: int) -> None:
+        if _is_empty(call.get("name")):
+            call["name"] = _UNNAMED
+            what = f"Give the name {_UNNAMED!r} to the tool of a call that names none."
+            self.changes.append(Change("add-tool-name", seq, what))
+
     def _name_blocks(self, blocks: list[Event], seq: int) -> None:
         for at, block in enumerate(blocks):
-            block["name"] = block.get("name") or _UNNAMED
+            self._name_tool(block, seq)
             if _is_empty(block.get("id")):
                 block["id"] = call_id = f"call_repaired_{seq}_{at}"
                 self._unstarted.append(block)
@@ -80,6 +86,8 @@ class _Naming:
         for _, index, holder in holders:
             if holder.get("type") == "tool-call":
                 holder["name"] = holder.get("name") or _UNNAMED
+            elif holder.get("name") == "":
+                del holder["name"]
             if _is_empty(holder.get("id")):
                 holder["id"] = by_index.get(index, {"id": f"call_repaired_{seq}_{index}"})["id"]
                 if holder["id"] not in self._unanswered:
@@ -87,7 +95,7 @@ class _Naming:
                     self.changes.append(Change("add-chunk-id", seq, what))
 
     def _name_call(self, data: Event, seq: int) -> None:
-        data["name"] = data.get("name") or _UNNAMED
+        self._name_tool(data, seq)
         if _is_empty(data.get("callId")):
             wanted = data["name"], data.get("arguments")
             alike = [b for b in self._unstarted if (b["name"], b.get("arguments")) == wanted]
@@ -100,9 +108,16 @@ class _Naming:
     def _name_result(self, event: Event) -> None:
         message, seq = event["data"]["message"], event["seq"]
         source = message.setdefault("source", {"kind": "tool"})
-        if not _is_empty(source.get("callId")):
+        wrappers = [b for b in message["content"] if field_of(b, "type") == "tool-result"]
+        holder = wrappers[0] if wrappers else message
+        ids = [
+            each for each in (source.get("callId"), holder.get("toolCallId")) if not _is_empty(each)
+        ]
+        if len(ids) == 2:
             return
-        if isinstance(event["surfaceOp"], dict):
+        if ids:
+            self.changes.append(Change("add-result-id", seq, "Give a result the id of its call."))
+        elif isinstance(event["surfaceOp"], dict):
             ids = [self._result_ids[event["surfaceOp"][self._start_key]]]
         else:
             cited = event.get("sourceEventSeqs")
@@ -111,9 +126,7 @@ class _Naming:
             if len(ids) != 1:
                 raise EventError(seq, _AMBIGUOUS)
             del self._unanswered[ids[0]]
-        source["callId"] = self._result_ids[seq] = ids[0]
-        wrappers = [b for b in message["content"] if field_of(b, "type") == "tool-result"]
-        (wrappers[0] if wrappers else message)["toolCallId"] = ids[0]
+        source["callId"] = holder["toolCallId"] = self._result_ids[seq] = ids[0]
 
 
 def _call_in(chunk: Event) -> Event | None:
@@ -123,5 +136,5 @@ def _call_in(chunk: Event) -> Event | None:
     return chunk["block"] if field_of(chunk.get("block"), "type") == "tool-call" else None
 
 
-def _is_empty(call_id: Any) -> bool:
-    return not (isinstance(call_id, str) and call_id)
+def _is_empty(name: Any) -> bool:
+    return not (isinstance(name, str) and name)

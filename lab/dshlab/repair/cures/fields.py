@@ -53,6 +53,7 @@ _OPTIONAL = frozenset(
         "isError",
     ]
 )
+OF_THE_TYPE = ("unknown-event", "migration-refused")
 _HEADER_DEFAULTS = {"delegationDepth": 0, "isSeeded": False, "createdAt": 0}
 _DESCRIPTOR_VERSION = 3
 _FIRST_FORMAT_TO_MIGRATE_PLUGIN_EVENTS = 3
@@ -88,6 +89,8 @@ class _Editor:
             key = refusal.path[0] if refusal.path else None
             if refusal.problem == "unexpected" or key in ("origin", "agentPreset"):
                 self._drop(header, refusal.path)
+            elif type(header.get(str(key))) is float:
+                self._set(header, refusal.path, round(header[str(key)]))
             elif key in _HEADER_DEFAULTS and refusal.problem == "missing":
                 self._set(header, refusal.path, _HEADER_DEFAULTS[str(key)])
         return header if self.changes else None
@@ -109,6 +112,13 @@ class _Editor:
         if refusal.code == "unknown-event" and not self._loses_plugin_events:
             event["ignorable"] = True
             self._note("mark-ignorable", f"Let DSH skip the plugin event {quoted(self._type)}.")
+        elif refusal.code in OF_THE_TYPE and not path:
+            self._set_aside(event)
+        elif refusal.problem == "retired-type":
+            self._set(event, ("type",), self._type)
+        elif refusal.code == "unreadable":
+            if path == ("time",) and type(event.get("time")) is float:
+                self._set(event, path, round(event["time"]))
         elif refusal.code == "reply-mismatch":
             is_cited = self._format.chunks_are_events
             self._set(event, ("sourceEventSeqs",) if is_cited else ("data", "stream"), [], True)
@@ -138,9 +148,12 @@ class _Editor:
         elif len(path) > 1 and self._does_without(event, str(path[1])):
             self._drop(event, path[:2])
         else:
-            blank_event(event)
-            what = f"Set aside the event {quoted(self._type)}, which the model never saw."
-            self._note("set-aside", what, sets_aside=True)
+            self._set_aside(event)
+
+    def _set_aside(self, event: Event) -> None:
+        blank_event(event)
+        what = f"Set aside the event {quoted(self._type)}, which the model never saw."
+        self._note("set-aside", what, sets_aside=True)
 
     def _does_without(self, event: Event, key: str) -> bool:
         rest = {name: value for name, value in event["data"].items() if name != key}

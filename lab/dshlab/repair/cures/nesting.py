@@ -7,6 +7,7 @@ No message moves. Boundaries are added around them, and the numbers follow.
 from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import takewhile
 from typing import Any
 
@@ -15,7 +16,14 @@ from dshlab.log.text import LogText
 from dshlab.logwriter import Event, decode_row, header_line
 from dshlab.repair.cures import Cure, blank_event, plugin_source
 from dshlab.repair.outcome import Change
-from dshlab.repair.renumbering import current_type, field_of, first_seq, renumber_event, row_seq
+from dshlab.repair.renumbering import (
+    current_type,
+    field_of,
+    first_seq,
+    flat_seqs,
+    renumber_event,
+    row_seq,
+)
 from dshlab.repair.results import NOT_STARTED
 
 _CHUNKS = frozenset({"assistant/chunk", "text-chunks", "reasoning-chunks", "tool-call-chunks"})
@@ -245,8 +253,13 @@ class _Nesting:
             self._attempt, self._blocks, self._call_seqs = [], {}, {}
         if now is not None and (kind == "tool/result" or self._format.chunks_are_events):
             event["sourceEventSeqs"] = now
-        if _first(now) != (None if (old := _first(cited)) is None else self.new_seq(old)):
+        if (now or []) != self._renumbered(cited):
             self._note("cite", "Make a reply cite its own chunks, or a result its own call.")
+
+    def _renumbered(self, cited: Any) -> list[int] | None:
+        with suppress(EventError):
+            return [*map(self.new_seq, flat_seqs(cited or [], self._seq))]
+        return None
 
     def _start_call(self, result: Event) -> None:
         """Only a result that says so may answer a call that never started."""
@@ -336,9 +349,3 @@ class _Nesting:
 def _call_id(result: Event) -> Any:
     data = result["data"]
     return field_of(field_of(field_of(data, "message"), "source"), "callId", data.get("callId"))
-
-
-def _first(cited: Any) -> int | None:
-    while isinstance(cited, list) and cited:
-        cited = cited[0]
-    return cited if type(cited) is int else None

@@ -52,13 +52,15 @@ def poison_cure(diagnosis: Diagnosis, surface: SurfaceHistory) -> Cure:
     cut, header = log.header.seed_length, None
     if log_format.cut_in_header and seq_map.new_cut(cut) != cut:
         header = (decode_row(header_line(log)) or {}) | {"seedLength": seq_map.new_cut(cut)}
+    others = (each for each in diagnosis.refusals if each.code != "dangling-tool-call")
+    is_all_settled = all(each.problem == "shadowed-seqs" and each.seq in slices for each in others)
     return Cure(
         edit,
         changes,
         header,
         first_seq=touched[0],
         old_seq=lambda seq: bisect_left(range(seq), seq, key=seq_map.new_seq),
-        needs_check=bool(seq_map.moved),
+        needs_check=bool(seq_map.moved) or not is_all_settled,
     )
 
 
