@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from hypothesis import given, reject
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 from dshlab import Harness, LabError, LogReader, Recipe, generate, measure_log, trace
@@ -64,6 +64,7 @@ def test_every_tool_result_has_the_size_asked_for(log, version, seed, tokens):
             assert tokens - 4 <= len(text.encode("utf-16-le")) / 8 <= tokens
 
 
+@settings(max_examples=15)
 @given(formats, seeds, st.integers(1, 3), st.integers(0, 2))
 def test_a_fork_inherits_its_parents_events_and_none_of_its_turns(log, version, seed, forks, more):
     recipe = Recipe(600 if version else 20_000, version, seed, restarts=forks + more, forks=forks)

@@ -19,14 +19,20 @@ def advice(found):
 
 def test_a_full_run_opens_with_an_answer_an_action_and_a_figure(tmp_path):
     result = load_stall(World().save(tmp_path))
-    assert [answer.verdict for answer in result.report.answers] == ["A slow plugin", "Not proven"]
+    assert [answer.verdict for answer in result.report.answers] == ["A slow plugin"]
     assert {path.stem for path in (tmp_path / "figures").iterdir()} == {
         "stall-cold-and-warm", "stall-breakdown", "stall-growth"
     }  # fmt: skip
     opening, rest = result.report.markdown.read_text(encoding="utf-8").split("\n## ", 1)
-    for words in ("dshlab blame", "stall-cold-and-warm.svg", "dsh-vision-router 2.2.0"):
+    for words in ("dshlab blame", "stall-cold-and-warm.svg"):
         assert words in opening
-    for words in ("16,008 ms", "what is not proven", "hindsight", "If you write a plugin"):
+    for words in (
+        "16,008 ms",
+        "what is not proven",
+        "hindsight",
+        "suspect is dsh-vision-router",
+        "If you write a plugin",
+    ):
         assert words in rest
     assert not result.missing
     assert len(result.to_frame()) == 28

@@ -73,7 +73,7 @@ def _stages(folder: Path, quick: bool, logs: Paths, own: Trace) -> list[_Stage]:
         _Stage(
             "calibration",
             "The calibration",
-            2 if quick else 80,
+            1 if quick else 70,
             lambda: record_example(folder, quick, own),
         ),
     ]

@@ -7,7 +7,7 @@ from dshlab.studies.stall.analysis.controls import check_controls
 from dshlab.studies.stall.analysis.observed import Observed
 from dshlab.studies.stall.analysis.published import compare_table
 from dshlab.studies.stall.analysis.verdicts import judge_all
-from dshlab.studies.stall.chapter import advice, answers, findings, method, published_table
+from dshlab.studies.stall.chapter import advice, answer, findings, method, published_table
 from dshlab.studies.stall.chapter.queries import judged_plugins
 from dshlab.studies.stall.records import STALL
 
@@ -22,7 +22,7 @@ def chapter(directory: Path) -> Chapter:
     return Chapter(
         "The stall after a restart",
         records,
-        list(answers.cards(observed, verdicts, table_fit)),
+        [answer.headline(observed, verdicts)],
         [
             *findings.missing(observed),
             *findings.telling_apart(observed),

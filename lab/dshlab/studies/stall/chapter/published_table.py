@@ -70,7 +70,8 @@ def suspects(observed: Observed, table_fit: TableFit) -> Iterator[Block]:
     shown = [cause for cause in SUSPECTS if cause in _tested(table_fit)]
     if not shown:
         return
-    yield Heading("The suspects for the public 16 s stall")
+    yield Heading("What caused the 16 s stall in the public report")
+    yield Text(_best_fit(table_fit))
     yield Table(
         ["suspect", "what we read", "what this study ran", "what is not proven"],
         [
@@ -114,6 +115,16 @@ def rows_beside_ours(observed: Observed, table_fit: TableFit) -> Iterator[Block]
         f"than {anchor.seq:,} ran once. {PUBLISHED_CREDIT}",
         ["published by others", "measured here"],
     )
+
+
+def _best_fit(table_fit: TableFit) -> str:
+    text = "That is not proven, because we could not run that user's log or plugins."
+    if (best := table_fit.best) is None:
+        return f"{text} No cause that was tried fits the report clearly better than the others."
+    text += f" The {LABEL[best]} fits the report best."
+    if best in SUSPECTS:
+        text += f" So the leading suspect is {SUSPECTS[best].name}, which works in the same way."
+    return text
 
 
 def _tested(table_fit: TableFit) -> list[Cause]:

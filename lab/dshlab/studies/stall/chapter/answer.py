@@ -1,29 +1,19 @@
-"""The cards at the top of the report."""
-
-from collections.abc import Iterator
+"""The answer at the top of the report."""
 
 from dshlab.report.document import Answer
 from dshlab.stats.wait import Wait
 from dshlab.studies.stall.analysis.observed import Observed
-from dshlab.studies.stall.analysis.published import TableFit
 from dshlab.studies.stall.analysis.verdicts import is_stall
-from dshlab.studies.stall.chapter.published_table import SUSPECTS
 from dshlab.studies.stall.chapter.queries import Verdicts, a_plugin_stalls, has, judged_plugins
 from dshlab.studies.stall.records import arm_name, stalling_arm
-from dshlab.studies.stall.words import LABEL, WHAT_IT_DOES
+from dshlab.studies.stall.words import WHAT_IT_DOES
 from dshlab.text import count
 
 _QUESTION = "What can make the first turn after a restart hang?"
 _BLAME = "To find the slow plugin in your own DSH, run `dshlab blame SESSION --profile web`."
 
 
-def cards(observed: Observed, verdicts: Verdicts, table_fit: TableFit) -> Iterator[Answer]:
-    yield _what_can(observed, verdicts)
-    if a_plugin_stalls(verdicts):
-        yield _what_did(table_fit)
-
-
-def _what_can(observed: Observed, verdicts: Verdicts) -> Answer:
+def headline(observed: Observed, verdicts: Verdicts) -> Answer:
     design = observed.design
     lacking = sum(len(gap.arms) for gap in observed.gaps())
     gap = f" Missing or incomplete: {lacking} of {count(len(design.arms), 'arm')}." * bool(lacking)
@@ -51,15 +41,3 @@ def _what_can(observed: Observed, verdicts: Verdicts) -> Answer:
         return Answer(_QUESTION, "Nothing that was tried here", text, action=_BLAME)
     action = again if lacking else "Run `dshlab reproduce stall` again on a quiet machine."
     return Answer(_QUESTION, "Not sure", text, action=action)
-
-
-def _what_did(table_fit: TableFit) -> Answer:
-    if best := table_fit.best:
-        fits, rows = table_fit.count(best, "fits"), len(table_fit.rows)
-        text = f"The {LABEL[best]} fits that report best: {fits} of its {rows} observations."
-        if best in SUSPECTS:
-            text += f" That points to {SUSPECTS[best].name}, which works in the same way."
-    else:
-        text = "No cause that was tried fits that report clearly better than the others."
-    text += " We could not run that user's log or plugins."
-    return Answer("Did a plugin cause the 16 s stall in the public report?", "Not proven", text)
