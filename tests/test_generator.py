@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 from hypothesis import given, reject, settings
 from hypothesis import strategies as st
@@ -62,6 +63,13 @@ def test_every_tool_result_has_the_size_asked_for(log, version, seed, tokens):
             [block] = row["data"]["message"]["content"]
             text = block.get("content", [block])[0]["text"]
             assert tokens - 4 <= len(text.encode("utf-16-le")) / 8 <= tokens
+
+
+def test_a_size_may_be_any_kind_of_whole_number():
+    assert Recipe(1e4, surface_nodes=np.int64(9)).session_id == Recipe(10_000).session_id
+    for size in ("10k", 99.5, float("nan"), float("inf")):
+        with pytest.raises(LabError, match="whole number"):
+            Recipe(size)
 
 
 @settings(max_examples=15)

@@ -1,6 +1,7 @@
 """What to generate. The same recipe always gives the same events."""
 
 import math
+from numbers import Real
 from typing import Literal, Self, get_args
 
 import msgspec
@@ -60,6 +61,13 @@ class Recipe(msgspec.Struct, frozen=True, omit_defaults=True):
         )
 
     def __post_init__(self) -> None:
+        for field in msgspec.structs.fields(self):
+            value = getattr(self, field.name)
+            if field.type in (int, int | None) and value is not None:
+                if not isinstance(value, Real) or value % 1:
+                    raise LabError(f"{field.name} must be a whole number, not {value!r}.")
+                # Sizes often come from NumPy, or are written as 1e5.
+                msgspec.structs.force_setattr(self, field.name, int(value // 1))
         if not MIN_SEQ <= self.seq <= MAX_SEQ:
             raise LabError(f"seq must be from {MIN_SEQ} to {MAX_SEQ:,}, not {self.seq:,}.")
         if self.format not in WRITTEN_FORMATS:
