@@ -13,9 +13,9 @@ import msgspec
 
 from dshlab import LogReader, Recipe
 from dshlab.log.chunks import run_deltas
-from dshlab.logwriter import FrameWriter, encode_row, rewrite
+from dshlab.logwriter import FrameWriter, encode_row
 from dshlab.synth.home import generate_into
-from speed_repair import without_the_first_result
+from speed_repair import lose_the_first_result
 
 Builder = Callable[[Path], Path]  # Fills a DSH home, and returns its one log or the home itself.
 
@@ -29,6 +29,10 @@ def poisoned(seq: int, version: int = 0, **knobs: int) -> Builder:
     """One log with a dangling call, so that `repair` has work to do."""
     recipe = msgspec.structs.replace(Recipe(seq, version, 7, fault="dangling-call"), **knobs)
     return lambda home: generate_into(home, recipe)
+
+
+def healthy(seq: int, version: int = 0) -> Builder:
+    return lambda home: generate_into(home, Recipe(seq, version))
 
 
 def many_sessions(version: int, sessions: int = _SESSIONS) -> Builder:
@@ -92,8 +96,7 @@ def one_huge_result(megabytes: int) -> Builder:
 def damaged_early(source: Builder) -> Builder:
     def build(home: Path) -> Path:
         log = source(home)
-        with log.with_suffix(".tmp").open("wb") as file:
-            rewrite(LogReader(log), file, without_the_first_result)
+        lose_the_first_result(log, log.with_suffix(".tmp"))
         return log.with_suffix(".tmp").replace(log)
 
     return build
@@ -147,16 +150,14 @@ INPUTS = {
     "export of v4, 500 seq": Input(exported(poisoned(500, 4)), (*_READING, *_REWRITING)),
     "v0, 534 sessions": Input(many_sessions(0, 534), _OF_A_HOME, with_peers=True),
     "v0, 5,343 sessions": Input(many_sessions(0), _OF_A_HOME),
+    "v0, 500k seq, in the harness": Input(healthy(500_000), _IN_HARNESS),
+    # No headline needs the rest, which a slow machine may not reach.
+    "v4, 500 seq, in the harness": Input(healthy(500, 4), (*_IN_HARNESS, "experiment")),
     "v4, 534 sessions": Input(many_sessions(4, 534), _OF_A_HOME),
     "v0, one 100 MB result": Input(one_huge_result(100), (*_READING, "repair")),
     "v0, 100k seq, one event a frame": Input(one_event_a_frame(100_000), _READING),
     "v0, 1M seq, 20,000 nodes": Input(poisoned(1_000_000, surface_nodes=20_000), _READING),
     "v0, 1M seq, 500 compactions": Input(poisoned(1_000_000, compactions=500), _READING),
     "the reference run": Input(reference_run, ("report", "compare")),
-    "v4, 500 seq, in the harness": Input(
-        lambda home: generate_into(home, Recipe(500, 4)), (*_IN_HARNESS, "experiment", "growth")
-    ),
-    "v0, 500k seq, in the harness": Input(
-        lambda home: generate_into(home, Recipe(500_000)), _IN_HARNESS
-    ),
+    "a slow plugin": Input(lambda folder: folder, ("growth",)),
 }

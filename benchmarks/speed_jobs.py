@@ -17,7 +17,7 @@ from typing import NamedTuple
 import dshlab
 
 NEWEST = "0.2.1rc2"
-_ENOUGH_S = 0.15
+_ENOUGH_S = 0.05
 
 
 class Job(NamedTuple):
@@ -42,7 +42,7 @@ _logs = cache(lambda path: dshlab.find_logs(path))
 
 def _bare_harness(log: Path, _: Path) -> None:
     with dshlab.Harness() as dsh:
-        dsh.resume(log if log.is_file() else dshlab.find_logs(log)[0])
+        dsh.resume(log)
         dsh.turn()
         dsh.turn()
 

@@ -31,7 +31,7 @@ from speed_inputs import INPUTS
 from speed_jobs import JOBS, command
 
 ROOT = Path(__file__).parents[1]
-TIME_LIMIT_S = 345
+TIME_LIMIT_S = 320  # No job starts after this.
 _BLOCKS = 3
 _REPEATED_BELOW_MS = 1_000
 _CALLED_BELOW_MS = 4_000  # Past this a command's start-up is lost in the noise.
@@ -262,7 +262,7 @@ def main() -> None:
                 table[label] = time_input(
                     label, small, args.peers and args.peers.resolve(), scheduler
                 )
-            rows = list(table_rows(label, table[label])) or [f"| **{label}** | out of time |"]
+            rows = list(table_rows(label, table[label])) or [f"| **{label}** | out of time | | | | | |"]
             print(*rows, sep="\n", flush=True)
             lines += rows
     print(f"\n{measured_on} It took {scheduler.elapsed_s:.0f} s.")

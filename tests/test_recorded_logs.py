@@ -8,7 +8,7 @@ import pytest
 
 from dshlab import LogReader, TokenMeter, find_logs, measure_log, trace
 from dshlab.log.chunks import expand
-from dshlab.log.discovery import session_folder
+from dshlab.log.homes import session_folder
 
 
 @pytest.fixture(scope="module")

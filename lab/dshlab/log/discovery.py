@@ -9,9 +9,7 @@ from pathlib import Path
 
 from dshlab.log.errors import LabError, LabWarning, LogError
 from dshlab.log.files import archive_of, file_kind
-from dshlab.log.homes import current_log_name, expanded, find_homes, sessions_named
-from dshlab.log.homes import dsh_home as dsh_home
-from dshlab.log.homes import project_key as project_key
+from dshlab.log.homes import current_log_name, dsh_home, expanded, find_homes, sessions_named
 from dshlab.log.homes import session_folder as session_folder
 
 Paths = Path | str | Iterable[Path | str] | None

@@ -71,14 +71,8 @@ class SurfaceEvent(Row):
     surface_op: Literal["append"] | Replace
 
 
-class Source(Fields):
-    kind: str = ""
-    call_id: str | None = None
-
-
 class Message(Fields):
     content: list[Block] | str  # A bare string is a plugin's mistake, which `scan` reports.
-    source: Source | None = None
 
 
 class UserMessage(SurfaceEvent, tag="user/message"):
@@ -115,20 +109,12 @@ class AssistantMessage(SurfaceEvent, tag="assistant/message"):
     source_event_seqs: Raw = ABSENT
 
 
-class ToolCallData(StepRef):
-    call_id: str
-
-
 class ToolCallEvent(Row, tag="tool/call"):
-    data: ToolCallData
-
-
-class ToolResultData(StepRef):
-    message: Message
+    pass
 
 
 class ToolResult(SurfaceEvent, tag="tool/result"):
-    data: ToolResultData
+    data: MessageData
 
 
 class RequestHeaderData(Fields):

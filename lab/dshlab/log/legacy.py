@@ -19,10 +19,7 @@ def upgrade(row: dict[str, Any]) -> dict[str, Any]:
     if event_type == "assistant/message":
         message = {"content": data["content"]}
     elif event_type == "tool/result":
-        message = {
-            "content": [{"type": "tool-result", "content": data["content"]}],
-            "source": {"kind": "tool", "callId": data.get("callId")},
-        }
+        message = {"content": [{"type": "tool-result", "content": data["content"]}]}
     else:
         return row
     return {**row, "data": {**data, "message": message}}
