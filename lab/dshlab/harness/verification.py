@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from textwrap import shorten
 from typing import Self
 
 from dshlab.harness import Harness, LogRefused, Setup, build_of
@@ -17,6 +18,7 @@ from dshlab.progress import progress
 from dshlab.scanning.verification import NOT_CHECKED, Verification
 
 _LOGS_IN_A_PROCESS = 300  # The harness keeps something of every session that it has opened.
+_REASON_WIDTH = 400  # Some are pages of JSON.
 # The harness reports a full disk or a lack of memory as it does a bad log.
 _OF_THE_MACHINE = re.compile(
     r"\b(ENOSPC|EDQUOT|EMFILE|ENFILE|ENOMEM|EACCES|EROFS|EIO|ERR_WORKER\w+|ERR_ACCESS_DENIED)\b"
@@ -95,7 +97,7 @@ class Verifier:
         except LogRefused as refusal:
             if fault := _OF_THE_MACHINE.search(str(refusal)):
                 raise HarnessError(f"The harness failed with {fault[0]} on this machine.") from None
-            return Verification(release, False, "refused", str(refusal))
+            return Verification(release, False, "refused", shorten(str(refusal), _REASON_WIDTH))
         outcome, code = "opened", None
         if self._runs_turn:
             turn = dsh.turn()

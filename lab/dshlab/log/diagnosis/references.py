@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from dshlab.log.diagnosis.refusals import Refusals
-from dshlab.log.diagnosis.shapes import loosened, same
+from dshlab.log.diagnosis.shapes import plain, same
 from dshlab.log.errors import EventError
 from dshlab.log.surface import Surface
 
@@ -118,7 +118,7 @@ def _expanded(cited: object, own_seq: int) -> list[int] | None:
     """None unless it is a list of seqs, which must ascend if a pair is among them."""
     try:
         entries = msgspec.convert(
-            loosened(cited) if type(cited) is msgspec.Raw else cited, list[int | tuple[int, int]]
+            plain(cited) if type(cited) is msgspec.Raw else cited, list[int | tuple[int, int]]
         )
     except msgspec.ValidationError:
         return None

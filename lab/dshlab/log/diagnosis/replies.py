@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from dshlab.log.diagnosis.refusals import Refusals
-from dshlab.log.diagnosis.shapes import loosened, same
+from dshlab.log.diagnosis.shapes import loosened, plain, same
 
 _DELTA_BLOCKS = {
     **dict.fromkeys(("text-delta", "text-chunks"), "text"),
@@ -68,7 +68,7 @@ class ChunkEvents:
             if not _agrees(message.data, attempts[-1].pieces):
                 self._refusals.add("reply-differs", message)
             return True
-        is_wrong = bool(attempts) if cited is None else loosened(cited) != []
+        is_wrong = bool(attempts) if cited is None else plain(cited) != []
         if is_wrong and message.surface_op == "append":
             self._refusals.add("not-its-chunks", message)
         return False
@@ -114,7 +114,7 @@ def _cites(cited: Any, spans: list[range]) -> bool:
         ):
             return True
     try:
-        pairs = msgspec.convert(loosened(cited), list[int | tuple[int, int]])
+        pairs = msgspec.convert(plain(cited), list[int | tuple[int, int]])
     except msgspec.ValidationError:
         return False
     ranges = [range(p, p + 1) if isinstance(p, int) else range(p[0], p[1] + 1) for p in pairs]
@@ -184,13 +184,13 @@ def _assembles_to(data: Any, pieces: list[Piece]) -> bool:
     kept = [block.type != "tool-call" or not is_cut_off for block in blocks]
     if data.interrupted is True:
         texts = [block for block in blocks if block.type in ("text", "reasoning")]
-        content = [block for block in texts if loosened(block.text).strip()]
+        content = [block for block in texts if plain(block.text).strip()]
     else:
         content = [block for block, keep in zip(blocks, kept, strict=True) if keep]
     return (
         same(content, data.message.content)
         and same(usage, data.usage)
-        and (replay is stored is None or same(_replay_for(loosened(replay), kept), stored))
+        and (replay is stored is None or same(_replay_for(plain(replay), kept), stored))
     )
 
 

@@ -118,6 +118,7 @@ class _Null:
 
 
 NULL = _Null()
+_ENCODER = msgspec.json.Encoder(enc_hook=lambda _null: None)
 
 
 class Loose(dict[str, Any]):
@@ -140,9 +141,13 @@ def _camel(name: str) -> str:
     return re.sub("_(.)", lambda found: found[1].upper(), name)
 
 
+def plain(value: object) -> Any:
+    """Structs and raw JSON as dicts and lists."""
+    return msgspec.json.decode(_ENCODER.encode(value))
+
+
 def loosened(value: object) -> Any:
-    """Structs, raw JSON and plain containers, all as `Loose` objects and lists."""
-    return _loose(msgspec.json.decode(msgspec.json.encode(value)))
+    return _loose(plain(value))
 
 
 def _loose(value: object) -> Any:
@@ -153,7 +158,7 @@ def _loose(value: object) -> Any:
 
 def same(one: object, other: object) -> bool:
     """Equal as JSON, whichever decoder made each."""
-    return one == other or bool(loosened(one) == loosened(other))
+    return one == other or bool(plain(one) == plain(other))
 
 
 class Violation(NamedTuple):

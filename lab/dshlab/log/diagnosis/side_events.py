@@ -179,7 +179,15 @@ class Lineage:
     def end_seed(self, row: Any) -> None:
         if row.data.inherited is True:
             self._marker_seq = row.seq
+            # No release looks at the list of subagents that a fork copied.
             self._children, self._repeated_children = set(), []
+            self._refusals[:] = [
+                each
+                for each in self._refusals
+                if each.event_type != "subagent/catalog"
+                or each.path[0] != "data"
+                or not each.path[1:]
+            ]
 
     def child(self, row: Any) -> None:
         if row.data.child_id in self._children:

@@ -41,12 +41,12 @@ _OPENS_LIST = ord("[")
 _UNREAD = Optional(ANYTHING)
 _TOOL_CHANGES = ("tool-addition", "tool-removal")
 _READ_ON_OPENING = """
-    agent-preset/selected approval/policy command/done command/run
+    approval/policy command/run
     permission/preset plan/mode
     request/context sandbox/mode session/title step/start todo/write tool/call turn/start
 """
 _RANGE = having(start=COUNT, end=COUNT)
-_CATALOG = having(
+_CATALOG = exactly(
     Check("mode", lambda fact: (fact.version == 2) == (fact.mode == "external")),
     Check("mode", lambda fact: fact.version or fact.mode != "unknown"),
     Check("label", lambda fact: fact.label is not None or fact.mode != "continuable", "missing"),
@@ -168,8 +168,7 @@ def _assistant_data(version: int, reader: int) -> dict[str, Shape]:
     if not version:
         return {"assistant/message": having(**reply)}
     if version < reader:
-        block_type = Unchecked(one_of("text reasoning image file tool-call"))
-        streamed = {**STEP, "stream": migrating.stream_shape(block, block_type, NOT_NULL)}
+        streamed = {**STEP, "stream": migrating.stream_shape(block, str, NOT_NULL)}
         return {
             "assistant/message": having(**reply, **streamed),
             "assistant/attempt": having(**streamed),
@@ -189,8 +188,9 @@ def _has_searchable_stream(data: Any) -> bool:
     stream = json.decode(data.stream) if is_raw else data.stream
     return type(stream) is list and all(
         record.get("type") != "chunk" or record.get("chunk") is not None
-        for record in stream
         if isinstance(record, dict)
+        else record is not None
+        for record in stream
     )
 
 
@@ -204,14 +204,11 @@ def _for_the_rules_of_order(version: int, message: Record) -> dict[str, Shape]:
     owner = {"compactionId": NAME, "sourceCommandId": _MAYBE}
     shadowed = {"shadowedRange": _RANGE, "shadowedSeqs": list[COUNT]}
     retry = {**STEP, "retryId": NAME, "retry": COUNT}
-    summary = ListOf(having(type=str))
+    blocks = ListOf(having(type=str))  # A migration renames the kinds that it does not know.
     failure = having(message=_MAYBE, code=_MAYBE, status=_MAYBE)
     reason = having(kind=_MAYBE, error=Optional(Unchecked(failure)))
-    dispatch = having(
-        **dict.fromkeys(("rootCallId", "parentCallId", "subCallId"), NAME),
-        name=_MAYBE,
-        arguments=_UNREAD,
-    )
+    dispatch: dict[str, Shape] = dict.fromkeys(("rootCallId", "parentCallId", "subCallId"), NAME)
+    dispatch |= {"name": _MAYBE, "arguments": _UNREAD}
     titler = "dsh-session-title-llm"
     title_prompt = having(
         Check("source", lambda m: titler in (m.source.kind, version < 4 and m.source.plugin)),
@@ -228,7 +225,7 @@ def _for_the_rules_of_order(version: int, message: Record) -> dict[str, Shape]:
         "compaction/summary": having(
             **owner,
             **shadowed,
-            **({} if version >= 4 else {"summary": summary, "rawOutput": Optional(summary)}),
+            **({} if version >= 4 else {"summary": blocks, "rawOutput": Optional(blocks)}),
         ),
         "llm/retry": having(**retry, provider=_MAYBE, policyKey=_MAYBE),
         "llm/retry-started": having(**retry),
@@ -248,10 +245,9 @@ def _for_the_rules_of_order(version: int, message: Record) -> dict[str, Shape]:
         ),
         "step/end": having(**STEP),
         "step/start": having(**STEP),
-        "subagent/catalog": _CATALOG,
         "tool/call": having(**STEP, callId=CALL_ID, name=_MAYBE, arguments=_UNREAD),
-        "tool/ptc-dispatch": dispatch,
-        "tool/ptc-dispatch-start": dispatch,
+        "tool/ptc-dispatch": having(**dispatch, content=_UNREAD if version >= 4 else blocks),
+        "tool/ptc-dispatch-start": having(**dispatch),
         "turn/end": having(turn=COUNT, reason=Optional(Unchecked(reason))),
         "turn/start": having(turn=COUNT),
     }
@@ -277,6 +273,7 @@ def data_shapes(version: int, reader: int) -> dict[str, Shape]:
         **dict.fromkeys(_READ_ON_OPENING.split(), NOT_NULL),
         **dict.fromkeys(("compaction/prune", "compaction/summary"), having(shadowedRange=_RANGE)),
         **_assistant_data(version, reader),
+        "command/done": having(commandId=ANYTHING),
         "llm/retry": having(retry=ANYTHING),
         "llm/retry-started": having(turn=ANYTHING),
         "agent/inbox/spliced": having(
@@ -297,6 +294,7 @@ def data_shapes(version: int, reader: int) -> dict[str, Shape]:
         }
     shapes |= {
         "session/end-seed": having(inherited=_MAYBE),
+        "subagent/catalog": _CATALOG,
         "system/message": _system_message(version, reader),
     }
     if reader < 4:
