@@ -36,6 +36,8 @@ def print_examples(findings: Sequence[Finding], most: int = _EXAMPLES) -> None:
     for found in findings[:most]:
         place = "" if found.seq is None else f"seq {found.seq}: "
         print_paragraph(place + found.message, "    ")
+        if found.file:
+            say(f"    move:  {found.file}")  # On one line, so that it can be copied.
         if found.triage:
             for layer, text in zip(_LAYERS, found.triage.explanation, strict=True):
                 print_paragraph(text, f"      {layer} ")

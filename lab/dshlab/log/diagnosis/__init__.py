@@ -15,7 +15,7 @@ from dshlab.log.diagnosis.checker import Checker
 from dshlab.log.diagnosis.fields import header_refusals
 from dshlab.log.diagnosis.findings import Finding, finding, with_releases
 from dshlab.log.diagnosis.poison import poison_finding
-from dshlab.log.diagnosis.reading import CheckingReader, parse_loosely
+from dshlab.log.diagnosis.reading import TOO_DEEP, CheckingReader, parse_loosely
 from dshlab.log.diagnosis.refusals import Refusal, releases_in, summed_up
 from dshlab.log.diagnosis.rules.order import strict_releases
 from dshlab.log.diagnosis.streaks import Streaks
@@ -67,6 +67,8 @@ class Diagnosis:
         reader, is_whole = self.reader, False
         try:
             reader.fold(*watchers, self._feed)
+        except RecursionError:
+            self.findings.append(finding("unreadable", None, f"A row {TOO_DEEP}."))
         except LogError as error:
             self.findings.append(storage.stop_finding(reader, error, self.row_count))
         else:

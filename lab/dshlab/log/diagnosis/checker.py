@@ -66,7 +66,8 @@ class Checker:
             try:
                 handlers[type(row)](row)
             except _MALFORMED:
-                if not self._has_met_loose_row:
+                # A loose row has guarded itself, so that no error can hide one of its faults.
+                if isinstance(row, Loose) or not self._has_met_loose_row:
                     raise
         self._last_earlier_row = self._last_event_before(len(rows))
 
@@ -143,7 +144,8 @@ class Checker:
                 self._refuse_type(row, "bad-field", "retired-type", lambda reader: reader == 0)
             row = in_current_spelling(row)
         if row.type:
-            self._handler_for(row.type)(_followable(row))
+            with suppress(*_MALFORMED):
+                self._handler_for(row.type)(_followable(row))
 
     def _unknown(self, row: Any) -> None:
         version = self._version

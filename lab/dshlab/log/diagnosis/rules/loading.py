@@ -41,7 +41,7 @@ _OPENS_LIST = ord("[")
 _UNREAD = Optional(ANYTHING)
 _TOOL_CHANGES = ("tool-addition", "tool-removal")
 _READ_ON_OPENING = """
-    approval/policy command/run
+    approval/policy command/done command/run
     permission/preset plan/mode
     request/context sandbox/mode session/title step/start todo/write tool/call turn/start
 """
@@ -273,7 +273,6 @@ def data_shapes(version: int, reader: int) -> dict[str, Shape]:
         **dict.fromkeys(_READ_ON_OPENING.split(), NOT_NULL),
         **dict.fromkeys(("compaction/prune", "compaction/summary"), having(shadowedRange=_RANGE)),
         **_assistant_data(version, reader),
-        "command/done": having(commandId=ANYTHING),
         "llm/retry": having(retry=ANYTHING),
         "llm/retry-started": having(turn=ANYTHING),
         "agent/inbox/spliced": having(
