@@ -40,6 +40,8 @@ from .studies.comparison.entry import compare as compare
 from .studies.experiment.entry import experiment as experiment
 from .studies.experiment.entry import load_experiment as load_experiment
 from .studies.experiment.result import Experiment as Experiment
+from .studies.growth.analysis.result import GrowthCheck as GrowthCheck
+from .studies.growth.entry import growth as growth
 from .studies.poison.entry import reproduce_poison as reproduce_poison
 from .studies.replay.entry import Replay as Replay
 from .studies.replay.entry import time_replay as time_replay
