@@ -225,4 +225,4 @@ def _rounded(value: float) -> str:
 
 
 def _roughly(seconds: float) -> str:
-    return f"{_rounded(seconds / 60)} minutes" if seconds >= 180 else f"{_rounded(seconds)} s"
+    return f"{_rounded(seconds / 60)} minutes" if seconds >= 120 else f"{_rounded(seconds)} s"

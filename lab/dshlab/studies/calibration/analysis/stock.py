@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
+from msgspec import structs
 
 from dshlab.stats.wait import Wait
 from dshlab.studies.calibration.analysis.compaction_history import ASSUMED_COMPACTION_MS
@@ -17,7 +18,7 @@ PROOF_TURNS = 4
 LEAST_SURFACE_TOKENS = 3_000
 _LEAST_COMPACTIONS = 2
 _JUST_UNDER = 0.9
-_CURVE_POINTS = 40
+_CURVE_POINTS = _GROWTH_POINTS = 40
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +35,7 @@ class ProofTurn:
 
 @dataclass(frozen=True, slots=True)
 class TradeOff:
-    """Modelled, for 100 turns at the planned size."""
+    """Modelled, for 100 turns while the session grows to the planned size."""
 
     threshold_tokens: int
     wait_saved_s: float
@@ -57,14 +58,15 @@ class StockAdvice:
     proof: list[ProofTurn] = field(default_factory=list)
     trade_off: TradeOff | None = None
 
-    PROOF_COLUMNS: ClassVar = ("seq", "Context tokens", "Compacted", "With the rows", "Without")
+    PROOF_COLUMNS: ClassVar = ("seq", "With the rows", "Without", "Compacted", "Context tokens")
 
     def proof_rows(self) -> list[list[object]]:
         return [
             [
-                *(turn.seq, turn.context_tokens, turn.compacted, Wait(turn.wait_ms).text()),
+                *(turn.seq, Wait(turn.wait_ms).text()),
                 turn.wait_without_ms
                 and Wait(turn.wait_without_ms, turn.without_is_lower_bound).text(),
+                *(turn.compacted, turn.context_tokens),
             ]
             for turn in self.proof
         ]
@@ -118,8 +120,10 @@ class Economy:
     ) -> None:
         self.compaction_ms = outlook.pace.compaction_ms or ASSUMED_COMPACTION_MS
         self._outlook, self._proposal, self._model = outlook, proposal, model
-        measured = [run.net_ms for run in runs if run.phase in ("present", "planned")]
-        self.wait_without_ms = max([model.ms(outlook.planned), *measured])
+        ends = np.array([structs.astuple(outlook.present), structs.astuple(outlook.planned)])
+        self._growth = [
+            Shape(*size) for size in np.linspace(*ends, _GROWTH_POINTS, dtype=int).tolist()
+        ]
         # Some plugins are slow only after a restart, and some before every step.
         warm_share = next(
             (
@@ -141,10 +145,14 @@ class Economy:
         outlook, chosen = self._outlook, self._proposal.shape
         surface = max(1, outlook.line.surface_of(threshold_tokens))
         # A restart finds the context anywhere between two compactions.
-        usual = surface - self._room_at(threshold_tokens) / 2
+        usual = round(surface - self._room_at(threshold_tokens) / 2)
         nodes = round(chosen.nodes * usual / chosen.surface_tokens)
-        wait_ms = self._model.ms(Shape(chosen.seq, nodes, round(usual), 0))
-        saved_s = max(0.0, self.wait_without_ms - wait_ms) * self._waits_a_turn / 10
+        saved_ms = sum(
+            max(0.0, self._model.ms(size) - self._model.ms(Shape(size.seq, nodes, usual, 0)))
+            for size in self._growth
+            if size.surface_tokens > surface
+        )
+        saved_s = 100 * self._waits_a_turn * saved_ms / _GROWTH_POINTS / 1000
         more = max(0.0, self._rate(threshold_tokens) - self._rate(outlook.stock_limit_tokens))
         return TradeOff(threshold_tokens, saved_s, more, more * self.compaction_ms / 1000)
 

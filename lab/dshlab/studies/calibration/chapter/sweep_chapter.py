@@ -69,9 +69,9 @@ def _balance_figure(economy: Economy, stock: StockAdvice, study: str) -> Figure:
         legend_below(axes)
 
     caption = (
-        f"What each threshold would save and cost at {stock.holds_until_seq:,} seq. A threshold "
-        "gains time where the waiting saved is above the time spent compacting. It is modelled "
-        f"from the measured waits, with {duration(economy.compaction_ms)} for each compaction."
+        f"What each threshold would save and cost, up to {stock.holds_until_seq:,} seq. A "
+        "threshold gains time where the waiting saved is above the time spent compacting. It is "
+        f"modelled from the measured waits, with {duration(economy.compaction_ms)} a compaction."
     )
     return Figure(f"{study}-trade-off", draw, caption, ["measured here", "simulated"], 3.4)
 

@@ -96,22 +96,6 @@ class Runner:
         if variant is not self._written:
             variant.write(log)
             self._written = variant
-        network_users: set[str] = set()
-
-        def look_at(harness: Harness) -> None:
-            refused = (each for each in harness.refusals if each.kind == "network")
-            network_users.update(each.row or _UNNAMED for each in refused)
-            for sentence in harness.not_measured:
-                if sentence not in self._said:
-                    self._said.add(sentence)
-                    self.save(SweepNote(sentence))
-
-        def before(harness: Harness) -> None:
-            harness.on_timeout = lambda: look_at(harness)
-
-        def after_stage(harness: Harness, stage: Stage) -> None:
-            look_at(harness)
-            after(harness, stage)
 
         def process() -> ProcessRun:
             return run_process(
@@ -120,8 +104,7 @@ class Runner:
                 warm_turns=int(warm),
                 timeout_s=timeout_s,
                 open_timeout_s=self._scheduler.timeout_s(_MAX_LOAD_S),
-                before=before,
-                after=after_stage,
+                after=after,
             )
 
         result = self._scheduler.attempt(process)
@@ -134,6 +117,10 @@ class Runner:
         wait = Wait.of_turn(turn.prestep_ms, turn.lower_bound_ms)
         waits_ms = [Wait.of_turn(each.prestep_ms, each.lower_bound_ms).ms for each in result.turns]
         self.overhead_s = self._scheduler.elapsed_s - began_s - sum(waits_ms) / 1000
+        for sentence in sorted(set(result.not_measured) - self._said):
+            self._said.add(sentence)
+            self.save(SweepNote(sentence))
+        refused = (each for each in result.refusals if each.kind == "network")
         return SweepRun(
             level=level,
             phase=phase,
@@ -147,6 +134,6 @@ class Runner:
             surface_tokens=variant.shape.surface_tokens,
             context_tokens=variant.shape.context_tokens,
             warm_ms=round(waits_ms[1], 1) if result.warm else None,
-            network_users=tuple(sorted(network_users)),
+            network_users=tuple(sorted({each.row or _UNNAMED for each in refused})),
             plugins_left_out=result.plugins_left_out,
         )

@@ -123,8 +123,6 @@ class Search:
             self._stage("The search for the warn size", self._find_guard_size, "warn")
             self._stage("The search for a threshold", self._find_threshold)
         self._stage("The test of the network", self._hold_network)
-        for control in self._sessions.controls():
-            self._stage("A run without the rows", self._control, control, "control")
         self._is_extra = True
         if any(run.phase == "confirm" for run in rig.runs):
             self._stage("The search for the danger size", self._find_guard_size, "danger")
@@ -195,6 +193,8 @@ class Search:
             self._require_time(4 * budget_ms)
             if self._sessions.prove(largest.shape):
                 self._control(self._sessions.planned, "planned")
+                for control in self._sessions.controls():
+                    self._control(control, "control")
                 return
             if rig.runs[-1].is_within(budget_ms):  # It did not fail by being slow.
                 return
