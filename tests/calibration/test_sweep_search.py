@@ -92,6 +92,15 @@ def test_a_healthy_session_is_answered_in_two_runs_even_after_a_busy_moment():
     assert BusyAtFirst(PlantedSweep(ms_at_present=100), 0).calibrate().decision.kind == "do-nothing"
 
 
+def test_a_wait_that_only_partly_follows_seq_still_gets_a_threshold():
+    class Mixed(PlantedSweep):
+        def typical_ms(self, size):
+            return 50 + 1_600 * size.seq / PRESENT_SEQ + 30 * size.nodes
+
+    found = PlantedRig(Mixed(noise=0.01), 0).calibrate()
+    assert (found.compaction.verdict, found.stock.holds_until_seq) == ("helps", 2 * PRESENT_SEQ)
+
+
 def test_a_cliff_is_bracketed_closely():
     warn = PlantedRig(PlantedSweep(cliff_nodes=140, ms_at_present=1e9), 0).calibrate().warn
     assert (warn.status, 39_000 < warn.low < 44_640 <= warn.high < 50_000) == ("bracket", True)

@@ -15,6 +15,7 @@ HELPS_BELOW_RATIO = 0.5
 _GROWN_TIMES = 1.5
 # A turn that takes more of the budget than this would miss it now and then.
 USABLE_SHARE = 0.9
+_CLEARLY_WITHIN_SHARE = 0.7
 # With this exponent on surface, shrinking it tenfold halves the wait.
 HELPS_ABOVE_EXPONENT = math.log(HELPS_BELOW_RATIO) / math.log(0.1)
 
@@ -78,6 +79,8 @@ def effect_in_trial(runs: Sequence[SweepRun], budget_ms: float) -> CompactionEff
     if before.returned and before.net_ms < _GROWN_TIMES * start.net_ms:
         reason += " The smallest session waits nearly as long, so size is not the cause."
         return replace(effect, verdict="does not help", reason=reason, cause="fixed")
+    if not before.returned:  # The true half is higher, by an unknown amount.
+        halved_ms = max(halved_ms, _CLEARLY_WITHIN_SHARE * budget_ms)
     if not after.is_within(min(halved_ms, USABLE_SHARE * budget_ms)):
         reason += " So the wait follows seq, which compaction never lowers."
         return replace(effect, verdict="does not help", reason=reason, cause="seq")

@@ -167,8 +167,8 @@ def decide_from_history(
 def _compaction_trouble(history: CompactionHistory, seen: str) -> Decision | None:
     if history.overflow_tokens and history.context_window:
         text = (
-            f"{seen} In {count(history.early_overflows, 'turn')} that happened before the stock "
-            f"threshold was reached, first at {history.overflow_tokens:,} tokens. So the "
+            f"{seen} In {count(history.early_overflows, 'turn')} the overflow came before the "
+            f"stock threshold, the smallest at {history.overflow_tokens:,} tokens. So the "
             f"configured window of {history.context_window:,} tokens is too high for this model."
         )
         action = (

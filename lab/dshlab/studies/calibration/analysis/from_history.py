@@ -163,8 +163,7 @@ def _notes(
             f"{count(unknown, 'cold turn')} never returned and left no duration, "
             f"the smallest at {smallest:,.0f} seq."
         )
-    if len(compacted):
-        slow = int((compacted.over(warn_ms) | ~compacted.known).sum())
+    if slow := int((compacted.over(warn_ms) | ~compacted.known).sum()):
         notes.append(
             f"The fit leaves out {count(len(compacted), 'cold turn')} after a compaction. "
             f"Of those, {slow:,} missed the warn budget or never returned."
