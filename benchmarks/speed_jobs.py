@@ -111,12 +111,13 @@ def command(job: Job, path: Path, out: Path) -> list[str]:
 def main(name: str, path: str, scratch: str, small: str) -> None:
     warnings.simplefilter("ignore", dshlab.LabWarning)
     job, outs = JOBS[name], (Path(mkdtemp(dir=scratch), "out.zip") for _ in count())
-    if name in ("decompression", "meter by id"):
+    if name == "decompression":
         _logs(Path(path))
     if name == "generate":
         recipe_like(Path(path))
-    if not job.in_harness and name not in ("meter by id", "report", "compare"):
-        job.call(Path(small), next(outs))  # So that importing is not timed.
+    if not job.in_harness:  # A first call, so that importing is not timed.
+        takes_a_log = name not in ("meter by id", "report", "compare")
+        job.call(Path(small if takes_a_log else path), next(outs))
     times_s: list[float] = []
     while sum(times_s) < _ENOUGH_S:
         out, start_s = next(outs), time.perf_counter()

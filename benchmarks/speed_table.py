@@ -262,7 +262,9 @@ def main() -> None:
                 table[label] = time_input(
                     label, small, args.peers and args.peers.resolve(), scheduler
                 )
-            rows = list(table_rows(label, table[label])) or [f"| **{label}** | out of time | | | | | |"]
+            rows = list(table_rows(label, table[label])) or [
+                f"| **{label}** | out of time | | | | | |"
+            ]
             print(*rows, sep="\n", flush=True)
             lines += rows
     print(f"\n{measured_on} It took {scheduler.elapsed_s:.0f} s.")
