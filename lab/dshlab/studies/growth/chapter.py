@@ -53,7 +53,7 @@ def chapter(directory: Path) -> Chapter:
 
 def _draw(sweep: GrowthSweep, check: GrowthCheck, wait: WaitName, axes: "Axes") -> None:
     costs = sweep.costs_by_size(wait)
-    few_nodes, few_events, _ = telling_sizes(SessionSize(check.seq, check.surface_nodes))
+    few_events, few_nodes, _ = telling_sizes(SessionSize(check.seq, check.surface_nodes))
     in_step = [size for size in costs if size not in (few_nodes, few_events)]
     axes.plot([size.seq for size in in_step], [costs[size] for size in in_step], color=BLUE)
     for sizes, style, colour, label in (

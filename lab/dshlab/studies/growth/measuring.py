@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from statistics import median
 
 from msgspec.structs import replace as amend
 
@@ -19,7 +20,7 @@ from dshlab.synth import Recipe, generate
 
 AFTER_THE_REQUEST = "after the request"
 _HANG_S = 15  # Besides a few budgets.
-_NEXT_SIZE_FACTOR = 2.5  # How much longer a process is expected to take at the next size.
+_NEXT_SIZE_FACTOR = 2  # How much longer a process is expected to take at the next size.
 _SMALLEST_PART_MS = 5
 
 
@@ -32,9 +33,8 @@ class SweepRunner:
         self._hang_s = _HANG_S + 5 * settings.budget_ms / 1000
 
     def run(self, save: Callable[[GrowthRun], None]) -> None:
-        while needed := GrowthSweep(self._settings, self.runs).state().needed:
-            if not (arms := [arm for arm in needed if self._fits(arm)]):
-                return
+        """Until the sweep needs no more runs, or none that it needs fits in the time left."""
+        while arms := [*filter(self._fits, GrowthSweep(self._settings, self.runs).state().needed)]:
             for trial in self._scheduler.blocks(arms, self._attempt, 1):
                 run = trial.result
                 if isinstance(run, Missing):
@@ -46,10 +46,13 @@ class SweepRunner:
 
     def _fits(self, arm: GrowthArm) -> bool:
         """Whether it is likely to end within the time limit."""
-        same = [run.duration_s for run in self.runs if (run.size, run.with_plugin) == arm]
-        is_larger = all(arm.size.seq > run.size.seq for run in self.runs)
-        longest_s = max((run.duration_s for run in self.runs), default=0)
-        expected_s = max(same, default=longest_s * (_NEXT_SIZE_FACTOR if is_larger else 1))
+        done = [run for run in self.runs if run.with_plugin >= arm.with_plugin]
+        as_large = [run for run in done if run.size >= arm.size]
+        if as_large:
+            nearest = min(run.size for run in as_large)
+            expected_s = median(run.duration_s for run in as_large if run.size == nearest)
+        else:
+            expected_s = _NEXT_SIZE_FACTOR * max((run.duration_s for run in done), default=0)
         return expected_s < self._scheduler.left_s
 
     def _log(self, size: SessionSize) -> Path:

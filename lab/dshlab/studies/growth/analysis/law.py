@@ -22,11 +22,11 @@ _SHAPES: list[tuple[Law, Callable[[float, float], float]]] = [
 
 
 def telling_sizes(size: SessionSize) -> list[SessionSize]:
-    """With a size at which the cost is high, these tell the laws apart."""
+    """Beside a costly size, the first tells the laws apart. The rest confirm."""
     seq, nodes = size
     return [
-        SessionSize(seq, nodes // _SPLIT),
         SessionSize(seq // _SPLIT, nodes),
+        SessionSize(seq, nodes // _SPLIT),
         SessionSize(seq // 2, nodes // 2),
     ]
 

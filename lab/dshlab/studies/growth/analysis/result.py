@@ -93,7 +93,7 @@ def _law(sweep: GrowthSweep, state: SweepState, wait: WaitName) -> Law | None:
     if state.verdict == "pass":
         return "constant"
     costs = sweep.costs_by_size(wait)
-    if state.verdict == "fail" and all(size in costs for size in telling_sizes(state.size)):
+    if state.verdict == "fail" and telling_sizes(state.size)[0] in costs:
         return misfits(costs)[0][1]
     return None
 

@@ -47,7 +47,9 @@ def standing(base: Added, large: Added, budget_ms: float) -> Standing:
     if large.changes_stock:
         runs = min(runs, large.stock_runs) if base.stock_runs else 0
     dwarfs = large.quiet_ms[0] > _DWARFS * base.quiet_ms[:ENOUGH_RUNS][-1]
-    is_far_over = dwarfs and quiet.ms - large.caused_ms > _FAR_OVER * budget_ms
+    is_steady = wall.spread_ms < _STEADY * wall.ms
+    sure_ms = wall.sure_ms if is_steady and not large.spared_ms else quiet.ms
+    is_far_over = dwarfs and sure_ms - large.caused_ms > _FAR_OVER * budget_ms
     if runs >= _ENOUGH_RUNS_IF_FAR_OVER and is_far_over:
         return "over"
     if runs < ENOUGH_RUNS:
@@ -57,6 +59,6 @@ def standing(base: Added, large: Added, budget_ms: float) -> Standing:
     if dwarfs and not large.spared_ms:
         return "over"
     limit_ms = max(budget_ms, _CPU_DRIFT * base.cpu_ms) + _CPU_DRIFT * large.spared_ms
-    if wall.sure_ms > limit_ms and (quiet.sure_ms > limit_ms or wall.spread_ms < _STEADY * wall.ms):
+    if wall.sure_ms > limit_ms and (is_steady or quiet.sure_ms > limit_ms):
         return "over"
     return "within" if wall.sure_ms <= budget_ms and quiet.ms <= budget_ms else "open"

@@ -150,7 +150,7 @@ class GrowthSweep:
             for with_plugin in kinds
             if not self._count(other, with_plugin) and not self._broken(other, with_plugin)
         ]
-        return SweepState("fail", size, needed, wait)
+        return SweepState("fail", size, needed[:1], wait)
 
     def _steepest(self, size: SessionSize, waits: Sequence[WaitName]) -> WaitName:
         return max(waits, key=lambda wait: self.growth_ms(size, wait))
