@@ -69,6 +69,8 @@ def advice(case: BlameCase, remedies: Sequence[TriedRemedy]) -> Iterator[str]:
         yield "If DSH is slower for you, run again with `--profile`. That loads your own plugins."
     elif case.workspace_readers or (case.not_reproduced and not case.settings.has_workspace):
         yield "Run again with `--workspace DIR`. That gives the plugins a copy of your project."
+    if any("`dshlab repair`" in note for note in case.settings.adaptations):
+        yield "The lab ran a repaired copy. If the session fails for you, run `dshlab repair`."
     if worst and worst.doubt == "not-repeated":
         yield "Run again when the machine is less busy."
     if case.first.first.plugins_left_out:
