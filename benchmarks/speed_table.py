@@ -16,38 +16,23 @@ import shutil
 import subprocess
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 
 import dshlab
 from dshlab.experiment.scheduler import Scheduler
 from dshlab.experiment.timing import DSHLAB, time_command
 from dshlab.records.machine import this_machine
-from dshlab.text import duration, number
 from speed_inputs import INPUTS
 from speed_jobs import JOBS, command
+from speed_rows import COLUMNS, ONE_CORE, PEER, Table, Timings, headline_rows, table_rows
 
 ROOT = Path(__file__).parents[1]
 TIME_LIMIT_S = 320  # No job starts after this.
 _BLOCKS = 3
 _REPEATED_BELOW_MS = 1_000
 _CALLED_BELOW_MS = 4_000  # Past this a command's start-up is lost in the noise.
-_ONE_CORE = ", one core"
-_PEER = "peer: "
-
-
-@dataclass
-class Timings:
-    call_ms: list[float] = field(default_factory=list)
-    command_ms: list[float] = field(default_factory=list)
-    peak_mib: float | None = None
-    failed: bool = False
-
-
-Table = dict[str, dict[str, Timings]]  # By input and job.
 
 
 def peer_commands(path: Path, peers: Path) -> dict[str, list[str | Path]]:
@@ -57,7 +42,7 @@ def peer_commands(path: Path, peers: Path) -> dict[str, list[str | Path]]:
         commands["agent-trajviz"] = ["--json", path, "--view", "health", "-o", "OUT"]
         if header.version == 0:
             commands["causetrace"] = ["enrich-dsh", header.id]
-    return {_PEER + name: [peers / name, *words] for name, words in commands.items()}
+    return {PEER + name: [peers / name, *words] for name, words in commands.items()}
 
 
 def time_input(
@@ -70,7 +55,7 @@ def time_input(
         timings = {name: Timings() for name in (*given.jobs, *of_peers)}
 
         def run(name: str, _block: int) -> None:
-            timed, job = timings[name], JOBS.get(name.removesuffix(_ONE_CORE))
+            timed, job = timings[name], JOBS.get(name.removesuffix(ONE_CORE))
             if timed.failed or sum(timed.command_ms or timed.call_ms) > _REPEATED_BELOW_MS:
                 return
             with TemporaryDirectory() as scratch:
@@ -81,7 +66,7 @@ def time_input(
                     words = [out if word == "OUT" else word for word in of_peers[name]]
                     _time_command(timed, words, env, statuses=(0,))
                     return
-                if job.words and not name.endswith(_ONE_CORE):
+                if job.words and not name.endswith(ONE_CORE):
                     _time_command(timed, [*DSHLAB, *command(job, path, out)], env, statuses=(0, 1))
                 if not timed.failed and max(timed.command_ms, default=0) < _CALLED_BELOW_MS:
                     _time_call(timed, name, [path, scratch, small], env)
@@ -104,9 +89,9 @@ def _time_call(timed: Timings, name: str, paths: Sequence[Path | str], env: dict
     worker = [
         sys.executable,
         Path(__file__).with_name("speed_jobs.py"),
-        name.removesuffix(_ONE_CORE),
+        name.removesuffix(ONE_CORE),
     ]
-    if name.endswith(_ONE_CORE):
+    if name.endswith(ONE_CORE):
         if not shutil.which("taskset"):
             return
         worker = ["taskset", "-c", str(min(os.sched_getaffinity(0))), *worker]
@@ -116,121 +101,6 @@ def _time_call(timed: Timings, name: str, paths: Sequence[Path | str], env: dict
         print(done.stderr, file=sys.stderr)
     else:
         timed.call_ms.append(float(done.stdout))
-
-
-def floor_ms(timings: dict[str, Timings]) -> float | None:
-    floor = timings.get("decompression") or timings.get("bare harness")
-    return median(floor.call_ms) if floor and floor.call_ms else None
-
-
-def table_rows(label: str, timings: dict[str, Timings]) -> Iterator[str]:
-    floor = floor_ms(timings)
-    for position, (name, timed) in enumerate(timings.items()):
-        cells = []
-        for values_ms in (timed.call_ms, timed.command_ms):
-            if timed.failed or not values_ms:
-                cells += ["failed" * timed.failed, ""]
-            else:
-                time_ms = median(values_ms)
-                cells += [number(time_ms), number(time_ms / floor) if floor else ""]
-        peak = number(timed.peak_mib) if timed.peak_mib else ""
-        yield f"| {' | '.join(['' if position else f'**{label}**', name, *cells, peak])} |"
-
-
-def headline_rows(table: Table) -> Iterator[str]:
-    def ms(label: str, name: str, whole: bool = False) -> float:
-        """A missing or failed timing raises, so that no row can claim it."""
-        timed = table[label][name]
-        return median([] if timed.failed else timed.command_ms if whole else timed.call_ms)
-
-    def times_floor(label: str, *names: str, whole: bool = False) -> list[float]:
-        return [ms(label, name, whole) / (floor_ms(table[label]) or 0) for name in names]
-
-    def lead_over_peers() -> list[float]:
-        return [
-            min(
-                ms(label, name, True) / ms(label, "scan", True)
-                for label, timings in table.items()
-                for name, timed in timings.items()
-                if name.startswith(_PEER) and timed.command_ms and not timed.failed
-            )
-        ]
-
-    reading, v0, v4 = ("meter", "trace", "scan"), "v0, 1M seq", "v4, 1M seq"
-    three, floors = "`meter`, `trace`, `scan`", "x floor"
-    # What, its figures, their unit, and the most (or, if negative, the least) that is aimed at.
-    headlines = [
-        (f"{three} of {v0}: library", lambda: times_floor(v0, *reading), floors, 1.4),
-        (f"{three} of {v4}: library", lambda: times_floor(v4, *reading), floors, 1.4),
-        (
-            f"{three} of {v0}: library, one core",
-            lambda: times_floor(v0, *(n + _ONE_CORE for n in reading)),
-            floors,
-            None,
-        ),
-        (
-            f"{three} of v0, 10M seq, against 1M: library",
-            lambda: [ms("v0, 10M seq", n) / ms(v0, n) for n in reading],
-            "x",
-            12,
-        ),
-        (
-            f"{three} of v0, 10k seq: command",
-            lambda: [ms("v0, 10k seq", n, True) for n in reading],
-            "ms",
-            None,
-        ),
-        (
-            f"`scan` of an export of {v0}: library",
-            lambda: times_floor(f"export of {v0}", "scan"),
-            floors,
-            None,
-        ),
-        (
-            "`scan` of a home of 5,343 sessions: command",
-            lambda: [ms("v0, 5,343 sessions", "scan", True)],
-            "ms",
-            None,
-        ),
-        ("The closest peer, against `dshlab scan`", lead_over_peers, "x", -2),
-        (
-            f"`repair` of {v4}, damaged early: command",
-            lambda: times_floor(f"{v4}, damaged early", "repair", whole=True),
-            floors,
-            4,
-        ),
-        (f"`share` of {v0}: command", lambda: times_floor(v0, "share", whole=True), floors, None),
-        (f"`replay` of {v0}: command", lambda: times_floor(v0, "replay", whole=True), floors, 20),
-        (
-            f"`replay` of {v4}: peak memory",
-            lambda: [float(table[v4]["replay"].peak_mib)],
-            "MiB",
-            400,
-        ),
-        (
-            "`blame` of v0, 500k seq: command",
-            lambda: [ms("v0, 500k seq, in the harness", "blame", True)],
-            "ms",
-            None,
-        ),
-    ]
-    yield "| Work | Measured | Aim | Met |\n|---|--:|--:|---|"
-    for what, measure, unit, aim in headlines:
-        try:
-            figures = measure()
-        except (LookupError, ValueError, TypeError, ZeroDivisionError):
-            yield f"| {what} | not measured | | |"
-            continue
-        if unit == "ms":
-            shown = ", ".join(duration(float(f"{figure:.2g}")) for figure in figures)
-        else:
-            shown = f"{', '.join(map(number, figures))} {unit}"
-        if aim is None:
-            yield f"| {what} | {shown} | | |"
-        else:
-            is_met = max(figures) <= aim if aim > 0 else min(figures) >= -aim
-            bound = f"at {'most' if aim > 0 else 'least'} {abs(aim)}"
-            yield f"| {what} | {shown} | {bound} | {'yes' if is_met else '**no**'} |"
 
 
 def main() -> None:
@@ -246,10 +116,7 @@ def main() -> None:
     measured_on = (
         f"Measured on {machine.describe()}, with a load of {machine.load_1min} at the start."
     )
-    lines = [
-        "| Input | What | Library (ms) | x floor | Command (ms) | x floor | Peak (MiB) |",
-        "|---|---|--:|--:|--:|--:|--:|",
-    ]
+    lines = list(COLUMNS)
     print(*lines, sep="\n")
     table: Table = defaultdict(dict)
     scheduler = Scheduler("timing", time_limit_s=TIME_LIMIT_S)
@@ -262,9 +129,7 @@ def main() -> None:
                 table[label] = time_input(
                     label, small, args.peers and args.peers.resolve(), scheduler
                 )
-            rows = list(table_rows(label, table[label])) or [
-                f"| **{label}** | out of time | | | | | |"
-            ]
+            rows = list(table_rows(label, table[label]))
             print(*rows, sep="\n", flush=True)
             lines += rows
     print(f"\n{measured_on} It took {scheduler.elapsed_s:.0f} s.")

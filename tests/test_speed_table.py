@@ -1,6 +1,6 @@
 from speed_inputs import INPUTS
 from speed_jobs import JOBS
-from speed_table import Timings, headline_rows
+from speed_rows import Timings, headline_rows
 
 
 def test_headlines_follow_the_timings_and_claim_nothing_that_failed():
@@ -10,7 +10,8 @@ def test_headlines_follow_the_timings_and_claim_nothing_that_failed():
                 name: Timings([10 if name == "decompression" else reading_ms], [100], 50)
                 for name in given.jobs
             }
-            | {"peer: any": Timings([], [300]), **changed}
+            | ({"peer: any": Timings([], [300])} if given.with_peers else {})
+            | changed
             for label, given in INPUTS.items()
         }
 
