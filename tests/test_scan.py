@@ -162,6 +162,7 @@ _FORKED = {"mode": "one-shot", "provider": "fork"}
         (lambda s: s.add("x/y", ignorable=True), ["migration-refused"]),
         (lambda s: s.add("subagent/descriptor", {"version": 2, **_FORKED}), ["migration-refused"]),
         (lambda s: s.add("permission/preset", {"preset": "p", "x": 1}), ["migration-refused"]),
+        (lambda s: s.header.update(extra=1), ["bad-header"]),
         (lambda s: s.rows.pop(3), ["seq-break"]),
         (lambda s: s.rows.extend(s.rows[-2:]), ["seq-break"]),
         (lambda s: s.rows[3].pop("time"), ["unreadable"]),

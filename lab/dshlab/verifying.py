@@ -55,7 +55,7 @@ def _with_answer(session: SessionHealth, check: Verification) -> SessionHealth:
         findings = [_as_known_to(found, check.release) for found in findings]
     elif check.outcome != NOT_CHECKED:
         findings = [*findings, _failure(session, check)]
-        if is_refused and check.release not in refused_by:
+        if is_refused and check.release in RELEASES.keys() - refused_by:
             refused_by = sorted([*refused_by, check.release])
     return replace(session, findings=findings, refused_by=refused_by, verification=check)
 

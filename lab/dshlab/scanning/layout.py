@@ -62,7 +62,9 @@ def _faults_under(root: Path) -> Iterator[Finding]:
             if _is_folder(entry):
                 for file in _entries(entry.path):
                     if current_log_name([file.name]):
-                        (compressed if file.name.lower().endswith(".zstd") else plain).append(file.path)
+                        (compressed if file.name.lower().endswith(".zstd") else plain).append(
+                            file.path
+                        )
             elif entry.name.endswith((".jsonl", ".jsonl.zstd")):
                 problem = "lies directly in a project's folder"
                 yield _stops_every_session("stray-log", entry.path, problem)

@@ -1,6 +1,5 @@
 """The health of one log, and the releases that refuse it, found in a single pass."""
 
-import codecs
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -9,13 +8,13 @@ from typing import Any
 import msgspec
 from zstandard import ZstdError
 
-from dshlab.log.decoding import LONE_SURROGATE, without_lone_surrogates
+from dshlab.log.decoding import LONE_SURROGATE
 from dshlab.log.diagnosis import rules, storage, waits
 from dshlab.log.diagnosis.checker import Checker
 from dshlab.log.diagnosis.fields import header_refusals
 from dshlab.log.diagnosis.findings import Finding, finding, with_releases
 from dshlab.log.diagnosis.poison import poison_finding
-from dshlab.log.diagnosis.reading import TOO_DEEP, CheckingReader, parse_loosely
+from dshlab.log.diagnosis.reading import TOO_DEEP, CheckingReader
 from dshlab.log.diagnosis.refusals import Refusal, releases_in, summed_up
 from dshlab.log.diagnosis.rules.order import strict_releases
 from dshlab.log.diagnosis.streaks import Streaks
@@ -89,9 +88,8 @@ class Diagnosis:
         self._checker.feed(rows)
 
     def _refusals(self) -> list[Refusal]:
-        line = without_lone_surrogates(self.reader.header_line.removeprefix(codecs.BOM_UTF8))
-        version = self.reader.header.version
-        found = [*header_refusals(parse_loosely(line), version), *self._checker.refusals]
+        of_header = header_refusals(self.reader.header_line, self.reader.header.version)
+        found = [*of_header, *self._checker.refusals]
         found.sort(key=lambda refusal: -1 if refusal.seq is None else refusal.seq)
         return self._less_the_dropped_tail(found)
 

@@ -1,11 +1,13 @@
 """The faults of one row by itself, and the releases that refuse each."""
 
+import codecs
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 from typing import Any
 
+from dshlab.log.decoding import BadRowError, without_lone_surrogates
 from dshlab.log.diagnosis import rules
-from dshlab.log.diagnosis.reading import known_rows
+from dshlab.log.diagnosis.reading import known_rows, parse_loosely
 from dshlab.log.diagnosis.refusals import Refusal
 from dshlab.log.diagnosis.shapes import Loose, Shape, Violation, loosened, violations
 from dshlab.log.legacy import LEGACY_TYPES
@@ -25,7 +27,12 @@ def field_refusals(event: Mapping[str, Any], version: int) -> list[Refusal]:
     return _refusals(partial(rules.row_shape, known_type), rest, version, seq, row.type)
 
 
-def header_refusals(header: Loose, version: int) -> list[Refusal]:
+def header_refusals(line: bytes, version: int) -> list[Refusal]:
+    try:
+        header = parse_loosely(without_lone_surrogates(line.removeprefix(codecs.BOM_UTF8)))
+    except BadRowError:  # Python's JSON allows NaN, and JavaScript's does not.
+        releases = tuple(rules.readers_of(version))
+        return [Refusal("bad-header", None, "session", releases, (), "header-not-json")]
     return _refusals(rules.header_shape, header, version, None, "session")
 
 

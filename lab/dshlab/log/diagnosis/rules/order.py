@@ -160,6 +160,7 @@ RULES = {
     **_rules(
         "bad-header",
         every_release,
+        header_not_json="The header holds a value that is not JSON, such as NaN.",
         fork_cut="The header and the events disagree about the history that a fork copied.",
     ),
 }
