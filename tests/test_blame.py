@@ -196,7 +196,9 @@ def test_one_command_names_two_culprits_and_its_instructions_cure_them(
     profile = make_profile(home, patch="- insert:\n    - name: ./late.mjs\n")
     once = "await (globalThis.pause ??= sleep(2100)); return next()"
     (profile / "late.mjs").write_text(source("unnamed-row", before_step(once)))
-    (home / "early.mjs").write_text(source("home-row", "return sleep(4000)").replace("function apply", "async function apply"))
+    (home / "early.mjs").write_text(
+        source("home-row", "return sleep(4000)").replace("function apply", "async function apply")
+    )
     (home / "cordis.patch.yml").write_text("- insert:\n    - id: early\n      name: ./early.mjs\n")
     header = dshlab.LogReader(log()).header
     folder = session_folder(home, header.cwd, header.id)
