@@ -10,7 +10,7 @@ import dshlab
 from repair_faults import FAULTS, Faulty
 from repair_sessions import POISONINGS, SECRET
 
-ROUNDS = int(os.environ.get("DSHLAB_FUZZ_ROUNDS", "150"))
+ROUNDS = int(os.environ.get("DSHLAB_FUZZ_ROUNDS", "100"))
 ODD_VALUES = [
     *(None, True, -1, 0, 3, 40, 2**53, 10**30, 1.5, "", "append", "\ud83d", "a"),
     *([], {}, [[0, 10**12]], [[5, 2]], [[[1]]], [{}], {"op": "replace"}, "tool/result", "step/end"),

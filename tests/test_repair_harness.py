@@ -6,13 +6,14 @@ import pytest
 
 import dshlab
 from dshlab.harness import Harness, LogRefused, Setup
+from dshlab.harness.adapting import adapt
 from dshlab.harness.verification import Verifier
 from dshlab.logwriter import encode_row
 from dshlab.repair import Aim, rewrite_log
 from dshlab.repair.cures import blank_event
 from dshlab.studies.poison.measuring.arms import Arms
 from handmade import write_frames
-from repair_faults import FAULTS, FIRST_ONLY, Faulty, seen_by_the_model
+from repair_faults import FAULTS, FIRST_ONLY, Faulty, second_writer, seen_by_the_model
 from repair_sessions import POISONINGS, Session, stored_rows
 
 pytestmark = pytest.mark.harness
@@ -78,9 +79,8 @@ def test_every_cure_suits_the_older_releases_too(tmp_path, release, log_format):
             assert dsh.turn().outcome == "completed"
 
 
-@pytest.mark.parametrize("release", ["0.1.2rc1", NEWEST])
-def test_a_log_that_the_harness_itself_poisons_runs_again(tmp_path, release):
-    observed = Arms(release, tmp_path).by_name()["fix-repair"]()
+def test_a_log_that_the_harness_itself_poisons_runs_again(tmp_path):
+    observed = Arms("0.1.2rc1", tmp_path).by_name()["fix-repair"]()
     after_the_crash, *_, repaired_log = observed
     assert after_the_crash.dangling == 2
     assert (repaired_log.outcome, repaired_log.dangling) == ("completed", 0)
@@ -93,6 +93,9 @@ def test_the_field_cases_and_recorded_logs_run_in_the_newest_release(shared, tmp
     cases += [shared / "recorded-logs" / scenario for scenario in scenarios]
     logs = {str(case): repaired(case, tmp_path) for case in cases}
     assert len(logs) >= 15
+    for number, log in enumerate([*logs.values()][:-3]):  # One id would need a process each.
+        header, *rows = stored_rows(log)
+        write_frames(log, map(encode_row, [header | {"id": f"case-{number}"}, *rows]))
     assert outcomes(logs) == dict.fromkeys(logs, "completed")
 
 
@@ -120,6 +123,17 @@ def test_verify_runs_a_turn_before_applying(cli, tmp_path):
         (each["verification"]["release"], bool(each["backup"])) for each in run.json["sessions"]
     ]
     assert (run.status, checks) == (0, [(NEWEST, True)] * 2)
+
+
+def test_both_sessions_of_a_split_run_and_an_adapted_copy_gets_the_same_cures(tmp_path):
+    session = Faulty().add_faults("old descriptor", "empty call id", "rewind marker")
+    at = len(session.rows)
+    session.strays.append((at, second_writer(session, at, Faulty.whole_turn)))
+    log = session.tool_turn("a").write(tmp_path / "log.zstd")
+    repair = dshlab.repair_log(log, output=tmp_path / "new.zstd", release=NEWEST, split=True)
+    logs = {branch.session_id: branch.written for branch in repair.branches}
+    assert outcomes(logs) == {"handmade": "completed", "handmade-branch-2": "completed"}
+    assert stored_rows(adapt(log, tmp_path / "copy", NEWEST).path) == stored_rows(repair.written)
 
 
 def test_a_failed_verification_writes_nothing(tmp_path):

@@ -151,7 +151,8 @@ def _print_batch(batch: Repairs) -> None:
         print_findings(repair.refused)
         if repair.verification:
             _print_verification(repair.verification)
-    if to_move := [found for each in (batch, *sessions) for found in each.left if found.file]:
+    misplaced = [found for repair in sessions for found in repair.left if found.file]
+    if to_move := batch.left + misplaced:
         say("These files are in the wrong place. You must move them yourself:")
         print_findings(to_move)
     done = "can be repaired"

@@ -42,7 +42,7 @@ def adapt(log: Path | str, folder: Path, release: str | None = None) -> Adapted:
     editor = _Editor(header.version)
     with Drafts(folder) as drafts:
         # What repair refuses may still load, so the harness is left to judge what was cured of it.
-        repair, [patient, *_] = treat(resolve_log(log), Aim(release_format), drafts, split=True)
+        repair, [patient] = treat(resolve_log(log), Aim(release_format), drafts, split=False)
         with path.open("xb") as file:
             rewrite(LogText(patient.path), file, each_event(editor.edited, only=editor.may_change))
 

@@ -81,7 +81,7 @@ class Patient:
         try:
             if first:
                 self._apply(first)
-            elif obstacle := self._unreadable():
+            if obstacle := self._unreadable():
                 self.refused = [_explained(obstacle)]
                 return
             for _ in range(_MAX_PASSES):
@@ -97,11 +97,9 @@ class Patient:
 
     @property
     def left(self) -> list[Finding]:
-        cured = (
-            ()
-            if self._is_examined
-            else {*storage.CURED, *(r.code for r in self._diagnosis.refusals)}
-        )
+        cured: set[str] = set()
+        if not self._is_examined:  # The diagnosis predates the last cure, which left no fault.
+            cured = {*storage.CURED, *(each.code for each in self._diagnosis.refusals)}
         found = (each for each in self._diagnosis.findings if each.code not in cured)
         return list(map(self._in_old_seqs, found))
 

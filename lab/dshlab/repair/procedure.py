@@ -86,7 +86,7 @@ def rewrite_log(
 
 
 def treat(log: Path, aim: Aim, drafts: Drafts, *, split: bool) -> tuple[Repair, list[Patient]]:
-    """The plan, and a cured copy of each history in the log. The first keeps the session's id."""
+    """The plan, and a cured copy for each session that it makes. The first keeps the log's id."""
     patient = Patient(log, aim, drafts)
     text = patient.original.reader
     repair, patients = Repair(log, text.header.id), [patient]
@@ -98,36 +98,35 @@ def treat(log: Path, aim: Aim, drafts: Drafts, *, split: bool) -> tuple[Repair, 
             repair.refused = [finding("seq-break", breaks[0].seq, message)]
             return repair, patients
         first, *others = tree.histories
-        if others:
-            repair.branches = [Branch(text.header.id, *first[1:])]
-            numbers = count(2)
-            for history in others:
-                patients.append(_branch_patient(text, tree.cure(history), numbers, aim, drafts))
-                repair.branches.append(Branch(LogText(patients[-1].path).header.id, *history[1:]))
         patient.treat(tree.cure(first))
+        repair.branches = [Branch(text.header.id, *first[1:])] if others else []
+        ids = (f"{text.header.id}-branch-{number}" for number in count(2))
+        for history in others:
+            if split:
+                patients.append(_cured_branch(text, tree.cure(history), ids, aim, drafts))
+            session_id = LogText(patients[-1].path).header.id if split else next(ids)
+            repair.branches.append(Branch(session_id, *history[1:]))
     else:
         patient.treat()
     repair.refused = [found for each in patients for found in each.refused]
     if repair.branches and not split:
         repair.refused = [_offer_to_split(repair.branches)]
     if not repair.refused:
-        misplaced = misplacement(log, text.header)
         repair.changes = list(dict.fromkeys(change for each in patients for change in each.changes))
-        repair.left, repair.notes = patient.left, list(cautions(patient))
-        repair.left += [misplaced] if misplaced else []
+        repair.left = [*patient.left, *filter(None, [misplacement(log, text.header)])]
+        repair.notes = list(cautions(patient))
     return repair, patients
 
 
-def _branch_patient(
-    log: LogText, cure: Cure, numbers: Iterator[int], aim: Aim, drafts: Drafts
+def _cured_branch(
+    log: LogText, cure: Cure, ids: Iterator[str], aim: Aim, drafts: Drafts
 ) -> Patient:
     """Under the first id that is free, or that an earlier run gave to this very branch."""
     while True:
-        session_id = f"{log.header.id}-branch-{next(numbers)}"
-        header = (decode_row(header_line(log)) or {}) | {"id": session_id}
+        header = (decode_row(header_line(log)) or {}) | {"id": next(ids)}
         patient = Patient(log.path, aim, drafts)
         patient.treat(replace(cure, header=header))
-        taken = _session_beside(log.path.resolve(), session_id)
+        taken = _session_beside(log.path.resolve(), header["id"])
         if not (taken and any(taken.parent.glob("*.jsonl*"))) or _is_copy(patient.path, taken):
             return patient
 

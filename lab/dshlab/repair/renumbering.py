@@ -45,7 +45,6 @@ _QUICK_OPENING = re.compile(
 )
 _APPENDED = b',"surfaceOp":"append"}'
 _CITING = b'},"sourceEventSeqs":'
-_FORKED_ERROR = b'"TOOL_NOT_STARTED"'
 _SEQS = msgspec.json.Decoder(list[int | tuple[int, int]])
 
 
@@ -75,7 +74,7 @@ def renumber_lines(
     for line in lines:
         if (opening := match_opening(line)) and (seq := int(opening[3])) not in rewriters:
             rest = line[opening.end(3) :]
-            if not opening[2] or (rest := _renumbered_message(rest, seq, new_seq)):
+            if not opening[2] or (rest := _renumbered_message(opening[2], rest, seq, new_seq)):
                 yield b"%b%d%b" % (opening[1], new_seq(seq), rest)
                 continue
         event = decode_row(line) or {}
@@ -85,13 +84,13 @@ def renumber_lines(
             yield renumber_event(event, new_seq, version)
 
 
-def _renumbered_message(rest: bytes, seq: int, new_seq: NewSeq) -> bytes:
+def _renumbered_message(kind: bytes, rest: bytes, seq: int, new_seq: NewSeq) -> bytes:
     """What follows the row's own seq; empty if it has an unusual form."""
     if not rest.endswith(_APPENDED):
         return b""
     end = len(rest) - len(_APPENDED)
     if rest[end - 1] == ord("}"):
-        return b"" if _FORKED_ERROR in rest else rest
+        return b"" if kind == b"tool/result" else rest  # Such a result may have a seq in its id.
     start = rest.rfind(b"}", 0, end)
     if not rest.startswith(_CITING, start):
         return b""

@@ -89,6 +89,7 @@ def _cure(verdicts: dict[str, PoisonVerdict], runs: Sequence[ReleaseRuns]) -> An
 
     question = "What makes such a session work again?"
     sentences = [_claim(verdicts[name]) for name in ("restart", "upgrade", "compact")]
+    sentences.append("We also tried fixes to DSH itself.")
     cures = [fix for fix in FIXES if "cures" in shown(fix)]
     for fix in (fix for fix in FIXES if fix not in cures):
         effects = " and ".join(EFFECT_WORDS[effect] for effect in shown(fix))
