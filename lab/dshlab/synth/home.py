@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from dshlab.log.discovery import session_folder
 from dshlab.log.formats import FORMATS
+from dshlab.log.homes import session_folder
 from dshlab.synth.generator import WORKING_DIRECTORY, generate
 from dshlab.synth.recipe import Recipe
 

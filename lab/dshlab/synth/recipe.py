@@ -67,7 +67,7 @@ class Recipe(msgspec.Struct, frozen=True, omit_defaults=True):
                 if not isinstance(value, Real) or value % 1:
                     raise LabError(f"{field.name} must be a whole number, not {value!r}.")
                 # Sizes often come from NumPy, or are written as 1e5.
-                msgspec.structs.force_setattr(self, field.name, int(value // 1))
+                msgspec.structs.force_setattr(self, field.name, math.floor(value))
         if not MIN_SEQ <= self.seq <= MAX_SEQ:
             raise LabError(f"seq must be from {MIN_SEQ} to {MAX_SEQ:,}, not {self.seq:,}.")
         if self.format not in WRITTEN_FORMATS:
