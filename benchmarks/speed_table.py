@@ -31,6 +31,7 @@ from speed_rows import COLUMNS, ONE_CORE, PEER, Table, Timings, headline_rows, t
 ROOT = Path(__file__).parents[1]
 TIME_LIMIT_S = 320  # No job starts after this.
 _BLOCKS = 3
+_EXIT_1_ON_FINDINGS = ("scan", "blame", "growth", "repair (plan)")
 _REPEATED_BELOW_MS = 1_000
 _CALLED_BELOW_MS = 4_000  # Past this a command's start-up is lost in the noise.
 
@@ -67,7 +68,8 @@ def time_input(
                     _time_command(timed, words, env, statuses=(0,))
                     return
                 if job.words and not name.endswith(ONE_CORE):
-                    _time_command(timed, [*DSHLAB, *command(job, path, out)], env, statuses=(0, 1))
+                    statuses = (0, 1) if name.startswith(_EXIT_1_ON_FINDINGS) else (0,)
+                    _time_command(timed, [*DSHLAB, *command(job, path, out)], env, statuses)
                 if not timed.failed and max(timed.command_ms, default=0) < _CALLED_BELOW_MS:
                     _time_call(timed, name, [path, scratch, small], env)
 
