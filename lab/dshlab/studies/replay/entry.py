@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 SEED = 1
 _CONTROL_RUNG = 2
+_STEADY_FROM_EVENTS = 500_000  # So long a replay varies little from one process to the next.
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,8 @@ def time_replay(
     path = resolve_log(log)
     timed, own_turns = describe(path, "user")
     turns = [SeenTurn("user", turn) for turn in own_turns]
-    settings = ReplaySettings(3 if quick else 5, 3, SEED, quick, RULE)
+    blocks = 3 if quick or timed.events >= _STEADY_FROM_EVENTS else 5
+    settings = ReplaySettings(blocks, 3, SEED, quick, RULE)
     report = None
     with (
         tempfile.TemporaryDirectory() as scratch,
