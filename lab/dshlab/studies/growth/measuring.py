@@ -11,14 +11,20 @@ from msgspec.structs import replace as amend
 from dshlab.experiment.scheduler import Missing, Scheduler
 from dshlab.harness import Setup
 from dshlab.studies.blame.analysis.attribution import UNATTRIBUTED, PluginTime, attribute
+from dshlab.studies.blame.analysis.ledger import Ledger
 from dshlab.studies.blame.analysis.processes import TimedProcess, TimedWait
 from dshlab.studies.blame.measuring.run import observe
 from dshlab.studies.blame.records import WALL_ERRORS
 from dshlab.studies.growth.analysis.sweep import GrowthArm, GrowthSweep
-from dshlab.studies.growth.records import Charge, GrowthRun, GrowthSettings, SessionSize
+from dshlab.studies.growth.records import (
+    AFTER_THE_REQUEST,
+    Charge,
+    GrowthRun,
+    GrowthSettings,
+    SessionSize,
+)
 from dshlab.synth import Recipe, generate
 
-AFTER_THE_REQUEST = "after the request"
 _HANG_S = 15  # Besides a few budgets.
 _NEXT_SIZE_FACTOR = 2  # How much longer a process is expected to take at the next size.
 _SMALLEST_PART_MS = 5
@@ -100,8 +106,9 @@ def _run_of(process: TimedProcess, arm: GrowthArm, duration_s: float) -> GrowthR
         return amend(run, outcome="missing", reason="something else killed the harness")
     if seen.error_code in WALL_ERRORS:
         return amend(run, outcome="missing", reason="the plugin needs what the lab refuses it")
+    reason = seen.error_code or seen.outcome
     outcome = "did-not-load" if stopped.state == "boot" else "fails"
-    return amend(run, outcome=outcome, reason=seen.error_code or seen.outcome)
+    return amend(run, outcome=outcome, reason=None if reason == "error" else reason)
 
 
 def _charge(wait: TimedWait) -> Charge:
@@ -117,10 +124,7 @@ def _charge(wait: TimedWait) -> Charge:
     if wait.state != "boot":  # A stock boot reads no session.
         stock_ms = {row.plugin: wait.quiet_ms(row) for row in wait.whole.plugins if row.stock}
         stock_ms[UNATTRIBUTED] = wait.whole.unattributed_ms / wait.seen.slowdown
-    if wait.seen.total_ms is not None:
-        later_ms = own_ms - sum(row.charged_ms for row in wait.whole.plugins if not row.stock)
-        rest_ms = wait.seen.total_ms - wait.whole.window_ms - later_ms
-        stock_ms[AFTER_THE_REQUEST] = rest_ms / wait.seen.slowdown
+        stock_ms[AFTER_THE_REQUEST] = _rest_of_turn_quiet_ms(wait)
     charge = Charge(
         own_ms=round(own_ms, 1),
         own_quiet_ms=round(quiet_ms, 1),
@@ -136,3 +140,18 @@ def _charge(wait: TimedWait) -> Charge:
     call = next((call for call in costliest.calls if call.ms > costliest.charged_ms / 2), None)
     charge = amend(charge, where=costliest.where)
     return amend(charge, call=call.call, call_count=call.count) if call else charge
+
+
+def _rest_of_turn_quiet_ms(wait: TimedWait) -> float:
+    """What is not the plugin's between the request and the end of the turn."""
+    seen = wait.seen
+    if seen.total_ms is None or not seen.background:
+        return 0
+    trace = seen.background[0]
+    ledger = Ledger(trace, seen.plugins)
+    end_ms = max(0, min(seen.total_ms - wait.whole.window_ms, trace.length_ms))
+    return sum(
+        piece.ms / seen.slowdown if piece.busy else piece.ms
+        for piece in ledger.slices((0, end_ms))
+        if not ledger.is_foreign(piece.plugin)
+    )

@@ -9,6 +9,7 @@ from dshlab.studies.blame.records import State
 
 # `missing` is a failure of the lab, and says nothing about the plugin.
 RunOutcome = Literal["completed", "did-not-load", "hangs", "fails", "missing"]
+AFTER_THE_REQUEST = "after the request"  # A part of `Charge.stock_quiet_ms`.
 
 
 class SessionSize(NamedTuple):

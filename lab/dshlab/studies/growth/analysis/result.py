@@ -80,7 +80,8 @@ def analyse_growth(settings: GrowthSettings, runs: Sequence[GrowthRun]) -> Growt
             charge = _steepest_charge(sweep, state, state.wait)
     if state.broken and (state.verdict != "fail" or state.wait is None):
         check.problem = state.broken.outcome if state.broken.with_plugin else "missing"
-        charge = state.broken.stopped_in and state.broken.charges.get(state.broken.stopped_in)
+        if check.problem == "hangs" and state.broken.stopped_in:
+            charge = state.broken.charges[state.broken.stopped_in]
     if charge:
         check.call, check.where = charge.call or charge.where, charge.where
     check.summary = wording.summary(sweep, state, check.law, charge)
@@ -101,7 +102,7 @@ def _law(sweep: GrowthSweep, state: SweepState, wait: WaitName) -> Law | None:
 def _steepest_charge(sweep: GrowthSweep, state: SweepState, wait: WaitName) -> Charge:
     cost = added(sweep.runs, state.size, wait)
     if cost.caused_ms > sweep.growth_ms(state.size, wait) / 2:
-        return Charge(where=f"more work for stock code ({cost.caused_in})")
+        return Charge(where=wording.indirect_place(cost.caused_in))
     base, large = (completed(sweep.runs, size, True)[-1] for size in (sweep.base, state.size))
     return large.charges[
         max(WAITS[wait], key=lambda s: large.charges[s].own_ms - base.charges[s].own_ms)

@@ -2,7 +2,7 @@
 
 from dshlab.studies.growth.analysis.law import Law
 from dshlab.studies.growth.analysis.sweep import GrowthSweep, SweepState
-from dshlab.studies.growth.records import Charge, GrowthRun, SessionSize
+from dshlab.studies.growth.records import AFTER_THE_REQUEST, Charge, GrowthRun, SessionSize
 from dshlab.text import count
 
 WAIT_WORDS = {
@@ -64,6 +64,12 @@ def summary(sweep: GrowthSweep, state: SweepState, law: Law | None, charge: Char
     elif charge and charge.where:
         sentences.append(f"The time goes to {charge.where}.")
     return " ".join(sentences)
+
+
+def indirect_place(part: str | None) -> str:
+    if part == AFTER_THE_REQUEST:
+        return "a wait after the request is sent, as in a wrapper of `llm/stream`"
+    return f"more work for stock code ({part})"
 
 
 def notes(sweep: GrowthSweep) -> tuple[str, ...]:
