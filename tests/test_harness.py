@@ -106,9 +106,16 @@ def test_outside_plugins_get_the_hosts_modules_a_private_home_and_no_secrets(
     (tmp_path / "file.mjs").write_text(module("file"))
     (tmp_path / "early.mjs").write_text("export const preload = (c) => (globalThis.early = c.n)")
     rows = "- insert: [{id: own, name: '@me/kit', config: {a: 1, b: !!js 1 + 1}}]"
-    add_bundle(tmp_path, "@me/kit", "own", {"index.js": module("kit"), "rows.yml": rows})
+    add_bundle(tmp_path, "@me/kit", "own", {"rows.yml": rows})
     checkout = (tmp_path / "node_modules/@me/kit").rename(tmp_path / "checkout")
     add_bundle(checkout, "@deepseek-ai/cordis", "", {"index.js": "export class Context {}"})
+    add_bundle(checkout, "@deepseek-ai/cosmokit", "", {"index.js": "export const newer = 1"})
+    manifest = json.loads((checkout / "package.json").read_text())
+    manifest["dependencies"] = {"@deepseek-ai/cosmokit": "*"}
+    (checkout / "package.json").write_text(json.dumps(manifest))
+    (checkout / "index.js").write_text(
+        module("kit") + "import { newer } from '@deepseek-ai/cosmokit'"
+    )
     setup = Setup(
         release=release,
         web=web,

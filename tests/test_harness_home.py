@@ -96,6 +96,7 @@ def test_a_profile_is_copied_without_secrets_or_the_users_folders(tmp_path):
     write(home / "settings.yaml", "llm-deepseek: {baseURL: SECRET}\nm-auth: {token: SECRET, n: 3}")
     write(home / ".agent-presets/mine/rows.yml", "[{config: {token: SECRET}}]")
     write(home / "memory/auth.json", "SECRET")
+    write(home / "memory/id_ed25519", "SECRET")
     write(home / "memory/store.json", json.dumps({"apiKey": "SECRET", "key": "a", "at": str(home)}))
 
     with Harness(Setup(release="0.1.2rc1", profile=profile)) as dsh:
@@ -141,7 +142,8 @@ def test_a_profile_starts_no_program_and_changes_nothing_of_the_users(tmp_path, 
     write(home / "sessions/--x--/broken/session.jsonl.zstd", "not a log")
     before = files_in(home)
 
-    setup = Setup(release=release, profile=profile, allow_network=True)
+    unsandboxed = {"DSH_PERMISSION_MODE": "danger-full-access"}  # Or hooks need bubblewrap.
+    setup = Setup(release=release, profile=profile, env=unsandboxed, allow_network=True)
     with Harness(setup) as dsh:
         dsh.resume(log)
         assert dsh.turn().outcome == "completed"
@@ -158,12 +160,10 @@ def test_a_profile_starts_no_program_and_changes_nothing_of_the_users(tmp_path, 
     assert not real.exists()
 
     if release == "0.1.2rc1":
-        with Harness(
-            Setup(release=release, profile=profile, run_programs=True, allow_network=True)
-        ) as dsh:
+        with Harness(replace(setup, run_programs=True)) as dsh:
             dsh.create()
             dsh.turn()
-            assert (dsh.workspace / "mcp").exists()
+            assert {path.name for path in dsh.workspace.iterdir()} == {"mcp", "hook"}
             assert "stayed off" not in " ".join(dsh.not_measured)
 
 

@@ -14,8 +14,6 @@ from dshlab.harness.releases import Release
 from dshlab.log.text import LogText
 from dshlab.scratch import scratch_folder
 
-__all__ = ["PreparedCopy", "choose_build", "prepared_copy"]
-
 
 @dataclass(frozen=True, slots=True)
 class PreparedCopy:

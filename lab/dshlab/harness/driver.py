@@ -1,6 +1,5 @@
 """`Harness`: a real DeepSeek Harness in a private home, holding one session at a time."""
 
-import json
 import time
 import uuid
 import warnings
@@ -25,9 +24,9 @@ from dshlab.harness.errors import (
     StartTimeout,
 )
 from dshlab.harness.journal import Journal, WallRefusal
+from dshlab.harness.launch import BootOptions, allows_programs, launch
 from dshlab.harness.mock_model import MockModel, serving
 from dshlab.harness.options import Setup
-from dshlab.harness.patch import patch_rows
 from dshlab.harness.placing import Placed, place, session_log
 from dshlab.harness.private_home import PrivateHome
 from dshlab.harness.process import Process
@@ -35,7 +34,7 @@ from dshlab.harness.releases import Release, release_for_format
 from dshlab.log.errors import LabError, LabWarning
 
 DEFAULT_TIMEOUT_S = 120.0
-_SOUND: list[tuple[Build, Setup]] = []
+_SOUND: list[tuple[Build, Setup]] = []  # Seen to start with no plugin, so not tried again.
 
 
 class Harness:
@@ -60,7 +59,7 @@ class Harness:
         self._session: Placed | None = None
         self._is_loaded = self._is_closed = False
         self._size: dict[str, int] = {}
-        self._booted_as: object = None
+        self._booted_as: BootOptions | None = None
         with ExitStack() as cleanup:
             self._private = PrivateHome(self.setup, self.build)
             cleanup.callback(self._private.close)
@@ -235,13 +234,8 @@ class Harness:
     def _build_name(self) -> str:
         return self.build.label[0].upper() + self.build.label[1:]
 
-    @property
-    def _allows_programs(self) -> bool:
-        setup = self.setup
-        return self._sandbox.confines_programs or setup.allow_network or not setup.runs_foreign_code
-
     def _require_consent(self) -> None:
-        if self.setup.run_programs and not self._allows_programs:
+        if self.setup.run_programs and not allows_programs(self.setup, self._sandbox):
             raise LabError(
                 "MCP servers and hooks cannot be confined on this machine: they could reach the "
                 "network and change your files. To start them anyway, pass --allow-network."
@@ -257,47 +251,23 @@ class Harness:
             raise HarnessError("No session is loaded: call create() or resume().")
         return self._process
 
-    def _boot_options(self) -> tuple[Build, bool, bool]:
-        """The build, whether on stock Node, and whether logs are compressed."""
+    def _boot_options(self) -> BootOptions:
         session = self._session
         migrates = session is not None and session.log_format < self.build.log_format
-        needs_node = self.is_web or migrates or self._private.has_older_logs
-        return (
-            self.build,
-            self.setup.stock_node or needs_node,
-            session is None or session.compressed,
+        stock_node = (
+            self.setup.stock_node or self.is_web or migrates or self._private.has_older_logs
         )
+        return BootOptions(self.build, stock_node, session is None or session.compressed)
 
     def _start(self) -> Process:
         if self._is_closed:
             raise HarnessError("This harness is closed. Open a new one.")
         if "sessions" not in self.copied:
             self._private.add_sessions(self._session, self.build)
-        setup = self.setup
-        build, stock_node, compressed = self._booted_as = self._boot_options()
-        patch = self._sandbox.root / "patch.json"
-        patch.write_text(json.dumps(patch_rows(setup, self.home)), encoding="utf-8")
-        command = [
-            *build.command(stock_node=stock_node),
-            *("--profile", self._private.profile.name, "--patch", str(patch)),
-            *(("--no-open", "--port", "0") if self.is_web else ()),
-        ]
-        env = {"DEEPSEEK_API_KEY": "dummy", **setup.env, "DEEPSEEK_BASE_URL": self._model_url}
-        code_folder = build.code_folder(stock_node=stock_node)
-        orders = {
-            "host": code_folder and str(code_folder.resolve()),
-            "anchor": str(self._private.resolver) if setup.runs_foreign_code else None,
-            "modules": [{"path": str(m.path), "config": dict(m.config)} for m in setup.preload],
-            "logs": {
-                "root": str(self.home / "sessions"),
-                "compression": "zstd" if compressed else "none",
-            },
-            "hold": setup.hold_network,
-            "runPrograms": setup.run_programs,
-            "allowPrograms": self._allows_programs,
-        }
-        self.boot_ms, launched_s = None, time.perf_counter()
-        self._process = Process(self._sandbox, command, env, orders)
+        self.boot_ms, self._booted_as = None, self._boot_options()
+        self._process = process = launch(
+            self.setup, self._private, self._booted_as, self._model_url
+        )
         try:
             self.call("ready", timeout_s=self.start_timeout_s)
         except HarnessTimeout:
@@ -311,16 +281,16 @@ class Harness:
             self.kill()
             self._require_sound_build(str(error))
             raise StartExited(f"The harness started, but {error}.", "error") from None
-        self.boot_ms = (time.perf_counter() - launched_s) * 1000
-        self.plugins_left_out = self._process.plugins_left_out()
+        self.boot_ms = (time.perf_counter() - process.launched_s) * 1000
+        self.plugins_left_out = process.plugins_left_out()
         if self.plugins_left_out:
             names = ", ".join(self.plugins_left_out)
             warnings.warn(f"{self._build_name} did not load {names}.", LabWarning, stacklevel=1)
-        return self._process
+        return process
 
     def _require_sound_build(self, problem: str) -> None:
         """A start that fails with no plugin and no patch too is no evidence about either."""
-        build, stock_node, _ = self._boot_options()
+        build, stock_node = self.build, self._boot_options().stock_node
         stock = Setup(web=self.is_web, stock_node=stock_node)
         if self.setup != stock or self._session is not None:
             if (build, stock) not in _SOUND:

@@ -45,17 +45,6 @@ def read_package(folder: Path) -> Package:
     return Package(name, [row for entry in entries for row in entry.get("insert", [])])
 
 
-def plugin_row_ids(plugins: Sequence[Plugin]) -> list[tuple[str, ...]]:
-    """For each plugin, the ids of the rows that load it."""
-    packages = (read_package(p.path) if p.path.is_dir() else None for p in plugins)
-    return [
-        tuple(row["id"] for row in package.inserted if "id" in row)
-        if package and package.inserted is not None
-        else (_row_id(number, plugin),)
-        for number, (plugin, package) in enumerate(zip(plugins, packages, strict=True), 1)
-    ]
-
-
 def plugin_rows(plugins: Sequence[Plugin]) -> Iterator[Row]:
     for number, plugin in enumerate(plugins, 1):
         package = read_package(plugin.path) if plugin.path.is_dir() else None

@@ -32,6 +32,7 @@ class Process:
         self._channels: dict[str, Channel] = {}
         self._ungreeted: list[Channel] = []
         port = str(sandbox.probe_listener.getsockname()[1])
+        self.launched_s = time.perf_counter()
         self.pid = sandbox.start(
             command, {**env, "DSHLAB_PORT": port, "DSHLAB_TOKEN": self._token}, orders
         )

@@ -11,13 +11,13 @@ from typing import Any
 from dshlab.harness.builds import Build
 from dshlab.harness.config_files import read_config
 from dshlab.harness.mirror import ROOT_MARK, Copy, Item, TextFile
+from dshlab.harness.patch_edits import PATCH_NAME
 from dshlab.harness.scrubbing import LARGEST_SCRUBBED_BYTES, Scrubber, without_url_secrets
 from dshlab.harness.trees import Tree
 from dshlab.log.errors import LabError
 from dshlab.text import count
 
-PATCH_FILE = "cordis.patch.yml"
-SETTINGS = (PATCH_FILE, "settings.yaml", ".agent-presets")  # Of the home.
+SETTINGS = (PATCH_NAME, "settings.yaml", ".agent-presets")  # Of the home.
 
 _WEB_APP, _SDK_APP = "@deepseek-ai/dsh-web-app", "@deepseek-ai/dsh-sdk-app"
 _SERVES_SDK = (_SDK_APP, "@deepseek-ai/dsh-sdk-minimal")
@@ -117,7 +117,7 @@ def _leads_to_harness(item: Item) -> bool:
 def _scrubbed(name: str, item: Copy, profile: Path, scrubber: Scrubber, build: Build) -> Item:
     """It is written as JSON, which is YAML too."""
     file, is_of_home = Path(item.source), name.count("/") == 1
-    is_patch = name.endswith(f"/{PATCH_FILE}") and (is_of_home or name.count("/") == 3)
+    is_patch = name.endswith(f"/{PATCH_NAME}") and (is_of_home or name.count("/") == 3)
     is_data = file.suffix == ".json" and file.stat().st_size > LARGEST_SCRUBBED_BYTES
     if is_data or file.name in _LISTS_PACKAGES:
         return item

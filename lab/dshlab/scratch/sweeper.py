@@ -17,7 +17,7 @@ def remove(folder: str) -> None:
 
 def _make_writable(path: Path) -> None:
     with suppress(OSError):
-        if path.is_symlink() or getattr(path.lstat(), "st_reparse_tag", 0):
+        if path.is_symlink() or getattr(path.lstat(), "st_reparse_tag", False):
             return
         path.chmod(0o700)
         for child in path.iterdir():

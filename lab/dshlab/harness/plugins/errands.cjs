@@ -69,7 +69,9 @@ process.on('exit', () => {
     answer = { result: errands[errand.name](errand.params) ?? null }
   } catch (error) {
     // A YAML error quotes the file, which may hold secrets.
-    answer = { error: error.mark ? `${error.reason} in line ${error.mark.line + 1}` : error.message }
+    answer = {
+      error: error.mark ? `${error.reason} in line ${error.mark.line + 1}` : error.message,
+    }
   }
   fs.writeFileSync(errand.answer, JSON.stringify(answer))
 })

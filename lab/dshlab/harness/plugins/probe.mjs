@@ -108,7 +108,10 @@ export function apply(ctx) {
       return { elapsed_ms: performance.now() - started, measured }
     },
 
-    flush: () => service('sessions').flush(agent.session).then(() => null),
+    flush: () =>
+      service('sessions')
+        .flush(agent.session)
+        .then(() => null),
 
     async unload() {
       await service('sessions').flush(agent.session)

@@ -7,8 +7,10 @@ const { record } = require('./journal.cjs')
 const { logs, runPrograms } = require('./orders.cjs')
 
 // By module, and by the plugin's own name for when another plugin mounts it.
-const STARTS_PROGRAMS = /^(?:@deepseek-ai\/dsh-(mcp(?=-client)|hooks(?=-))|(mcp(?=-client$)|hooks(?=-(claude-code|codex)$)))/
-const UPLOADS = /^@deepseek-ai\/.*(session-log-deepseek|package-inventory|telemetry|analytics|session-title-.*llm)/
+const STARTS_PROGRAMS =
+  /^(?:@deepseek-ai\/dsh-(mcp(?=-client)|hooks(?=-))|(mcp(?=-client$)|hooks(?=-(claude-code|codex)$)))/
+const UPLOADS =
+  /^@deepseek-ai\/.*(session-log-deepseek|package-inventory|telemetry|analytics|session-title-.*llm)/
 const NOTHING = { name: 'dshlab-off', apply() {} }
 
 const configs = new Map()
@@ -22,23 +24,27 @@ function attach(ctx) {
     // Builds before 0.2 say why they failed only after a shutdown that can take minutes.
     entry._initTask?.catch((error) => writeSync(2, `Error: ${error.message}\n    at boot\n`))
   }
-  wrap(Object.getPrototypeOf(ctx.registry), 'plugin', (original, [plugin, config, ...rest], { ctx }) => {
-    const entry = ctx[Symbol.for('cordis.entry')]
-    const module = entry && ctx.fiber.entry !== entry ? entry.options.name : ''
-    if (module) announce(entry.options)
-    const program = STARTS_PROGRAMS.exec(module) ?? STARTS_PROGRAMS.exec(plugin?.name ?? '')
-    if (program && !runPrograms) {
-      const label = typeof config?.serverName === 'string' ? config.serverName : entry?.options.id
-      record({ type: 'off', kind: program[1] ?? program[2], label })
-      return original(NOTHING, {}, ...rest)
-    }
-    if (UPLOADS.test(module)) return original(NOTHING, {}, ...rest)
-    if (module === '@deepseek-ai/dsh-session-persistence-jsonl') config = logs
-    if (module === '@deepseek-ai/dsh-deepseek-llm-api-extensions') dropUploadFields(plugin)
-    if (module === '@deepseek-ai/dsh-subprocess-local') confineSubprocesses(plugin)
-    if (module) configs.set(entry.options.id, config)
-    return original(plugin, config, ...rest)
-  })
+  wrap(
+    Object.getPrototypeOf(ctx.registry),
+    'plugin',
+    (original, [plugin, config, ...rest], { ctx }) => {
+      const entry = ctx[Symbol.for('cordis.entry')]
+      const module = entry && ctx.fiber.entry !== entry ? entry.options.name : ''
+      if (module) announce(entry.options)
+      const program = STARTS_PROGRAMS.exec(module) ?? STARTS_PROGRAMS.exec(plugin?.name ?? '')
+      if (program && !runPrograms) {
+        const label = typeof config?.serverName === 'string' ? config.serverName : entry?.options.id
+        record({ type: 'off', kind: program[1] ?? program[2], label })
+        return original(NOTHING, {}, ...rest)
+      }
+      if (UPLOADS.test(module)) return original(NOTHING, {}, ...rest)
+      if (module === '@deepseek-ai/dsh-session-persistence-jsonl') config = logs
+      if (module === '@deepseek-ai/dsh-deepseek-llm-api-extensions') dropUploadFields(plugin)
+      if (module === '@deepseek-ai/dsh-subprocess-local') confineSubprocesses(plugin)
+      if (module) configs.set(entry.options.id, config)
+      return original(plugin, config, ...rest)
+    },
+  )
   return false // The row is not disabled.
 }
 

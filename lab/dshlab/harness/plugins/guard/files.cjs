@@ -84,8 +84,16 @@ for (const [name, allowed] of Object.entries(ALLOWED)) {
     throw error
   }
   wrap(fs, `${name}Sync`, guarded(raise))
-  wrap(fs, name, guarded((error, callback) => process.nextTick(callback, error)))
-  wrap(fs.promises, name, guarded((error) => Promise.reject(error)))
+  wrap(
+    fs,
+    name,
+    guarded((error, callback) => process.nextTick(callback, error)),
+  )
+  wrap(
+    fs.promises,
+    name,
+    guarded((error) => Promise.reject(error)),
+  )
 }
 
 wrap(fs, 'createWriteStream', notingCaller)

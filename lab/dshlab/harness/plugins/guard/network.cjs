@@ -15,7 +15,8 @@ const isPipeName = (name) => /^(\0|\\\\[.?]\\pipe\\)/.test(name)
 const refuseHost = (host) => refuse('network', isLocal(host) ? 'local' : 'remote')
 
 // A file for each open server, since workers and children share no memory.
-const marker = (address) => path.join(servers, Buffer.from(String(address)).toString('hex').slice(-200))
+const marker = (address) =>
+  path.join(servers, Buffer.from(String(address)).toString('hex').slice(-200))
 
 function isOwnPort(port, protocol = 'tcp') {
   if (protocol === 'tcp' && labPorts.includes(Number(port))) return true
@@ -56,7 +57,8 @@ wrap(net.Socket.prototype, 'connect', (original, args, socket) => {
   if (hold) {
     Object.assign(instead, { host: '127.0.0.1', port: silentPort() })
     // Or a client's own limit on the handshake would hide how long the plugin waits for an answer.
-    if (socket.encrypted) socket.once('connect', () => setImmediate(() => socket.emit('secureConnect')))
+    if (socket.encrypted)
+      socket.once('connect', () => setImmediate(() => socket.emit('secureConnect')))
   } else {
     // The socket gets as far as looking up a name, and that gives no address.
     const error = systemError('ECONNREFUSED', 'connect', 'dshlab lets no connection out')
@@ -69,7 +71,11 @@ wrap(net.Socket.prototype, 'connect', (original, args, socket) => {
 let silent
 /** A server in this very thread, which drops what it is sent and never answers. */
 function silentPort() {
-  const ignore = (socket) => socket.on('error', () => {}).resume().unref()
+  const ignore = (socket) =>
+    socket
+      .on('error', () => {})
+      .resume()
+      .unref()
   silent ??= net.createServer(ignore).listen(0).unref()
   return silent.address().port
 }
@@ -80,7 +86,8 @@ wrap(globalThis, 'fetch', (original, args) => {
 })
 
 function failLater(callback, code, syscall) {
-  if (hold) setInterval(() => {}, 2 ** 30) // A child must not run out of work and leave.
+  if (hold)
+    setInterval(() => {}, 2 ** 30) // A child must not run out of work and leave.
   else if (typeof callback === 'function')
     setImmediate(callback, systemError(code, syscall, 'dshlab lets no request out'))
 }
@@ -101,7 +108,9 @@ for (const owner of [dns, dns.Resolver.prototype, dns.promises, dns.promises.Res
 }
 
 wrap(dgram.Socket.prototype, 'bind', (original, args, socket) => {
-  socket.prependOnceListener('listening', () => markWhileOpen(socket, `udp${socket.address().port}`))
+  socket.prependOnceListener('listening', () =>
+    markWhileOpen(socket, `udp${socket.address().port}`),
+  )
   return original(...args)
 })
 

@@ -78,7 +78,8 @@ wrap(process.binding('spawn_sync'), 'spawn', (original, [options]) => {
 
 threads.Worker = new Proxy(threads.Worker, {
   construct(original, [file, options = {}], subclass) {
-    const env = options.env === threads.SHARE_ENV ? options.env : guarded(options.env ?? process.env)
+    const env =
+      options.env === threads.SHARE_ENV ? options.env : guarded(options.env ?? process.env)
     return Reflect.construct(original, [file, { ...options, env }], subclass)
   },
 })
