@@ -33,7 +33,7 @@ const block = (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 
 class FieldCase:
     source: str
     is_right: Callable[[dshlab.Blame], bool]
-    timeout_s: float = 30
+    timeout_s: float = 60
     other_sessions: int = 0
 
 
@@ -119,10 +119,10 @@ CASES = {
         named("slow", "cold-turn"),
     ),
     "reads-every-session": FieldCase(
-        READ_EVERY_SESSION % "await read()", named("slow", "boot"), other_sessions=40
+        READ_EVERY_SESSION % "await read()", named("slow", "boot"), other_sessions=8
     ),
     "reads-every-session-later": FieldCase(
-        READ_EVERY_SESSION % "setTimeout(read, 2000)", named("slow", "boot"), other_sessions=40
+        READ_EVERY_SESSION % "setTimeout(read, 2000)", named("slow", "boot"), other_sessions=8
     ),
     "slow-open": FieldCase(
         applying("ctx.on('agent/created', () => void block(3000))"), named("slow", "open", 3000)
@@ -172,7 +172,7 @@ def run_case(case: FieldCase, app: str, release: str, folder: Path) -> dshlab.Bl
     (profile / "cordis.patch.yml").write_text("- insert: [{id: suspect, name: ./plugin.mjs}]\n")
     log_format = RELEASES[release].log_format
     for seed in range(1, case.other_sessions + 1):
-        recipe = dshlab.Recipe(150_000 if log_format == 0 else 3000, log_format, seed=seed)
+        recipe = dshlab.Recipe(150_000 if log_format == 0 else 8000, log_format, seed=seed)
         log = dshlab.generate(recipe, folder / "other.zstd").path
         header = dshlab.LogReader(log).header
         target = session_folder(folder / "home", header.cwd, header.id)

@@ -141,6 +141,10 @@ WORLDS = {
         [process(ASKING), process(waiting(2500), condition="held")],
         *("inconclusive", "a", "untested"),
     ),
+    "awaits it at the end of the turn": (
+        [process(ASKING), process(replace(ASKING, total_ms=4000), condition="held")],
+        *("inconclusive", "a", "untested"),
+    ),
     "does not await it": ([process(ASKING), process(condition="held")], "clear", None, "untested"),
     "may await it": (
         [process(ASKING), lab_failed(condition="held")],

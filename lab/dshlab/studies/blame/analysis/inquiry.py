@@ -26,6 +26,7 @@ from dshlab.studies.blame.records import REQUESTS, WALL_ERRORS, State
 REPEATED_BELOW_MS = 2000  # A hiccup of the machine can be this long, so it must be seen twice.
 _MAX_CULPRITS = 5
 _AWAITED_FROM_MS = 200
+_UNSEEN_WAIT_FROM_MS = 1000
 
 Evidence = Literal[
     "confirmed",  # Suspected from the trace, seen with it, and gone without it.
@@ -280,8 +281,9 @@ def _extra_waiting(
     seen = {key: ms for key, ms in extra_ms.items() if ms >= _AWAITED_FROM_MS}
     if seen or state not in base.waits:
         return seen
-    # The waiting may hide inside stock code that a plugin wraps.
-    longer_ms = held.waits[state].quiet_ms() - base.waits[state].quiet_ms()
-    is_longer = longer_ms >= max(REPEATED_BELOW_MS, base.waits[state].quiet_ms())
+    # The waiting may hide inside stock code that a plugin wraps, or come at the end of the turn.
+    then_ms, now_ms = (process.waits[state].idle_to_the_end_ms for process in (base, held))
+    longer_ms = now_ms - then_ms
+    is_longer = longer_ms >= max(_UNSEEN_WAIT_FROM_MS, then_ms)
     asked_here = sorted(askers & held.waits[state].asked_for(*REQUESTS))
     return dict.fromkeys(asked_here if is_longer else (), longer_ms)

@@ -85,6 +85,11 @@ class TimedWait:
         running_ms = self._running_ms + sum(row.cpu_ms for row in self.background)
         return self.ms - running_ms + running_ms / self._slowdown
 
+    @property
+    def idle_to_the_end_ms(self) -> float:
+        """Time not spent running. All of a turn after its request counts."""
+        return max(self.whole.window_ms, self.seen.total_ms or 0) - self._running_ms
+
     @cached_property
     def _running_ms(self) -> float:
         if self.seen.trace is None:

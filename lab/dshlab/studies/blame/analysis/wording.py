@@ -136,7 +136,7 @@ def _details(case: BlameCase, found: Conclusion) -> Iterator[str]:
     row = wait.plugins.get(found.culprit or "")
     if found.evidence == "by-elimination":
         if replaces := case.plugins[found.culprit or ""].replaces:
-            yield f"It replaces {', '.join(replaces)}."
+            yield f"{case.name(found.culprit)} replaces {', '.join(replaces)}."
     elif row and found.kind == "slow" and found.evidence != "paid-either-way":
         yield from _what_it_does(row, wait)
 
@@ -144,7 +144,7 @@ def _details(case: BlameCase, found: Conclusion) -> Iterator[str]:
 def _what_it_does(row: PluginTime, wait: TimedWait) -> Iterator[str]:
     doing = "works" if row.cpu_ms >= row.wait_ms else "waits"
     where = f", mostly in {row.where}" if row.where else ""
-    yield f"It {doing} for {duration(max(row.cpu_ms, row.wait_ms))}{where}."
+    yield f"{row.plugin} {doing} for {duration(max(row.cpu_ms, row.wait_ms))}{where}."
     later_ms = sum(one.charged_ms for one in wait.background if one.key == row.key)
     if later_ms > row.charged_ms / 2:
         yield "It does that in the background just afterwards, and keeps DSH busy meanwhile."
@@ -230,18 +230,18 @@ def wait_rows(
 ) -> tuple[Sequence[str], list[Sequence[object]]]:
     """The table of the four waits, beside the longest preSteps of the user's log."""
     theirs = {WAIT_NAMES[one.state]: recorded_in_brief(one) for one in recorded}
-    columns = ("wait", "time", "preStep", "in your log", "peak MiB", "kept MiB", "culprit")
+    columns = ("wait", "time", "culprit", "preStep", "in your log", "peak MiB", "kept MiB")
     rows: list[Sequence[object]] = [
         (
             wait.wait,
             "not run"
             if wait.ms is None
             else "over " * (wait.outcome == "timeout") + duration(wait.ms),
+            wait.culprit,
             wait.prestep_ms and duration(wait.prestep_ms),
             theirs.get(wait.wait),
             wait.peak_mib and round(wait.peak_mib),
             wait.retained_mib and round(wait.retained_mib),
-            wait.culprit,
         )
         for wait in waits
     ]

@@ -56,7 +56,6 @@ def chapter_of(records: Records[Settings, Observation], case: BlameCase, blame: 
         records=records,
         answers=[card],
         lead=lead,
-        advice=[Bullets(blame.advice[1:])] if blame.advice[1:] else [],
         findings=list(_findings(blame)),
         method=list(_method(case, blame)),
         files={f"{state}.cpuprofile": _cpuprofile(case, state) for state in STATES},
@@ -64,8 +63,8 @@ def chapter_of(records: Records[Settings, Observation], case: BlameCase, blame: 
 
 
 def _findings(blame: Blame) -> Iterator[Block]:
-    if blame.explanation:
-        yield Bullets(blame.explanation)
+    if sentences := (*blame.explanation, *blame.advice[1:]):
+        yield Bullets(sentences)
     for wait in blame.waits:
         if wait.running and wait.running.stack:
             yield Text("The stack when DSH was stopped, innermost first:")

@@ -10,6 +10,7 @@ from dshlab.studies.blame.analysis.wording import wait_rows
 
 MEASURED: tuple[Source] = ("measured here",)
 _SHOWN_MS = 5
+_STOCK_ROWS = 4
 
 
 def overview(blame: Blame) -> Iterator[Block]:
@@ -50,10 +51,10 @@ def details(blame: Blame) -> Iterator[Block]:
                 *map(round, (p.charged_ms, p.cpu_ms, p.wait_ms, p.import_ms, p.apply_ms)),
             )
             for wait in blame.waits
-            for p in wait.plugins
-            if p.charged_ms >= _SHOWN_MS
+            for rank, p in enumerate(wait.plugins)
+            if p.charged_ms >= _SHOWN_MS and (rank < _STOCK_ROWS or not p.stock)
         ],
-        f"Time by the plugin that caused it, from {_SHOWN_MS} ms up.",
+        f"Time by the plugin that caused it, from {_SHOWN_MS} ms up, and the largest stock ones.",
         MEASURED,
     )
     calls = [

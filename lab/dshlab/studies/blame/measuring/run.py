@@ -21,6 +21,7 @@ from dshlab.harness import (
     bundled_plugin,
 )
 from dshlab.log.errors import LabWarning
+from dshlab.studies.blame.analysis.attribution import PRE_STEP
 from dshlab.studies.blame.measuring.journal import JOURNAL_NAME, Recording
 from dshlab.studies.blame.measuring.waits import Outside, observations
 from dshlab.studies.blame.records import REQUESTS, STATES, WALL_ERRORS, Observation, Reach, State
@@ -93,6 +94,8 @@ def observe(
             raise LaunchFailed("The harness stopped answering, and the lab could not see why.")
         elif journal.notes["broken"]:
             raise HarnessUnavailable("`blame` cannot profile this harness: it has no inspector.")
+        elif not _saw_the_turns(journal, outside):
+            raise HarnessUnavailable("`blame` cannot time the listeners of this harness.")
         elif cause and (walls := [code for code in WALL_ERRORS if code in cause]):
             outside.error_code = walls[0]
         stranded = tuple(note["id"] for note in journal.notes["stranded"])
@@ -103,6 +106,13 @@ def observe(
         waits = _with_requests_of_children(waits, dsh, outside)
         not_measured = tuple(dsh.not_measured)
         return Seen(waits, error, cause, dsh.build.label, not_measured, dsh.network_isolated)
+
+
+def _saw_the_turns(journal: Recording, outside: Outside) -> bool:
+    """On a build that has changed inside, the instruments could be silent, and all look clear."""
+    stepped = [state for state, turn in outside.turns.items() if turn.prestep_ms is not None]
+    has_listeners = any(site["label"] == PRE_STEP for site in journal.notes["site"])
+    return all(has_listeners and journal.at_ms(f"{state} step/start") for state in stepped)
 
 
 def _with_requests_of_children(
