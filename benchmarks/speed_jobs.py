@@ -90,7 +90,9 @@ JOBS = {
         "repair IN --verify", lambda log, _: dshlab.repair_log(log, verify=True), True
     ),
     "growth": Job(
-        "growth --plugin PLUGIN --out OUT", lambda _, out: dshlab.growth(_slow_plugin(), out), True
+        "growth --plugin PLUGIN --out OUT --time-limit 35",
+        lambda _, out: dshlab.growth(_slow_plugin(), out, time_limit_s=35),
+        True,
     ),
     "experiment": Job(None, _experiment, True),
 }

@@ -75,7 +75,7 @@ def test_growth_recovers_a_planted_line_and_a_planted_square():
 def test_a_speed_target_is_met_only_by_its_whole_interval(meter_ms, outcome):
     readings = [SpeedReading("meter_ms", block, ms) for block, ms in enumerate(meter_ms)]
     readings += [SpeedReading("decompress_ms", block, 10) for block in range(3)]
-    first, *others = score_targets(readings)
+    first, *others = score_targets(readings, reading_at_most=3)
     assert first.outcome == outcome
     assert {other.outcome for other in others} == {"not measured"}
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from dshlab.log.errors import LabError, LabWarning, LogError
 from dshlab.log.files import archive_of, file_kind
 from dshlab.log.homes import current_log_name, dsh_home, expanded, find_homes, sessions_named
-from dshlab.log.homes import session_folder as session_folder
 
 Paths = Path | str | Iterable[Path | str] | None
 

@@ -44,7 +44,7 @@ class EventError(LabError):
         return LogError(path, str(self), self.seq)
 
 
-def plain_reason(error: ValueError) -> str:
+def plain_reason(error: Exception) -> str:
     """A validation error of msgspec in plain words, without the value, which could be text."""
     problem, at, place = str(error).rpartition(" - at ")
     if not re.fullmatch(r"`\$[\w.\[\]]*`", place):
