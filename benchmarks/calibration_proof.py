@@ -17,6 +17,8 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from msgspec import structs
+
 import dshlab
 from dshlab.cli.output import print_table
 from dshlab.harness import RELEASES
@@ -60,6 +62,7 @@ def session(folder: Path, log_format: int, seq: float, nodes: float, seed: int =
     recipe = dshlab.Recipe.uniform(
         round(seq), round(nodes), format=log_format, result_tokens=RESULT_TOKENS, seed=seed
     )
+    recipe = structs.replace(recipe, compactions=0)
     return dshlab.generate(recipe, folder / f"{recipe.session_id}-{nodes:.0f}.zstd").path
 
 

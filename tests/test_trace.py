@@ -86,6 +86,10 @@ def test_one_bad_file_does_not_stop_a_folder(cli, tmp_path):
     assert run.status == 1
     assert [turn["prestep_ms"] for turn in run.json["turns"]] == [10]
     assert str(bad) in run.err
+    (tmp_path / "export.zip").write_bytes(b"PK\x03\x04 cut short")
+    assert (
+        len(cli("trace", tmp_path / "a", tmp_path / "export.zip", "--json").json["unreadable"]) == 1
+    )
 
 
 def test_a_pool_gives_the_same_turns_in_the_same_order(tmp_path, monkeypatch):

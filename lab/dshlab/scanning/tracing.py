@@ -8,7 +8,7 @@ from typing import NamedTuple, TextIO
 
 import msgspec
 
-from dshlab.log.discovery import Paths, find_logs
+from dshlab.log.discovery import Paths, Survey
 from dshlab.log.errors import LabError, LabWarning, LogError
 from dshlab.log.reader import LogReader
 from dshlab.log.turns import Turn, TurnTracer
@@ -31,15 +31,17 @@ def trace_logs(
     paths: Paths, workers: int | None = None
 ) -> tuple[list[Turn], list[str], list[Compaction]]:
     """Every session's turns, a message for each log that was left out, and every compaction."""
-    logs = find_logs(paths)
-    traced = map_logs(_trace_log, logs, workers)
+    survey = Survey(paths)
+    logs = survey.logs
+    traced = [_Traced(None, [], str(error)) for error in survey.unread]
+    traced += map_logs(_trace_log, logs, workers)
     unreadable = [str(log.warning) for log in traced if log.turns is None]
-    if len(logs) == len(unreadable) == 1:
+    if len(traced) == len(unreadable) == 1:
         raise LabError(unreadable[0])
     for log in traced:
         if log.warning:
             warnings.warn(log.warning, LabWarning, stacklevel=3)
-    if len(unreadable) == len(logs):
+    if len(unreadable) == len(traced):
         raise LabError(f"None of the {len(logs)} logs could be read.")
     turns = [turn for log in traced for turn in log.turns or ()]
     return turns, unreadable, [each for log in traced for each in log.compactions]
