@@ -24,7 +24,9 @@ LAWS = {
 }
 
 
-def simulated(cost_ms, *, seed=0, load=1.0, is_work=False, stock_ms=None, outcome=None):
+def simulated(
+    cost_ms, *, seed=0, load=1.0, is_work=False, in_calls=False, stock_ms=None, outcome=None
+):
     """The runs of a whole sweep. Load stretches work, and is only half seen by the correction."""
     rng, runs = random.Random(seed), []
     stock_ms = stock_ms or (lambda size, with_plugin: 300 * LAWS["seq"](size))
@@ -35,7 +37,8 @@ def simulated(cost_ms, *, seed=0, load=1.0, is_work=False, stock_ms=None, outcom
             true_ms = cost_ms(size) * with_plugin
             ms = true_ms * (slowdown if is_work else 1) + rng.uniform(0, 5 * load) * with_plugin
             stock = {"compaction-basic": stock_ms(size, with_plugin) * left_over}
-            cold = Charge(ms, ms / slowdown * left_over, ms, stock, slowdown, where="f (p.mjs:1)")
+            times_ms = (ms, ms / slowdown * left_over, ms, ms * in_calls)
+            cold = Charge(*times_ms, stock, slowdown, where="f (p.mjs:1)")
             charges = {"boot": Charge(), "open": Charge(), "cold": cold, "warm": Charge()}
             ended = (outcome and outcome(size, with_plugin, len(runs))) or "completed"
             runs.append(GrowthRun(size, with_plugin, ended, 1, charges))
@@ -74,12 +77,16 @@ def test_growth_within_the_budget_passes_and_a_clear_failure_stops_early():
 
 
 def test_work_that_stock_would_do_anyway_is_not_charged():
+    def cost_ms(size):
+        return 900 * LAWS["seq"](size)
+
     def stock_ms(size, with_plugin):
-        return 0 if with_plugin else 900 * LAWS["seq"](size)
+        return 0 if with_plugin else cost_ms(size)
 
     for seed in range(30):
         options = {"stock_ms": stock_ms, "seed": seed, "load": 1.5, "is_work": True}
-        assert checked(lambda size: 900 * LAWS["seq"](size), **options).verdict == "pass"
+        assert checked(cost_ms, in_calls=True, **options).verdict == "pass"
+        assert checked(cost_ms, in_calls=False, **options).verdict == "fail"
 
 
 def test_work_that_the_plugin_makes_stock_do_is_charged():

@@ -31,7 +31,7 @@ def chapter(directory: Path) -> Chapter:
     check = analyse_growth(records.settings, records.rows)
     answer = Answer(
         f"Does `{check.plugin}` stay within its budget as a session grows?",
-        check.verdict,
+        {"pass": "Yes", "fail": "No"}.get(check.verdict, check.verdict),
         check.summary,
         "good" if check.verdict == "pass" else "bad" if check.verdict == "fail" else "neutral",
         action=check.advice,

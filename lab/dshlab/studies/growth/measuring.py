@@ -129,6 +129,7 @@ def _charge(wait: TimedWait) -> Charge:
         own_ms=round(own_ms, 1),
         own_quiet_ms=round(quiet_ms, 1),
         own_cpu_ms=round(min(own_ms, sum(row.cpu_ms for row in own)), 1),
+        calls_ms=round(sum(call.ms for row in own for call in row.calls), 1),
         stock_quiet_ms={
             part: round(ms, 1) for part, ms in stock_ms.items() if ms > _SMALLEST_PART_MS
         },

@@ -33,6 +33,7 @@ class Charge(msgspec.Struct, frozen=True, omit_defaults=True):
     own_ms: float = 0  # The plugin's, with its calls and its background work.
     own_quiet_ms: float = 0
     own_cpu_ms: float = 0
+    calls_ms: float = 0  # The part of `own_ms` that is spent in calls to stock services.
     stock_quiet_ms: dict[str, float] = {}  # The rest, by the stock plugin or the part of the wait.
     slowdown: float = 1
     call: str | None = None  # The service call that takes most of `own_ms`, if one does.

@@ -44,14 +44,18 @@ def added(runs: Sequence[GrowthRun], size: SessionSize, wait: WaitName) -> Added
     mine, stock = completed(runs, size, True), completed(runs, size, False)
     changes = _stock_changes(mine, stock, WAITS[wait]) if mine and stock else {}
     caused_ms = sum(ms for ms in changes.values() if ms > 0)
-    spared_ms = -sum(ms for ms in changes.values() if ms < 0)
+    saved_ms = -sum(ms for ms in changes.values() if ms < 0)
     ms: list[float] = []
     quiet_ms: list[float] = []
+    spared_ms = 0.0
     for run in mine:
         charges = [run.charges[state] for state in WAITS[wait]]
-        slowdown = max(charge.slowdown for charge in charges)
-        ms.append(max(0, sum(c.own_ms for c in charges) - spared_ms * slowdown) + caused_ms)
-        quiet_ms.append(max(0, sum(c.own_quiet_ms for c in charges) - spared_ms) + caused_ms)
+        slowdown = max(charges, key=lambda charge: charge.calls_ms).slowdown
+        # Only a call can do stock's work. Any other saving is noise in a run without the plugin.
+        moved_ms = min(saved_ms, sum(charge.calls_ms for charge in charges) / slowdown)
+        ms.append(max(0, sum(c.own_ms for c in charges) - moved_ms * slowdown) + caused_ms)
+        quiet_ms.append(max(0, sum(c.own_quiet_ms for c in charges) - moved_ms) + caused_ms)
+        spared_ms = max(spared_ms, moved_ms)
     return Added(
         ms=sorted(ms),
         quiet_ms=sorted(quiet_ms),

@@ -19,10 +19,10 @@ _REFUSED = (
     "What it would do with an answer was not measured."
 )
 _LAW_WORDS: dict[Law, str] = {
-    "seq": "It grows with seq, the number of events.",
-    "surface": "It grows with the surface, the number of messages that the model sees.",
-    "both": "It grows with both seq and the surface.",
-    "quadratic": "It is quadratic: twice the size takes four times as long.",
+    "seq": "The cost grows with seq, the number of events.",
+    "surface": "The cost grows with the surface, the messages that the model sees.",
+    "both": "The cost grows with both seq and the surface.",
+    "quadratic": "The cost is quadratic: twice the size takes four times as long.",
 }
 _STATE_WORDS = {
     "boot": "while DSH starts",
@@ -42,12 +42,13 @@ def summary(sweep: GrowthSweep, state: SweepState, law: Law | None, charge: Char
     if state.wait is not None:
         growth_ms = max(0, sweep.growth_ms(state.size, state.wait))
         span = f"from {sweep.base.seq:,} seq to {size_words(state.size)}"
+        budget = f"{sweep.settings.budget_ms:,g} ms"
         if state.verdict == "pass":
-            sentences.append(f"No wait grows by more than {growth_ms:,.0f} ms {span}.")
+            sentences.append(f"No wait grows by more than the budget of {budget} {span}.")
+            sentences.append(f"The largest rise is {growth_ms:,.0f} ms.")
         else:
-            wait = WAIT_WORDS[state.wait]
-            sentences.append(f"What the plugin adds to {wait} grows by {growth_ms:,.0f} ms {span}.")
-        sentences.append(f"The budget is {sweep.settings.budget_ms:,g} ms.")
+            sentences.append(f"The plugin adds time to {WAIT_WORDS[state.wait]}.")
+            sentences.append(f"That grows by {growth_ms:,.0f} ms {span}. The budget is {budget}.")
     if law in _LAW_WORDS:
         sentences.append(_LAW_WORDS[law])
     if state.broken and (state.verdict != "fail" or state.wait is None):
