@@ -1,5 +1,6 @@
 """The examples in the docs. `sh` and `python` blocks run; commands that take minutes must parse."""
 
+import inspect
 import os
 import re
 import shlex
@@ -10,11 +11,13 @@ from pathlib import Path
 
 import pytest
 
+import dshlab
 from dshlab import Recipe, example_home, generate
 from dshlab.cli.main import COMMANDS, build_parser
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "corpora/README.md", *sorted(ROOT.glob("docs/*.md"))]
+TRANSLATIONS = [ROOT / "README.zh.md", *sorted(ROOT.glob("docs/zh/*.md"))]
 LAUNCHES_THE_HARNESS = re.compile(
     r"dshlab (blame|growth)|--verify|--measure|(Harness|experiment)\("
 )
@@ -73,7 +76,7 @@ def test_every_other_command_shown_is_one_that_exists(cli):
         subprocess.run([*words, "--dry-run"], cwd=ROOT, check=True, capture_output=True)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+@pytest.mark.parametrize("page", PAGES + TRANSLATIONS, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(
         r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text(encoding="utf-8")
@@ -83,3 +86,17 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_api_page_shows_each_function_as_it_is():
+    page = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    public = {name: getattr(dshlab, name) for name in dshlab.__all__ if name != "bundled_plugin"}
+    functions = {name: found for name, found in public.items() if inspect.isfunction(found)}
+    assert len(functions) > 20
+    for name, function in functions.items():
+        bare = [
+            parameter.replace(annotation=parameter.empty)
+            for parameter in inspect.signature(function).parameters.values()
+        ]
+        shown = re.sub(r"Budgets\(.*?\)", "…", str(inspect.Signature(bare)))
+        assert f"`{name}{shown}`" in page
