@@ -152,6 +152,18 @@ def test_failures_count_only_while_they_last(tmp_path):
     assert scanned(session, tmp_path).findings == []
 
 
+def test_a_killed_call_does_not_excuse_the_failures_after_it(tmp_path):
+    session = Session()
+    session.announce("a")
+    session.call("a")
+    session.result("a", error={"name": "ToolOutcomeUnknownError", "code": "TOOL_OUTCOME_UNKNOWN"})
+    session.add("step/end", session.step)
+    session.end_turn("interrupted")
+    reject_turns(session, 3)
+    [found] = scanned(session, tmp_path).findings
+    assert (found.code, found.severity, found.count) == ("failing-turns", "warning", 3)
+
+
 def test_an_error_code_or_a_key_that_is_text_is_not_shown(cli, tmp_path):
     session = Session()
     for _ in range(3):

@@ -75,8 +75,9 @@ def scan(paths: Paths = None, zones: Zones | None = None, workers: int | None = 
     survey = Survey(paths)
     sessions = map_logs(partial(_scan_log, zones), survey.logs, workers)
     sessions += [SessionHealth(e.path.name, str(e.path), [error_finding(e)]) for e in survey.unread]
-    by_folder = {Path(session.path).absolute().parent: session for session in sessions}
-    for found in layout.faults_of_homes(survey.logs):
+    faults = layout.faults_of_homes(survey.logs)
+    by_folder = {Path(s.path).absolute().parent: s for s in sessions} if faults else {}
+    for found in faults:
         file = Path(found.file or "")
         holder = by_folder.get(file.parent)
         if holder and (found.code != "stray-log" or Path(holder.path).name == file.name):

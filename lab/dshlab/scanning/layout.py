@@ -9,19 +9,23 @@ from pathlib import Path
 from dshlab.log.diagnosis.findings import Finding, finding, with_releases
 from dshlab.log.diagnosis.rules import readers_of
 from dshlab.log.header import Header
-from dshlab.log.homes import current_log_name, session_folder
+from dshlab.log.homes import current_log_name, project_key, session_folder
 
 _PROJECT_KEY = re.compile(r"--.*--|_no-cwd", re.DOTALL)
+_NEEDS_NO_ESCAPE = re.compile(r"[\w.-]+", re.ASCII)
 _OUT = "Move it out of the `sessions` folder."
 
 
 def misplacement(log: Path, header: Header) -> Finding | None:
     """For a log in a home, where its header allows only one place and one name."""
-    folder = log.absolute().parent
-    if not current_log_name([log.name]) or _sessions_folder(folder.parent) is None:
+    parts, right_name = log.absolute().parts, header.format.file_name
+    if not (_is_project(parts[:-2]) and current_log_name([log.name])):
         return None
+    usual_place = project_key(header.cwd), header.id, right_name
+    if parts[-3:] == usual_place and _NEEDS_NO_ESCAPE.fullmatch(header.id):
+        return None
+    folder = log.absolute().parent
     right = session_folder(folder.parents[2], header.cwd, header.id)
-    right_name = header.format.file_name
     if not _is_same(folder, right):
         # The right project's name would give away the working directory.
         cure = "Move it back to the folder of its project, or out of the `sessions` folder."
@@ -43,15 +47,14 @@ def misplacement(log: Path, header: Header) -> Finding | None:
 
 def faults_of_homes(logs: Iterable[Path]) -> list[Finding]:
     """Of every home that holds one of the logs. Each finding names a `file`."""
-    folders = {log.absolute().parent for log in logs}
-    projects = folders | {folder.parent for folder in folders}
-    roots = sorted({root for project in projects if (root := _sessions_folder(project))})
-    return [found for root in roots for found in _faults_under(root)]
+    paths = [log.absolute().parts for log in logs]
+    projects = {parts[:-depth] for parts in paths for depth in (1, 2)}
+    roots = sorted({project[:-1] for project in projects if _is_project(project)})
+    return [found for root in roots for found in _faults_under(Path(*root))]
 
 
-def _sessions_folder(project: Path) -> Path | None:
-    is_project = project.parent.name == "sessions" and _PROJECT_KEY.fullmatch(project.name)
-    return project.parent if is_project else None
+def _is_project(parts: tuple[str, ...]) -> bool:
+    return parts[-2:-1] == ("sessions",) and bool(_PROJECT_KEY.fullmatch(parts[-1]))
 
 
 def _faults_under(root: Path) -> Iterator[Finding]:

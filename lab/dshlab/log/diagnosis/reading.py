@@ -24,6 +24,7 @@ from dshlab.log.legacy import LEGACY_TYPES
 from dshlab.log.reader import LogReader
 
 CHUNK_TYPES = frozenset({"assistant/chunk", *rules.RUN_MEMBERS})
+NO_SEQ = "is malformed: it has no seq"
 TOO_DEEP = "is nested deeper than the limit"
 
 _EMPTY_ROW = re.compile(rb"\n[ \t\r]*\n")
@@ -132,7 +133,7 @@ class CheckingReader(LogReader):
             row.type = ""
         members = rules.RUN_MEMBERS.get(row.type) if self.header.version < 2 else None
         if type(row.get("seq0" if members else "seq")) is not int:
-            raise BadRowError("is malformed: it has no seq")
+            raise BadRowError(NO_SEQ)
         if not members:
             return row
         lists: Any = [getattr(row.data, name, None) for name in ("dt", members)]

@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import dropwhile, islice
 
 from dshlab.log.diagnosis.findings import Finding, finding, with_releases
-from dshlab.log.diagnosis.reading import TOO_DEEP, CheckingReader
+from dshlab.log.diagnosis.reading import NO_SEQ, TOO_DEEP, CheckingReader
 from dshlab.log.diagnosis.rules import readers_of
 from dshlab.log.errors import LogError, SeqBreakError
 from dshlab.log.text import LogText
@@ -86,10 +86,12 @@ def stop_finding(reader: CheckingReader, error: LogError, row_count: int) -> Fin
         with suppress(LogError):
             rest = islice(LogText(reader.path).lines(), row_count, None)
             bad_row = next(rest, b"")
-            # Before v2 a row with no seq counts as a gap, and a gap in the row itself is fatal.
-            counts_itself = is_break or (reader.header.version < 2 and "no seq" in error.cause)
-            counts_itself = counts_itself or ("no seq" in error.cause and b'"seq"' in bad_row)
-            is_fatal = (counts_itself and _ends_turn(bad_row)) or any(map(_ends_turn, rest))
+            # A wrong seq counts as a gap, as does a missing one before v2.
+            has_wrong_seq = NO_SEQ in error.cause and (
+                reader.header.version < 2 or b'"seq"' in bad_row
+            )
+            is_gap = is_break or has_wrong_seq
+            is_fatal = (is_gap and _ends_turn(bad_row)) or any(map(_ends_turn, rest))
         return _refused_unless_dropped(reader, found, is_fatal=is_fatal)
     return _refused_by_all(reader, found) if "corrupt" in error.cause else found
 

@@ -19,7 +19,7 @@ class Streaks:
     def __init__(self) -> None:
         self._turns: list[events.TurnEnd] = []
         self._compactions: list[events.CompactionEnd] = []
-        self._last_success_seq = -1
+        self._end_before_streak = -1  # The seq at which the turn before the failed ones ended.
 
     def feed(self, rows: list[events.Row]) -> None:
         for row in rows:
@@ -27,9 +27,9 @@ class Streaks:
                 # A turn that was cancelled or killed says nothing either way.
                 if row.data.reason.kind == "error":
                     self._turns.append(row)
-                elif row.data.reason.kind in ("completed", "max-tokens"):
+                elif row.data.reason.kind in ("completed", "max-tokens") or not self._turns:
                     self._turns.clear()
-                    self._last_success_seq = row.seq
+                    self._end_before_streak = row.seq
             elif type(row) is events.CompactionEnd:
                 data = decode_raw(row.data)
                 if isinstance(data, dict) and "error" in data:
@@ -41,7 +41,7 @@ class Streaks:
         """`recovered_seqs` are of results that stand in for lost ones, as a repair adds them."""
         ends = self._turns
         is_repaired = bool(ends) and any(
-            self._last_success_seq < seq < ends[0].seq for seq in recovered_seqs
+            self._end_before_streak < seq < ends[0].seq for seq in recovered_seqs
         )
         ends = ends[is_repaired:]
         if len(ends) < _IN_A_ROW:
@@ -71,7 +71,7 @@ class Streaks:
         minutes = max(1, round((ends[-1].time - ends[0].time) / 60_000))
         message = (
             f"The last {len(ends):,} compactions all failed, over {minutes:,} min. The context "
-            "keeps growing, and each attempt makes a turn wait. The usual cause is a compaction "
+            "keeps growing, and each attempt makes a turn wait. One known cause is a compaction "
             "threshold too close to the model's real context window."
         )
         found = finding("failing-compaction", ends[0].seq, message)

@@ -5,8 +5,8 @@ and of the header. `order` lists the rules between events. A release goes by the
 writes: `reader` is that format, and `version` is the log's.
 """
 
+import ntpath
 from functools import cache
-from pathlib import PurePosixPath, PureWindowsPath
 from typing import Any, Literal
 
 from dshlab.log.diagnosis.rules import loading, migrating
@@ -43,7 +43,7 @@ def readers_of(version: int) -> dict[str, int]:
 
 def _is_absolute(cwd: str | None) -> bool:
     """On either kind of system, since a log may be scanned far from where it was written."""
-    return cwd is None or PurePosixPath(cwd).is_absolute() or PureWindowsPath(cwd).is_absolute()
+    return cwd is None or cwd.startswith("/") or ntpath.isabs(cwd)
 
 
 @cache
