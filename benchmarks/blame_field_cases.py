@@ -80,7 +80,7 @@ def awaits_its_server(result: dshlab.Blame) -> bool:
         result.verdict == "inconclusive"
         and request is not None
         and (request.plugin, request.target) == (NAME, "local")
-        and abs((request.cap_ms or 0) - 2000) <= 200
+        and abs((request.cap_ms or 0) - 4000) <= 400
     )
 
 
@@ -144,7 +144,7 @@ CASES = {
     ),
     "awaits-its-server": FieldCase(
         before_step(
-            "await fetch('http://127.0.0.1:9999/recall', { signal: AbortSignal.timeout(2000) })"
+            "await fetch('http://127.0.0.1:9999/recall', { signal: AbortSignal.timeout(4000) })"
             ".catch(() => {})"
         ),
         awaits_its_server,

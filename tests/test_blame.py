@@ -274,6 +274,19 @@ def test_a_web_profile_yields_a_patch_that_works_and_a_safe_page(cli, tmp_path, 
     assert not any(plugin.is_foreign for plugin in waits["cold"].seen.plugins)
 
 
+def test_a_plugin_that_needs_the_culprit_is_disabled_with_it(log, tmp_path):
+    profile = make_profile(tmp_path / "home", ["giver", "taker"])
+    slow = before_step("await (globalThis.pause ??= sleep(2100)); return next()")
+    add_bundle(
+        profile, "giver", "giver", {"index.js": source("giver", f"ctx.provide('gift', 1); {slow}")}
+    )
+    add_bundle(profile, "taker", "taker", {"index.js": source("taker", "", ["gift"])})
+    result = blame(log(), profile=profile)
+    assert (result.culprit, result.evidence) == ("giver", "confirmed")
+    assert [row["id"] for row in yaml.safe_load(result.patch)] == ["giver", "taker"]
+    assert [plugin.version for plugin in result.plugins] == ["1.0.0", "1.0.0"]
+
+
 def test_a_field_log_from_windows_with_plugin_events_gets_an_answer(shared, tmp_path):
     log = next(shared.glob("field-logs/sessions/*/id-3a53c7309a90c20a"))
     result = dshlab.blame(log, tmp_path)

@@ -48,6 +48,12 @@ def test_a_row_without_an_id_is_disabled_where_it_stands(tmp_path, text):
     assert (first.get("disabled"), second["disabled"], second["config"]) == (None, True, {"x": 1})
 
 
+def test_a_patch_that_only_dsh_can_parse_is_added_to(tmp_path):
+    file = tmp_path / "cordis.patch.yml"
+    file.write_text("- id: a\t# Why.\n  config: {args: [-y, https://h/sse?x=1, https://h:?]}\n")
+    assert append_edit(file, [ROW]).action == "append"
+
+
 def test_the_homes_patch_has_the_last_word_on_its_rows(tmp_path):
     profile = make_profile(tmp_path)
     (tmp_path / "cordis.patch.yml").write_text("- insert: [{id: a, name: x}]\n- id: b\n")

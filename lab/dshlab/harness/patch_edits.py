@@ -109,7 +109,9 @@ def _bundle_patches(profile: Path) -> Iterator[Path]:
 
 def _composed(file: Path) -> yaml.Node | None:
     try:
-        node: yaml.Node | None = yaml.compose(file.read_bytes(), yaml.CSafeLoader)
+        # libyaml refuses some tabs and question marks that DSH accepts. Only positions matter here.
+        text = re.sub(rb"\?(?=\S)", b"_", file.read_bytes().replace(b"\t", b" "))
+        node: yaml.Node | None = yaml.compose(text, yaml.CSafeLoader)
     except FileNotFoundError:
         return None
     except (OSError, yaml.YAMLError):

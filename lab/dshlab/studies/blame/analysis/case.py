@@ -37,10 +37,11 @@ class BlameCase:
             raise LabError("These blame records hold no run. Run `dshlab blame` again.")
         self.first = first
         self.conclusions = inquire(first, self.process)
-        self.plugins = {
-            key: p for one in reversed(self.processes) for key, p in one.plugins.items()
-        }
-        self.plugins |= first.plugins  # It may have ended before a plugin gave its name.
+        self.plugins: dict[str, PluginInfo] = {}
+        for process in self.processes:  # One may have ended before a plugin gave its name.
+            for key, plugin in process.plugins.items():
+                if key not in self.plugins or self.plugins[key].name == plugin.module:
+                    self.plugins[key] = plugin
 
     def process(self, variant: Variant) -> TimedProcess | None:
         return self._by_variant.get(variant.identity)

@@ -262,23 +262,26 @@ def _network_waits(base: TimedProcess, ask: Ask) -> Iterator[Conclusion]:
     while askers and (held := ask(Variant(without, "held"))) and held.is_evidence:
         stuck = None
         for state, wait in held.waits.items():
-            for key, extra_ms in _extra_waiting(base, held, state, askers).items():
-                yield Conclusion("network", state, key, extra_ms, "untested", held)
+            for key, held_ms in _time_held(base, held, state, askers).items():
+                yield Conclusion("network", state, key, held_ms, "untested", held)
                 stuck = key if wait.is_stuck else stuck
         if stuck is None:
             return
         askers, without = askers - {stuck}, (*without, stuck)
 
 
-def _extra_waiting(
+def _time_held(
     base: TimedProcess, held: TimedProcess, state: State, askers: set[str]
 ) -> dict[str, float]:
     def waiting_ms(process: TimedProcess, key: str) -> float:
         row = process.waits[state].plugins.get(key) if state in process.waits else None
         return row.wait_ms if row else 0
 
-    extra_ms = {key: waiting_ms(held, key) - waiting_ms(base, key) for key in sorted(askers)}
-    seen = {key: ms for key, ms in extra_ms.items() if ms >= _AWAITED_FROM_MS}
+    seen = {
+        key: held.waits[state].plugins[key].charged_ms
+        for key in sorted(askers)
+        if waiting_ms(held, key) - waiting_ms(base, key) >= _AWAITED_FROM_MS
+    }
     if seen or state not in base.waits:
         return seen
     # The waiting may hide inside stock code that a plugin wraps, or come at the end of the turn.

@@ -158,7 +158,7 @@ def _evidence(case: BlameCase, found: Conclusion) -> Iterator[str]:
         if found.is_foreign:
             yield "Not confirmed: there is no run without it."
         return
-    removed = case.name(found.without.variant.without[-1])
+    removed = case.names(found.without.variant.without)
     label = "Confirmed" if found.evidence in ("confirmed", "by-elimination") else "Not confirmed"
     result = f"{WAIT_WORDS[found.state]} {in_brief(found.without.waits.get(found.state))}"
     if found.kind == "memory":
@@ -167,9 +167,11 @@ def _evidence(case: BlameCase, found: Conclusion) -> Iterator[str]:
     elif found.kind == "fails" and label == "Confirmed":
         result = f"{WAIT_WORDS[found.state]} works"
     if found.evidence == "paid-either-way":
-        yield f"{removed} only sets that work off earlier. Without it, {result}."
+        yield f"A plugin only sets that work off earlier. Without {removed}, {result}."
     else:
         yield f"{label}: without {removed}, {result}."
+    if found.is_foreign and (stranded := found.without.first.stranded):
+        yield f"{case.names(stranded)} cannot run without it, and was disabled too."
 
 
 def _open_questions(case: BlameCase) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -107,6 +107,7 @@ def _written_name(row: Row) -> str | None:
     return None
 
 
+@lru_cache(maxsize=4096)
 def short_name(url: str) -> str:
     """A file from its package down, or its bare name, so that no folder of the user's shows."""
     path = _path(url)

@@ -130,6 +130,8 @@ def _slowdown(journal: Recording, seen: Observation) -> float:
     begin, end = journal.marks[f"{seen.state} begin"], journal.marks.get(f"{seen.state} end")
     if end is None:
         return 1
-    ledger = Ledger(trace_of(journal, begin["at_ms"], end["at_ms"]), seen.plugins)
+    # The CPU clock is read when a turn ends, which is later than its wait does.
+    trace = seen.trace if seen.stage != "turn" and seen.returned else None
+    ledger = Ledger(trace or trace_of(journal, begin["at_ms"], end["at_ms"]), seen.plugins)
     running_ms = sum(piece.ms for piece in ledger.slices() if piece.busy)
     return round(float(max(1, running_ms / max(end["cpu_ms"] - begin["cpu_ms"], 1))), 2)
