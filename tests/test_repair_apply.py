@@ -11,7 +11,7 @@ import pytest
 
 import dshlab
 from dshlab.repair import Aim, files, rewrite_log
-from repair_faults import Faulty
+from repair_faults import Faulty, second_writer
 from repair_sessions import Session
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs fork, flock or file modes")
@@ -29,12 +29,19 @@ EVERY_CURE = (
 class Home:
     def __init__(self, root, *faults):
         session = Faulty(0 if faults else 3).add_faults(*faults).poisoned_turn().rejected_turn()
+        self.branch = root / "sessions/--ws--/handmade-branch-2/session.jsonl.zstd"
+        if faults:
+            at = len(session.rows)
+            session.strays.append((at, second_writer(session, at, Faulty.whole_turn)))
+            session.tool_turn("last")
         self.log = session.write(root / "sessions/--ws--/handmade" / session.format.file_name)
         self.cache = root / "storages/session_projcache/sessions/handmade.json"
         self.cache.parent.mkdir(parents=True)
         self.cache.write_bytes(b"{}")
         self.old = self.log.read_bytes()
-        self.new = rewrite_log(self.log, output=root / "new", aim=UPGRADE).written.read_bytes()
+        self.new = rewrite_log(
+            self.log, output=root / "new", aim=UPGRADE, split=True
+        ).written.read_bytes()
 
     def names(self):
         return sorted(path.name.removeprefix(self.log.name) for path in self.log.parent.iterdir())
@@ -46,6 +53,9 @@ class Home:
         assert self.log.read_bytes() in (self.old, self.new)
         is_new = self.log.read_bytes() == self.new
         assert not is_new or (backups == [self.old] and not self.cache.exists())
+        if branches := list(self.branch.parents[3].glob("*-branch-2.new")):
+            assert self.branch.exists() or not is_new
+            assert not self.branch.exists() or self.branch.read_bytes() == branches[0].read_bytes()
         return is_new
 
 
@@ -134,7 +144,7 @@ def _in_child(prepare, log):
     status = 1
     try:
         prepare()
-        rewrite_log(log, apply=True, aim=UPGRADE)
+        rewrite_log(log, apply=True, aim=UPGRADE, split=True)
         status = 0
     except dshlab.LabError as error:
         status = 2 if f"{log}: File too large. {log} is unchanged." in str(error) else 3
@@ -150,7 +160,14 @@ def test_a_kill_before_any_line_leaves_one_log_or_the_other(tmp_path):
 
         def trace(frame, event, _):
             source = frame.f_code.co_filename
-            touches_files = ("rewrite_log", "rewrite", "_apply", "new_file", "discard")
+            touches_files = (
+                "rewrite_log",
+                "_publish_branch",
+                "rewrite",
+                "_apply",
+                "new_file",
+                "discard",
+            )
             if not (source == files.__file__ or frame.f_code.co_name in touches_files):
                 return None
             places.add((source, frame.f_lineno))
@@ -165,16 +182,16 @@ def test_a_kill_before_any_line_leaves_one_log_or_the_other(tmp_path):
     shutil.copytree(tmp_path / "home", tmp_path / "kept")
     for place_number in count():
         status = _in_child(die_at(place_number), home.log)
-        outcomes.add((status, home.assert_whole()))
         for _ in range(3000):  # Another process removes the drafts.
             if not list(home.log.parent.glob("*.tmp")):
                 break
             time.sleep(0.01)
+        outcomes.add((status, home.assert_whole()))
         assert home.names() in ([""], ["", ".bak"])
         if status != 9:
             break
         if home.names() != [""]:
-            rewrite_log(home.log, apply=True, aim=UPGRADE)
+            rewrite_log(home.log, apply=True, aim=UPGRADE, split=True)
             assert home.log.read_bytes() == home.new
             shutil.rmtree(tmp_path / "home")
             shutil.copytree(tmp_path / "kept", tmp_path / "home")

@@ -81,7 +81,8 @@ def _contents(log: LogText) -> tuple[set[str], list[str], int]:
     times, turn_times, messages = set(), [], 0
     try:
         for event in filter(None, map(decode_row, log.lines())):
-            times.add(time := str(event.get("time", event.get("time0"))))
+            time = event.get("time", event.get("time0"))
+            times.add(time := str(round(time) if type(time) is float else time))
             if event.get("type") == "turn/start":
                 turn_times.append(time)
             elif event.get("type") in _MESSAGE_TYPES:
