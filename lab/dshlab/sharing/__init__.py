@@ -21,7 +21,7 @@ from dshlab.sharing.manifest import Manifest, entry_name, manifest_of, readme
 from dshlab.sharing.sessions import subagents_of
 from dshlab.sharing.twin import Twin
 
-_DEFLATE_LEVEL = 4
+_DEFLATE_LEVEL = 1  # Any more, and a huge twin could expand further than the reader allows.
 
 
 class Bundle(Tabular, Manifest, kw_only=True):

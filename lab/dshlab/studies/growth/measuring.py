@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -10,6 +11,7 @@ from msgspec.structs import replace as amend
 
 from dshlab.experiment.scheduler import Missing, Scheduler
 from dshlab.harness import Setup
+from dshlab.progress import progress
 from dshlab.studies.blame.analysis.attribution import UNATTRIBUTED, PluginTime, attribute
 from dshlab.studies.blame.analysis.ledger import Ledger
 from dshlab.studies.blame.analysis.processes import TimedProcess, TimedWait
@@ -40,15 +42,19 @@ class SweepRunner:
 
     def run(self, save: Callable[[GrowthRun], None]) -> None:
         """Until the sweep needs no more runs, or none that it needs fits in the time left."""
-        while arms := [*filter(self._fits, GrowthSweep(self._settings, self.runs).state().needed)]:
-            for trial in self._scheduler.blocks(arms, self._attempt, 1):
-                run = trial.result
-                if isinstance(run, Missing):
-                    self.causes["missing"] = str(run.error)
-                    run = GrowthRun(*trial.arm, "missing", 0, reason=run.reason)
-                if run is not None:
+        with progress("growth", None, " runs") as bar:
+            while needed := GrowthSweep(self._settings, self.runs).state().needed:
+                runs_before = len(self.runs)
+                for arm in filter(self._fits, needed):
+                    run = self._scheduler.attempt(partial(self._observe, arm))
+                    if isinstance(run, Missing):
+                        self.causes["missing"] = str(run.error)
+                        run = GrowthRun(*arm, "missing", 0, reason=run.reason)
                     self.runs.append(run)
                     save(run)
+                    bar.update()
+                if len(self.runs) == runs_before:
+                    return
 
     def _fits(self, arm: GrowthArm) -> bool:
         """Whether it is likely to end within the time limit."""
@@ -67,9 +73,7 @@ class SweepRunner:
             generate(Recipe.uniform(*size, format=self._settings.log_format), path)
         return path
 
-    def _attempt(self, arm: GrowthArm, _block: int) -> GrowthRun | None:
-        if not self._fits(arm):
-            return None
+    def _observe(self, arm: GrowthArm) -> GrowthRun:
         log, started_s = self._log(arm.size), time.monotonic()
         setup = self._setup if arm.with_plugin else replace(self._setup, plugins=())
         timeout_s = self._scheduler.timeout_s(self._hang_s)
