@@ -196,7 +196,7 @@ def test_a_look_at_the_workspace_matters_only_if_that_is_empty():
     ],
 )
 def test_a_wait_in_the_users_log_that_is_not_seen_here_is_never_clear(recorded, verdict):
-    result = judged(process(stock(200)), recorded=(recorded,))
+    result = judged(process(stock(700)), recorded=(recorded,))
     assert result.verdict == verdict
     assert ("not reproduced" in result.summary) == (verdict != "clear")
 

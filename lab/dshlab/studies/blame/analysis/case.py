@@ -102,5 +102,5 @@ class BlameCase:
         wait = self.first.waits.get(recorded.state)
         if wait is None or wait.is_stuck:
             return wait is not None
-        needed_ms = _REPRODUCED_SHARE * max(recorded.ms or 0, _RECORDED_SLOW_MS)
-        return wait.ms >= needed_ms
+        is_slow = any(c.is_seen and c.state == recorded.state for c in self.conclusions)
+        return is_slow and wait.ms >= _REPRODUCED_SHARE * (recorded.ms or 0)

@@ -105,12 +105,10 @@ def _comes_of_disabling(symptom: Symptom, first: TimedProcess) -> bool:
 
 def remedies_for(conclusion: Conclusion) -> tuple[Literal["compacted", "newest"], ...]:
     """What is worth trying, besides disabling the plugin. `/compact` needs a harness that runs."""
-    if not conclusion.is_proven or (conclusion.state, conclusion.kind) == ("boot", "hangs"):
+    kind, is_boot = conclusion.kind, conclusion.state == "boot"
+    if not conclusion.is_proven or (is_boot and kind == "hangs"):
         return ()
-    is_no_matter_of_size = conclusion.kind == "fails" or (conclusion.state, conclusion.kind) == (
-        "boot",
-        "slow",
-    )
+    is_no_matter_of_size = kind == "fails" or (is_boot and kind == "slow")
     return ("newest",) if is_no_matter_of_size else ("compacted", "newest")
 
 

@@ -54,13 +54,14 @@ def observe(
     until: State = "warm",
     linger: bool = True,
     boot_timeout_s: float | None = None,
+    open_timeout_s: float | None = None,
 ) -> Seen:
     """Run a prepared copy. A hang or a failure is an observation; a fault of the lab is raised.
 
     `without` has the keys of plugins to disable. `linger` waits for their background work.
     """
     patience_s = max(timeout_s, _SHORTEST_PATIENCE_S)
-    open_s = patience_s + _OPEN_ALLOWANCE_S_PER_MB * log.stat().st_size / 1e6
+    open_s = open_timeout_s or patience_s + _OPEN_ALLOWANCE_S_PER_MB * log.stat().st_size / 1e6
     limits_s = dict(
         zip(STATES, (boot_timeout_s or patience_s, open_s, timeout_s, timeout_s), strict=True)
     )
