@@ -27,13 +27,13 @@ LAWS = {
 def simulated(
     cost_ms, *, seed=0, load=1.0, is_work=False, in_calls=False, stock_ms=None, outcome=None
 ):
-    """The runs of a whole sweep. Load stretches work, and is only half seen by the correction."""
+    """The runs of a whole sweep. Load stretches work, and the correction for it is not exact."""
     rng, runs = random.Random(seed), []
     stock_ms = stock_ms or (lambda size, with_plugin: 300 * LAWS["seq"](size))
     while needed := GrowthSweep(SETTINGS, runs).state().needed:
         for size, with_plugin in needed:
             slowdown = rng.uniform(1, load)
-            left_over = 1 + (slowdown - 1) * rng.uniform(0, 0.25)
+            left_over = rng.uniform(0.95, 1.05) + (slowdown - 1) * rng.uniform(0, 0.03)
             true_ms = cost_ms(size) * with_plugin
             ms = true_ms * (slowdown if is_work else 1) + rng.uniform(0, 5 * load) * with_plugin
             stock = {"compaction-basic": stock_ms(size, with_plugin) * left_over}
@@ -69,6 +69,15 @@ def test_growth_past_the_budget_fails_with_its_law(law, top_ms, constant_ms):
     for seed in range(10):
         check = checked(lambda size: constant_ms + top_ms * LAWS[law](size), seed=seed, load=2)
         assert (check.verdict, check.law, check.call) == ("fail", law, "f (p.mjs:1)")
+
+
+def test_a_busy_machine_does_not_hide_growth_behind_a_constant_cost():
+    def cost_ms(size):
+        return 900 + 300 * LAWS["seq"](size)
+
+    verdicts = {checked(cost_ms, seed=seed, load=2, is_work=True).verdict for seed in range(50)}
+    assert "fail" in verdicts
+    assert "pass" not in verdicts
 
 
 def test_growth_within_the_budget_passes_and_a_clear_failure_stops_early():
@@ -131,7 +140,7 @@ def test_bad_arguments_are_refused_before_anything_runs(cli):
 
 @pytest.mark.harness
 def test_a_failure_of_the_lab_is_inconclusive(cli, monkeypatch):
-    def observe(*_):
+    def observe(*_, **__):
         raise LaunchFailed("no room")
 
     monkeypatch.setattr(measuring, "observe", observe)

@@ -4,7 +4,7 @@ A shape is one of:
 - a dict: an object with these keys. Any other key gets an alias, and its value is OPAQUE
 - a list of one shape: an array
 - a frozenset: a string that is kept if it is one of these words, and else gets an alias
-- a Tagged, or a Rule
+- a Tagged, or a Treat, which says how a value is treated
 
 A value of another type than its shape expects is OPAQUE.
 """
@@ -17,7 +17,7 @@ from dshlab.log.legacy import LEGACY_TYPES
 Shape = Any
 
 
-class Rule(Enum):
+class Treat(Enum):
     OPAQUE = auto()  # Any JSON. Only its nesting and its size are kept.
     NUMBER = auto()  # Kept: a number, true, false, or arrays of those.
     ID = auto()  # An alias.
@@ -52,7 +52,7 @@ def words(spaced: str) -> frozenset[str]:
 def fields(
     numbers: str = "", *, ids: str = "", texts: str = "", opaque: str = "", **others: Shape
 ) -> dict[str, Shape]:
-    named = {Rule.NUMBER: numbers, Rule.ID: ids, Rule.TEXT: texts, Rule.OPAQUE: opaque}
+    named = {Treat.NUMBER: numbers, Treat.ID: ids, Treat.TEXT: texts, Treat.OPAQUE: opaque}
     return {key: rule for rule, keys in named.items() for key in keys.split()} | others
 
 
@@ -77,7 +77,7 @@ _ERROR_CODES = words("""
     UNSUPPORTED_CONTENT UNSUPPORTED_OPTION UNSUPPORTED_REASONING_EFFORT
 """)
 _FAILURE = fields(
-    "status providerRetryAfterMs", ids="requestId", message=Rule.ERROR_TEXT, code=_ERROR_CODES
+    "status providerRetryAfterMs", ids="requestId", message=Treat.ERROR_TEXT, code=_ERROR_CODES
 )
 _USAGE = fields(
     "inputTokens outputTokens totalTokens cacheReadTokens cacheWriteTokens reasoningTokens"
@@ -86,18 +86,18 @@ _USAGE = fields(
 _ATTACHMENT = fields(
     "width height",
     opaque="name",
-    attachmentId=Rule.ATTACHMENT_ID,
-    bytes=Rule.FILE_BYTES,
+    attachmentId=Treat.ATTACHMENT_ID,
+    bytes=Treat.FILE_BYTES,
     mediaType=words("image/png image/jpeg image/webp image/gif"),
     originalDimensions=fields("width height"),
 )
 BLOCK = Tagged(
     "type",
     {
-        "text": fields(text=Rule.RESULT_TEXT),
+        "text": fields(text=Treat.RESULT_TEXT),
         "reasoning": fields(texts="text"),
-        "tool-call": fields(ids="id name", arguments=Rule.ARGUMENTS),
-        "tool-result": fields("isError", ids="toolCallId", content=Rule.CONTENT),
+        "tool-call": fields(ids="id name", arguments=Treat.ARGUMENTS),
+        "tool-result": fields("isError", ids="toolCallId", content=Treat.CONTENT),
         **_each("image file", fields("offloaded", attachment=_ATTACHMENT)),
         **_each("tool-addition tool-removal", fields(ids="toolName", opaque="tool")),
     },
@@ -142,7 +142,7 @@ _ANY_SOURCE = fields(
 )
 _SOURCE_FIELDS = {
     **_each(f"plugin tool {_PRODUCERS}", {}),
-    "user": fields(ids="rpcId", clientTimeZone=Rule.TIME_ZONE),
+    "user": fields(ids="rpcId", clientTimeZone=Treat.TIME_ZONE),
     "model": fields(**_ROUTE, replayState=_REPLAY_STATE),
     "goal": fields("revision round", ids="goalId", change=_GOAL_CHANGE),
     "team-message": fields(ids="teamId messageId senderId senderName"),
@@ -169,9 +169,9 @@ _SOURCE_FIELDS = {
 _MESSAGE = fields(
     "isError",
     ids="toolCallId",
-    id=Rule.MESSAGE_ID,
+    id=Treat.MESSAGE_ID,
     role=words("system developer user assistant tool"),
-    content=Rule.CONTENT,
+    content=Treat.CONTENT,
     source=Tagged(
         "kind", {kind: _ANY_SOURCE | own for kind, own in _SOURCE_FIELDS.items()}, _ANY_SOURCE
     ),
@@ -181,8 +181,8 @@ _CHUNK = Tagged(
     "type",
     {
         "block-start": fields("index", blockType=_BLOCK_TYPES),
-        **_each("text-delta reasoning-delta", fields("index", text=Rule.DELTA)),
-        "tool-call-delta": fields("index", ids="id name", argumentsDelta=Rule.DELTA),
+        **_each("text-delta reasoning-delta", fields("index", text=Treat.DELTA)),
+        "tool-call-delta": fields("index", ids="id name", argumentsDelta=Treat.DELTA),
         "block-end": fields("index", block=BLOCK),
         "usage": fields(usage=_USAGE),
         "finish": fields(
@@ -194,8 +194,8 @@ _CHUNK = Tagged(
 )
 _RUN = fields("turn step index dt time0")
 _RUNS = {
-    **_each("text-chunks reasoning-chunks", _RUN | {"texts": Rule.DELTA}),
-    "tool-call-chunks": _RUN | fields(ids="id name", args=Rule.DELTA),
+    **_each("text-chunks reasoning-chunks", _RUN | {"texts": Treat.DELTA}),
+    "tool-call-chunks": _RUN | fields(ids="id name", args=Treat.DELTA),
 }
 _STREAM = [Tagged("type", {"chunk": fields("time", chunk=_CHUNK), **_RUNS}, {})]
 
@@ -205,12 +205,12 @@ _TURN_END_REASON = fields(
     reason=fields(texts="reason", kind=words("user parent disposed legacy hook")),
     error=_FAILURE,
     failure=_FAILURE,
-    message=Rule.ERROR_TEXT,
+    message=Treat.ERROR_TEXT,
     code=_ERROR_CODES,
 )
 _REQUEST_HEADER = fields(
     texts="system",
-    config=fields("temperature maxTokens", **_ROUTE, reasoningEffort=_EFFORT, stop=[Rule.ID]),
+    config=fields("temperature maxTokens", **_ROUTE, reasoningEffort=_EFFORT, stop=[Treat.ID]),
     adapterDefaults=fields("reasoningEffort maxTokens"),
     tools=[fields("deferLoading", ids="name", opaque="description parameters")],
     messagePrefix=[_MESSAGE],
@@ -240,17 +240,17 @@ _EVENT_DATA: dict[str, Shape] = {
             message=_MESSAGE,
             usage=_USAGE,
             stream=_STREAM,
-            content=Rule.CONTENT,
+            content=Treat.CONTENT,
             provenance=_SOURCE_FIELDS["model"],
         ),
     ),
-    "tool/call": fields("turn step", ids="callId name", arguments=Rule.ARGUMENTS),
+    "tool/call": fields("turn step", ids="callId name", arguments=Treat.ARGUMENTS),
     "tool/result": fields(
         "turn step isError",
         ids="callId",
         opaque="meta",
         message=_MESSAGE,
-        content=Rule.CONTENT,
+        content=Treat.CONTENT,
         error=fields(name=words("ToolNotStartedError ToolOutcomeUnknownError"), code=_ERROR_CODES),
     ),
     **_each(
@@ -259,7 +259,7 @@ _EVENT_DATA: dict[str, Shape] = {
             "isError",
             ids="rootCallId parentCallId subCallId name",
             opaque="arguments",
-            content=Rule.CONTENT,
+            content=Treat.CONTENT,
         ),
     ),
     "request/header": fields(
@@ -270,7 +270,7 @@ _EVENT_DATA: dict[str, Shape] = {
     "request/context": fields("contextWindow", **_ROUTE),
     **_each(
         "compaction/start compaction/end",
-        fields("turn", ids="compactionId sourceCommandId", error=Rule.ERROR_TEXT),
+        fields("turn", ids="compactionId sourceCommandId", error=Treat.ERROR_TEXT),
     ),
     "compaction/prune": _SHADOWED,
     "compaction/summary": _SHADOWED
@@ -278,8 +278,8 @@ _EVENT_DATA: dict[str, Shape] = {
         "maxTokens llmStreamCall",
         ids="compactionId sourceCommandId",
         **_ROUTE,
-        summary=Rule.CONTENT,
-        rawOutput=Rule.CONTENT,
+        summary=Treat.CONTENT,
+        rawOutput=Treat.CONTENT,
         usage=_USAGE,
     ),
     "image/offload": fields(targets=[fields("seq imageIndexes")]),
@@ -289,7 +289,7 @@ _EVENT_DATA: dict[str, Shape] = {
         inserted=[_MESSAGE],
         outcome=words("canceled"),
     ),
-    "agent-preset/selected": fields(agentPreset=Rule.AGENT_PRESET),
+    "agent-preset/selected": fields(agentPreset=Treat.AGENT_PRESET),
     "approval/asked": fields(ids="id toolName callId", texts="reason"),
     "approval/decided": fields(
         ids="id", outcome=words("allowed-once rejected cancelled unavailable")
@@ -303,14 +303,14 @@ _EVENT_DATA: dict[str, Shape] = {
     ),
     "deliverables/presented": fields("turn", ids="callId", opaque="files"),
     "feedback/record": fields(texts="text"),
-    "feedback/message-delete": fields(ids="sessionId", messageId=Rule.MESSAGE_ID),
+    "feedback/message-delete": fields(ids="sessionId", messageId=Treat.MESSAGE_ID),
     "feedback/message-put": fields(
         ids="sessionId",
         item=fields(
             "createdAt updatedAt",
             ids="version",
             texts="note",
-            messageId=Rule.MESSAGE_ID,
+            messageId=Treat.MESSAGE_ID,
             rating=words("positive negative"),
         ),
     ),
@@ -343,13 +343,13 @@ _EVENT_DATA: dict[str, Shape] = {
         "version",
         ids="id",
         operation=words("create delete dispatch"),
-        acceptedAt=Rule.INSTANT,
+        acceptedAt=Treat.INSTANT,
         schedule=fields(
             "afterSeconds everySeconds",
             ids="id",
             texts="prompt title",
             kind=words("after at every"),
-            scheduledAt=Rule.INSTANT,
+            scheduledAt=Treat.INSTANT,
         ),
     ),
     "session/end-seed": fields("inherited"),
@@ -379,7 +379,7 @@ _EVENT_DATA: dict[str, Shape] = {
         agentProvider=_PROVIDER,
         agentModel=_MODEL,
         agentReasoningEffort=_EFFORT,
-        toolFilter=fields(allow=[Rule.ID], deny=[Rule.ID]),
+        toolFilter=fields(allow=[Treat.ID], deny=[Treat.ID]),
     ),
     "subagent/model-selection-policy": fields(allowedModels=[_ROUTE]),
     "team/member": fields(
@@ -399,7 +399,7 @@ _EVENT_DATA: dict[str, Shape] = {
         message=fields(
             ids="id senderId senderName targetId",
             delivery=words("quiet wakeup"),
-            content=Rule.CONTENT,
+            content=Treat.CONTENT,
         ),
     ),
     "team/task": fields(
@@ -410,8 +410,8 @@ _EVENT_DATA: dict[str, Shape] = {
             ids="id ownerId",
             texts="subject description",
             status=words("pending in_progress completed deleted"),
-            blockedBy=[Rule.ID],
-            writeScopes=[Rule.ID],
+            blockedBy=[Treat.ID],
+            writeScopes=[Treat.ID],
         ),
     ),
     "todo/write": fields(
@@ -437,7 +437,7 @@ _EVENT_DATA: dict[str, Shape] = {
             tools=[fields("max_uses", type=words("web_search_20250305"), name=words("web_search"))],
         ),
     ),
-    **_each("working-directory/change workspace-root/change", fields(cwd=Rule.DIRECTORY)),
+    **_each("working-directory/change workspace-root/change", fields(cwd=Treat.DIRECTORY)),
     **_each(
         "workspace/changes request/header-delta mode/set subagent-name/bound "
         "action-cards/decision plugin:action-cards/decision",
@@ -446,7 +446,7 @@ _EVENT_DATA: dict[str, Shape] = {
 }
 _EVENT_DATA |= {old: _EVENT_DATA[new] for old, new in LEGACY_TYPES.items()}
 
-_ENVELOPE = fields("seq time seq0 time0 sourceEventSeqs ignorable", surfaceOp=Rule.SURFACE_OP)
+_ENVELOPE = fields("seq time seq0 time0 sourceEventSeqs ignorable", surfaceOp=Treat.SURFACE_OP)
 REPLACEMENT = fields("start end startSeq endSeq", op=words("replace"))
 EVENT = Tagged(
     "type",
@@ -457,7 +457,7 @@ HEADER = fields(
     "version createdAt delegationDepth seedLength isSeeded",
     ids="id parentSession",
     type=words("session"),
-    cwd=Rule.DIRECTORY,
+    cwd=Treat.DIRECTORY,
     origin=words("subagent"),
-    agentPreset=Rule.AGENT_PRESET,
+    agentPreset=Treat.AGENT_PRESET,
 )

@@ -10,7 +10,7 @@ from dshlab.log.diagnosis.poison import SCHEDULER_SIGNATURE
 from dshlab.logwriter import Event, decode_row
 from dshlab.repair.results import NOT_STARTED
 from dshlab.sharing import shapes
-from dshlab.sharing.shapes import Rule, Shape, Tagged
+from dshlab.sharing.shapes import Shape, Tagged, Treat
 from dshlab.sharing.stand_ins import (
     Aliases,
     arguments_filler,
@@ -85,7 +85,7 @@ class Twin:
         self._deltas.clear()
 
     def _copier(self, shape: Shape) -> Copier:
-        if isinstance(shape, Rule):
+        if isinstance(shape, Treat):
             return self._rules[shape]
         if isinstance(shape, Tagged):
             return self._tagged(shape)
@@ -97,8 +97,8 @@ class Twin:
 
     def _record(self, shape: dict[str, Shape]) -> Copier:
         copiers = {key: self._copier(member) for key, member in shape.items()}
-        numbers = {key for key, member in shape.items() if member is Rule.NUMBER}
-        streamed = next((key for key, member in shape.items() if member is Rule.DELTA), None)
+        numbers = {key for key, member in shape.items() if member is Treat.NUMBER}
+        streamed = next((key for key, member in shape.items() if member is Treat.DELTA), None)
         opaque, alias = self._opaque, self.alias
 
         def copy(value: Any) -> Any:
@@ -131,7 +131,7 @@ class Twin:
             tag: self._record(members | {key: frozenset([tag])})
             for tag, members in shape.shapes.items()
         }
-        otherwise = self._record(shape.otherwise | {key: Rule.ID})
+        otherwise = self._record(shape.otherwise | {key: Treat.ID})
 
         def copy(value: Any) -> Any:
             try:
@@ -168,28 +168,28 @@ class Twin:
             return value if {*map(type, value)} == _INTEGERS else [*map(self._number, value)]
         return value if kind in (int, float, bool) else self._opaque(value)
 
-    def _rule_copiers(self) -> dict[Rule, Copier]:
-        of_strings: dict[Rule, Callable[[str], str]] = {
-            Rule.ID: self.alias,
-            Rule.TEXT: filler,
-            Rule.RESULT_TEXT: lambda text: text if text == NOT_STARTED.text else filler(text),
-            Rule.ERROR_TEXT: _error_filler,
-            Rule.ARGUMENTS: arguments_filler,
-            Rule.MESSAGE_ID: self._message_id,
-            Rule.ATTACHMENT_ID: self._attachment_id,
-            Rule.DIRECTORY: _directory,
-            Rule.INSTANT: lambda text: text if _INSTANT.fullmatch(text) else filler(text),
-            Rule.TIME_ZONE: lambda zone: zone and "UTC",
+    def _rule_copiers(self) -> dict[Treat, Copier]:
+        of_strings: dict[Treat, Callable[[str], str]] = {
+            Treat.ID: self.alias,
+            Treat.TEXT: filler,
+            Treat.RESULT_TEXT: lambda text: text if text == NOT_STARTED.text else filler(text),
+            Treat.ERROR_TEXT: _error_filler,
+            Treat.ARGUMENTS: arguments_filler,
+            Treat.MESSAGE_ID: self._message_id,
+            Treat.ATTACHMENT_ID: self._attachment_id,
+            Treat.DIRECTORY: _directory,
+            Treat.INSTANT: lambda text: text if _INSTANT.fullmatch(text) else filler(text),
+            Treat.TIME_ZONE: lambda zone: zone and "UTC",
             # The harness must be able to mount it, and the reader does not have the user's own.
-            Rule.AGENT_PRESET: lambda name: name if name in shapes.AGENT_PRESETS else "standard",
+            Treat.AGENT_PRESET: lambda name: name if name in shapes.AGENT_PRESETS else "standard",
         }
         return {rule: self._string(replace) for rule, replace in of_strings.items()} | {
-            Rule.OPAQUE: self._opaque,
-            Rule.NUMBER: self._number,
-            Rule.DELTA: lambda _: None,
-            Rule.FILE_BYTES: lambda n: _two_digits(n) if type(n) is int else self._opaque(n),
-            Rule.SURFACE_OP: lambda op: op if op == "append" else self._replacement(op),
-            Rule.CONTENT: self._array(lambda block: self._block(block)),
+            Treat.OPAQUE: self._opaque,
+            Treat.NUMBER: self._number,
+            Treat.DELTA: lambda _: None,
+            Treat.FILE_BYTES: lambda n: _two_digits(n) if type(n) is int else self._opaque(n),
+            Treat.SURFACE_OP: lambda op: op if op == "append" else self._replacement(op),
+            Treat.CONTENT: self._array(lambda block: self._block(block)),
         }
 
     def _message_id(self, message_id: str) -> str:

@@ -28,6 +28,7 @@ from dshlab.studies.growth.records import (
 from dshlab.synth import Recipe, generate
 
 _HANG_S = 15  # Besides a few budgets.
+_OPEN_S_PER_SEQ = 5e-5  # Five times what stock takes to open a session.
 _NEXT_SIZE_FACTOR = 2  # How much longer a process is expected to take at the next size.
 _SMALLEST_PART_MS = 5
 
@@ -76,12 +77,13 @@ class SweepRunner:
     def _observe(self, arm: GrowthArm) -> GrowthRun:
         log, started_s = self._log(arm.size), time.monotonic()
         setup = self._setup if arm.with_plugin else replace(self._setup, plugins=())
-        timeout_s = self._scheduler.timeout_s(self._hang_s)
-        seen = observe(log, setup, timeout_s)
+        hang_s = self._hang_s + _OPEN_S_PER_SEQ * arm.size.seq
+        timeout_s = self._scheduler.timeout_s(hang_s)
+        seen = observe(log, setup, timeout_s, open_timeout_s=timeout_s)
         run = _run_of(TimedProcess(seen.waits), arm, round(time.monotonic() - started_s, 2))
         if run.outcome == "hangs":
             run = amend(run, reason=f"for more than {timeout_s:.0f} s")
-            if timeout_s < self._hang_s:
+            if timeout_s < hang_s:
                 run = amend(run, outcome="missing", reason="the time ran out")
         if seen.cause:
             self.causes[run.outcome] = seen.cause

@@ -119,8 +119,8 @@ class GrowthSweep:
     def _standing(self, size: SessionSize, wait: WaitName) -> Standing:
         if size == self.base:
             return "within"
-        base, large = added(self.runs, self.base, wait), added(self.runs, size, wait)
-        return standing(base, large, self.settings.budget_ms)
+        *smaller, large = (added(self.runs, s, wait) for s in self.settings.sizes if s <= size)
+        return standing(smaller, large, self.settings.budget_ms)
 
     def _is_worth_repeating(self, size: SessionSize, wait: WaitName) -> bool:
         base, large = added(self.runs, self.base, wait), added(self.runs, size, wait)
