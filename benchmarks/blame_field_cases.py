@@ -156,6 +156,10 @@ CASES = {
         ),
         lambda result: result.verdict == "inconclusive" and NAME in result.summary,
     ),
+    "lacks-a-module": FieldCase(
+        "import 'no-such-module'; " + applying(""),
+        lambda result: result.verdict != "clear" and "no-such-module" in result.cause,
+    ),
     "harmless": FieldCase(
         before_step("await sleep(20)"),
         lambda result: (result.verdict, result.culprit) == ("clear", None),

@@ -78,6 +78,7 @@ def test_planted_delays_are_recovered(log, tmp_path, release):
     [
         ("import-never-ends", "sdk", "0.2.1rc2"),
         ("blocks-after-open", "sdk", "0.1.5rc1"),
+        ("lacks-a-module", "sdk", "0.2.1rc2"),
         ("keeps-heap", "sdk", "0.1.2rc1"),
         ("awaits-its-server", "sdk", "0.1.2rc1"),
         ("adds-the-workspace-to-git", "sdk", "0.2.1rc2"),

@@ -74,7 +74,7 @@ def advice(case: BlameCase, remedies: Sequence[TriedRemedy]) -> Iterator[str]:
     if worst and worst.doubt == "not-repeated":
         yield "Run again when the machine is less busy."
     if case.first.first.plugins_left_out:
-        yield "Run again with `--dsh PATH`, or with the `--release` that you use."
+        yield "Install or update what did not load, or run again with your own DSH: `--dsh PATH`."
 
 
 def not_covered(case: BlameCase) -> Iterator[str]:

@@ -62,9 +62,8 @@ def observe(
     """
     patience_s = max(timeout_s, _SHORTEST_PATIENCE_S)
     open_s = open_timeout_s or patience_s + _OPEN_ALLOWANCE_S_PER_MB * log.stat().st_size / 1e6
-    limits_s = dict(
-        zip(STATES, (boot_timeout_s or patience_s, open_s, timeout_s, timeout_s), strict=True)
-    )
+    limits_s = dict.fromkeys(STATES, timeout_s)
+    limits_s["boot"], limits_s["open"] = boot_timeout_s or patience_s, open_s
     instruments = bundled_plugin(
         "blame",
         journalName=JOURNAL_NAME,
@@ -77,11 +76,10 @@ def observe(
     # The packaged executables cannot load their own modules once a module hook is set.
     with Harness(replace(setup, preload=(*setup.preload, instruments), stock_node=True)) as dsh:
         try:
-            _drive(
-                dsh, log, {s: t + _BACKSTOP_S for s, t in limits_s.items()}, until, linger, outside
-            )
+            backstops_s = {state: limit_s + _BACKSTOP_S for state, limit_s in limits_s.items()}
+            _drive(dsh, log, backstops_s, until, linger, outside)
         except (HarnessExited, HarnessTimeout, LogRefused) as raised:
-            error, cause = raised, str(raised)
+            error, cause = raised, str(raised).rpartition("refuses this log: ")[2]
             outside.ending = "error" if isinstance(raised, LogRefused) else "crashed"
             outside.error_code = getattr(raised, "cause", None)
         except OperationFailed as raised:
@@ -99,6 +97,8 @@ def observe(
             raise HarnessUnavailable("`blame` cannot time the listeners of this harness.")
         elif cause and (walls := [code for code in WALL_ERRORS if code in cause]):
             outside.error_code = walls[0]
+        if dsh.plugins_left_out and not cause:
+            cause = next((note["message"] for note in journal.notes["load-error"]), None)
         stranded = tuple(note["id"] for note in journal.notes["stranded"])
         waits = [
             amend(seen, plugins_left_out=dsh.plugins_left_out, stranded=stranded)

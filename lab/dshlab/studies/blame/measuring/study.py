@@ -75,7 +75,7 @@ def record_blame(
         if failure and seen.error and _is_no_verdict(failure):
             BLAME.path(folder).unlink()
             raise seen.error
-        cause = causes[failure.seen_in.variant] if failure else None
+        cause = causes[failure.seen_in.variant] if failure else seen.cause
         return cause and without_quotations(cause, copy.path)
 
 

@@ -17,6 +17,7 @@ import { Tracer } from './tracer.mjs'
 
 const BOUNDARIES = new Set(['turn/start', 'step/start', 'turn/end'])
 const HEARTBEAT_MS = 200
+const STOCK_BOOT_ALLOWANCE_MS = 30_000
 const LINGER_MS = 5000
 const NEGLIGIBLE_MIB = 32 // Less growth in a turn is not worth a collection.
 
@@ -39,9 +40,10 @@ export function preload({ journalName, intervalUs, timeoutsMs, without, hasPlugi
   samplerStarted.catch(() => journal.write('broken', {}))
   let session, retainedMib
   let isWaiting = true
+  let progressMs = 0 // When a row last began or finished loading.
 
   sampler.unref()
-  setInterval(() => journal.beat(), HEARTBEAT_MS).unref()
+  setInterval(onHeartbeat, HEARTBEAT_MS).unref()
   process.on('exit', () => (journal.mark('exit'), journal.flush()))
   if (hasPlugins) {
     watchOutside(tracer, journal, background.noteWork)
@@ -54,11 +56,18 @@ export function preload({ journalName, intervalUs, timeoutsMs, without, hasPlugi
     return atomicWait(...args)
   }
 
-  /** Stock code may boot as slowly as the machine makes it. Only a stuck plugin ends the boot. */
+  function onHeartbeat() {
+    journal.beat()
+    const untilMs = progressMs + timeoutsMs.boot + STOCK_BOOT_ALLOWANCE_MS
+    if (tracer.wait === 'boot' && isWaiting && performance.now() > untilMs) journal.deadlineMs = 1
+  }
+
+  /** Stock code may boot as slowly as the machine makes it, for as long as rows keep loading. */
   function onProgress(pluginsLoading) {
     if (tracer.wait !== 'boot' || !isWaiting) return
     journal.beat()
-    journal.deadlineMs = pluginsLoading > 0 ? performance.now() + timeoutsMs.boot : Infinity
+    progressMs = performance.now()
+    journal.deadlineMs = pluginsLoading > 0 ? progressMs + timeoutsMs.boot : Infinity
   }
 
   function begin(wait) {

@@ -47,7 +47,17 @@ export function watchLoading({ Entry, EntryTree }, options) {
   function traced(label, entry, run, more) {
     const describe = () => ({ label, entry: entry.id })
     const how = { owner: foreignKey(entry), detached: true, ...more }
-    return tracer.holding(run, `${label} ${entry.id}`, describe, how)()
+    // Newer releases start without a plugin that fails, and may not say why.
+    const failed = (error) =>
+      how.owner && journal.write('load-error', { message: String(error?.message ?? error) })
+    try {
+      const result = tracer.holding(run, `${label} ${entry.id}`, describe, how)()
+      if (how.awaited && result instanceof Promise) result.catch(failed)
+      return result
+    } catch (error) {
+      failed(error)
+      throw error
+    }
   }
 
   // A row without an id would get a new random one in each process.
