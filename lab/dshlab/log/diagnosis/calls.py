@@ -77,7 +77,8 @@ class Calls:
         call = self.waiting.get(data.call_id)
         if call and call.call_seq is None:
             call.call_seq = row.seq
-            if call.name == data.name and same(call.arguments, data.arguments):
+            is_same = call.arguments == data.arguments or same(call.arguments, data.arguments)
+            if is_same and call.name == data.name:
                 return False
         elif late := self._dangling_call(data.call_id, data):
             late.call_seq = late.call_seq or row.seq

@@ -167,14 +167,15 @@ def _assembles_to(data: Any, pieces: list[Piece]) -> bool:
     usage: Any = None
     finish: Any = None
     for kind, piece in pieces:
-        if kind == "usage":
+        if kind in _DELTA_BLOCKS:
+            if piece.index not in ended:
+                ended[piece.index] = None
+        elif kind == "usage":
             usage = piece.usage
         elif kind == "finish":
             finish = piece
-        elif kind == "block-end" and ended.get(piece.index) is None:
-            ended[piece.index] = piece.block
-        elif piece.index not in ended:
-            ended[piece.index] = None
+        elif ended.get(piece.index) is None:
+            ended[piece.index] = piece.block if kind == "block-end" else None
     is_cut_off = finish is not None and getattr(finish.reason, "kind", None) == "max-tokens"
     replay, stored = finish and finish.replay_state, data.message.source.replay_state
     is_plain = replay is stored is data.interrupted is None and not is_cut_off

@@ -157,8 +157,12 @@ class _Queues:
 
     def splice(self, data: Any) -> bool:
         queue, end = self._queues[data.target], data.start + (data.removed_count or 0)
-        ids = [str(getattr(message, "id", None)) for message in data.inserted]
         self._pending.difference_update(queue[data.start : end])
+        if not data.inserted:
+            fits = end <= len(queue)
+            del queue[data.start : end]
+            return fits
+        ids = [str(getattr(message, "id", None)) for message in data.inserted]
         fits = end <= len(queue) and len(set(ids) - self._pending) == len(ids)
         queue[data.start : end] = ids
         self._pending.update(ids)

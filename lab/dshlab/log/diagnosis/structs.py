@@ -88,16 +88,17 @@ def _union(shape: Variants) -> Any:
 
 
 def _checker(tests: list[Callable[[Any], object]]) -> Callable[[object], None]:
-    first, *others = tests
+    holds = reduce(_both, tests)
 
     def check(self: object) -> None:
-        if not first(self):
+        if not holds(self):
             raise ValueError
-        for holds in others:
-            if not holds(self):
-                raise ValueError
 
     return check
+
+
+def _both(one: Callable[[Any], object], other: Callable[[Any], object]) -> Callable[[Any], object]:
+    return lambda value: one(value) and other(value)
 
 
 def _test(rule: shapes.When) -> Callable[[object], bool]:

@@ -36,7 +36,7 @@ from dshlab.log.diagnosis.shapes import (
 )
 
 _MAYBE = Optional(SCALAR)
-_NULLS = (NULL, Raw(b"null"))  # Texts stay undecoded, as they are most of a log.
+_NULL = Raw(b"null")  # Texts stay undecoded, as they are most of a log.
 _OPENS_LIST = ord("[")
 _UNREAD = Optional(ANYTHING)
 _TOOL_CHANGES = ("tool-addition", "tool-removal")
@@ -62,8 +62,10 @@ def _block(version: int, reader: int, role: str) -> Variants:
     """The token meter takes the length of a text, and of a call's name and arguments."""
     is_newest = reader >= 4
     call_id = CALL_ID if is_newest and role == "assistant" else _MAYBE
-    text = having(Check("text", lambda block: block.text not in _NULLS), text=ANYTHING)
-    has_arguments = Check("arguments", lambda block: block.arguments not in _NULLS)
+    text = having(
+        Check("text", lambda block: block.text is not NULL and block.text != _NULL), text=ANYTHING
+    )
+    has_arguments = Check("arguments", lambda b: b.arguments is not NULL and b.arguments != _NULL)
     call = having(has_arguments, id=call_id, name=NOT_NULL, arguments=ANYTHING)
     if role == "system":
         text, call = having(text=str), having(id=NAME, name=NAME, arguments=str)
