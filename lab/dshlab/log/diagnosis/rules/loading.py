@@ -27,8 +27,8 @@ from dshlab.log.diagnosis.shapes import (
     Optional,
     Record,
     Shape,
+    Tagged,
     Unchecked,
-    Variants,
     When,
     exactly,
     having,
@@ -58,7 +58,7 @@ _CATALOG = exactly(
 )
 
 
-def _block(version: int, reader: int, role: str) -> Variants:
+def _block(version: int, reader: int, role: str) -> Tagged:
     """The token meter takes the length of a text, and of a call's name and arguments."""
     is_newest = reader >= 4
     call_id = CALL_ID if is_newest and role == "assistant" else _MAYBE
@@ -75,7 +75,7 @@ def _block(version: int, reader: int, role: str) -> Variants:
         **dict.fromkeys(("image", "file"), having(attachment=_UNREAD).compared()),
     }
     if not is_newest:
-        return Variants("type", blocks, NOT_NULL)
+        return Tagged("type", blocks, NOT_NULL)
     refused: dict[str, Shape] = {"tool-result": Never}
     if role == "developer":
         refused |= dict.fromkeys(_TOOL_CHANGES, having(toolName=NAME, tool=Never))
@@ -84,7 +84,7 @@ def _block(version: int, reader: int, role: str) -> Variants:
     other = having() if role == "assistant" else NOT_NULL
     if role == "system" or version < 4:
         other = having(type=NAME if role == "system" else str)
-    return Variants("type", blocks | refused, other)
+    return Tagged("type", blocks | refused, other)
 
 
 def _source(version: int, reader: int) -> Shape:
