@@ -99,7 +99,7 @@ def having(*rules: Check | When, **fields: Shape) -> Record:
     return Record(rules, fields, exact=False)
 
 
-class Tagged:
+class ByTag:
     """Records that differ by the string at `key`. `other` is for any value not listed."""
 
     def __init__(self, key: str, variants: dict[str, Shape], other: Shape = Never) -> None:
@@ -176,7 +176,7 @@ def violations(
         yield from _in_record(shape, value, path, code)
     elif kind is Coded:
         yield from violations(shape.shape, value, path, shape.code)
-    elif kind is Tagged:
+    elif kind is ByTag:
         yield from _in_variants(shape, value, path, code)
     elif kind is Either:
         chosen = shape.record if isinstance(value, Loose) else shape.other
@@ -226,7 +226,7 @@ def _across_fields(record: Record, value: Any, path: FieldPath, code: str) -> It
             yield from violations(rule.shape, value, path, code)
 
 
-def _in_variants(shape: Tagged, value: Any, path: FieldPath, code: str) -> Iterator[Violation]:
+def _in_variants(shape: ByTag, value: Any, path: FieldPath, code: str) -> Iterator[Violation]:
     tag = value.get(shape.key) if isinstance(value, Loose) else None
     variant = shape.variants.get(tag, shape.other) if type(tag) is str else shape.other
     if variant is Never and isinstance(value, Loose):

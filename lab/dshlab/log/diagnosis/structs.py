@@ -13,7 +13,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from dshlab.log.diagnosis import shapes
-from dshlab.log.diagnosis.shapes import Check, Never, Record, Shape, Tagged
+from dshlab.log.diagnosis.shapes import ByTag, Check, Never, Record, Shape
 
 _NO_VALUE = Literal["\0"]
 _RENAMED = {"seq0": "seq", "time0": "time"}
@@ -23,7 +23,7 @@ def annotation(shape: Shape) -> Any:
     match shape:
         case Record():
             return struct(shape)
-        case Tagged():
+        case ByTag():
             return _union(shape)
         case shapes.Coded() | shapes.Optional():
             return annotation(shape.shape)
@@ -78,7 +78,7 @@ class _Checked(msgspec.Struct, gc=False, omit_defaults=True):
     inherited = source_event_seqs = error = plugin = replay_state = None
 
 
-def _union(shape: Tagged) -> Any:
+def _union(shape: ByTag) -> Any:
     records = {tag: each for tag, each in shape.variants.items() if each is not Never}
     if len(records) == 1:  # Outside a union, msgspec lets the tag be absent.
         [(tag, record)] = records.items()

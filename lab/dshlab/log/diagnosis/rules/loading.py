@@ -19,6 +19,7 @@ from dshlab.log.diagnosis.shapes import (
     POSITIVE,
     SCALAR,
     TRUE,
+    ByTag,
     Check,
     Coded,
     Either,
@@ -27,7 +28,6 @@ from dshlab.log.diagnosis.shapes import (
     Optional,
     Record,
     Shape,
-    Tagged,
     Unchecked,
     When,
     exactly,
@@ -58,7 +58,7 @@ _CATALOG = exactly(
 )
 
 
-def _block(version: int, reader: int, role: str) -> Tagged:
+def _block(version: int, reader: int, role: str) -> ByTag:
     """The token meter takes the length of a text, and of a call's name and arguments."""
     is_newest = reader >= 4
     call_id = CALL_ID if is_newest and role == "assistant" else _MAYBE
@@ -75,7 +75,7 @@ def _block(version: int, reader: int, role: str) -> Tagged:
         **dict.fromkeys(("image", "file"), having(attachment=_UNREAD).compared()),
     }
     if not is_newest:
-        return Tagged("type", blocks, NOT_NULL)
+        return ByTag("type", blocks, NOT_NULL)
     refused: dict[str, Shape] = {"tool-result": Never}
     if role == "developer":
         refused |= dict.fromkeys(_TOOL_CHANGES, having(toolName=NAME, tool=Never))
@@ -84,7 +84,7 @@ def _block(version: int, reader: int, role: str) -> Tagged:
     other = having() if role == "assistant" else NOT_NULL
     if role == "system" or version < 4:
         other = having(type=NAME if role == "system" else str)
-    return Tagged("type", blocks | refused, other)
+    return ByTag("type", blocks | refused, other)
 
 
 def _source(version: int, reader: int) -> Shape:

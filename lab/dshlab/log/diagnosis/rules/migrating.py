@@ -14,6 +14,7 @@ from dshlab.log.diagnosis.shapes import (
     POSITIVE,
     SCALAR,
     TRUE,
+    ByTag,
     Check,
     Coded,
     ListOf,
@@ -21,7 +22,6 @@ from dshlab.log.diagnosis.shapes import (
     Optional,
     Record,
     Shape,
-    Tagged,
     Unchecked,
     When,
     exactly,
@@ -101,12 +101,12 @@ def _tool_result(content: Shape) -> Record:
     return exactly(toolCallId=CALL_ID, content=content, isError=Optional(bool))
 
 
-def _block(reader: int) -> Tagged:
+def _block(reader: int) -> ByTag:
     """From v4 a `tool-result` block has no place but as the wrapper of a result."""
     if reader >= 4:
-        return Tagged("type", _BLOCKS)
-    inner = Tagged("type", {**_BLOCKS, "tool-result": _tool_result(list)})
-    return Tagged("type", {**_BLOCKS, "tool-result": _tool_result(ListOf(inner))})
+        return ByTag("type", _BLOCKS)
+    inner = ByTag("type", {**_BLOCKS, "tool-result": _tool_result(list)})
+    return ByTag("type", {**_BLOCKS, "tool-result": _tool_result(ListOf(inner))})
 
 
 def _plugin_source(version: int, name: Shape = NAME) -> Record:
@@ -203,7 +203,7 @@ _GOAL = exactly(
     blockedReason=Optional(exactly(code=NAME, message=NAME)),
 )
 _GOAL_FIELDS = {"kind": one_of("goal/change"), "version": _ONE}
-_GOAL_CHANGE = Tagged(
+_GOAL_CHANGE = ByTag(
     "operation",
     {
         "clear": exactly(
@@ -218,7 +218,7 @@ _GOAL_CHANGE = Tagged(
     },
 )
 _SCHEDULED = {"id": NAME, "prompt": NAME, "scheduledAt": _INSTANT}
-_SCHEDULE = Tagged(
+_SCHEDULE = ByTag(
     "kind",
     {
         "at": exactly(**_SCHEDULED),
@@ -232,7 +232,7 @@ _TOOL_FILTER = exactly(
     deny=Optional(ListOf(NAME)),
 )
 _DESCRIBED = {"version": Literal[3], "provider": NAME}
-_DESCRIPTOR = Tagged(
+_DESCRIPTOR = ByTag(
     "mode",
     {
         "one-shot": exactly(**_DESCRIBED, label=Optional(str)),
@@ -312,7 +312,7 @@ _SAME_IN_EVERY_FORMAT = {
     "sandbox/mode": exactly(
         mode=one_of("read-only workspace-write danger-full-access"), source=_DELEGATED
     ),
-    "schedule/change": Tagged(
+    "schedule/change": ByTag(
         "operation",
         {
             "create": exactly(version=_ONE, schedule=_SCHEDULE),
@@ -323,7 +323,7 @@ _SAME_IN_EVERY_FORMAT = {
     "session/title": exactly(
         title=NAME,
         messageSeqs=list[COUNT],
-        source=Tagged(
+        source=ByTag(
             "kind",
             {
                 "provider": exactly(provider=NAME, model=Optional(exactly(**ROUTE))),
@@ -393,11 +393,11 @@ _SAME_IN_EVERY_FORMAT = {
 }
 
 
-def chunk_shape(block: Shape, block_type: Shape, usage: Shape, *, is_event: bool) -> Tagged:
+def chunk_shape(block: Shape, block_type: Shape, usage: Shape, *, is_event: bool) -> ByTag:
     """A migration packs a delta that is an event. The rest must only assemble into the reply."""
     index, text = (COUNT, str) if is_event else (Optional(SCALAR), Optional(SCALAR))
     delta = having(index=index, text=text)
-    return Tagged(
+    return ByTag(
         "type",
         {
             "block-start": having(index=Optional(SCALAR), blockType=block_type),
@@ -431,15 +431,15 @@ def stream_shape(block: Shape, block_type: Shape, usage: Shape) -> ListOf:
             gaps_fit("args"), **run, id=CALL_ID, name=Optional(NAME), args=list[str]
         ),
     }
-    return ListOf(Tagged("type", records))
+    return ListOf(ByTag("type", records))
 
 
-def turn_end_reason(version: int, failure: Shape, cause: Shape, other: Shape) -> Tagged:
+def turn_end_reason(version: int, failure: Shape, cause: Shape, other: Shape) -> ByTag:
     """Builds before the first release wrote some reasons differently, and v0 allows those."""
     reasons = dict.fromkeys(("completed", "blocked", "max-tokens", "interrupted"), exactly())
     if version:
         reasons |= {"aborted": exactly(reason=cause), "error": exactly(error=failure)}
-        return Tagged("kind", reasons, having(kind=other))
+        return ByTag("kind", reasons, having(kind=other))
     older = exactly(kind=str, step=COUNT, failure=failure)
     oldest = exactly(kind=str, step=COUNT, message=str, code=Optional(str))
     reasons["error"] = having(
@@ -450,14 +450,14 @@ def turn_end_reason(version: int, failure: Shape, cause: Shape, other: Shape) ->
         failure=Optional(ANYTHING),
     ).compared()
     reasons |= {"aborted": exactly(reason=Optional(cause)), "disposed": exactly()}
-    return Tagged("kind", reasons, having(kind=other))
+    return ByTag("kind", reasons, having(kind=other))
 
 
 def system_message(reader: int) -> Record:
     """Format v3 holds its system messages to these rules, even when it is not migrated."""
     author = one_of("@deepseek-ai/dsh-system-prompt") if reader >= 4 else NAME
-    source = Tagged("kind", {"plugin": _plugin_source(3, author)})
-    block = Tagged("type", _block(reader).variants | {"file": having()}, having(type=NAME))
+    source = ByTag("kind", {"plugin": _plugin_source(3, author)})
+    block = ByTag("type", _block(reader).variants | {"file": having()}, having(type=NAME))
     message = exactly(
         id=MESSAGE_ID,
         role=one_of("system"),
@@ -475,14 +475,14 @@ def data_shapes(version: int, reader: int) -> dict[str, Shape]:
     sources = _sources(version)
 
     def message(role: str, *kinds: str, rules: tuple[Check, ...] = (), **fields: Shape) -> Record:
-        source = Tagged("kind", {kind: sources[kind] for kind in kinds or sources})
+        source = ByTag("kind", {kind: sources[kind] for kind in kinds or sources})
         usual = {"role": one_of(role), "content": content, "source": Coded("bad-source", source)}
         return exactly(*rules, id=MESSAGE_ID, **usual | fields)
 
     added_in_v1 = NAME if version else Optional(NAME)
     compaction = {"compactionId": added_in_v1, "sourceCommandId": Optional(NAME)}
     stream = {"stream": stream_shape(block, block_type, _USAGE)} if version >= 2 else {}
-    cause = Tagged(
+    cause = ByTag(
         "kind",
         {
             "hook": exactly(reason=str),
@@ -605,7 +605,7 @@ def data_shapes(version: int, reader: int) -> dict[str, Shape]:
             message=message(
                 "user",
                 "tool",
-                content=ListOf(Tagged("type", {"tool-result": _tool_result(content)}), 1, 1),
+                content=ListOf(ByTag("type", {"tool-result": _tool_result(content)}), 1, 1),
             ),
             error=Optional(exactly(name=NAME, code=NAME)),
             meta=Optional(ANYTHING),
