@@ -119,10 +119,10 @@ CASES = {
         named("slow", "cold-turn"),
     ),
     "reads-every-session": FieldCase(
-        READ_EVERY_SESSION % "await read()", named("slow", "boot"), other_sessions=8
+        READ_EVERY_SESSION % "await read()", named("slow", "boot"), other_sessions=3
     ),
     "reads-every-session-later": FieldCase(
-        READ_EVERY_SESSION % "setTimeout(read, 2000)", named("slow", "boot"), other_sessions=8
+        READ_EVERY_SESSION % "setTimeout(read, 2000)", named("slow", "boot"), other_sessions=3
     ),
     "slow-open": FieldCase(
         applying("ctx.on('agent/created', () => void block(3000))"), named("slow", "open", 3000)
