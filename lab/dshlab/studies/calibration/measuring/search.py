@@ -26,12 +26,13 @@ from dshlab.studies.calibration.records import (
 
 # As shares of the budget: what a typical turn at an emitted size takes, on a quiet machine and at
 # the least on a noisy one; and what no run at that size may pass.
-_AIM, _LOWEST_AIM, _CEILING = 0.78, 0.55, 0.96
+_AIM, _LOWEST_AIM, _CEILING = 0.78, 0.52, 0.96
 _TOLERANCE = 1.15  # A run within this factor of the aim has found the size.
 _TIMEOUT_BUDGETS = 1.5
 _MAX_RUNS = 10  # In the search for one size.
 _REPEATS: dict[Level, int] = {"warn": 2, "danger": 1}
 _NOISY_SCATTER, _REPEATS_WHEN_NOISY = 0.1, 2
+_DOUBT_IN_SCATTER = 1.2  # In standard deviations: a few repeats often understate it.
 _MAX_PROOFS = 3
 _STEP_DOWN = 0.9
 _LARGEST_LEAP = 8
@@ -268,7 +269,7 @@ class Search:
         return min(max(index - 1, fast + 1), slow - 1)
 
     def _aim_ms(self, budget_ms: float) -> float:
-        margin = NormalDist().inv_cdf(self._budgets.quantile) + 0.5
+        margin = NormalDist().inv_cdf(self._budgets.quantile) + _DOUBT_IN_SCATTER
         share = math.exp(-margin * scatter(self._rig.runs, self._budgets.warn_ms))
         return budget_ms * min(_AIM, max(_LOWEST_AIM, share))
 
