@@ -64,7 +64,7 @@ def share(
                 entry.write(content.encode())
     return Bundle(
         **msgspec.structs.asdict(manifest),
-        path=path,
+        path=path.absolute(),
         size_bytes=path.stat().st_size,
         blame_folder=run.folder if run else None,
     )
