@@ -111,8 +111,8 @@ class World:
             return Timing(*known, None, lower_bound_ms=arm.timeout_s * 1000)
         timers = (replay_ms, read_ms, 90 * self.timers_work)
         timers = timers if is_cold and arm.treatment.startswith("meter-bound") else ()
-        busy_share = (0.05 if arm.treatment.startswith("remote") else 1.1) if is_cold else None
-        return Timing(*known, ms, None, compaction_ms, 100, busy_share, *timers)
+        cpu_ms = (100 if arm.treatment.startswith("remote") else ms) if is_cold else None
+        return Timing(*known, ms, None, compaction_ms, 100, cpu_ms, *timers)
 
     def _replay_ms(self, arm, seq):
         us = self.bare_us + self.proxy_us * (arm.treatment != "meter-bound")

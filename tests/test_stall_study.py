@@ -179,7 +179,7 @@ def test_the_real_harness_does_what_each_kind_of_arm_assumes(tmp_path):
     assert 0 < sham.log_read_before_ms <= sham.load_ms
     assert turns["planted"][0].prestep_ms > 1_500 > turns["planted"][1].prestep_ms
     assert turns["silent"][0].prestep_ms > 1_490 > turns["silent"][1].prestep_ms
-    assert turns["silent"][0].busy_share < turns["planted"][0].busy_share
+    assert 0 < turns["silent"][0].cpu_ms < turns["silent"][0].prestep_ms
     assert turns["compacting"][0].compaction_ms > 0 == sham.compaction_ms
     [stalled] = turns["timeout"]
     assert stalled.prestep_ms is None

@@ -161,7 +161,7 @@ class Timing(msgspec.Struct, frozen=True, tag=True, omit_defaults=True):
     lower_bound_ms: float | None = None  # Of a turn that timed out.
     compaction_ms: float = 0
     load_ms: float | None = None  # On a process's first turn; it precedes the window.
-    busy_share: float | None = None  # Of a cold turn: the harness's processor time over its length.
+    cpu_ms: float | None = None  # The harness's processor time in a cold turn.
     # Only where the timers are loaded:
     replay_ms: float | None = None
     log_read_ms: float | None = None

@@ -1,7 +1,6 @@
 """What a user can see that tells the slow plugins apart: restart, `/compact`, then a prompt."""
 
 from dataclasses import dataclass
-from statistics import median
 
 from dshlab.stats.wait import Wait
 from dshlab.studies.stall.analysis.observed import Observed
@@ -17,7 +16,7 @@ class Signature:
     cold: Wait
     compact: Wait  # Until a cold /compact starts.
     prompt: Wait  # The turn after it.
-    busy_share: float | None  # The harness's processor time, as a share of the cold turn.
+    cpu_ms: float | None  # The harness's processor time in the cold turn.
 
     @property
     def slow_steps(self) -> tuple[bool, bool]:
@@ -36,12 +35,10 @@ def find_signatures(observed: Observed) -> list[Signature]:
         cold = observed.typical(test.kept)
         compact = observed.typical(test.removed, "compact")
         prompt = observed.typical(test.removed, "after-compact")
-        busy = [t.busy_share for t in observed.timings if t.arm == test.kept and t.busy_share]
         if cold and compact and prompt:
             seq = observed.arms[test.kept].size.seq
-            found.append(
-                Signature(plugin, seq, cold, compact, prompt, median(busy) if busy else None)
-            )
+            cpu_ms = observed.typical_part_ms(test.kept, "cpu_ms")
+            found.append(Signature(plugin, seq, cold, compact, prompt, cpu_ms))
     return found
 
 

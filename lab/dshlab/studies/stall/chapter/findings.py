@@ -8,7 +8,7 @@ from dshlab.stats.wait import Wait, median_wait
 from dshlab.studies.stall.analysis.breakdown import breakdowns
 from dshlab.studies.stall.analysis.observed import Observed
 from dshlab.studies.stall.analysis.published import TableFit
-from dshlab.studies.stall.analysis.signatures import Signature, find_signatures, tells_apart
+from dshlab.studies.stall.analysis.signatures import find_signatures, tells_apart
 from dshlab.studies.stall.analysis.verdicts import HypothesisVerdict, wait_after
 from dshlab.studies.stall.chapter.figures import plot_breakdown, plot_cold_and_warm
 from dshlab.studies.stall.chapter.queries import Verdicts, stalls_after_migration
@@ -17,7 +17,6 @@ from dshlab.studies.stall.words import LABEL, listed, remedy_name
 from dshlab.text import count, plain_verdict
 
 _PUBLISHED_REPLAY = "47 ms at 526,383 seq"
-_BUSY_FROM_SHARE = 0.5
 _SLOW_STEPS = {
     (False, False): "both are quick",
     (True, False): "`/compact` is slow to start",
@@ -71,25 +70,21 @@ def telling_apart(observed: Observed) -> Iterator[Block]:
     else:
         yield Text(f"{test} In this run, that test did not tell all the plugins apart.")
     yield Table(
-        ["plugin", "seq", "cold turn", "processor", "`/compact` starts after", "next prompt"],
+        ["plugin", "seq", "cold turn", "processor time", "`/compact` starts after", "next prompt"],
         [
             [
-                *(LABEL[each.plugin], each.seq, each.cold.text(2), _processor(each)),
+                *(LABEL[each.plugin], each.seq, each.cold.text(2)),
+                Wait(each.cpu_ms).text(2) if each.cpu_ms else None,
                 *(each.compact.text(2), each.prompt.text(2)),
             ]
             for each in signatures
         ],
-        "Medians. The processor is that of DSH during the cold turn."
+        "Medians. The processor time is that of DSH in the cold turn. "
+        "A wait for a server uses none."
         + f" The server answers after {observed.design.rules.server_ms / 1000:g} s here."
         * ("remote-call-habit" in observed.causes),
         ["measured here"],
     )
-
-
-def _processor(signature: Signature) -> str | None:
-    if signature.busy_share is None:
-        return None
-    return "busy" if signature.busy_share >= _BUSY_FROM_SHARE else "idle"
 
 
 def remedies(observed: Observed, verdicts: Verdicts) -> Iterator[Block]:

@@ -75,8 +75,8 @@ def growth(observed: Observed) -> Iterator[Block]:
     waits = [wait for cause in observed.causes for _, wait in cold_points(observed, cause)]
     timeouts = count(sum(wait.censored for wait in waits), "timeout")
     caption = (
-        f"{count(len(waits), 'cold turn')} on generated v0 logs, with {timeouts} drawn as an "
-        "arrow. A cause falls on one line in the panel whose size governs it."
+        f"{count(len(waits), 'cold turn')} on generated v0 logs, with {timeouts}. An arrow "
+        "is a timeout. A cause falls on one line in the panel whose size governs it."
     )
     if line := fit_stock_line(observed):
         caption += (

@@ -59,7 +59,7 @@ def _turn(dsh: Harness, arm: Arm, block: int, step: Step, load_ms: float | None)
     has_timers = any(plugin.path.stem == _TIMERS for plugin in dsh.setup.plugins)
     parts = {}
     if step == "cold" and not turn.timed_out:
-        parts["busy_share"] = (_cpu_ms(dsh) - cpu_before_ms) / turn.total_ms
+        parts["cpu_ms"] = _cpu_ms(dsh) - cpu_before_ms
         parts |= dsh.call(_TIMERS) if has_timers else {}
     return Timing(
         arm=arm.name,
