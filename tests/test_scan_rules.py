@@ -10,7 +10,7 @@ from dshlab.harness.releases import RELEASES as PINNED
 from dshlab.log.diagnosis import Diagnosis, reading, rules
 from dshlab.log.homes import session_folder
 from handmade import ROUTE, text, write_frames
-from mutants import mutant, varied_session
+from mutants import Mutant, mutant, varied_session
 from repair_sessions import REJECTED, SECRET, Session
 
 OLD, MIDDLE, NEW = ALL = list(rules.RELEASES)
@@ -197,6 +197,12 @@ def test_a_migration_drops_a_damaged_end_unless_a_turn_ends_in_it(tmp_path):
     assert scanned(session, tmp_path).refused_by == [OLD]
     session.close_step()
     assert scanned(session, tmp_path).refused_by == ALL
+
+
+def test_a_retry_may_have_any_policy_key_in_v4(tmp_path):
+    rows = varied_session(4)
+    next(row for row in rows if row["type"] == "llm/retry")["data"]["policyKey"] = []
+    assert Diagnosis(Mutant(rows, "").write(tmp_path / "log")).findings == []
 
 
 def test_spellings_from_before_the_first_release_are_healthy(tmp_path):

@@ -76,7 +76,7 @@ class Retries:
 
     def schedule(self, row: Any, turn: int | None, step: int) -> None:
         data = row.data
-        chain = data.turn, data.step, data.provider, data.policy_key
+        chain = data.turn, data.step, data.provider, repr(data.policy_key)
         retry_id, attempts = self._chains.get(chain, (None, 0))
         own_id = data.retry_id or retry_id or row.seq  # Old v0 logs have none.
         keeps_id = own_id == retry_id if attempts else own_id not in self._ids
