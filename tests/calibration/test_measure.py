@@ -16,7 +16,7 @@ from dshlab.studies.calibration.records import SWEEP, SweepRun
 pytestmark = pytest.mark.harness
 
 
-def test_the_rows_are_proved_and_work_when_the_instruction_is_followed(tmp_path):
+def test_the_rows_are_proved_for_the_users_own_window_and_config(tmp_path):
     """The user has a config of their own, and the log records a window that is not DeepSeek's."""
     profile = new_profile(tmp_path, "sdk")
     own = "- id: compaction-basic\n  config: {compactionRetries: 2, retainTokens: 9000}\n"
