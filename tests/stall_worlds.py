@@ -7,7 +7,7 @@ from dshlab.studies.stall.analysis.controls import check_controls
 from dshlab.studies.stall.analysis.observed import Observed
 from dshlab.studies.stall.analysis.verdicts import judge_all
 from dshlab.studies.stall.measuring import design_for
-from dshlab.studies.stall.records import REPORTED_RELEASE, STALL, Compaction, Finished, Timing
+from dshlab.studies.stall.records import REPORTED_RELEASE, STALL, Finished, TimedCompaction, Timing
 
 
 @dataclass
@@ -81,7 +81,7 @@ class World:
                 ms = 2 + replay_ms + self.compact_runs_listeners * self._read_ms(arm, seq, unseen)
                 if self.compact_asks_server:
                     ms, server_ms = ms + server_ms, 0
-                yield Compaction(arm.name, block, step, min(ms, limit_ms), ms > limit_ms)
+                yield TimedCompaction(arm.name, block, step, min(ms, limit_ms), ms > limit_ms)
                 if self.compact_helps:
                     unseen, seq = 2, 100 if self.compact_shrinks_log else seq
                 else:

@@ -15,7 +15,7 @@ from dshlab.harness import (
 from dshlab.log.errors import LabError, LabWarning
 from dshlab.studies.stall.analysis.observed import Observed
 from dshlab.studies.stall.measuring import design_for, record_stall, run_design, study
-from dshlab.studies.stall.records import CONTROL_OF, STALL, Arm, BuiltLog, Size, Timing
+from dshlab.studies.stall.records import CONTROL_OF, STALL, Arm, BuiltLog, LogSize, Timing
 from stall_worlds import World
 
 
@@ -150,7 +150,7 @@ def test_the_command_prints_verdicts_and_observations(cli, monkeypatch):
 
 @pytest.mark.harness
 def test_the_real_harness_does_what_each_kind_of_arm_assumes(tmp_path):
-    size = Size(30_000, 40)
+    size = LogSize(30_000, 40)
 
     def arm(treatment, *steps, **options):
         return Arm(treatment, size, steps, (0,), **options)

@@ -71,7 +71,7 @@ def _stall(records: Records[Any, Any], _: _Conditions) -> _Named:
             _stall_name(step, arm),
             Wait(median(w.ms for w in waits), any(w.censored for w in waits)),
         )
-    for each in records.of(stall.Compaction):
+    for each in records.of(stall.TimedCompaction):
         yield _stall_name(each.step, each.arm), Wait(each.wait_ms, each.timed_out)
     steps_of = {arm.name: arm.steps for arm in records.settings.arms}
     for failure in records.of(stall.FailedArm):

@@ -36,7 +36,7 @@ CONTROL_OF: dict[Cause, Treatment] = {
 }
 
 
-class Size(NamedTuple):
+class LogSize(NamedTuple):
     """Of a generated v0 log, before any migration or compaction."""
 
     seq: int
@@ -44,12 +44,12 @@ class Size(NamedTuple):
 
 
 def arm_name(
-    treatment: Treatment, size: Size, first_step: Step = "cold", release: str = REPORTED_RELEASE
+    treatment: Treatment, size: LogSize, first_step: Step = "cold", release: str = REPORTED_RELEASE
 ) -> str:
     return f"{treatment}/{size.seq}x{size.surface_nodes}/{release}/{first_step}"
 
 
-def stalling_arm(plugin: Cause, size: Size) -> str:
+def stalling_arm(plugin: Cause, size: LogSize) -> str:
     """A silent server costs the whole cap, so only this one arm has it."""
     return arm_name("remote-call-silent" if plugin == "remote-call-habit" else plugin, size)
 
@@ -58,7 +58,7 @@ class Arm(msgspec.Struct, frozen=True, omit_defaults=True):
     """In each of its blocks an arm gets a fresh process and a fresh copy of the log."""
 
     treatment: Treatment
-    size: Size
+    size: LogSize
     steps: tuple[Step, ...]
     blocks: tuple[int, ...]
     release: str = REPORTED_RELEASE
@@ -134,8 +134,8 @@ class Design(msgspec.Struct, frozen=True):
     level: Level
     seed: int
     blocks: int
-    anchor: Size  # That of the published stall.
-    large: Size  # Where the stock harness is taken apart.
+    anchor: LogSize  # That of the published stall.
+    large: LogSize  # Where the stock harness is taken apart.
     rules: Rules
     hypotheses: tuple[Hypothesis, ...]
     arms: tuple[Arm, ...]
@@ -143,7 +143,7 @@ class Design(msgspec.Struct, frozen=True):
 
 
 class BuiltLog(msgspec.Struct, frozen=True, tag="Corpus"):
-    size: Size
+    size: LogSize
     sha256: str
 
 
@@ -172,7 +172,7 @@ class Timing(msgspec.Struct, frozen=True, tag=True, omit_defaults=True):
             raise ValueError("a turn has either a preStep or a lower bound")
 
 
-class Compaction(msgspec.Struct, frozen=True, tag=True, omit_defaults=True):
+class TimedCompaction(msgspec.Struct, frozen=True, tag="Compaction", omit_defaults=True):
     """One compaction before a process's first turn."""
 
     arm: str
@@ -195,5 +195,5 @@ class Finished(msgspec.Struct, frozen=True, tag=True):
     elapsed_s: float
 
 
-Row = BuiltLog | Timing | Compaction | FailedArm | Finished
+Row = BuiltLog | Timing | TimedCompaction | FailedArm | Finished
 STALL: RecordFile[Design, Row] = RecordFile("stall", Design, Row)

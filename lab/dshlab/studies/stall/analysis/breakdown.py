@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from dshlab.stats.wait import Wait
 from dshlab.studies.stall.analysis.observed import Observed
-from dshlab.studies.stall.records import CONTROL_OF, SIZE_BOUND_CAUSES, Cause, Size, arm_name
+from dshlab.studies.stall.records import CONTROL_OF, SIZE_BOUND_CAUSES, Cause, LogSize, arm_name
 
 
 @dataclass(frozen=True, slots=True)
 class Breakdown:
     cause: Cause
-    size: Size
+    size: LogSize
     total: Wait
     bare_replay_ms: float
     proxy_ms: float
@@ -21,12 +21,12 @@ class Breakdown:
 
 def breakdowns(observed: Observed) -> list[Breakdown]:
     design = observed.design
-    wanted: list[tuple[Cause, Size]] = [("stock", design.large)]
+    wanted: list[tuple[Cause, LogSize]] = [("stock", design.large)]
     wanted += [(cause, design.anchor) for cause in SIZE_BOUND_CAUSES]
     return [found for key in dict.fromkeys(wanted) if (found := _split(observed, *key))]
 
 
-def _split(observed: Observed, cause: Cause, size: Size) -> Breakdown | None:
+def _split(observed: Observed, cause: Cause, size: LogSize) -> Breakdown | None:
     timed = arm_name("meter-bound-sham", size)
     # The stock bar is the timed arm's own window, so that its parts come from the same turns.
     arm = timed if cause == "stock" else arm_name(cause, size)

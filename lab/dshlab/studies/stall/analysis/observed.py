@@ -8,12 +8,12 @@ from dshlab.stats.wait import Wait, median_wait
 from dshlab.studies.stall.records import (
     CAUSES,
     Arm,
-    Compaction,
     Design,
     FailedArm,
     Finished,
     Row,
     Step,
+    TimedCompaction,
     Timing,
 )
 
@@ -47,7 +47,7 @@ class Observed:
         self._failures = {row.arm: row.cause for row in rows if isinstance(row, FailedArm)}
         self._waits: dict[tuple[str, Step], dict[int, list[Wait]]] = defaultdict(dict)
         for row in rows:
-            if isinstance(row, Timing | Compaction):
+            if isinstance(row, Timing | TimedCompaction):
                 self._waits[row.arm, row.step].setdefault(row.block, []).append(_wait_of(row))
 
     def waits(self, arm: str, step: Step = "cold") -> dict[int, Wait]:
@@ -88,7 +88,7 @@ class Observed:
         return waits[-1] is not None or any(wait and wait.censored for wait in waits)
 
 
-def _wait_of(row: Timing | Compaction) -> Wait:
-    if isinstance(row, Compaction):
+def _wait_of(row: Timing | TimedCompaction) -> Wait:
+    if isinstance(row, TimedCompaction):
         return Wait(row.wait_ms, row.timed_out)
     return Wait.of_turn(row.prestep_ms, row.lower_bound_ms)

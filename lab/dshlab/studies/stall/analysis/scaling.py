@@ -7,7 +7,7 @@ from dshlab.stats.bootstrap import Estimate
 from dshlab.stats.growth import Growth, fit_exponents, fit_growth
 from dshlab.stats.wait import Wait, shared_blocks
 from dshlab.studies.stall.analysis.observed import Observed
-from dshlab.studies.stall.records import REPORTED_RELEASE, Arm, Cause, Size, arm_name
+from dshlab.studies.stall.records import REPORTED_RELEASE, Arm, Cause, LogSize, arm_name
 
 _MIN_SIZES = 6
 
@@ -30,7 +30,7 @@ def cold_arms(observed: Observed, cause: Cause) -> list[Arm]:
     ]
 
 
-def cold_points(observed: Observed, cause: Cause) -> list[tuple[Size, Wait]]:
+def cold_points(observed: Observed, cause: Cause) -> list[tuple[LogSize, Wait]]:
     return [
         (arm.size, wait)
         for arm in cold_arms(observed, cause)
@@ -38,7 +38,7 @@ def cold_points(observed: Observed, cause: Cause) -> list[tuple[Size, Wait]]:
     ]
 
 
-def varies_both(sizes: Iterable[Size]) -> bool:
+def varies_both(sizes: Iterable[LogSize]) -> bool:
     distinct = set(sizes)
     return len(distinct) > 2 and all(len(set(axis)) > 1 for axis in zip(*distinct, strict=True))
 

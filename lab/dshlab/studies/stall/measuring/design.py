@@ -19,8 +19,8 @@ from dshlab.studies.stall.records import (
     Cause,
     Design,
     Level,
+    LogSize,
     Rules,
-    Size,
     Step,
     Treatment,
 )
@@ -80,8 +80,8 @@ def expected_s(arm: Arm, rules: Rules) -> float:
 class _LevelPlan:
     def __init__(self, level: Level) -> None:
         self.surface = _SURFACE_NODES[level]
-        self.anchor = Size(_STALL_SEQ, self.surface)
-        self.large = self.anchor if level == "cheapest" else Size(_REPLAY_SEQ, self.surface)
+        self.anchor = LogSize(_STALL_SEQ, self.surface)
+        self.large = self.anchor if level == "cheapest" else LogSize(_REPLAY_SEQ, self.surface)
         self.every = tuple(range(_BLOCKS[level]))
         self.three = (0, 2, 4) if level == "full" else self.every
         self._next_block = cycle((1, 3) if level == "full" else self.every)
@@ -112,12 +112,12 @@ class _LevelPlan:
         yield from self._sweeps()
         for seq in (_GAVE_UP_SEQ, _WARM_ROWS_SEQ, _LARGE_ROWS_SEQ):
             yield from self._compacted(seq)
-        yield self._once("remote-call-habit", Size(_LARGE_ROWS_SEQ, self.surface), ("compact",))
-        gave_up = Size(_GAVE_UP_SEQ, self.surface)
+        yield self._once("remote-call-habit", LogSize(_LARGE_ROWS_SEQ, self.surface), ("compact",))
+        gave_up = LogSize(_GAVE_UP_SEQ, self.surface)
         yield self._once("quadratic-meter-habit", gave_up, timeout_s=_GAVE_UP_TIMEOUT_S)
         yield self._once("quadratic-meter-habit", gave_up, ("compact",), _COMPACT_TIMEOUT_S)
         # A migration may only postpone the stall, so try a longer session of the same density.
-        longer = Size(110_000, 220)
+        longer = LogSize(110_000, 220)
         yield Arm("read-event-habit", longer, _COLD_AND_WARM, (3,), NEWER_RELEASES[-1])
 
     def _controls(self) -> Iterator[Arm]:
@@ -125,7 +125,7 @@ class _LevelPlan:
         yield Arm("stock-again", self.anchor, _COLD, self.every)
         yield Arm("planted-delay", self.anchor, _COLD, self.three)
 
-    def _meter(self, size: Size, blocks: tuple[int, ...]) -> Iterator[Arm]:
+    def _meter(self, size: LogSize, blocks: tuple[int, ...]) -> Iterator[Arm]:
         yield Arm("meter-bound", size, _COLD, blocks)
         yield Arm("meter-bound-sham", size, _COLD, blocks)
 
@@ -149,20 +149,20 @@ class _LevelPlan:
 
     def _sweeps(self) -> Iterator[Arm]:
         for seq in (10_000, _GAVE_UP_SEQ, _WARM_ROWS_SEQ, 1_000_000):
-            yield Arm("stock", Size(seq, self.surface), _TURNS, (0, 4))
+            yield Arm("stock", LogSize(seq, self.surface), _TURNS, (0, 4))
         for nodes in (16, 560):
-            yield self._once("stock", Size(_STALL_SEQ, nodes))
+            yield self._once("stock", LogSize(_STALL_SEQ, nodes))
         for seq, nodes in ((10_000, 8), (10_000, 64), (_STALL_SEQ, 8), (_GAVE_UP_SEQ, 4)):
-            yield self._once("read-event-habit", Size(seq, nodes))
+            yield self._once("read-event-habit", LogSize(seq, nodes))
         small = remedy_size("quadratic-meter-habit", self.anchor)
         for nodes in (16, 560):
-            yield self._once("quadratic-meter-habit", Size(small.seq, nodes))
+            yield self._once("quadratic-meter-habit", LogSize(small.seq, nodes))
         for seq, nodes in ((10_000, 8), (_STALL_SEQ, 560), (_WARM_ROWS_SEQ, self.surface)):
-            yield self._once("remote-call-habit", Size(seq, nodes), _COLD_AND_WARM)
+            yield self._once("remote-call-habit", LogSize(seq, nodes), _COLD_AND_WARM)
 
     def _compacted(self, seq: int) -> Iterator[Arm]:
         """The published table's later turns follow a compaction, which makes them cheap to run."""
-        size = Size(seq, self.surface)
+        size = LogSize(seq, self.surface)
         steps: tuple[Step, ...] = (*_COMPACT, "warm") if seq == _WARM_ROWS_SEQ else _COMPACT
         yield self._once("stock", size, steps)
         yield self._once("read-event-habit", size, steps)
@@ -171,7 +171,7 @@ class _LevelPlan:
     def _once(
         self,
         treatment: Treatment,
-        size: Size,
+        size: LogSize,
         steps: tuple[Step, ...] = _COLD,
         timeout_s: float = 60,
     ) -> Arm:

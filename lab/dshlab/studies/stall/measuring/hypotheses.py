@@ -13,9 +13,9 @@ from dshlab.studies.stall.records import (
     CompactStart,
     Exponents,
     Hypothesis,
+    LogSize,
     Part,
     RemovedShare,
-    Size,
     Step,
     TimedShare,
     arm_name,
@@ -31,7 +31,7 @@ _REMEDY_LIMITS = (0.75, 0.5)
 _LINEAR, _FLAT = (0.6, 1.4), (-0.4, 0.4)
 
 
-def remedy_size(cause: Cause, anchor: Size) -> Size:
+def remedy_size(cause: Cause, anchor: LogSize) -> LogSize:
     """Each arm that compacts pays for the quadratic replay again, so those get a smaller log.
 
     Much below this size, the replay is several times cheaper than its law predicts.
@@ -39,7 +39,7 @@ def remedy_size(cause: Cause, anchor: Size) -> Size:
     return anchor._replace(seq=18_000) if cause == "quadratic-meter-habit" else anchor
 
 
-def declare(anchor: Size, large: Size) -> Iterator[Hypothesis]:
+def declare(anchor: LogSize, large: LogSize) -> Iterator[Hypothesis]:
     yield from _stock(anchor, large)
     yield from _plugins(anchor)
     yield from _growth()
@@ -53,7 +53,7 @@ def _predict(
     return Hypothesis(name, claim_of(name), "supported" if holds else "falsified", test)
 
 
-def _stock(anchor: Size, large: Size) -> Iterator[Hypothesis]:
+def _stock(anchor: LogSize, large: LogSize) -> Iterator[Hypothesis]:
     stock = arm_name("stock", large)
     bound, proxied = arm_name("meter-bound", large), arm_name("meter-bound-sham", large)
     compacting = arm_name("low-compaction-threshold", anchor)
@@ -68,7 +68,7 @@ def _stock(anchor: Size, large: Size) -> Iterator[Hypothesis]:
     yield timed("compaction-in-window", stock, "compaction_ms", compacting)
 
 
-def _plugins(anchor: Size) -> Iterator[Hypothesis]:
+def _plugins(anchor: LogSize) -> Iterator[Hypothesis]:
     for plugin, its_control in CONTROL_OF.items():
         slow, control = arm_name(plugin, anchor), arm_name(its_control, anchor)
         test = RemovedShare(
@@ -105,7 +105,7 @@ def _growth() -> Iterator[Hypothesis]:
         yield _predict(f"growth/{test.cause}", True, test)
 
 
-def _remedies(cause: Cause, anchor: Size) -> Iterator[Hypothesis]:
+def _remedies(cause: Cause, anchor: LogSize) -> Iterator[Hypothesis]:
     def remedy(name: str, cures: bool, before: str, arm: str, step: Step) -> Hypothesis:
         test = RemovedShare(before, before, arm, *_REMEDY_LIMITS, step)
         return _predict(f"{name}/{cause}", cures, test)

@@ -21,8 +21,8 @@ from dshlab.studies.stall.records import (
     FailedArm,
     Finished,
     Level,
+    LogSize,
     Row,
-    Size,
 )
 from dshlab.synth import Recipe, generate
 from dshlab.synth.corpora import content_sha256
@@ -84,7 +84,7 @@ def _build_logs(
     arms: Sequence[Arm], seed: int, scratch: Path, scheduler: Scheduler, save: Save
 ) -> dict[str, Path]:
     """The log of each arm that has one. Newer releases get a migrated copy of the same session."""
-    logs: dict[tuple[Size, str], Path | Missing] = {}
+    logs: dict[tuple[LogSize, str], Path | Missing] = {}
     for size in sorted({arm.size for arm in arms}):
         recipe = Recipe(size.seq, seed=seed, surface_nodes=size.surface_nodes)
         log = generate(recipe, scratch / f"{size.seq}x{size.surface_nodes}/session.jsonl.zstd").path

@@ -6,13 +6,13 @@ from pathlib import Path
 import psutil
 
 from dshlab.harness import Harness, HarnessError, HarnessTimeout, Plugin, Setup, bundled_plugin
-from dshlab.studies.stall.records import Arm, Compaction, Rules, Step, Timing, Treatment
+from dshlab.studies.stall.records import Arm, Rules, Step, TimedCompaction, Timing, Treatment
 
 _TIMERS = "stall-timers"
 _LOW_THRESHOLD = {"id": "compaction-basic", "config": {"thresholdRatio": 0.01, "retainTokens": 500}}
 
 
-def run_trial(arm: Arm, block: int, log: Path, rules: Rules) -> Iterator[Timing | Compaction]:
+def run_trial(arm: Arm, block: int, log: Path, rules: Rules) -> Iterator[Timing | TimedCompaction]:
     """Yield each observation as it is made. A timeout is the last, for it ends the process."""
     with Harness(_setup(arm, rules)) as dsh:
         load_ms: float | None = dsh.resume(log).load_ms
@@ -86,21 +86,21 @@ def _cpu_ms(dsh: Harness) -> float:
         raise HarnessError(f"the harness's processor time could not be read: {error}") from None
 
 
-def _compact(dsh: Harness, arm: Arm, block: int, step: Step) -> Compaction:
+def _compact(dsh: Harness, arm: Arm, block: int, step: Step) -> TimedCompaction:
     if step == "guard":
         try:
             answer = dsh.call("compact-now", timeout_s=arm.timeout_s)
         except HarnessTimeout:
-            return Compaction(arm.name, block, step, arm.timeout_s * 1000, timed_out=True)
+            return TimedCompaction(arm.name, block, step, arm.timeout_s * 1000, timed_out=True)
         if not answer["compacted"]:
             raise HarnessError("the guard found nothing to compact")
-        return Compaction(arm.name, block, step, round(answer["total_ms"], 2))
+        return TimedCompaction(arm.name, block, step, round(answer["total_ms"], 2))
     result = dsh.compact(timeout_s=arm.timeout_s)
     if result.outcome not in ("compacted", "timeout"):
         raise HarnessError(f"/compact ended as {result.outcome}: {result.message}")
     if result.until_start_ms is None:
-        return Compaction(arm.name, block, step, round(result.total_ms, 2), timed_out=True)
-    return Compaction(arm.name, block, step, round(result.until_start_ms, 2))
+        return TimedCompaction(arm.name, block, step, round(result.total_ms, 2), timed_out=True)
+    return TimedCompaction(arm.name, block, step, round(result.until_start_ms, 2))
 
 
 def _rounded(ms: float | None) -> float | None:
