@@ -6,7 +6,7 @@ from typing import Literal
 
 from dshlab.log.errors import LabError
 from dshlab.studies.blame.analysis.inquiry import Conclusion, inquire
-from dshlab.studies.blame.analysis.processes import TimedProcess, Variant, processes
+from dshlab.studies.blame.analysis.processes import RunVariant, TimedProcess, processes
 from dshlab.studies.blame.records import (
     REQUESTS,
     Observation,
@@ -32,7 +32,7 @@ class BlameCase:
         self.settings = settings
         self.processes = processes(observations)
         self._by_variant = {process.variant.identity: process for process in self.processes}
-        first = self.process(Variant())
+        first = self.process(RunVariant())
         if first is None or not first.waits:
             raise LabError("These blame records hold no run. Run `dshlab blame` again.")
         self.first = first
@@ -43,7 +43,7 @@ class BlameCase:
                 if key not in self.plugins or self.plugins[key].name == plugin.module:
                     self.plugins[key] = plugin
 
-    def process(self, variant: Variant) -> TimedProcess | None:
+    def process(self, variant: RunVariant) -> TimedProcess | None:
         return self._by_variant.get(variant.identity)
 
     @property

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from dshlab.studies.blame.analysis.processes import TimedProcess, Variant
+from dshlab.studies.blame.analysis.processes import RunVariant, TimedProcess
 from dshlab.studies.blame.analysis.symptoms import (
     GONE_SHARE,
     SEVERITY,
@@ -37,7 +37,7 @@ Evidence = Literal[
 ]
 # Why a symptom may be the lab's doing, and not the plugin's.
 Doubt = Literal["not-repeated", "confined"]
-Ask = Callable[[Variant], TimedProcess | None]
+Ask = Callable[[RunVariant], TimedProcess | None]
 
 
 @dataclass(frozen=True)
@@ -197,13 +197,13 @@ class _Question:
         is_brief = symptom.kind == "slow" and conclusion.size < REPEATED_BELOW_MS
         is_unexplained = symptom.kind == "hangs" and symptom.is_stock and conclusion.is_foreign
         if symptom.kind == "fails" or is_brief or is_unexplained:
-            again = self.ask(Variant(self.base.variant.without, "again"))
+            again = self.ask(RunVariant(self.base.variant.without, "again"))
             if again is not None and not recurs(symptom, again):
                 return "not-repeated"
         return None
 
     def _without(self, keys: Sequence[str]) -> TimedProcess | None:
-        process = self.ask(Variant((*self.base.variant.without, *keys)))
+        process = self.ask(RunVariant((*self.base.variant.without, *keys)))
         return process if process and process.is_evidence else None
 
     def _is_relieved(self, without: TimedProcess) -> bool:
@@ -257,7 +257,7 @@ def _also_relieved(
 def _network_waits(base: TimedProcess, ask: Ask) -> Iterator[Conclusion]:
     """Rerun with requests left unanswered. A plugin that then waits for good hides the rest."""
     askers, without = base.asked_for(*REQUESTS) & set(base.foreign), base.variant.without
-    while askers and (held := ask(Variant(without, "held"))) and held.is_evidence:
+    while askers and (held := ask(RunVariant(without, "held"))) and held.is_evidence:
         stuck = None
         for state, wait in held.waits.items():
             for key, held_ms in _time_held(base, held, state, askers).items():

@@ -8,7 +8,7 @@ import msgspec
 from dshlab.studies.blame.analysis.attribution import PluginTime, Running
 from dshlab.studies.blame.analysis.case import WAIT_NAMES, BlameCase
 from dshlab.studies.blame.analysis.inquiry import Evidence, remedies_for
-from dshlab.studies.blame.analysis.processes import TimedProcess, Variant
+from dshlab.studies.blame.analysis.processes import RunVariant, TimedProcess
 from dshlab.studies.blame.records import REQUESTS, STATES
 
 RemedyName = Literal["disabled", "compacted", "newest"]
@@ -174,7 +174,7 @@ def remedies(case: BlameCase) -> Iterator[TriedRemedy]:
     names: tuple[RemedyName, ...] = ("disabled", *remedies_for(worst))
     for name in names:
         without = worst.seen_in.variant.without
-        process = worst.without if name == "disabled" else case.process(Variant(without, name))
+        process = worst.without if name == "disabled" else case.process(RunVariant(without, name))
         if process is None or not process.waits:
             yield TriedRemedy(name, WAIT_NAMES[worst.state], "not-run")
             continue

@@ -20,7 +20,7 @@ NO_EVIDENCE = ("refused", "missing")
 _STATE_OF_STAGE: dict[str, State] = {"start": "boot", "load": "open"}
 
 
-class Variant(NamedTuple):
+class RunVariant(NamedTuple):
     """How a process differs from the session as it was given."""
 
     without: tuple[str, ...] = ()
@@ -105,7 +105,7 @@ class TimedWait:
 class TimedProcess:
     def __init__(self, observations: Sequence[Observation]) -> None:
         first = observations[0]
-        self.variant = Variant(first.without, first.condition)
+        self.variant = RunVariant(first.without, first.condition)
         self.is_evidence = first.outcome not in NO_EVIDENCE
         self.first = first
         self.plugins: dict[str, PluginInfo] = {p.key: p for o in observations for p in o.plugins}
@@ -144,7 +144,7 @@ class TimedProcess:
 def processes(observations: Sequence[Observation]) -> list[TimedProcess]:
     grouped: dict[object, list[Observation]] = {}
     for seen in observations:
-        grouped.setdefault(Variant(seen.without, seen.condition).identity, []).append(seen)
+        grouped.setdefault(RunVariant(seen.without, seen.condition).identity, []).append(seen)
     return [TimedProcess(group) for group in grouped.values()]
 
 

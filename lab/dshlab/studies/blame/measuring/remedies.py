@@ -12,7 +12,7 @@ from dshlab.harness.copies import PreparedCopy, prepared_copy
 from dshlab.harness.releases import NEWEST
 from dshlab.log.errors import LogError
 from dshlab.studies.blame.analysis.inquiry import Conclusion, remedies_for
-from dshlab.studies.blame.analysis.processes import Variant
+from dshlab.studies.blame.analysis.processes import RunVariant
 from dshlab.studies.blame.measuring.run import Seen, observe
 
 LIMIT_S = 120
@@ -20,7 +20,7 @@ LIMIT_S = 120
 
 def try_remedies(
     worst: Conclusion, original: Path, copy: PreparedCopy, timeout_s: float
-) -> Iterator[tuple[Variant, Seen | Missing]]:
+) -> Iterator[tuple[RunVariant, Seen | Missing]]:
     scheduler = Scheduler("remedies", time_limit_s=LIMIT_S)
     without, wanted = worst.seen_in.variant.without, remedies_for(worst)
     is_late = (
@@ -33,13 +33,13 @@ def try_remedies(
 
     if "compacted" in wanted:
         seen = scheduler.attempt(lambda: run(_compacted(copy), copy.setup))
-        yield Variant(without, "compacted"), seen
+        yield RunVariant(without, "compacted"), seen
     # A remedy is not worth a download of 300 MB that nobody asked for.
     can_upgrade = copy.release != NEWEST and is_installed(NEWEST.version, stock_node=True)
     if "newest" in wanted and can_upgrade and scheduler.left_s > 0:
         newest = replace(copy.setup, release=NEWEST.version, dsh=None)
         with suppress(LogError), prepared_copy(original, newest) as new:
-            yield Variant(without, "newest"), scheduler.attempt(lambda: run(new.path, new.setup))
+            yield RunVariant(without, "newest"), scheduler.attempt(lambda: run(new.path, new.setup))
 
 
 def _compacted(copy: PreparedCopy) -> Path:

@@ -15,7 +15,7 @@ from dshlab.log.errors import LogError
 from dshlab.log.text import LogText
 from dshlab.progress import progress
 from dshlab.studies.blame.analysis.inquiry import Conclusion, inquire
-from dshlab.studies.blame.analysis.processes import TimedProcess, Variant
+from dshlab.studies.blame.analysis.processes import RunVariant, TimedProcess
 from dshlab.studies.blame.analysis.symptoms import symptoms
 from dshlab.studies.blame.measuring.recorded import recorded_waits, without_quotations
 from dshlab.studies.blame.measuring.remedies import try_remedies
@@ -34,7 +34,7 @@ def record_blame(
     header = LogText(log).header
     with prepared_copy(log, setup) as copy, progress("blame", None, " runs") as bar:
         runner = _Runner(copy, timeout_s)
-        seen = runner.run(Variant())
+        seen = runner.run(RunVariant())
         if isinstance(seen, Missing):
             raise seen.error
         settings = Settings(
@@ -52,10 +52,10 @@ def record_blame(
             recorded=tuple(_recorded(log)),
         )
         known: dict[object, TimedProcess] = {}
-        causes: dict[Variant, str | None] = {}
+        causes: dict[RunVariant, str | None] = {}
         with BLAME.create(folder, settings) as save:
 
-            def keep(variant: Variant, result: Seen | Missing) -> TimedProcess:
+            def keep(variant: RunVariant, result: Seen | Missing) -> TimedProcess:
                 plugins = {key: p for one in known.values() for key, p in one.plugins.items()}
                 waits = _as_records(variant, result, plugins, setup.profile)
                 for wait in waits:
@@ -64,10 +64,10 @@ def record_blame(
                 causes[variant] = result.cause if isinstance(result, Seen) else None
                 return known.setdefault(variant.identity, TimedProcess(waits))
 
-            def ask(variant: Variant) -> TimedProcess:
+            def ask(variant: RunVariant) -> TimedProcess:
                 return known.get(variant.identity) or keep(variant, runner.run(variant))
 
-            conclusions = inquire(keep(Variant(), seen), ask)
+            conclusions = inquire(keep(RunVariant(), seen), ask)
             if conclusions and remedies:
                 for variant, result in try_remedies(conclusions[0], log, copy, timeout_s):
                     keep(variant, result)
@@ -87,7 +87,7 @@ class _Runner:
         self._scheduler = Scheduler("blame")
         self._boot_timeout_s: float | None = None
 
-    def run(self, variant: Variant) -> Seen | Missing:
+    def run(self, variant: RunVariant) -> Seen | Missing:
         seen = self._attempt(variant)
         if isinstance(seen, Missing) or seen.waits[0].returned:
             return seen
@@ -99,7 +99,7 @@ class _Runner:
             return self._attempt(variant)
         return self._attempt(variant) if boot.error_code in ("unknown", "killed") else seen
 
-    def _attempt(self, variant: Variant) -> Seen | Missing:
+    def _attempt(self, variant: RunVariant) -> Seen | Missing:
         is_held = variant.condition == "held"
         return self._scheduler.attempt(
             lambda: observe(
@@ -114,7 +114,10 @@ class _Runner:
 
 
 def _as_records(
-    variant: Variant, seen: Seen | Missing, plugins: Mapping[str, PluginInfo], profile: Path | None
+    variant: RunVariant,
+    seen: Seen | Missing,
+    plugins: Mapping[str, PluginInfo],
+    profile: Path | None,
 ) -> list[Observation]:
     """A rerun counts only if its plugins did go. It says how the user can disable them too."""
     if isinstance(seen, Missing):
