@@ -120,10 +120,9 @@ class Economy:
     ) -> None:
         self.compaction_ms = outlook.pace.compaction_ms or ASSUMED_COMPACTION_MS
         self._outlook, self._proposal, self._model = outlook, proposal, model
-        ends = np.array([structs.astuple(outlook.present), structs.astuple(outlook.planned)])
-        self._growth = [
-            Shape(*size) for size in np.linspace(*ends, _GROWTH_POINTS, dtype=int).tolist()
-        ]
+        first, last = (np.array(structs.astuple(end)) for end in (outlook.present, outlook.planned))
+        sizes = np.linspace(first, last, _GROWTH_POINTS, dtype=np.int64)
+        self._growth = [Shape(*size) for size in sizes.tolist()]
         # Some plugins are slow only after a restart, and some before every step.
         warm_share = next(
             (
