@@ -10,7 +10,7 @@ import pytest
 import dshlab
 from dshlab.log.diagnosis.findings import SEVERITY
 from dshlab.log.frames import MAGIC
-from dshlab.scanning.guard_settings import GuardSettings, save_guard_settings
+from dshlab.scanning.guard_settings import FILE_NAME, GuardSettings, guard_file_text
 from handmade import Handmade, text, write_frames
 from repair_sessions import SECRET, Session, appended_by_hand
 
@@ -248,7 +248,8 @@ def test_zones_come_only_from_options_or_a_calibration(cli, tmp_path):
             s["zone"] for s in cli("scan", "v0", "v4", "--all", "--json", *words).json["sessions"]
         ]
 
-    save_guard_settings(tmp_path, GuardSettings(format=0, warn_seq=100, danger_seq=500))
+    settings = GuardSettings(format=0, warn_seq=100, danger_seq=500)
+    (tmp_path / FILE_NAME).write_text(guard_file_text(settings), encoding="utf-8")
     assert zones() == [None, None]
     assert "zone" not in cli("scan", "v0", "--all").out
     assert zones("--warn-seq", 500) == ["warn", "warn"]

@@ -159,7 +159,7 @@ class _Queues:
         queue, end = self._queues[data.target], data.start + (data.removed_count or 0)
         self._pending.difference_update(queue[data.start : end])
         if not data.inserted:
-            fits = end <= len(queue)
+            fits: bool = end <= len(queue)
             del queue[data.start : end]
             return fits
         ids = [str(getattr(message, "id", None)) for message in data.inserted]
