@@ -205,6 +205,12 @@ def test_a_retry_may_have_any_policy_key_in_v4(tmp_path):
     assert Diagnosis(Mutant(rows, "").write(tmp_path / "log")).findings == []
 
 
+def test_a_migration_from_v0_reads_only_the_ends_of_a_replacement(tmp_path):
+    session = Session().compact()
+    session.rows[-3]["surfaceOp"]["op"] = ""
+    assert scanned(session, tmp_path).refused_by == [OLD]
+
+
 def test_spellings_from_before_the_first_release_are_healthy(tmp_path):
     session = Session()
     session.open_step()

@@ -55,6 +55,7 @@ def test_an_upgrade_is_verified(cli, home):
     [
         HarnessUnavailable("No network."),
         HarnessExited("It was killed."),
+        LogRefused("Release 0.1.2rc1 refuses this log: Cannot find module 'preload.cjs'"),
         LogRefused("Release 0.1.2rc1 refuses this log: ENOSPC: no space left on device"),
     ],
 )

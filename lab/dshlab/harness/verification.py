@@ -22,6 +22,7 @@ _REASON_WIDTH = 400  # Some are pages of JSON.
 # The harness reports a full disk or a lack of memory as it does a bad log.
 _OF_THE_MACHINE = re.compile(
     r"\b(ENOSPC|EDQUOT|EMFILE|ENFILE|ENOMEM|EACCES|EROFS|EIO|ERR_WORKER\w+|ERR_ACCESS_DENIED)\b"
+    r"|Cannot find (module|package)"
 )
 _OF_THE_MOCK = ("TRANSPORT", "TIMEOUT")
 

@@ -25,6 +25,7 @@ from dshlab.log.diagnosis.shapes import (
     Shape,
     Unchecked,
     exactly,
+    having,
 )
 from dshlab.log.formats import FORMATS
 
@@ -69,7 +70,8 @@ def row_shape(row_type: str | None, version: int, reader: int) -> Record:
     data = rules.data_shapes(version, reader).get(row_type or "", ANYTHING)
     surface: dict[str, Shape] = {}
     if row_type in SURFACE_TYPES:
-        surface = _surface_fields(row_type, version)
+        # The migration from v1 writes a replacement anew from its two ends.
+        surface = _surface_fields(row_type, version, is_exact=version >= 2 or reader == 0)
     elif reader > 0 and row_type in (None, "assistant/chunk"):  # These it never looks at.
         surface = dict.fromkeys(("surfaceOp", "sourceEventSeqs"), Optional(ANYTHING))
     time = Coded("unreadable", INTEGER)
@@ -79,14 +81,17 @@ def row_shape(row_type: str | None, version: int, reader: int) -> Record:
 def strictest_row_shape(row_type: str | None, version: int) -> Record:
     """A row with this shape suits every release, as the newest asks most of an event's data."""
     shape = row_shape(row_type, version, RELEASES[NEWEST_RELEASE])
-    if row_type in SURFACE_TYPES or row_type in RUN_MEMBERS:
+    if row_type in RUN_MEMBERS:
         return shape
+    if row_type in SURFACE_TYPES:
+        return exactly(**shape.fields | _surface_fields(row_type, version, is_exact=True))
     return exactly(**{key: shape.fields[key] for key in ("seq", "time", "data", "ignorable")})
 
 
-def _surface_fields(row_type: str, version: int) -> dict[str, Shape]:
+def _surface_fields(row_type: str, version: int, *, is_exact: bool) -> dict[str, Shape]:
     """The seqs in `sourceEventSeqs` are for the rules of order to judge."""
-    replace = exactly(op=Literal["replace"], **dict.fromkeys(FORMATS[version].replace_keys, COUNT))
+    ends = dict.fromkeys(FORMATS[version].replace_keys, COUNT)
+    replace = exactly(op=Literal["replace"], **ends) if is_exact else having(**ends)
     fields = {"surfaceOp": Either(replace, Literal["append"])}
     if row_type != "assistant/message":
         return {**fields, "sourceEventSeqs": Optional(Unchecked(list[int | list[int]]))}
