@@ -80,6 +80,19 @@ def test_a_busy_machine_does_not_hide_growth_behind_a_constant_cost():
     assert "pass" not in verdicts
 
 
+def test_work_that_only_moves_to_another_wait_is_no_growth():
+    def run(size, with_plugin):
+        cold_ms, warm_ms = (0, 400) if size.seq > 50_000 else (200, 200)
+        cold, warm = (Charge(*[ms * with_plugin] * 3) for ms in (cold_ms, warm_ms))
+        charges = {"boot": Charge(), "open": Charge(), "cold": cold, "warm": warm}
+        return GrowthRun(size, with_plugin, "completed", 1, charges)
+
+    runs = []
+    while needed := GrowthSweep(SETTINGS, runs).state().needed:
+        runs += [run(*arm) for arm in needed]
+    assert analyse_growth(SETTINGS, runs).verdict == "pass"
+
+
 def test_growth_within_the_budget_passes_and_a_clear_failure_stops_early():
     assert checked(lambda size: 70 * LAWS["seq"](size)).verdict == "pass"
     assert max(run.size.seq for run in simulated(lambda size: size.seq)) == 800

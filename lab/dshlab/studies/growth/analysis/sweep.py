@@ -117,10 +117,29 @@ class GrowthSweep:
         return None
 
     def _standing(self, size: SessionSize, wait: WaitName) -> Standing:
-        if size == self.base:
+        if size == self.base or self._has_only_moved(size, wait):
             return "within"
         *smaller, large = (added(self.runs, s, wait) for s in self.settings.sizes if s <= size)
         return standing(smaller, large, self.settings.budget_ms)
+
+    def _has_only_moved(self, size: SessionSize, wait: WaitName) -> bool:
+        """A timer's work lands in whichever wait is under way, and that depends on the size."""
+
+        def rise_ms(waits: Sequence[WaitName]) -> float:
+            base_ms, large_ms = (
+                min(
+                    sum(run.charges[state].own_quiet_ms for one in waits for state in WAITS[one])
+                    for run in completed(self.runs, at, True)
+                )
+                for at in (self.base, size)
+            )
+            return large_ms - base_ms
+
+        budget_ms, own_ms = self.settings.budget_ms, rise_ms([wait])
+        is_own = added(self.runs, size, wait).caused_ms <= own_ms
+        least_ms = added(self.runs, self.base, wait).quiet_ms[0]
+        is_steep = own_ms > max(budget_ms, least_ms) / 2
+        return is_own and is_steep and rise_ms(list(WAITS)) < min(own_ms, budget_ms) / 2
 
     def _is_worth_repeating(self, size: SessionSize, wait: WaitName) -> bool:
         base, large = added(self.runs, self.base, wait), added(self.runs, size, wait)
