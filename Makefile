@@ -12,8 +12,9 @@ bench: .venv/core
 calibrate: .venv/core
 	$(BIN)/dshlab calibrate $(if $(LOGS),"$$LOGS") $(ARGS)
 
+# More workers than a small machine has cores, because many tests mostly wait.
 test: .venv/dev
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 4 --dist worksteal $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .

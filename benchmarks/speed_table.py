@@ -1,7 +1,7 @@
 """Time each command, its library call and the peers, on small and large inputs of many shapes.
 
 It writes results/speed-table.md, and the headline rows of docs/speed.md. Given the names of some
-inputs, it only prints their rows. Run it on a quiet machine with two cores, for six minutes:
+inputs, it only prints their rows. Run it on a quiet machine with two cores, for eight minutes:
 
   python -m venv peers
   peers/bin/pip install causetrace==0.3.1 'agent-trajviz[zstd]==0.3.0' agentsview==0.46.1
@@ -29,7 +29,7 @@ from speed_jobs import JOBS, command
 from speed_rows import COLUMNS, ONE_CORE, PEER, Table, Timings, headline_rows, table_rows
 
 ROOT = Path(__file__).parents[1]
-TIME_LIMIT_S = 320  # No job starts after this.
+TIME_LIMIT_S = 480  # No job starts after this.
 _BLOCKS = 3
 _EXIT_1_ON_FINDINGS = ("scan", "blame", "growth", "repair (plan)")
 _REPEATED_BELOW_MS = 1_000

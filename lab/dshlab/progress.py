@@ -23,6 +23,8 @@ class Progress:
         self._bar: tqdm[NoReturn] | None = None
 
     def update(self, done: float = 1) -> None:
+        if self.total is not None:  # A total may be only an estimate.
+            done = min(done, self.total - self.n)
         self.n += done
         if self._bar is not None:
             self._bar.total = self.total

@@ -7,7 +7,7 @@ example:
 import argparse
 
 from dshlab.cli import options
-from dshlab.cli.output import print_json, say
+from dshlab.cli.output import print_json, say, say_lines
 from dshlab.studies.reporting import Report, build_report
 from dshlab.text import plain_verdict
 
@@ -25,6 +25,8 @@ def print_report(report: Report, as_json: bool) -> None:
         say(f"  {answer.text}")
         if answer.action:
             say(f"  What to do: {answer.action}")
+        if answer.code:
+            say_lines(f"    {line}" for line in answer.code.splitlines())
     say(f"Report: {report.html}")
 
 

@@ -22,7 +22,6 @@ def chapter(directory: Path) -> Chapter:
         f"It meets {outcomes['met']} of {len(scored)}, on a generated log of {settings.events:,} "
         "seq." + "".join(f" {sentence}" for sentence in unmet),
         "bad" if outcomes["missed"] else "neutral" if unmet else "good",
-        action="Run `dshlab bench` again when the machine is quiet." if unmet else None,
     )
     spread = spread_name(settings.blocks)
     findings: list[Block] = [
