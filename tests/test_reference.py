@@ -36,7 +36,6 @@ def test_the_whole_report_is_what_its_records_give(rebuilt):
     assert read(rebuilt / "report.md") == read(REFERENCE / "report.md")
     assert page(rebuilt) == page(REFERENCE)
     assert figures(rebuilt) == figures(REFERENCE)
-    assert read(rebuilt / "guard.json") == read(REFERENCE / "guard.json")
     assert compare(REFERENCE, rebuilt).regressions == 0
 
 

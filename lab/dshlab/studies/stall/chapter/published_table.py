@@ -134,7 +134,8 @@ def _tested(table_fit: TableFit) -> list[Cause]:
 def _tally(table_fit: TableFit, cause: Cause) -> str:
     untested = table_fit.count(cause, "untested")
     return (
-        f"It fits {table_fit.count(cause, 'fits')} observations and misses {table_fit.misfits(cause)}"
+        f"It fits {table_fit.count(cause, 'fits')} observations "
+        f"and misses {table_fit.misfits(cause)}"
         + f", with {untested} not tested" * bool(untested)
         + "."
     )
