@@ -13,6 +13,7 @@ from dshlab.studies.stall.analysis.scaling import surface_for
 from dshlab.studies.stall.records import Cause, Step
 from dshlab.studies.stall.words import LABEL
 from dshlab.tables import PUBLISHED_CREDIT, PUBLISHED_TURNS
+from dshlab.text import count
 
 # The report gives these in its text, without saying before which of its compacted turns.
 _COLD_COMPACT = Wait(1_013), "began after 1,013 and 1,117 ms"
@@ -134,7 +135,7 @@ def _tested(table_fit: TableFit) -> list[Cause]:
 def _tally(table_fit: TableFit, cause: Cause) -> str:
     untested = table_fit.count(cause, "untested")
     return (
-        f"It fits {table_fit.count(cause, 'fits')} observations "
+        f"It fits {count(table_fit.count(cause, 'fits'), 'observation')} "
         f"and misses {table_fit.misfits(cause)}"
         + f", with {untested} not tested" * bool(untested)
         + "."
