@@ -23,16 +23,11 @@ def put(home, name, build=Faulty.poisoned_turn):
     return session.write(home / "sessions/--ws--" / name / "session.jsonl.zstd")
 
 
-def append_turn(log):
+def append_event(log, event_type, data):
     rows = stored_rows(log)[1:]
-    start = {
-        "type": "turn/start",
-        "seq": len(rows),
-        "time": rows[-1]["time"] + 1,
-        "data": {"turn": 3},
-    }
+    event = {"type": event_type, "seq": len(rows), "time": rows[-1]["time"] + 1, "data": data}
     with log.open("ab") as file:
-        FrameWriter(file).write(encode_row(start))
+        FrameWriter(file).write(encode_row(event))
 
 
 def test_a_home_is_repaired_in_one_batch_and_a_failure_stops_nothing(cli, tmp_path):
@@ -101,7 +96,7 @@ def test_undo_is_refused_once_the_session_has_gone_on(cli, tmp_path, since):
     log = put(tmp_path, "a")
     dshlab.repair_log(log, apply=True)
     if since == "a turn":
-        append_turn(log)
+        append_event(log, "turn/start", {"turn": 3})
     else:
         Faulty(4, id="a").write(log.with_name("session.v4.jsonl.zstd"))
     before = log.read_bytes()
@@ -109,6 +104,20 @@ def test_undo_is_refused_once_the_session_has_gone_on(cli, tmp_path, since):
         run = cli("repair", path, "--undo")
         assert (run.status, log.read_bytes()) == (1, before)
         assert ("gained 1 turn" if since == "a turn" else "migrated") in run.out
+
+
+@pytest.mark.parametrize("event", ["session/end-seed", "feedback/record"])
+def test_undo_keeps_a_log_that_has_gained_other_events(cli, tmp_path, event):
+    log = put(tmp_path, "a")
+    before = log.read_bytes()
+    dshlab.repair_log(log, apply=True)
+    append_event(log, event, {})
+    repaired = log.read_bytes()
+    run = cli("repair", log, "--undo")
+    assert (run.status, log.read_bytes()) == (0, before)
+    kept = [path for path in log.parent.iterdir() if path != log]
+    assert [path.read_bytes() for path in kept] == [repaired] * (event == "feedback/record")
+    assert all(path.name.endswith(".undone") and str(path) in run.out for path in kept)
 
 
 @pytest.mark.parametrize("place", ["sessions", "sessions/--ws--", "sessions/--ws--/a", "link"])

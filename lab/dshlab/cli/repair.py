@@ -113,6 +113,8 @@ def _print_repair(repair: Repair) -> None:
         return
     if repair.restored:
         say(f"Undone. {repair.restored.name} is {repair.written} again.")
+        if repair.backup:
+            say(f"The repaired log had gained other events, so it is kept as {repair.backup}")
         return
     changes = count(len(repair.changes), "change")
     say(f"{repair.path}: {changes if repair.changes else 'nothing to change'}")
@@ -140,6 +142,8 @@ def _print_batch(batch: Repairs) -> None:
     for repair in changed:
         what = "undone" if repair.restored else count(len(repair.changes), "change")
         say(f"{repair.path}: {what}")
+        if repair.restored and repair.backup:
+            say(f"  The repaired log had gained other events, so it is kept as {repair.backup}")
         _print_branches(repair)
     if changes := [change for repair in changed for change in repair.changes]:
         say("In all:")
@@ -225,7 +229,8 @@ def _print_next_step(sessions: list[Repair], args: argparse.Namespace) -> None:
     if planned and all(archive_of(repair.path) for repair in planned):
         say("This is only the plan, and a zip is never changed. Repair the session in your DSH")
         say("home, by its id. Or write a repaired copy:")
-        say(f"  dshlab repair {shell_word(planned[0].path)}{flags} --output {planned[0].path.name}")
+        log = planned[0].path
+        say(f"  dshlab repair {shell_word(log)}{flags} --output {shell_word(log.name)}")
     elif planned:
         paths = shell_word(planned[0].path) if len(sessions) == 1 else paths
         say("This is only the plan. To carry it out, keeping a backup, quit DSH and run:")

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 _LOG_NAME = re.compile(r"session(?:\.v([1-9][0-9]*))?\.jsonl(\.zstd)?", re.IGNORECASE)
+PROJECT_KEY = re.compile(r"--.*--|_no-cwd", re.DOTALL)  # The name of a project's folder.
 _UNSAFE = re.compile(r"[^A-Za-z0-9._-]+")
 _MAX_KEY_CHARACTERS = 251
 _USUAL_ID_START = "session-"
@@ -40,6 +41,12 @@ def find_homes() -> list[Path]:
         if os.path.isdir(home):  # noqa: PTH112
             homes.setdefault(os.path.realpath(home), home)
     return list(homes.values())
+
+
+def home_holding(log: Path) -> Path | None:
+    """The DSH home in which the log lies, if it lies in one. Links are not followed."""
+    folders = log.absolute().parents
+    return folders[3] if len(folders) > 3 and folders[2].name.lower() == "sessions" else None
 
 
 def sessions_named(name: str, homes: list[Path]) -> list[Path]:

@@ -11,14 +11,13 @@ from pathlib import Path
 
 from dshlab.log.errors import LabError
 from dshlab.log.files import archive_of
-from dshlab.log.homes import expanded
+from dshlab.log.homes import PROJECT_KEY, expanded, home_holding
 from dshlab.repair.drafts import Drafts
 from dshlab.repair.lock import LogInUseError
 
 Fingerprint = tuple[int, int, int]
 
 _CHANGED = "changed while it was being repaired"
-_PROJECT_FOLDER = re.compile(r"--.+--|_no-cwd")
 
 
 class WriteError(LabError, OSError):
@@ -47,7 +46,7 @@ def checked_output(output: Path | str) -> Path:
         raise LabError(f"There is no folder {target.parent} to write {target.name} into.")
     for folders in (target.absolute().parts[:-1], target.resolve().parts[:-1]):
         in_reach = "sessions" in map(str.lower, folders[-3:])
-        if in_reach or any(map(_PROJECT_FOLDER.fullmatch, folders)):
+        if in_reach or any(map(PROJECT_KEY.fullmatch, folders)):
             raise LabError(
                 f"{target} lies in a sessions folder, where one stray log can stop every session "
                 "from opening. Name a file elsewhere, or use --apply to replace the log itself."
@@ -95,7 +94,7 @@ def publish(staged: Path, target: Path) -> None:
 
 def swap_in(staged: Path, log: Path, before: Fingerprint, caches: list[Path]) -> Path:
     """Replace the log, unless it has changed since `before`. Returns the backup."""
-    backup = _back_up(log)
+    backup = back_up(log)
     try:
         _sync_folder(log.parent)
         if fingerprint(log) != before:
@@ -126,8 +125,7 @@ def put_back(backup: Path, log: Path, before: Fingerprint, caches: list[Path]) -
 
 def homes_of(log: Path) -> set[Path]:
     """The DSH home that the log lies in, if any; two if a link leads out of one."""
-    places = (place.parents for place in (log.absolute(), log.resolve()))
-    return {up[3].resolve() for up in places if len(up) > 3 and up[2].name.lower() == "sessions"}
+    return {home.resolve() for home in map(home_holding, (log, log.resolve())) if home}
 
 
 def projection_caches(log: Path, session_id: str) -> list[Path]:
@@ -138,16 +136,16 @@ def projection_caches(log: Path, session_id: str) -> list[Path]:
     return sorted(filter(os.path.isfile, caches))
 
 
-def backups(log: Path) -> dict[int, Path]:
+def backups(log: Path, ending: str = "bak") -> dict[int, Path]:
     """By number: `NAME.bak` is 1, `NAME.2.bak` is 2. The highest is the newest."""
-    name = re.compile(rf"{re.escape(log.name)}(?:\.([1-9][0-9]*))?\.bak")
+    name = re.compile(rf"{re.escape(log.name)}(?:\.([1-9][0-9]*))?\.{ending}")
     found = (name.fullmatch(path.name) for path in log.parent.iterdir())
     return {int(match[1] or 1): log.with_name(match[0]) for match in found if match}
 
 
-def _back_up(log: Path) -> Path:
-    number = max(backups(log), default=0) + 1
-    backup = log.with_name(f"{log.name}{f'.{number}' if number > 1 else ''}.bak")
+def back_up(log: Path, ending: str = "bak") -> Path:
+    number = max(backups(log, ending), default=0) + 1
+    backup = log.with_name(f"{log.name}{f'.{number}' if number > 1 else ''}.{ending}")
     try:
         os.link(log, backup)  # Whole at once, and it needs no space.
     except OSError:

@@ -36,7 +36,7 @@ class Repair(Tabular, msgspec.Struct):
     left: list[Finding] = []  # Findings that are not repair's to cure, and do not stand in its way.
     notes: list[str] = []
     written: Path | None = None
-    backup: Path | None = None
+    backup: Path | None = None  # After an undo: the repaired log, if it had gained events.
     verification: Verification | None = None
     branches: list[Branch] = []  # If several hold real work. The first keeps the session's id.
     restored: Path | None = None  # The backup that an undo has made the log again.

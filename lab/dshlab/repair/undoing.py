@@ -1,5 +1,7 @@
 """Putting back the log from before its last repair."""
 
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,7 +23,10 @@ _MESSAGE_TYPES = ("user/message", "assistant/message")
 
 
 def undo_repair(log: Path | str) -> Repair:
-    """Make the newest backup the log again. It is refused if the session has gone on since."""
+    """Make the newest backup the log again. It is refused if the conversation has gone on since.
+
+    A log that has gained only other events, such as a new title, is kept as `NAME.undone`.
+    """
     path = resolve_log(log)
     files.require_on_disk(path)
     with session_lock(path):
@@ -32,16 +37,26 @@ def undo_repair(log: Path | str) -> Repair:
         backups = files.backups(target)
         if not backups and not has_backup(target):
             raise LabError(f"There is no backup beside {target}, so there is nothing to undo.")
-        backup = backups[max(backups)] if backups else None
-        if reason := _reason_to_refuse(current, backup):
-            repair.refused = [Finding("cannot-undo", "warning", None, reason)]
-        elif backup:
-            require_no_dsh_on(files.homes_of(path))
-            with files.writing(target, path):
-                files.put_back(
-                    backup, target, before, files.projection_caches(path, repair.session_id)
-                )
-            repair.written, repair.restored = target, backup
+        newest = _newest_generation(target)
+        if not backups or newest.stat().st_mtime > target.stat().st_mtime:
+            return _refused(
+                repair,
+                f"The session was migrated after its repair, and DSH now reads {newest.name}. "
+                "The backup lacks whatever was added there.",
+            )
+        backup = backups[max(backups)]
+        if (old := LogText(backup)).header.id != current.header.id:
+            return _refused(repair, f"{backup.name} holds another session.")
+        turns, messages, events = _gained(current, old)
+        if turns or messages:
+            what = count(turns, "turn") if turns else count(messages, "message")
+            reason = f"The session has gained {what} since the repair, which {backup.name} lacks."
+            return _refused(repair, reason)
+        require_no_dsh_on(files.homes_of(path))
+        with files.writing(target, path):
+            repair.backup = files.back_up(target, "undone") if events else None
+            files.put_back(backup, target, before, files.projection_caches(path, repair.session_id))
+        repair.written, repair.restored = target, backup
     return repair
 
 
@@ -54,42 +69,45 @@ def has_backup(log: Path) -> bool:
     return False
 
 
-def _reason_to_refuse(current: LogText, backup: Path | None) -> str | None:
-    log = current.path
-    newest = log.with_name(current_log_name(path.name for path in log.parent.iterdir()) or log.name)
-    is_outdated = current_log_name([log.name]) and newest.stat().st_mtime > log.stat().st_mtime
-    if backup is None or is_outdated:
-        return (
-            f"The session was migrated after its repair, and DSH now reads {newest.name}. "
-            "The backup lacks whatever was added there."
-        )
-    old = LogText(backup)
-    if old.header.id != current.header.id:
-        return f"{backup.name} holds another session."
-    old_times, _, old_messages = _contents(old)
-    _, turn_times, messages = _contents(current)
-    # A repair adds no message, and an event that it adds has the time of an older one.
-    added = sum(time not in old_times for time in turn_times)
-    if added or messages > old_messages:
-        what = count(added, "turn") if added else count(messages - old_messages, "message")
-        return f"The session has gained {what} since the repair, which {backup.name} lacks."
-    return None
+def _refused(repair: Repair, reason: str) -> Repair:
+    repair.refused = [Finding("cannot-undo", "warning", None, reason)]
+    return repair
 
 
-def _contents(log: LogText) -> tuple[set[str], list[str], int]:
-    """All times, those of the turns' starts, and how many messages have content."""
-    times, turn_times, messages = set(), [], 0
+def _newest_generation(log: Path) -> Path:
+    """The file that DSH now reads, if the log has a name that DSH gives."""
+    if not current_log_name([log.name]):
+        return log
+    return log.with_name(current_log_name(path.name for path in log.parent.iterdir()) or log.name)
+
+
+def _gained(current: LogText, old: LogText) -> tuple[int, int, int]:
+    """How many turns, messages and events of any type.
+
+    A repair adds no message, and an event that it adds has the time of an older one.
+    """
+    old_times, messages = set(), 0
+    for _, time, is_message in _events(old):
+        old_times.add(time)
+        messages -= is_message
+    new_types: Counter[str] = Counter()
+    for event_type, time, is_message in _events(current):
+        new_types[event_type] += time not in old_times
+        messages += is_message
+    del new_types["session/end-seed"]  # Merely opening a session writes one.
+    return new_types["turn/start"], max(0, messages), new_types.total()
+
+
+def _events(log: LogText) -> Iterator[tuple[str, str, bool]]:
+    """The type and time of each, and whether it is a message with content."""
     try:
         for event in filter(None, map(decode_row, log.lines())):
+            event_type, data = str(event.get("type")), event.get("data")
             time = event.get("time", event.get("time0"))
-            times.add(time := str(round(time) if type(time) is float else time))
-            if event.get("type") == "turn/start":
-                turn_times.append(time)
-            elif event.get("type") in _MESSAGE_TYPES:
-                data = event.get("data")
-                messages += bool(field_of(field_of(data, "message", data), "content"))
+            content = field_of(field_of(data, "message", data), "content")
+            is_message = event_type in _MESSAGE_TYPES and bool(content)
+            yield event_type, str(round(time) if type(time) is float else time), is_message
     except LogError as error:
         raise LabError(
             f"{error}. What an undo would lose is unknown, so nothing was changed."
         ) from None
-    return times, turn_times, messages
