@@ -208,3 +208,20 @@ def test_citations_that_a_repair_by_hand_left_stale_are_made_again(tmp_path):
         if "sourceEventSeqs" in row:
             row["sourceEventSeqs"] = [seq - 2 for seq in row["sourceEventSeqs"]]
     assert stored_rows(upgraded(session.write(tmp_path / "log.zstd")).written)[1:] == healthy
+
+
+def test_a_second_writer_that_began_at_seq_0_is_not_joined_to_the_first(tmp_path):
+    earlier, later = Faulty(), Faulty().tool_turn("a").whole_turn("from the last")
+    for row in later.rows:
+        row["time"] += 1000
+    later.strays = [(0, earlier.rows)]
+    log = later.write(tmp_path / "log.zstd")
+    repair = dshlab.repair_log(log, split=True, output=tmp_path / "new.zstd")
+    assert [stored_rows(each.written)[1:] for each in repair.branches] == [later.rows, earlier.rows]
+
+
+def test_the_plan_names_a_torn_end_after_a_second_writer(tmp_path):
+    log = Faulty().add_faults("second end-seed").write(tmp_path / "log.zstd")
+    log.write_bytes(log.read_bytes()[:-20])
+    kinds = [change.kind for change in dshlab.repair_log(log).changes]
+    assert kinds == ["drop-branch", "drop-torn-tail"]

@@ -31,9 +31,9 @@ _WHY_NO_CURE = {
     "duplicate-call-id": "Which result belongs to which call is a guess.",
     "empty-call-id": "Which result belongs to which call is a guess.",
     "newer-event": "That release cannot read it, and the event must not be skipped.",
-    "orphan-result": "A cure would mean inventing a call or deleting a result.",
+    "orphan-result": "A repair would mean inventing a call or deleting a result.",
 }
-_NO_CURE = "No cure is known that keeps the conversation as it was."
+_NO_CURE = "No repair is known that keeps the conversation as it was."
 _POISON = "dangling-tool-call"
 _NOT_OF_ONE_EVENT = (_POISON, "newer-event", "empty-call-id")
 _STOP_READING = ("unreadable", "seq-break")
@@ -159,7 +159,9 @@ class Patient:
         edits: list[Edit] = [cure.edit]
         if log.discarded and "seq-break" not in self._codes:  # A plain log's tail has lines too.
             edits.insert(0, lambda lines: islice(lines, diagnosis.row_count))
-        start = frame_before(cure.first_seq, log) if storage.has_sound_frames(diagnosis) else 0
+        # With two writers, a later frame may start at seq 0 too.
+        can_skip = cure.first_seq and storage.has_sound_frames(diagnosis)
+        start = frame_before(cure.first_seq, log) if can_skip else 0
         with copy.open("wb") as file:
             rewrite(
                 log,

@@ -92,7 +92,7 @@ def treat(log: Path, aim: Aim, drafts: Drafts, *, split: bool) -> tuple[Repair, 
     repair, patients = Repair(log, text.header.id), [patient]
     if breaks := [found for found in patient.original.findings if found.code == "seq-break"]:
         try:
-            tree = RowTree(text)
+            tree = RowTree(LogText(log))
         except (EventError, LogError) as error:
             message = f"{breaks[0].message} It cannot be closed: {error}."
             repair.refused = [finding("seq-break", breaks[0].seq, message)]

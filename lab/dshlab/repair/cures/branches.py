@@ -8,6 +8,7 @@ from dshlab.log.errors import EventError
 from dshlab.log.text import LogText
 from dshlab.logwriter import Event, decode_row
 from dshlab.repair.cures import Cure
+from dshlab.repair.cures.storage import CURED
 from dshlab.repair.outcome import Change
 from dshlab.repair.renumbering import field_of
 from dshlab.repair.results import NOT_STARTED, OUTCOME_UNKNOWN
@@ -47,6 +48,7 @@ class RowTree:
         self._contested: set[int] = set()  # Seqs that were given to the likelier of two writers.
         for number, line in enumerate(log.lines()):
             self._add(number, line)
+        self._is_torn = log.torn_tail is not None
         leaves = sorted((r for rows in self._leaves.values() for r in rows), key=lambda r: r.number)
         # One for each different body of work: of leaves that differ only in closers, the last.
         by_work = {leaf.last_work: leaf for leaf in leaves}
@@ -80,6 +82,9 @@ class RowTree:
                 yield Change("drop-branch", row.seq, what, sets_aside=True)
         for seq in self._repeats:
             yield Change("drop-repeated-row", seq, "Remove a row that is stored twice.")
+        if self._is_torn:  # The diagnosis stopped at the break, and never saw the end.
+            kind, what = CURED["torn-tail"]
+            yield Change(kind, None, what)
 
     def _add(self, number: int, line: bytes) -> None:
         event = decode_row(line) or {}

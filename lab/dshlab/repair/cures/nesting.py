@@ -11,6 +11,7 @@ from contextlib import suppress
 from itertools import takewhile
 from typing import Any
 
+from dshlab.log.diagnosis.reading import CHUNK_TYPES
 from dshlab.log.errors import EventError
 from dshlab.log.text import LogText
 from dshlab.logwriter import Event, decode_row, header_line
@@ -26,8 +27,7 @@ from dshlab.repair.renumbering import (
 )
 from dshlab.repair.results import NOT_STARTED
 
-_CHUNKS = frozenset({"assistant/chunk", "text-chunks", "reasoning-chunks", "tool-call-chunks"})
-_IN_A_STEP = _CHUNKS | {
+_IN_A_STEP = CHUNK_TYPES | {
     *("assistant/message", "assistant/attempt", "tool/call", "tool/result"),
     *("system/message", "developer/message"),
 }
@@ -231,7 +231,7 @@ class _Nesting:
         """A reply cites the chunks of its attempt, and a result its call."""
         data = field_of(event, "data")
         now = None
-        if kind in _CHUNKS:
+        if kind in CHUNK_TYPES:
             if self._attempt_is_over:
                 self._attempt = []
             first = first_seq(event)
