@@ -73,3 +73,12 @@ def test_a_failure_of_the_lab_is_no_finding_and_no_pass(cli, home, monkeypatch, 
 def test_a_release_needs_verify(home):
     with pytest.raises(dshlab.LabError, match="Add --verify"):
         dshlab.scan(home, release="0.2.1rc2")
+
+
+def test_text_that_the_harness_quotes_is_not_printed(cli, home, monkeypatch):
+    def refuse(*_):
+        raise LogRefused('"user/message" has unexpected member "my \\"secret\\" plan"')
+
+    monkeypatch.setattr(Harness, "resume", refuse)
+    [session] = cli("scan", home / "fine", "--verify", "--json").json["sessions"]
+    assert session["verification"]["detail"] == '"user/message" has unexpected member "?"'

@@ -13,6 +13,7 @@ from dshlab.log.known_types import KNOWN_TYPES
 from dshlab.log.text import LogText
 from dshlab.logwriter import encode_row
 from dshlab.sharing import shapes, share
+from dshlab.sharing.plugins import shared_plugin
 from dshlab.sharing.stand_ins import Aliases, arguments_filler, filler
 from every_event import WORDS, every_event
 from handmade import Handmade, text
@@ -284,3 +285,7 @@ def test_a_blame_result_is_found_and_the_bundles_command_reproduces_it(cli, tmp_
     assert cli("blame", bundle.path, "--json").json["plugins_loaded"] == []
     monkeypatch.chdir("unpacked")
     assert cli(*bundle.command.split()[1:], "--json").json["verdict"] == "fails"
+
+
+def test_a_plugins_address_is_shared_without_its_folders_and_query():
+    assert shared_plugin("file:///home/mei/notes.mjs?key=a/b", None).name == "notes.mjs"

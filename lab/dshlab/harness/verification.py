@@ -25,6 +25,8 @@ _OF_THE_MACHINE = re.compile(
     r"|Cannot find (module|package)"
 )
 _OF_THE_MOCK = ("TRANSPORT", "TIMEOUT")
+_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
+_QUOTED_NAME = re.compile(r'"[\w:@/.-]{0,80}"', re.ASCII)
 
 
 class Verifier:
@@ -98,7 +100,7 @@ class Verifier:
         except LogRefused as refusal:
             if fault := _OF_THE_MACHINE.search(str(refusal)):
                 raise HarnessError(f"The harness failed with {fault[0]} on this machine.") from None
-            return Verification(release, False, "refused", shorten(str(refusal), _REASON_WIDTH))
+            return Verification(release, False, "refused", _reason(refusal))
         outcome, code = "opened", None
         if self._runs_turn:
             turn = dsh.turn()
@@ -108,6 +110,12 @@ class Verifier:
                 raise HarnessError(f"The turn on the copy did not end: {code or outcome}.")
         dsh.unload()
         return Verification(release, outcome in ("opened", "completed"), outcome, code)
+
+
+def _reason(refusal: LogRefused) -> str:
+    """The harness quotes the keys and kinds that it refuses. Any but a name may be user text."""
+    masked = _QUOTED.sub(lambda q: q[0] if _QUOTED_NAME.fullmatch(q[0]) else '"?"', str(refusal))
+    return shorten(masked, _REASON_WIDTH)
 
 
 def _needs_of(log: Path) -> tuple[int, bool]:

@@ -12,10 +12,10 @@ from dshlab.harness.builds import installed_build
 from dshlab.harness.finding import likely_installs, locate_install
 from dshlab.harness.releases import choose_release
 from dshlab.log.errors import LabError
+from dshlab.log.homes import home_holding
 from dshlab.log.text import LogText
 from dshlab.sharing.findings import BlameRun, SharedBlame
 from dshlab.sharing.plugins import SharedPlugin, bare_name, plugin_at, plugins_of_profile
-from dshlab.sharing.sessions import home_of
 from dshlab.text import duration
 
 _STOCK_PROFILES = ("web", "sdk", "desktop")
@@ -77,7 +77,7 @@ def manifest_of(log: LogText, subagents: int, setup: Setup, run: BlameRun | None
 
 def _likely_profiles(log: Path, run: BlameRun | None) -> list[Path]:
     """Those of the log's own home. Another home's plugins never met this session."""
-    home = home_of(log)
+    home = home_holding(log)
     profiles = [path.parent for path in home.glob("profiles/[!.]*/package.json")] if home else []
     return [path for path in profiles if run and path.name == run.profile] or profiles
 

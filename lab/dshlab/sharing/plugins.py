@@ -28,10 +28,11 @@ class SharedPlugin(msgspec.Struct, frozen=True):
 
 
 def bare_name(name: str) -> str:
-    """A name with no folder in it, and nothing that a shell or a web page would act on."""
+    """A name with no folder or query in it, and nothing that a shell or a web page would act on."""
     if _PACKAGE.fullmatch(name):
         return name
-    last = re.split(r"[/\\]", name.rstrip("/\\"))[-1]
+    path = re.split(r"(?<=\w)\?", name)[0]
+    last = re.split(r"[/\\]", path.rstrip("/\\"))[-1]
     return re.sub(r"[^\w.-]+", "-", last).lstrip(".-") or "unnamed"
 
 

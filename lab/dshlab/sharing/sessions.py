@@ -7,20 +7,15 @@ from pathlib import Path
 
 from dshlab.log.discovery import Survey
 from dshlab.log.errors import LabError, LabWarning
+from dshlab.log.homes import home_holding
 from dshlab.log.text import LogText
-
-
-def home_of(log: Path) -> Path | None:
-    """The DSH home in which the log lies, if it lies in one."""
-    folders = log.absolute().parents
-    return folders[3] if len(folders) > 3 and folders[2].name == "sessions" else None
 
 
 def subagents_of(main: LogText) -> list[LogText]:
     """In an export they lie under `subagents`, and in a home beside their parent."""
     log = main.path.absolute()
     found = [*_readable_logs(log.parent / "subagents", warns=True)]
-    if not found and home_of(log):
+    if not found and home_holding(log):
         found = [*_descendants(main, _readable_logs(log.parents[1], warns=False))]
     return list({one.header.id: one for one in found if one.header.id != main.header.id}.values())
 
