@@ -49,16 +49,6 @@ class FrameWriter:
         if lines:
             self._file.write(self.frame(lines))
 
-    def write_lines(self, lines: Iterable[bytes]) -> None:
-        """Gather single lines into frames of about a block each."""
-        pending = bytearray()
-        for line in lines:
-            pending += line
-            if len(pending) > BLOCK_BYTES:
-                self.write(bytes(pending))
-                pending.clear()
-        self.write(bytes(pending))
-
 
 def decode_row(line: bytes) -> Event | None:
     """A whole row, lone surrogates included, or None if the line is not a JSON object."""

@@ -10,6 +10,7 @@ from typing import Any
 
 from dshlab.log.events import Block
 from dshlab.log.formats import Format
+from dshlab.log.homes import home_holding
 from dshlab.meter.image_grid import Size, as_sent
 from dshlab.meter.pricing import FEE, content_tokens, json_length, utf16_length
 
@@ -32,10 +33,7 @@ _MAX_BYTES, _BYTES_A_BATCH, _MAX_BYTES_AN_IMAGE = 128 * 2**20, 64 * 2**20, 2**20
 
 def home_of(log: Path) -> Path:
     """The DSH home that holds a log, or the usual one for a log that was copied elsewhere."""
-    folders = log.absolute().parents
-    return (
-        folders[3] if len(folders) > 3 and folders[2].name == "sessions" else Path.home() / ".dsh"
-    )
+    return home_holding(log) or Path.home() / ".dsh"
 
 
 def without_nodes(attached: Attached, seqs: Iterable[int]) -> Attached:

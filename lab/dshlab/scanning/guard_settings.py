@@ -32,7 +32,3 @@ def load_guard_settings(directory: Path | str) -> GuardSettings:
     if settings is None:
         raise LabError(f"The calibration in {directory} gave no threshold; its report says why.")
     return settings
-
-
-def save_guard_settings(directory: Path, settings: GuardSettings | None) -> None:
-    (directory / FILE_NAME).write_text(guard_file_text(settings), encoding="utf-8")

@@ -9,9 +9,8 @@ from pathlib import Path
 from dshlab.log.diagnosis.findings import Finding, finding, with_releases
 from dshlab.log.diagnosis.rules import readers_of
 from dshlab.log.header import Header
-from dshlab.log.homes import current_log_name, project_key, session_folder
+from dshlab.log.homes import PROJECT_KEY, current_log_name, project_key, session_folder
 
-_PROJECT_KEY = re.compile(r"--.*--|_no-cwd", re.DOTALL)
 _NEEDS_NO_ESCAPE = re.compile(r"[\w.-]+", re.ASCII)
 _OUT = "Move it out of the `sessions` folder."
 
@@ -54,7 +53,7 @@ def faults_of_homes(logs: Iterable[Path]) -> list[Finding]:
 
 
 def _is_project(parts: tuple[str, ...]) -> bool:
-    return parts[-2:-1] == ("sessions",) and bool(_PROJECT_KEY.fullmatch(parts[-1]))
+    return parts[-2:-1] == ("sessions",) and bool(PROJECT_KEY.fullmatch(parts[-1]))
 
 
 def _faults_under(root: Path) -> Iterator[Finding]:
