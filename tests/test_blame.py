@@ -140,6 +140,26 @@ def test_a_turn_that_never_returns_is_attributed(log, tmp_path, body, listener, 
     assert [frame.split()[0] for frame in running.stack[:1]] == ([innermost] if innermost else [])
 
 
+def test_what_a_plugin_wants_and_the_copy_lacks_is_noted(log, tmp_path):
+    ask = """
+    const content = [{ type: 'text', text: 'Which notes?' }]
+    const messages = [{ id: 'm', role: 'user', content, source: { kind: 'user' } }]
+    const request = { provider: 'deepseek-official', model: 'deepseek-v4-flash', messages }
+    async function ask() { for await (const chunk of ctx.llm.stream(request)); }
+    """
+    listing = "process.getBuiltinModule('fs').readdirSync(process.cwd()).join()"
+    section = f"ctx.systemPrompt.section({{ name: 'files', order: 1, text: () => {listing} }})"
+    waits = waits_of(
+        log(),
+        plant(tmp_path, "awaits", ask + before_step("await ask(); return next()"), ["llm"]),
+        plant(tmp_path, "goes-on", ask + before_step("ask(); return next()"), ["llm"]),
+        plant(tmp_path, "lists", section, ["systemPrompt"]),
+    )
+    names = {plugin.key: plugin.name for plugin in waits["warm"].seen.plugins}
+    noted = {(names[reach.plugin], reach.what) for reach in waits["warm"].seen.reaches}
+    assert noted == {("awaits", "model"), ("lists", "listed")}
+
+
 def test_running_out_of_heap_is_a_verdict(log, tmp_path):
     body = before_step("for (const kept = []; ; ) kept.push(new Array(1e6).fill(0.5))")
     env = {"NODE_OPTIONS": "--max-old-space-size=300"}

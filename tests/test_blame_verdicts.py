@@ -1,13 +1,20 @@
 """Verdicts, from processes whose right answer is known."""
 
+from pathlib import Path
+
 import pytest
 from msgspec.structs import replace
 
 import dshlab
 from blame_worlds import PLUGINS, STOCK, A, W, wait
+from dshlab.harness import RELEASES
+from dshlab.harness.results import turn_result
+from dshlab.log.diagnosis import Diagnosis
 from dshlab.studies.blame.analysis.inquiry import eliminate
 from dshlab.studies.blame.analysis.result import analyse
-from dshlab.studies.blame.measuring.recorded import recorded_waits, without_quotations
+from dshlab.studies.blame.measuring.causes import lab_error_code, without_quotations
+from dshlab.studies.blame.measuring.recorded import log_faults, recorded_waits
+from dshlab.studies.blame.measuring.sources import Sources
 from dshlab.studies.blame.records import STATES, Observation, Reach, Recorded, Settings
 from handmade import Handmade
 
@@ -153,6 +160,14 @@ WORLDS = {
         "untested",
     ),
     "was left out": ([process(plugins_left_out=["b"])], "inconclusive", None, "untested"),
+    "hangs on a connection that was refused at start-up": (
+        [process(replace(ASKING, state="boot", stage="start"), STUCK), process(without="a")],
+        *("inconclusive", "a", "unconfirmed"),
+    ),
+    "awaits the model": (
+        [process(stock(40, reaches=(Reach("a", "model"),)))],
+        *("inconclusive", None, "untested"),
+    ),
 }
 
 
@@ -184,6 +199,90 @@ def test_a_look_at_the_workspace_matters_only_if_that_is_empty():
     looking = process(stock(40, reaches=(Reach("a", "listed"),)))
     assert judged(looking).verdict == "inconclusive"
     assert judged(looking, has_workspace=True).verdict == "clear"
+    assert "--workspace" in judged(looking, profile=None).advice[0]
+
+
+def test_a_program_that_was_refused_is_not_cleared_by_a_workspace():
+    refused = process(stock(40, reaches=(Reach("a", "ran"), Reach("a", "denied"))))
+    result = judged(refused, has_workspace=True, network_isolated=False)
+    assert result.verdict == "inconclusive"
+    assert "--allow-network" in result.advice[0]
+
+
+@pytest.mark.parametrize(
+    ("fault", "command"), [("dangling-tool-call", "repair"), ("failing-turns", "scan")]
+)
+def test_a_session_that_fails_for_the_user_is_never_clear(fault, command):
+    result = judged(process(), log_faults=(fault,))
+    assert result.verdict == "inconclusive"
+    assert result.advice[0].startswith(f"Run `dshlab {command}`")
+    slow = judged(process(working(3000)), process(without="a"), log_faults=(fault,))
+    assert (slow.verdict, slow.advice[-1]) == ("slow", result.advice[0])
+
+
+def test_a_fault_of_a_log_counts_if_the_release_that_runs_would_meet_it(tmp_path):
+    def faults(session, release):
+        return list(log_faults(Diagnosis(session.write(tmp_path / "log.zstd")), RELEASES[release]))
+
+    session = Handmade().whole_turn()
+    session.add("some-plugin/note")
+    assert not faults(session, "0.1.2rc1")
+    assert faults(session, "0.2.1rc2")
+    session.open_step()
+    session.reply({"type": "tool-call", "id": "c", "name": "bash", "arguments": "{}"})
+    session.close_step()
+    assert faults(session, "0.1.2rc1") == ["dangling-tool-call"]
+
+
+def test_a_remedy_that_was_not_tried_is_said_to_be():
+    (newest,) = lab_failed(condition="newest")
+    found = (process(working(3000)), process(without="a"))
+    assert judged(*found, [replace(newest, release="9.9")]).advice[1:] == (
+        "`/compact` was not tried.",
+        "Release 9.9 was not tried. `--release 9.9` tries it.",
+    )
+    assert "Release" not in " ".join(judged(*found).advice)
+
+
+def test_a_wait_after_the_request_is_told_but_is_no_verdict():
+    result = judged(process(stock(40, total_ms=3080, background=[waiting(3000).trace])))
+    assert result.verdict == "clear"
+    assert "a keeps the cold turn waiting for 3" in result.explanation[0]
+
+
+@pytest.mark.parametrize(
+    ("cause", "was_server_refused", "is_the_labs"),
+    [
+        ("agent.session.events is not iterable", True, False),
+        ("Unexpected token 'x', is not valid JSON", False, False),
+        ("MEM0_API_KEY is not set", False, True),
+        ("未配置密钥", False, True),
+        ("Connection is closed.", True, True),
+        ("Connection is closed.", False, False),
+        ("Command failed: git status\nfatal: not a git repository", False, True),
+        ("ENOENT: no such file or directory, open 'package.json'", False, True),
+        ("ENOENT: no such file or directory, open 'C:\\t\\dshlab-x1\\user\\.mine'", False, True),
+        ("ENOENT: no such file or directory, open '/t/dshlab-x1/node_modules/a/b'", False, False),
+    ],
+)
+def test_an_error_about_what_the_copy_lacks_convicts_nobody(cause, was_server_refused, is_the_labs):
+    code = lab_error_code(cause, Path("/t/dshlab-x1"), was_server_refused=was_server_refused)
+    failing = replace(FAILING, error_code=code)
+    result = judged(process(failing), process(without="a"), process(failing, condition="again"))
+    assert result.verdict == ("inconclusive" if is_the_labs else "fails")
+
+
+@pytest.mark.parametrize("module", ["C:/Users/me/a.mjs", "C:\\Users\\me\\a.mjs", "/home/me/a.mjs"])
+def test_no_folder_of_a_plugin_is_recorded(module):
+    (plugin,) = Sources([{"id": "k", "row": "r", "module": module, "origin": "foreign"}]).plugins()
+    assert (plugin.name, plugin.module) == ("a", "a.mjs")
+
+
+@pytest.mark.parametrize(("code", "kept"), [("RATE_LIMIT", "RATE_LIMIT"), ("my words", None)])
+def test_words_in_an_error_code_are_not_kept(code, kept):
+    end = {"type": "turn/end", "at_ms": 0, "received_s": 0, "seq": 0, "surface_nodes": 0}
+    marks = [{**end, "reason": {"kind": "error", "error": {"code": code}}}]
+    assert turn_result(marks, 0, []).error_code == kept
 
 
 @pytest.mark.parametrize(
@@ -204,7 +303,7 @@ def test_a_wait_in_the_users_log_that_is_not_seen_here_is_never_clear(recorded, 
 def test_the_longest_waits_of_a_log_are_read(tmp_path):
     log = max(dshlab.find_logs([dshlab.example_home(tmp_path)]), key=lambda log: log.stat().st_size)
     turns = [turn for turn in dshlab.trace([log]).turns if turn.prestep_ms is not None]
-    cold, warm = recorded_waits(log)
+    cold, warm = recorded_waits(Diagnosis(log).turns)
     assert warm.ms == max(turn.prestep_ms for turn in turns if turn.state == "warm")
     assert cold.ms >= max(turn.prestep_ms for turn in turns if turn.state == "cold") > 10_000
 
@@ -223,6 +322,7 @@ def test_elimination_ends_on_the_guilty_plugin_alone(guilty):
         ("bad prompt 我的密码是一二三!", "bad prompt [left out]!"),
         ('bad event {"text":"anything"}', "bad event [left out]"),
         ("bad prompt: s3cret", "bad prompt: [left out]"),
+        ('"Note that "... is not valid JSON', "[left out] is not valid JSON"),
     ],
 )
 def test_an_error_is_shown_without_what_it_quotes_from_the_session(tmp_path, message, shown):

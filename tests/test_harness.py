@@ -156,11 +156,12 @@ def test_a_blocked_start_is_only_slow_and_each_wait_is_timed(tmp_path):
 def test_a_start_that_hangs_is_ended_at_the_timeout(tmp_path, hang):
     (tmp_path / "stuck.mjs").write_text(hang)
     with Harness(Setup(release="0.1.2rc1", plugins=[tmp_path / "stuck.mjs"])) as dsh:
-        dsh.start_timeout_s, pids = 1.5, []
-        dsh.on_timeout = lambda: pids.append(dsh.pid)
+        dsh.start_timeout_s = 1.5
         with pytest.raises(StartTimeout, match=r"within 1\.5 s"):
             dsh.start()
-        assert not is_running(pids[0])
+        patch = str(dsh.home.parent / "patch.json")  # It is on the harness's command line.
+        assert Path(patch).exists()
+        assert not any(patch in (p.info["cmdline"] or ()) for p in psutil.process_iter(["cmdline"]))
 
 
 def test_an_exit_gives_its_real_cause(tmp_path):

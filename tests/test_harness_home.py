@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import dshlab
+from dshlab.cli.blame import _only_profile
 from dshlab.harness import Harness, Setup, find_profile, reusing_copies, stored, workspaces
 from dshlab.harness.config_files import read_config
 from dshlab.harness.mirror import Copy
@@ -266,3 +267,9 @@ def test_a_profile_is_found_by_name_beside_the_log_or_as_the_only_one(tmp_path, 
     write(profile.parent / "web/package.json", "{}")
     with pytest.raises(dshlab.LabError, match="--profile mine or --profile web"):
         find_profile()
+
+
+def test_a_session_of_another_home_is_run_with_that_homes_profile(tmp_path, monkeypatch):
+    monkeypatch.setenv("DSH_HOME", str(make_profile(tmp_path / "usual").parents[1]))
+    profile = make_profile(tmp_path / "desktop")
+    assert _only_profile(add_session(tmp_path / "desktop", "ours", "/project")) == str(profile)

@@ -18,7 +18,7 @@ from dshlab.cli import options
 from dshlab.cli.choosing import chosen_log
 from dshlab.cli.harness_options import add_setup, setup_from
 from dshlab.cli.output import print_json, print_table, say, say_lines, warn
-from dshlab.harness import find_profile
+from dshlab.harness.finding import only_profile
 from dshlab.log.files import archive_of
 from dshlab.studies.blame.analysis.result import Blame
 from dshlab.studies.blame.analysis.wording import mebibytes, wait_rows
@@ -70,9 +70,8 @@ def run(args: argparse.Namespace) -> int:
 def _only_profile(log: Path) -> str | None:
     """A session found in the user's home is run with that home's plugins."""
     home = next((folder.parent for folder in log.parents if folder.name == "sessions"), None)
-    if archive_of(log) or home is None or not any(home.glob("profiles/[!.]*/package.json")):
+    if archive_of(log) or home is None or not (profile := only_profile(home)):
         return None
-    profile = find_profile(None, log)
     warn(str(profile), label="profile")
     return str(profile.absolute())
 

@@ -3,7 +3,7 @@
 import time
 import uuid
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
 from os import PathLike
 from pathlib import Path
@@ -51,8 +51,6 @@ class Harness:
         self.plugins_left_out: list[str] = []  # As failed, or as incompatible with the release.
         self.start_timeout_s = DEFAULT_TIMEOUT_S
         self.boot_ms: float | None = None  # Of the latest process, from launch until it was ready.
-        # Called once, when an operation times out, while the stuck process is still there.
-        self.on_timeout: Callable[[], None] | None = None
         self._keeps_build = build is not None
         self._ended_peak_mib: float | None = None
         self._process: Process | None = None
@@ -166,25 +164,15 @@ class Harness:
         operation: str,
         params: Mapping[str, object] | None = None,
         timeout_s: float = DEFAULT_TIMEOUT_S,
-        *,
-        to: str = "probe",
     ) -> Any:
-        """Run what a plugin offers with `ctx.on('dshlab/OPERATION', (params, agent) => ...)`.
-
-        `to` names another channel, which a plugin or its worker opened with `channel.mjs`.
-        """
+        """Run what a plugin offers with `ctx.on('dshlab/OPERATION', (params, agent) => ...)`."""
         process = self._process or self._start()
         try:
-            return process.request(operation, params or {}, timeout_s, to)
+            return process.request(operation, params or {}, timeout_s)
         except OperationFailed:
             raise
-        except BaseException as error:  # Its answer may yet come, and be taken for the next one's.
-            try:
-                if self.on_timeout and isinstance(error, HarnessTimeout):
-                    look, self.on_timeout = self.on_timeout, None
-                    look()
-            finally:
-                self.kill()
+        except BaseException:  # Its answer may yet come, and be taken for the next one's.
+            self.kill()
             raise
 
     def log_path(self) -> Path:

@@ -34,19 +34,25 @@ def find_profile(name: str | None = None, log: Path | None = None) -> Path:
         [*chosen, *its_home, dsh_home(), *find_homes(), *(around if name else ())]
     )
     profiles = {home: _profiles_of(home) for home in homes}
-    for home, names in profiles.items():
+    for home in homes:
         if name and (home / "profiles" / name / "package.json").is_file():
             return home / "profiles" / name  # An absolute `name` wins the join.
-        if not name and len(names) == 1:
-            return home / "profiles" / names[0]
-        if not name and names:
-            choices = " or ".join(f"--profile {known}" for known in names)
-            raise LabError(f"{home} has several profiles. Choose one: {choices}.")
+        if not name and (only := only_profile(home)):
+            return only
     home, names = next(((h, n) for h, n in profiles.items() if n), (dsh_home(), []))
     raise LabError(
         f"There is no profile {f'{name!r} ' if name else ''}in {home / 'profiles'}. "
         + (f"It has: {', '.join(names)}." if names else "Set DSH_HOME to your DSH home.")
     )
+
+
+def only_profile(home: Path) -> Path | None:
+    """None if the home has no profile. If it has several, the error says how to choose."""
+    names = _profiles_of(home)
+    if len(names) > 1:
+        choices = " or ".join(f"--profile {name}" for name in names)
+        raise LabError(f"{home} has several profiles. Choose one: {choices}.")
+    return home / "profiles" / names[0] if names else None
 
 
 def _profiles_of(home: Path) -> list[str]:

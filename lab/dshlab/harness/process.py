@@ -29,7 +29,7 @@ class Process:
     ) -> None:
         self._sandbox = sandbox
         self._token = secrets.token_hex(16)  # Without a namespace, others can reach the port.
-        self._channels: dict[str, Channel] = {}
+        self._probe: Channel | None = None
         self._ungreeted: list[Channel] = []
         port = str(sandbox.probe_listener.getsockname()[1])
         self.launched_s = time.perf_counter()
@@ -37,12 +37,10 @@ class Process:
             command, {**env, "DSHLAB_PORT": port, "DSHLAB_TOKEN": self._token}, orders
         )
 
-    def request(
-        self, operation: str, params: Mapping[str, object], timeout_s: float, to: str = "probe"
-    ) -> Any:
+    def request(self, operation: str, params: Mapping[str, object], timeout_s: float) -> Any:
         deadline_s = time.perf_counter() + timeout_s
         try:
-            return self._channel(to, deadline_s).request(operation, params, deadline_s)
+            return self._channel(deadline_s).request(operation, params, deadline_s)
         except HarnessExited as closed:
             error = self._explain_exit()
             error.noticed_s = closed.noticed_s
@@ -50,12 +48,12 @@ class Process:
 
     @property
     def peak_mib(self) -> float | None:
-        return max((c.peak_mib for c in self._channels.values() if c.peak_mib), default=None)
+        return self._probe.peak_mib if self._probe else None
 
     @property
     def notes(self) -> list[dict[str, Any]]:
         """What the probe reported during its latest request."""
-        return self._channels["probe"].notes
+        return self._probe.notes if self._probe else []
 
     def plugins_left_out(self) -> list[str]:
         """The bundles and rows, other than stock ones, that the harness started without."""
@@ -68,14 +66,14 @@ class Process:
         final_mib = None
         with suppress(HarnessError):
             final_mib = self._sandbox.kill()
-        for channel in (*self._channels.values(), *self._ungreeted):
+        for channel in filter(None, (self._probe, *self._ungreeted)):
             channel.close()
         return final_mib or self.peak_mib
 
-    def _channel(self, name: str, deadline_s: float) -> Channel:
+    def _channel(self, deadline_s: float) -> Channel:
         """A connection stays silent for as long as a plugin blocks the loop, so none is dropped."""
         listener = self._sandbox.probe_listener
-        while name not in self._channels:
+        while self._probe is None:
             watched: list[Any] = [listener, *self._ungreeted]
             readable = select.select(watched, [], [], 0.1)[0]
             if listener in readable:
@@ -86,9 +84,9 @@ class Process:
                 self._sandbox.exit_status() is not None or has_given_up(self._sandbox.output())
             ):
                 raise HarnessExited
-            if name not in self._channels and time.perf_counter() > deadline_s:
+            if self._probe is None and time.perf_counter() > deadline_s:
                 raise HarnessTimeout("The harness did not answer in time.")
-        return self._channels[name]
+        return self._probe
 
     def _greet(self, channel: Channel) -> None:
         try:
@@ -99,7 +97,7 @@ class Process:
             greeting = {}
         self._ungreeted.remove(channel)
         if isinstance(greeting, dict) and greeting.get("token") == self._token:
-            self._channels[greeting["name"]] = channel
+            self._probe = channel
         else:
             channel.close()
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from dshlab.display import Tabular
 from dshlab.harness.errors import ExitCause, HarnessExited, HarnessTimeout
+from dshlab.log.diagnosis.findings import safe_error_code
 from dshlab.meter import Measurement
 
 Mark = dict[str, Any]
@@ -96,7 +97,7 @@ def turn_result(marks: list[Mark], asked_s: float, requests_s: list[float]) -> T
         compaction_ms=_compaction_ms(turn[: turn.index(step or end) + 1]),
         total_ms=end["at_ms"] - start["at_ms"],
         steps=sum(mark["type"] == "step/start" for mark in turn),
-        error_code=error.get("code"),
+        error_code=safe_error_code(error.get("code")),
         error_message=error.get("message"),
         request_ms=waited_ms if request_s else None,
         request_lower_bound_ms=None if request_s else waited_ms,

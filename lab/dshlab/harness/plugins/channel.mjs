@@ -3,7 +3,7 @@ import net from 'node:net'
 import readline from 'node:readline'
 
 /** Connect to the lab and answer each request with `await handle(operation, params, note)`. */
-export function connect(name, handle) {
+export function connect(handle) {
   const socket = net.connect({
     host: '127.0.0.1',
     port: Number(process.env.DSHLAB_PORT),
@@ -11,7 +11,7 @@ export function connect(name, handle) {
   })
   // A short write leaves at once, so a note gets out even if the event loop then blocks for good.
   const send = (message) => socket.write(JSON.stringify(message) + '\n')
-  send({ name, token: process.env.DSHLAB_TOKEN })
+  send({ token: process.env.DSHLAB_TOKEN })
   readline
     .createInterface({ input: socket })
     .on('error', () => socket.destroy())

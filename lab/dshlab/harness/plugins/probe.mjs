@@ -128,7 +128,7 @@ export function apply(ctx) {
   }
 
   ctx.effect(() => {
-    const socket = connect('probe', handle)
+    const socket = connect(handle)
     return () => socket.destroy()
   })
 }

@@ -12,7 +12,10 @@ STATES: tuple[State, ...] = ("boot", "open", "cold", "warm")
 # How a process differs from the first, besides the plugins that it runs without.
 Condition = Literal["same", "again", "held", "compacted", "newest"]
 REQUESTS = ("local", "remote")  # All that is kept of the address of a refused request.
-WALL_ERRORS = ("ERR_ACCESS_DENIED", "EROFS")  # The codes with which the lab refuses a plugin.
+WITHHELD = "DSHLAB_WITHHELD"  # Stands for an error that speaks of a key, a server or a file.
+# The codes with which the lab refuses a plugin, and those of a model that the copy does not have.
+WALL_ERRORS = ("ERR_ACCESS_DENIED", "EROFS", WITHHELD, "NO_ADAPTER", "MISSING_CREDENTIAL")
+FAILING = ("failing-turns", "failing-compaction")  # The `log_faults` that no repair removes.
 
 
 class Recorded(msgspec.Struct, frozen=True):
@@ -37,6 +40,7 @@ class Settings(msgspec.Struct, frozen=True):
     has_workspace: bool = False
     not_measured: tuple[str, ...] = ()  # Sentences on what the copy lacks.
     recorded: tuple[Recorded, ...] = ()
+    log_faults: tuple[str, ...] = ()  # Codes of `scan` that make the real session fail.
 
 
 class PluginInfo(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -113,8 +117,8 @@ class Reach(msgspec.Struct, frozen=True):
 
     plugin: str | None
     # A refused request; a refused write or program; a look at the workspace, or a program that it
-    # ran there; or a program that it started elsewhere.
-    what: Literal["local", "remote", "denied", "listed", "read", "ran", "started"]
+    # ran there; a program that it started elsewhere; or an answer of the model that DSH waited for.
+    what: Literal["local", "remote", "denied", "listed", "read", "ran", "started", "model"]
 
 
 class Switch(msgspec.Struct, frozen=True):

@@ -8,7 +8,7 @@ from dshlab.studies.blame.analysis.case import BlameCase
 from dshlab.studies.blame.analysis.inquiry import Conclusion
 from dshlab.studies.blame.analysis.parts import TriedRemedy
 from dshlab.studies.blame.analysis.wording import WAIT_WORDS, mebibytes
-from dshlab.studies.blame.records import Switch
+from dshlab.studies.blame.records import FAILING, Switch
 from dshlab.text import duration
 
 
@@ -49,8 +49,7 @@ def advice(case: BlameCase, remedies: Sequence[TriedRemedy]) -> Iterator[str]:
     worst, culprit = case.worst, case.culprit
     if worst and worst.is_seen and culprit and culprit.is_foreign:
         yield f"Update {culprit.name}, or disable it."
-        tried = (one for one in remedies if one.remedy != "disabled" and one.outcome != "not-run")
-        yield from (_remedy(worst, remedy) for remedy in tried)
+        yield from filter(None, (_remedy(worst, one) for one in remedies[1:]))
         yield from _for_the_author(worst)
         others = [
             c.culprit or ""
@@ -59,18 +58,24 @@ def advice(case: BlameCase, remedies: Sequence[TriedRemedy]) -> Iterator[str]:
         ]
         if others:
             yield f"Then run `dshlab blame` again, for the patch for {case.names(others)}."
+        yield from _for_the_log(case)
         return
     if worst and worst.is_seen:
         yield from _stock_advice(case, worst)
     servers = [c.culprit or "" for c in case.conclusions if c.kind == "network"]
     if servers:
         yield f"Check that the server of {case.names(servers)} answers quickly."
-    if case.settings.profile is None:
-        yield "If DSH is slower for you, run again with `--profile`. That loads your own plugins."
-    elif case.workspace_readers or (case.not_reproduced and not case.settings.has_workspace):
+    yield from _for_the_log(case)
+    settings = case.settings
+    if keys := case.asked_for("model"):
+        yield f"To see what its requests cost you, disable {case.names(keys)} and restart DSH."
+    if case.refused_runners and not settings.network_isolated:
+        yield "If you trust your plugins' programs, run again with `--allow-network`."
+    may_be_the_project = case.not_reproduced and settings.profile and not settings.has_workspace
+    if case.workspace_readers or may_be_the_project:
         yield "Run again with `--workspace DIR`. That gives the plugins a copy of your project."
-    if any("`dshlab repair`" in note for note in case.settings.adaptations):
-        yield "The lab ran a repaired copy. If the session fails for you, run `dshlab repair`."
+    if settings.profile is None:
+        yield "If DSH is slower for you, run again with `--profile`. That loads your own plugins."
     if worst and worst.doubt == "not-repeated":
         yield "Run again when the machine is less busy."
     if case.first.first.plugins_left_out:
@@ -90,10 +95,24 @@ def not_covered(case: BlameCase) -> Iterator[str]:
     yield from settings.not_measured
     if "boot" not in case.first.waits:
         yield "Starting DSH, opening the session and memory: these records are older."
-    yield "Real servers, the model's own time, tools and the browser."
+    yield "Real servers, and data that plugins keep outside the DSH home."
+    yield "The model's own time, tools, the rest of each turn and the browser."
 
 
-def _remedy(worst: Conclusion, remedy: TriedRemedy) -> str:
+def _for_the_log(case: BlameCase) -> Iterator[str]:
+    faults = case.settings.log_faults
+    if any(code not in FAILING for code in faults):
+        yield "Run `dshlab repair` on this session. `dshlab scan` prints the exact command."
+    elif faults:
+        yield "Run `dshlab scan` on this session, to see how it fails."
+
+
+def _remedy(worst: Conclusion, remedy: TriedRemedy) -> str | None:
+    if remedy.outcome == "not-run" and remedy.remedy == "compacted":
+        return "`/compact` was not tried."
+    if remedy.outcome == "not-run":  # With no release, the newest is the one that ran.
+        release = remedy.release
+        return release and f"Release {release} was not tried. `--release {release}` tries it."
     newest = f"On release {remedy.release}"
     when = "After `/compact` and a restart" if remedy.remedy == "compacted" else newest
     words = WAIT_WORDS[worst.state]

@@ -62,8 +62,16 @@ class BlameCase:
             return (
                 "fails" if worst.kind == "fails" else "hangs" if worst.kind == "hangs" else "slow"
             )
-        is_open = worst or self.not_reproduced or self.workspace_readers or self.untested_askers
-        return "inconclusive" if is_open or self.first.first.plugins_left_out else "clear"
+        unmeasured = (
+            self.settings.log_faults,
+            self.not_reproduced,
+            self.untested_askers,
+            self.asked_for("model"),
+            self.refused_runners,
+            self.workspace_readers,
+            self.first.first.plugins_left_out,
+        )
+        return "inconclusive" if worst or any(unmeasured) else "clear"
 
     @cached_property
     def not_reproduced(self) -> list[Recorded]:
@@ -79,6 +87,12 @@ class BlameCase:
     def workspace_readers(self) -> list[str]:
         """Plugins whose cost may follow the size of the project, which was not there."""
         return [] if self.settings.has_workspace else self.asked_for("listed", "ran")
+
+    @property
+    def refused_runners(self) -> list[str]:
+        """Plugins that may have been spared the time of a program, as the lab refused it."""
+        refused = self.asked_for("denied")
+        return [key for key in self.asked_for("ran", "started") if key in refused]
 
     @property
     def untested_askers(self) -> list[str]:

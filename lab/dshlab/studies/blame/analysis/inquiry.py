@@ -192,8 +192,10 @@ class _Question:
         was_refused = conclusion.culprit in wait.asked_for(*REQUESTS, "denied")
         if symptom.kind == "fails" and (was_refused or wait.seen.error_code in WALL_ERRORS):
             return "confined"
-        if conclusion.culprit in wait.asked_for(*REQUESTS) and row and row.wait_ms > row.cpu_ms:
-            return "confined"  # It may only be retrying.
+        # It may only be retrying, or waiting for good on a connection that it asked for earlier.
+        askers = (self.base if symptom.kind == "hangs" else wait).asked_for(*REQUESTS)
+        if conclusion.culprit in askers and row and row.wait_ms > row.cpu_ms:
+            return "confined"
         is_brief = symptom.kind == "slow" and conclusion.size < REPEATED_BELOW_MS
         is_unexplained = symptom.kind == "hangs" and symptom.is_stock and conclusion.is_foreign
         if symptom.kind == "fails" or is_brief or is_unexplained:

@@ -175,15 +175,16 @@ def remedies(case: BlameCase) -> Iterator[TriedRemedy]:
     for name in names:
         without = worst.seen_in.variant.without
         process = worst.without if name == "disabled" else case.process(RunVariant(without, name))
+        release = process.first.release if process else None
         if process is None or not process.waits:
-            yield TriedRemedy(name, WAIT_NAMES[worst.state], "not-run")
+            yield TriedRemedy(name, WAIT_NAMES[worst.state], "not-run", release=release)
             continue
         wait = process.waits.get(worst.state)
         outcome = (wait or [*process.waits.values()][-1]).seen.outcome
         newly_out = set(process.first.plugins_left_out) - set(worst.seen_in.first.plugins_left_out)
         if name != "disabled" and (worst.culprit not in process.plugins or newly_out):
             outcome, wait = "plugin-not-loaded", None
-        ms, release = wait.ms if wait else None, process.first.release
+        ms = wait.ms if wait else None
         yield TriedRemedy(
             name, WAIT_NAMES[worst.state], outcome, ms, process.peak_mib or None, release
         )

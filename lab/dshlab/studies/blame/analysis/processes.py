@@ -1,6 +1,6 @@
 """One process and its waits, with each plugin's share of them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
@@ -89,6 +89,18 @@ class TimedWait:
     def idle_to_the_end_ms(self) -> float:
         """Time not spent running. All of a turn after its request counts."""
         return max(self.whole.window_ms, self.seen.total_ms or 0) - self._running_ms
+
+    @property
+    def held_open_ms(self) -> dict[str, float]:
+        """How long the rest of a turn, after its request, was idle for each foreign plugin."""
+        held: defaultdict[str, float] = defaultdict(float)
+        rest_ms = (self.seen.total_ms or 0) - self.whole.window_ms
+        for trace in self.seen.background[:1] if rest_ms > 0 else ():
+            ledger = Ledger(trace, self.seen.plugins)
+            for piece in ledger.slices((0, min(rest_ms, trace.length_ms))):
+                if piece.plugin and ledger.is_foreign(piece.plugin) and ledger.is_idle(piece):
+                    held[piece.plugin] += piece.ms
+        return held
 
     @cached_property
     def _running_ms(self) -> float:

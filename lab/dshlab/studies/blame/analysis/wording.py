@@ -7,7 +7,7 @@ from dshlab.studies.blame.analysis.case import WAIT_NAMES, BlameCase
 from dshlab.studies.blame.analysis.inquiry import Conclusion
 from dshlab.studies.blame.analysis.parts import WaitBlame
 from dshlab.studies.blame.analysis.processes import TimedWait
-from dshlab.studies.blame.records import REQUESTS, Recorded, State
+from dshlab.studies.blame.records import FAILING, REQUESTS, Recorded, State
 from dshlab.text import count, duration, number
 
 WAIT_WORDS: dict[State, str] = {
@@ -18,6 +18,7 @@ WAIT_WORDS: dict[State, str] = {
 }
 _WORTH_MENTIONING = 0.1  # As a share of the whole.
 _BUSY_MACHINE = 2.5  # Running time over CPU time.
+_HELD_OPEN_FROM_MS = 500
 
 
 def summary(case: BlameCase) -> str:
@@ -56,6 +57,12 @@ def explanation(case: BlameCase) -> Iterator[str]:
                 f"An automatic compaction took {duration(wait.seen.compaction_ms)} of "
                 f"{WAIT_WORDS[wait.state]}. With a real model it takes far longer."
             )
+        for key, ms in wait.held_open_ms.items():
+            if ms >= _HELD_OPEN_FROM_MS:
+                yield (
+                    f"After the model's request, {case.name(key)} keeps {WAIT_WORDS[wait.state]} "
+                    f"waiting for {duration(ms)} more. The verdict does not count that."
+                )
     if (slowdown := case.first.first.slowdown) >= _BUSY_MACHINE:
         yield f"This machine was busy, so work took about {slowdown:.0f} times its CPU time."
 
@@ -191,11 +198,20 @@ def _open_questions(case: BlameCase) -> Iterator[str]:
             )
         elif found.doubt == "confined":
             yield (
-                f"{name} {did} {_during(found.state)}, after the lab refused it a server, "
-                "a program or a file. It may work for you."
+                f"{name} {did} {_during(found.state)}. It wanted a server, a key, a program or a "
+                "file that the lab does not give it, so it may work for you."
             )
         elif found.doubt:
             yield f"DSH {did} {_during(found.state)} in one run, but a second run did not show it."
+    faults = case.settings.log_faults
+    if damage := [code for code in faults if code not in FAILING]:
+        yield (
+            f"Your log has a fault that makes the session fail ({', '.join(damage)}). "
+            "The lab measured a repaired copy."
+        )
+    for code in (code for code in faults if code in FAILING and case.verdict != "fails"):
+        what = "turns" if code == "failing-turns" else "compactions"
+        yield f"The last {what} in your log all failed. The lab's mock model does not show that."
     for recorded in case.not_reproduced:
         here = in_brief(case.first.waits.get(recorded.state)).replace("still ", "")
         theirs = (
@@ -209,6 +225,13 @@ def _open_questions(case: BlameCase) -> Iterator[str]:
         )
     if keys := case.untested_askers:
         yield f"{case.names(keys)} asked for a server, and DSH may wait for the answer."
+    if keys := case.asked_for("model"):
+        yield (
+            f"DSH waits while {case.names(keys)} asks the model. The lab's mock answers at once, "
+            "but a real model takes seconds."
+        )
+    if keys := case.refused_runners:
+        yield f"The lab refused {case.names(keys)} a program or its files. For you it may be slow."
     if keys := case.workspace_readers:
         yield f"{case.names(keys)} looked at the empty workspace. In a project it may be slow."
     if left_out := case.first.first.plugins_left_out:

@@ -34,12 +34,14 @@ def try_remedies(
     if "compacted" in wanted:
         seen = scheduler.attempt(lambda: run(_compacted(copy), copy.setup))
         yield RunVariant(without, "compacted"), seen
-    # A remedy is not worth a download of 300 MB that nobody asked for.
-    can_upgrade = copy.release != NEWEST and is_installed(NEWEST.version, stock_node=True)
-    if "newest" in wanted and can_upgrade and scheduler.left_s > 0:
-        newest = replace(copy.setup, release=NEWEST.version, dsh=None)
-        with suppress(LogError), prepared_copy(original, newest) as new:
-            yield RunVariant(without, "newest"), scheduler.attempt(lambda: run(new.path, new.setup))
+    if "newest" in wanted and copy.release != NEWEST:
+        seen = Missing("not-installed", HarnessError("The newest release was not tried."))
+        # A remedy is not worth a download of 300 MB that nobody asked for.
+        if is_installed(NEWEST.version, stock_node=True) and scheduler.left_s > 0:
+            newest = replace(copy.setup, release=NEWEST.version, dsh=None)
+            with suppress(LogError), prepared_copy(original, newest) as new:
+                seen = scheduler.attempt(lambda: run(new.path, new.setup))
+        yield RunVariant(without, "newest"), seen
 
 
 def _compacted(copy: PreparedCopy) -> Path:

@@ -22,9 +22,10 @@ from dshlab.harness import (
 )
 from dshlab.log.errors import LabWarning
 from dshlab.studies.blame.analysis.attribution import PRE_STEP
+from dshlab.studies.blame.measuring.causes import lab_error_code
 from dshlab.studies.blame.measuring.journal import JOURNAL_NAME, Recording
 from dshlab.studies.blame.measuring.waits import Outside, observations
-from dshlab.studies.blame.records import REQUESTS, STATES, WALL_ERRORS, Observation, Reach, State
+from dshlab.studies.blame.records import REQUESTS, STATES, Observation, Reach, State
 
 SAMPLE_INTERVAL_MS = 2.0
 _SHORTEST_PATIENCE_S = 5  # For booting and opening, which take seconds on a busy machine.
@@ -95,8 +96,10 @@ def observe(
             raise HarnessUnavailable("`blame` cannot profile this harness: it has no inspector.")
         elif not _saw_the_turns(journal, outside):
             raise HarnessUnavailable("`blame` cannot time the listeners of this harness.")
-        elif cause and (walls := [code for code in WALL_ERRORS if code in cause]):
-            outside.error_code = walls[0]
+        elif cause and setup.runs_foreign_code:
+            was_refused = any(refusal.target for refusal in dsh.refusals)
+            code = lab_error_code(cause, dsh.home.parent, was_server_refused=was_refused)
+            outside.error_code = code or outside.error_code
         if dsh.plugins_left_out and not cause:
             cause = next((note["message"] for note in journal.notes["load-error"]), None)
         stranded = tuple(note["id"] for note in journal.notes["stranded"])

@@ -16,6 +16,7 @@ _PACKAGE_NAME = re.compile(r".*/node_modules/((?:@[^/]+/)?[^/]+)/")
 _LAB_FILES = tuple(
     f"{PACKAGE.as_uri()}/{name}" for name in ("studies/blame/plugins/", "harness/plugins/")
 )
+_FILE_MODULE = re.compile(r"file:|data:|[/.~]|\w:/|.*\\")
 _GIVEN_ROW = re.compile(r"dshlab-\d+-")
 UNNAMED_ROW = re.compile(r"dshlab-unnamed-(\d+)-(.*)")
 _EXPORTED_NAME = re.compile(r"""export\s+const\s+name\s*=\s*(['"])([^'"\\\n]+)\1""")
@@ -45,7 +46,7 @@ class Sources:
         return key if key in self._rows else None
 
     def _info(self, key: str, row: Row) -> PluginInfo:
-        is_file = row["module"].startswith(("file:", "/", ".")) or "\\" in row["module"]
+        is_file = _FILE_MODULE.match(row["module"]) is not None
         module = short_name(row["module"]) if is_file else row["module"]
         origin: Origin = row["origin"]
         if self.is_foreign(key):

@@ -1,7 +1,6 @@
 """The processes behind one answer. `analysis.inquiry` says which are needed."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,18 +10,18 @@ from dshlab.experiment.scheduler import Missing, Scheduler
 from dshlab.harness import Setup
 from dshlab.harness.copies import PreparedCopy, prepared_copy
 from dshlab.harness.releases import NEWEST
-from dshlab.log.errors import LogError
-from dshlab.log.text import LogText
+from dshlab.log.diagnosis import Diagnosis
 from dshlab.progress import progress
 from dshlab.studies.blame.analysis.inquiry import Conclusion, inquire
 from dshlab.studies.blame.analysis.processes import RunVariant, TimedProcess
 from dshlab.studies.blame.analysis.symptoms import symptoms
-from dshlab.studies.blame.measuring.recorded import recorded_waits, without_quotations
+from dshlab.studies.blame.measuring.causes import without_quotations
+from dshlab.studies.blame.measuring.recorded import log_faults, recorded_waits
 from dshlab.studies.blame.measuring.remedies import try_remedies
 from dshlab.studies.blame.measuring.run import SAMPLE_INTERVAL_MS, Seen, observe
 from dshlab.studies.blame.measuring.sources import wellformed
 from dshlab.studies.blame.measuring.switches import switch_for
-from dshlab.studies.blame.records import BLAME, Observation, PluginInfo, Recorded, Settings
+from dshlab.studies.blame.records import BLAME, Observation, PluginInfo, Settings
 
 _SLOW_MACHINE_ALLOWANCE_S = 60
 
@@ -31,7 +30,8 @@ def record_blame(
     log: Path, setup: Setup, timeout_s: float, folder: Path, *, remedies: bool = True
 ) -> str | None:
     """Save every process as it ends. Returns the words of the error that ended a wait, if any."""
-    header = LogText(log).header
+    diagnosis = Diagnosis(log)
+    header = diagnosis.reader.header
     with prepared_copy(log, setup) as copy, progress("blame", None, " runs") as bar:
         runner = _Runner(copy, timeout_s)
         seen = runner.run(RunVariant())
@@ -49,7 +49,8 @@ def record_blame(
             build=seen.build,
             has_workspace=setup.workspace is not None,
             not_measured=seen.not_measured,
-            recorded=tuple(_recorded(log)),
+            recorded=tuple(recorded_waits(diagnosis.turns)),
+            log_faults=tuple(dict.fromkeys(log_faults(diagnosis, copy.release))),
         )
         known: dict[object, TimedProcess] = {}
         causes: dict[RunVariant, str | None] = {}
@@ -74,6 +75,7 @@ def record_blame(
         failure = next((found for found in conclusions if found.kind == "fails"), None)
         if failure and seen.error and _is_no_verdict(failure):
             BLAME.path(folder).unlink()
+            seen.error.args = (without_quotations(str(seen.error), copy.path),)
             raise seen.error
         cause = causes[failure.seen_in.variant] if failure else seen.cause
         return cause and without_quotations(cause, copy.path)
@@ -140,11 +142,6 @@ def _is_no_verdict(failure: Conclusion) -> bool:
     seen = failure.seen_in.waits[failure.state].seen
     is_explained = failure.is_foreign or failure.doubt or seen.error_code == "out-of-memory"
     return seen.stage != "turn" and not is_explained
-
-
-def _recorded(log: Path) -> Iterator[Recorded]:
-    with suppress(LogError):  # The copy was repaired. The original has no times to trust.
-        yield from recorded_waits(log)
 
 
 def _preset_note(preset: str | None, first: Observation) -> list[str]:

@@ -12,7 +12,7 @@ import { ORIGINAL, replacedMethods, services } from './inventory.mjs'
 import { Journal } from './journal.mjs'
 import { timeCalls, timePhase, watchListeners, wrap } from './listeners.mjs'
 import { watchLoading, whenLoaderLoads } from './loading.mjs'
-import { watchOutside } from './outside.mjs'
+import { notingWaitForModel, watchOutside } from './outside.mjs'
 import { Tracer } from './tracer.mjs'
 
 const BOUNDARIES = new Set(['turn/start', 'step/start', 'turn/end'])
@@ -40,6 +40,7 @@ export function preload({ journalName, intervalUs, timeoutsMs, without, hasPlugi
   samplerStarted.catch(() => journal.write('broken', {}))
   let session, retainedMib
   let isWaiting = true
+  let hasStepped = false
   let progressMs = 0 // When a row last began or finished loading.
 
   sampler.unref()
@@ -72,6 +73,7 @@ export function preload({ journalName, intervalUs, timeoutsMs, without, hasPlugi
 
   function begin(wait) {
     isWaiting = true
+    hasStepped = false
     tracer.start(wait)
     journal.mark(`${wait} begin`)
     journal.deadlineMs = performance.now() + timeoutsMs[wait]
@@ -86,6 +88,7 @@ export function preload({ journalName, intervalUs, timeoutsMs, without, hasPlugi
 
   function onSessionEvent(source, { type }) {
     if (source !== session || !isWaiting || !BOUNDARIES.has(type)) return
+    hasStepped ||= type === 'step/start'
     if (type === 'turn/end') end()
     else journal.mark(`${tracer.wait} ${type}`)
   }
@@ -136,6 +139,11 @@ export function preload({ journalName, intervalUs, timeoutsMs, without, hasPlugi
         timeService(name, value)
         if (name === 'systemPrompt')
           timePhase(tracer, value, 'assemble', 'prompt assembly', fiber.entry?.id)
+        if (name === 'llm' && hasPlugins)
+          wrap(value, 'stream', (run) => {
+            const owner = !hasStepped && tracer.context.getStore()?.owner
+            return owner ? notingWaitForModel(run(), owner, tracer, journal) : run()
+          })
         if (name === 'agents')
           wrap(value, 'resume', (run) =>
             armed === 'open' && !tracer.context.getStore() ? beginning(run).finally(end) : run(),

@@ -1,8 +1,9 @@
-// What plugins want from outside the harness: the network and the workspace, which the copy lacks.
+// What plugins want that the copy lacks: the network, the workspace, programs and a real model.
 import childProcess from 'node:child_process'
 import { subscribe } from 'node:diagnostics_channel'
 import fs from 'node:fs'
 import { basename, resolve, sep } from 'node:path'
+import { setImmediate as nextTurnOfTheLoop } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
 
 const LISTING = ['readdir', 'opendir', 'glob', 'watch']
@@ -14,6 +15,14 @@ export function precede(object, name, before) {
   object[name] = new Proxy(object[name], {
     apply: (target, self, args) => (before(...args), Reflect.apply(target, self, args)),
   })
+}
+
+/** Pass on the model's answer to a plugin, and note whether the harness is held up meanwhile. */
+export async function* notingWaitForModel(stream, owner, tracer, journal) {
+  await nextTurnOfTheLoop() // By then, a listener that does not await the answer has let go.
+  if (tracer.isWaitingFor(owner))
+    journal.write('looked', { how: 'model', owner, urls: [], at_ms: performance.now() })
+  yield* stream
 }
 
 export function watchOutside(tracer, journal, onWork) {
@@ -31,8 +40,9 @@ export function watchOutside(tracer, journal, onWork) {
     journal.write(kind, { ...details, owner, urls, at_ms: performance.now() })
   }
 
-  function looked(how, path) {
-    if (!tracer.context.getStore()) return
+  /** The stack of an asynchronous call may name a plugin that is only awaiting `next()`. */
+  function looked(how, path, trustsStack = false) {
+    if (!trustsStack && !tracer.context.getStore()) return
     onWork()
     if (path instanceof URL && path.protocol === 'file:') path = fileURLToPath(path)
     if (typeof path !== 'string' || !isInWorkspace(path)) return
@@ -46,14 +56,18 @@ export function watchOutside(tracer, journal, onWork) {
   }
 
   for (const name of [...LISTING, ...READING]) {
-    const before = (path) => looked(LISTING.includes(name) ? 'listed' : 'read', path)
+    const how = LISTING.includes(name) ? 'listed' : 'read'
+    const before = (path) => looked(how, path)
     precede(fs, name, before)
-    precede(fs, `${name}Sync`, before)
+    precede(fs, `${name}Sync`, (path) => looked(how, path, how === 'listed'))
     precede(fs.promises, name, before)
   }
   precede(childProcess.ChildProcess.prototype, 'spawn', ({ args, cwd }) => ran(args, cwd))
   for (const name of ['spawnSync', 'execSync', 'execFileSync'])
     precede(childProcess, name, (...args) => ran(args, args.find((arg) => arg?.cwd)?.cwd))
   subscribe('dshlab:refused', ({ target }) => note('refused', { target }))
-  subscribe('dshlab:denied', () => note('denied', {}))
+  subscribe('dshlab:denied', ({ kind }) => {
+    note('denied', {})
+    if (kind === 'program') note('looked', { how: 'started' }) // Native modules and terminals too.
+  })
 }

@@ -31,6 +31,10 @@ export class Tracer {
     return this.#executing ?? this.#awaited.findLast(isWaitedFor) ?? this.#root
   }
 
+  isWaitingFor(owner) {
+    return this.#awaited.some((span) => span.owner === owner && isWaitedFor(span))
+  }
+
   /**
    * A stand-in for `callback` that holds the wait while it runs and, if `awaited`, until its promise
    * settles. With `waterfall`, the last argument is `next`, and it lets go for as long as that takes.
@@ -41,7 +45,7 @@ export class Tracer {
     const parent = detached ? this.#root : this.holder
     const site = this.#site(parent.site, key, describe)
     return function held(...args) {
-      const span = { site, parent, insideNext: 0, done: false, isDormant }
+      const span = { site, parent, owner, insideNext: 0, done: false, isDormant }
       if (waterfall) args.push(tracer.#lettingGo(span, args.pop()))
       const caller = tracer.#executing
       tracer.#awaited.push(span)
