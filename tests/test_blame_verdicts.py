@@ -189,6 +189,12 @@ def test_two_culprits_in_different_waits_are_both_named():
     assert {wait.evidence for wait in result.waits} == {"confirmed", None}
 
 
+def test_the_first_failure_is_the_headline():
+    both = (FAILING, stock(90, state="warm", outcome="error", thrower=A))
+    result = judged(process(*both), process(without="a"), process(*both, condition="again"))
+    assert "the cold turn fail" in result.summary
+
+
 def test_a_request_with_no_limit_has_no_cap():
     (request,) = judged(process(ASKING), process(STUCK, condition="held")).network
     assert (request.plugin, request.wait, request.awaited) == ("a", "cold-turn", True)

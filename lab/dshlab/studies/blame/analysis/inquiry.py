@@ -11,12 +11,12 @@ from typing import Literal
 from dshlab.studies.blame.analysis.processes import RunVariant, TimedProcess
 from dshlab.studies.blame.analysis.symptoms import (
     GONE_SHARE,
-    SEVERITY,
     SLOW_FROM,
     Symptom,
     SymptomKind,
     freed_mib,
     is_relieved,
+    rank,
     recurs,
     stock_quiet_ms,
     symptoms,
@@ -93,7 +93,7 @@ def inquire(first: TimedProcess, ask: Ask) -> list[Conclusion]:
     found += _network_waits(next((c.seen_in for c in found if c.doubt), base), ask)
     return sorted(
         found,
-        key=lambda c: (not c.is_seen, c.doubt == "not-repeated", SEVERITY.index(c.kind), -c.size),
+        key=lambda c: (not c.is_seen, c.doubt == "not-repeated", rank(c.kind, c.size)),
     )
 
 

@@ -46,7 +46,12 @@ def symptoms(process: TimedProcess) -> list[Symptom]:
     found = [symptom for wait in process.waits.values() for symptom in _of_wait(wait)]
     if process.ran_to_the_end and process.foreign:
         found += _of_memory(process)
-    return sorted(found, key=lambda symptom: (SEVERITY.index(symptom.kind), -symptom.size))
+    return sorted(found, key=lambda symptom: rank(symptom.kind, symptom.size))
+
+
+def rank(kind: SymptomKind, size: float) -> tuple[int, float]:
+    """Sorts the worst first. Failures keep their order, however long each took."""
+    return SEVERITY.index(kind), 0 if kind == "fails" else -size
 
 
 def is_relieved(symptom: Symptom, before: TimedProcess, after: TimedProcess) -> bool:
