@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import dshlab
 from dshlab.log.diagnosis import Diagnosis
 from dshlab.repair import Aim, rewrite_log
-from handmade import text
+from handmade import text, write_frames
 from repair_faults import FAULTS, FIRST_ONLY, Faulty, first, second_writer, seen_by_the_model
 from repair_sessions import SECRET, stored_rows
 
@@ -214,8 +214,9 @@ def test_a_second_writer_that_began_at_seq_0_is_not_joined_to_the_first(tmp_path
     earlier, later = Faulty(), Faulty().tool_turn("a").whole_turn("from the last")
     for row in later.rows:
         row["time"] += 1000
-    later.strays = [(0, earlier.rows)]
-    log = later.write(tmp_path / "log.zstd")
+    header, *first_rows = earlier.lines()
+    frames = [header, b"".join(first_rows), b"".join(later.lines()[1:])]
+    log = write_frames(tmp_path / "log.zstd", frames)
     repair = dshlab.repair_log(log, split=True, output=tmp_path / "new.zstd")
     assert [stored_rows(each.written)[1:] for each in repair.branches] == [later.rows, earlier.rows]
 
