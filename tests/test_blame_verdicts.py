@@ -7,13 +7,15 @@ from msgspec.structs import replace
 
 import dshlab
 from blame_worlds import PLUGINS, STOCK, A, W, wait
-from dshlab.harness import RELEASES
+from dshlab.harness import RELEASES, LogRefused
 from dshlab.harness.results import turn_result
 from dshlab.log.diagnosis import Diagnosis
 from dshlab.studies.blame.analysis.inquiry import eliminate
 from dshlab.studies.blame.analysis.result import analyse
+from dshlab.studies.blame.measuring import study
 from dshlab.studies.blame.measuring.causes import lab_error_code, without_quotations
 from dshlab.studies.blame.measuring.recorded import log_faults, recorded_waits
+from dshlab.studies.blame.measuring.run import Seen
 from dshlab.studies.blame.measuring.sources import Sources
 from dshlab.studies.blame.records import STATES, Observation, Reach, Recorded, Settings
 from handmade import Handmade
@@ -336,3 +338,17 @@ def test_an_error_is_shown_without_what_it_quotes_from_the_session(tmp_path, mes
     for text in ("Note that my salary is\nprivate, please", "请记住我的密码是一二三。", "s3cret"):
         session.whole_turn(text)
     assert without_quotations(message, session.write(tmp_path / "log.zstd")) == shown
+
+
+def test_a_refused_log_is_an_error_that_quotes_none_of_it(tmp_path, monkeypatch):
+    log = Handmade().whole_turn("my salary is private").write(tmp_path / "log.zstd")
+    waits = [replace(seen, plugins=PLUGINS[:1]) for seen in process(stock(9, state="open"))[:2]]
+    waits[1] = replace(waits[1], outcome="error")
+    error = LogRefused("bad row: my salary is private")
+
+    def observe(*_, **__):
+        return Seen(waits, error, str(error), "a build", (), network_isolated=True)
+
+    monkeypatch.setattr(study, "observe", observe)
+    with pytest.raises(LogRefused, match=r"^bad row: \[left out\]$"):
+        dshlab.blame(log, tmp_path / "out")

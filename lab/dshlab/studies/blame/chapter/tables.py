@@ -36,7 +36,7 @@ def overview(blame: Blame) -> Iterator[Block]:
         )
     if blame.plugins:
         rows = [(plugin.name, plugin.version, plugin.module) for plugin in blame.plugins]
-        yield Table(("plugin", "version", "module"), rows, "All but the stock ones.", MEASURED)
+        yield Table(("plugin", "version", "module"), rows, "Your own plugins.", MEASURED)
 
 
 def details(blame: Blame) -> Iterator[Block]:
