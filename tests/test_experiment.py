@@ -86,6 +86,7 @@ def test_a_timeout_is_a_lower_bound(tmp_path):
         (crashed, {"stock": crashed}, "Not sure"),
         (lambda row: replace(crashed(row), outcome="not-launched"), {}, "Not sure"),
         (lambda row: replace(row, plugins_left_out=1), {}, "Not sure"),
+        (lambda row: row, {"stock": lambda row: replace(row, plugins_left_out=1)}, "Not sure"),
         (lambda row: replace(row, refusals=1), {}, "Not sure"),
         (lambda row: replace(row, warm_ms=900), {"blocks": 2}, "Not sure"),
         (lambda row: row, {"blocks": 0}, "Not sure"),

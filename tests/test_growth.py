@@ -197,3 +197,17 @@ def test_a_plugin_that_does_not_work_does_not_pass(source, problem, tmp_path):
     (tmp_path / "broken.mjs").write_text(source)
     check = growth(Plugin(tmp_path / "broken.mjs"), tmp_path / "out", time_limit_s=900)
     assert (check.verdict, check.problem) == ("fail", problem)
+
+
+@pytest.mark.parametrize(
+    ("cost_ms", "outcome", "status"),
+    [(12, None, 0), (900, None, 1), (0, lambda size, mine, _: mine and "did-not-load", 1)],
+)
+def test_two_sweeps_can_be_compared(cost_ms, outcome, status, cli, tmp_path):
+    sweeps = {"a": simulated(lambda _: 0), "b": simulated(lambda _: cost_ms, outcome=outcome)}
+    for name, runs in sweeps.items():
+        with GROWTH.create(tmp_path / name, SETTINGS) as save:
+            for run in runs:
+                save(run)
+    done = cli("compare", tmp_path / "a", tmp_path / "b")
+    assert (done.status, "added to first-turn at 160 seq" in done.out) == (status, True)

@@ -190,3 +190,25 @@ def test_a_table_of_0_1_0_still_reads(tmp_path):
 def test_a_stall_in_another_format_is_not_called_healthy(tmp_path):
     found = dshlab.calibrate_from_history(dshlab.example_home(tmp_path / "home"), tmp_path / "out")
     assert (found.format, found.decision.verdict) == (4, "measure a slow session")
+
+
+@pytest.mark.parametrize(("prestep_ms", "kind"), [(40_100, "do-nothing"), (56_000, "unknown")])
+def test_a_compaction_does_not_hide_the_rest_of_its_turns_wait(prestep_ms, kind):
+    turns = [
+        dshlab.Turn("a", 1, 4, 10, "cold", "stepped", 100, None, 0, 9),
+        dshlab.Turn("a", 2, 4, 20, "cold", "stepped", prestep_ms, None, 40_000, 9),
+    ]
+    assert analyse_history(turns).calibration.decision.kind == kind
+
+
+def test_measuring_after_a_path_takes_that_session_and_not_the_homes(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("DSH_HOME", str(dshlab.example_home(tmp_path / "home")))
+    given, measured = dshlab.generate(dshlab.Recipe(300, 4), tmp_path / "given.zstd").path, []
+
+    def measure(log, *_, **__):
+        measured.append(log)
+        raise dshlab.LabError("enough")
+
+    monkeypatch.setattr("dshlab.cli.calibrate.calibrate_by_measuring", measure)
+    cli("calibrate", given, FIELD_TURNS, "--measure")
+    assert measured == [given]

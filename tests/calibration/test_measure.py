@@ -44,7 +44,9 @@ def test_the_rows_are_proved_for_the_users_own_window_and_config(tmp_path):
     assert found.warn.status == "calibrated"
     assert log.read_bytes() == before
     assert Path(stock.patch_file) == tmp_path / "cordis.patch.yml"
-    assert "at the end of" in stock.instruction
+    assert f"at the end of `{stock.patch_file}`" in stock.instruction
+    saved = [SWEEP.path(tmp_path / "out"), found.report, found.report.with_suffix(".md")]
+    assert not any(tmp_path.name in file.read_text(encoding="utf-8") for file in saved)
 
 
 @pytest.mark.parametrize("release", ["0.1.2rc1", "0.2.1rc2"])
@@ -93,4 +95,5 @@ def test_with_no_session_the_likeliest_is_measured_and_a_failed_start_is_retried
     run = cli("calibrate", "--measure", "--out", "out")
     assert (run.status, run.out.startswith("Do nothing."), failures) == (0, True, [])
     assert recipe.session_id in run.err
+    assert "none of your plugins ran" in run.out
     assert [row.phase for row in SWEEP.require(tmp_path / "out").rows] == ["present", "planned"]

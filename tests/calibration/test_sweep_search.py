@@ -145,3 +145,16 @@ def test_a_run_that_the_lab_loses_is_never_a_size_or_a_verdict(failing):
     found = Unlucky(truth, 0).calibrate()
     assert (found.decision.kind, found.compaction.verdict) == ("unknown", "unknown")
     assert "did not start" in found.decision.text
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [({"load_ms": 9_000}, "Opening the session took 9"), ({"plugins_left_out": ("x",)}, "load x")],
+)
+def test_what_the_threshold_does_not_cover_is_said(change, words):
+    class Changed(PlantedRig):
+        def drawn(self, *arguments):
+            return structs.replace(super().drawn(*arguments), **change)
+
+    assert words in " ".join(Changed(BY_NODES, 0).calibrate().notes)
+    assert words not in " ".join(PlantedRig(BY_NODES, 0).calibrate().notes)

@@ -12,14 +12,17 @@ examples:
 """
 
 import argparse
+from pathlib import Path
 
 from dshlab.cli import options
 from dshlab.cli.choosing import chosen_log
 from dshlab.cli.harness_options import add_setup, setup_from
-from dshlab.cli.output import print_json, print_table, say, say_lines
+from dshlab.cli.output import print_json, print_table, say, say_lines, warn
 from dshlab.log.errors import LabError
 from dshlab.log.formats import FORMATS
 from dshlab.parallel import usable_cores
+from dshlab.scanning.likeliest import likeliest_sessions
+from dshlab.scanning.turn_csv import TABLE_SUFFIXES
 from dshlab.studies.calibration.analysis.result import Calibration
 from dshlab.studies.calibration.entry import calibrate_by_measuring, calibrate_from_history
 from dshlab.studies.calibration.records import DEFAULT_BUDGETS, DEFAULT_GROWTH, Budgets
@@ -112,7 +115,7 @@ def _calibrate(args: argparse.Namespace, budgets: Budgets) -> Calibration:
         raise LabError(
             "--format selects among histories. To measure another format, use --release."
         )
-    log = chosen_log(None if args.measure is True else args.measure)
+    log = _log_to_measure(args)
     return calibrate_by_measuring(
         log,
         args.out,
@@ -123,6 +126,16 @@ def _calibrate(args: argparse.Namespace, budgets: Budgets) -> Calibration:
         history=args.paths,
         log_format=log_format,
     )
+
+
+def _log_to_measure(args: argparse.Namespace) -> Path:
+    """`calibrate PATH --measure` takes a session under that path, and not one of the homes."""
+    logs = [path for path in args.paths or () if path.suffix.lower() not in TABLE_SUFFIXES]
+    if args.measure is not True or not logs:
+        return chosen_log(None if args.measure is True else args.measure)
+    chosen = likeliest_sessions(logs)[0]
+    warn(chosen.session_id, label="session")
+    return chosen.log
 
 
 def _print(calibration: Calibration) -> None:

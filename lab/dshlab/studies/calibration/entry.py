@@ -22,6 +22,7 @@ from dshlab.studies.calibration.records import (
     OWN_SESSIONS,
     Budgets,
     HistorySettings,
+    file_in_home,
 )
 from dshlab.studies.reporting import build_report
 from dshlab.studies.results import read_results
@@ -79,7 +80,23 @@ def calibrate_by_measuring(
         record_sweep(
             log, folder, setup, budgets, time_limit_s=time_limit_s, growth=growth, history=turns
         )
-        return _published(folder, "measured")
+        calibration = _published(folder, "measured")
+    if setup and setup.profile:
+        return _with_full_path(calibration, setup.profile.parents[1])
+    return calibration
+
+
+def _with_full_path(calibration: Calibration, home: Path) -> Calibration:
+    stock, decision = calibration.stock, calibration.decision
+    if not (stock.patch_file and stock.instruction):
+        return calibration
+    file = home / stock.patch_file
+    names = file_in_home(stock.patch_file), f"`{file}`"
+    return replace(
+        calibration,
+        stock=replace(stock, patch_file=str(file), instruction=stock.instruction.replace(*names)),
+        decision=replace(decision, action=decision.action.replace(*names)),
+    )
 
 
 def _record_own(turns: list[Turn], folder: Path, budgets: Budgets, log_format: int | None) -> None:

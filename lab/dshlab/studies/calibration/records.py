@@ -180,7 +180,7 @@ class Proposal(msgspec.Struct, frozen=True, tag="proposal", tag_field="kind"):
     shape: Shape  # The largest session that they allow.
     kept_tokens: int  # On the surface after a compaction, with the summary.
     patch: str
-    patch_file: str | None
+    patch_file: str | None  # From the DSH home.
     instruction: str
     paste: str  # What `instruction` introduces: the patch, in the style of the user's file.
 
@@ -195,6 +195,11 @@ SweepRow = SweepRun | Proposal | SweepNote
 SWEEP: RecordFile[SweepSettings, SweepRow] = RecordFile(
     "calibration-sweep", SweepSettings, SweepRow
 )
+
+
+def file_in_home(patch_file: str) -> str:
+    """How an instruction names a file. Records do not say where the home is."""
+    return f"`{patch_file}` of your DSH home"
 
 
 def history_file(study: str = HISTORY_STUDY) -> RecordFile[HistorySettings, SessionTurns]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -13,12 +14,15 @@ from dshlab.stats.wait import Wait
 from dshlab.studies.blame.records import BLAME
 from dshlab.studies.calibration.records import SWEEP, SweepRun
 from dshlab.studies.experiment.records import EXPERIMENT, LAB_FAULTS, MEASURES, ProcessRow
+from dshlab.studies.growth.analysis.costs import WAITS, added
+from dshlab.studies.growth.records import GROWTH
 from dshlab.studies.replay.records import REPLAY, ReplayTiming
 from dshlab.studies.speed.records import SPEED, SpeedReading
 from dshlab.studies.stall import records as stall
 
 LEFT_OUT = "plugins that did not load"
 Run = Wait | None  # None if it failed, however quickly.
+_LEAST_ADDED_MS = 25  # Load alone adds this much, so the ratio of smaller costs means nothing.
 
 
 @dataclass
@@ -134,9 +138,21 @@ def _sweep(records: Records[Any, Any], conditions: _Conditions) -> _Named:
             yield f"cold preStep at {row.seq:,} seq", Wait(row.net_ms, censored=not row.returned)
 
 
+def _growth(records: Records[Any, Any], conditions: _Conditions) -> _Named:
+    conditions["release"].add(records.settings.release)
+    conditions["plugins"].add(records.settings.plugin)
+    runs = [run for run in records.rows if run.with_plugin and run.outcome != "missing"]
+    for size, wait in product(sorted({run.size for run in runs}), WAITS):
+        name = f"added to {wait} at {size.seq:,} seq, {size.surface_nodes:,} nodes"
+        for ms in added(records.rows, size, wait).ms:
+            yield name, Wait(max(ms, _LEAST_ADDED_MS))
+        yield from ((name, None) for r in runs if r.size == size and r.outcome != "completed")
+
+
 _READERS: list[tuple[Any, Any]] = [
     (BLAME, _blame),
     (EXPERIMENT, _experiment),
+    (GROWTH, _growth),
     (REPLAY, _replay),
     (stall.STALL, _stall),
     (SWEEP, _sweep),

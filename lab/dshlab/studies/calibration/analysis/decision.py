@@ -1,7 +1,7 @@
 """The one thing to do, which every calibration opens with."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -31,8 +31,11 @@ DecisionKind = Literal[
 
 # With less room than this between compactions, the model forgets what it has just read.
 _COMFORTABLE_ROOM_TOKENS = 6_000
-_BLAME = "Run `dshlab blame LOG` to name the slow plugin, then update or remove that plugin."
-_MEASURE = "`dshlab calibrate --measure LOG` tests a copy of a session with your plugins."
+_BLAME = (
+    "Run `dshlab blame LOG` with your `--profile` or `--plugin` to name the slow plugin. "
+    "Then update or remove it."
+)
+_MEASURE = "`dshlab calibrate --measure --profile` tests a copy of a session with your plugins."
 _UNTRIED = "This advice was not tried on a copy."
 
 
@@ -146,7 +149,9 @@ def decide_from_history(
     seen = f"{_cold_turns_seen(history, slow, warn.budget_ms)} {compactions.describe()}"
     if trouble := _compaction_trouble(compactions, seen):
         return trouble
-    others = history.durations.select(~history.cold & ~history.compacting)
+    # A compaction is slow for a known reason, but the rest of its turn's wait still counts.
+    waits = replace(history.durations, ms=history.durations.ms - history.compaction_ms)
+    others = waits.select(~history.cold | history.compacting)
     if not slow and (slow_others := int(others.over(warn.budget_ms).sum())):
         text = (
             f"{seen} But {count(slow_others, 'other turn')} waited over {duration(warn.budget_ms)}."

@@ -1,7 +1,7 @@
 """A whole calibration from the runs of a measured sweep."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dshlab.studies.calibration.analysis import decision as decide
 from dshlab.studies.calibration.analysis.compaction_effect import effect_in_trial
@@ -24,6 +24,7 @@ from dshlab.text import count, duration
 
 _NOISY_SCATTER = 0.15
 _NO_THRESHOLD = "no threshold"
+_ONLY_STOCK = "This is for stock DSH: none of your plugins ran. To measure them, add `--profile`."
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +64,8 @@ def analyse_sweep(settings: SweepSettings, rows: Sequence[SweepRow]) -> SweepAna
     else:
         decision = decide.without_rows(runs, outlook, warn, effect, _obstacle(settings, rows, runs))
         stock = StockAdvice(decision.text)
+        if decision.kind == "do-nothing" and not (settings.plugins or settings.profile):
+            decision = replace(decision, action=_ONLY_STOCK)
     if (on_network := decide.network_wait(runs, budgets.warn_ms)) not in (None, decision.text):
         notes.insert(0, f"{on_network} No threshold can shorten it.")
 
@@ -141,6 +144,14 @@ def _notes(
     settings: SweepSettings, rows: Sequence[SweepRow], runs: Sequence[SweepRun]
 ) -> list[str]:
     notes = [row.text for row in rows if isinstance(row, SweepNote)]
+    if left_out := sorted({name for run in runs for name in run.plugins_left_out}):
+        notes.append(f"The harness did not load {', '.join(left_out)}, so that was not measured.")
+    load_ms = min((run.load_ms for run in runs if run.phase == "present"), default=0)
+    if load_ms > settings.budgets.warn_ms:
+        notes.append(
+            f"Opening the session took {duration(load_ms)}. That comes before the turn, and the "
+            "budget does not cover it. `dshlab blame LOG` with the same options names the cause."
+        )
     if (spread := scatter(runs, settings.budgets.warn_ms)) > _NOISY_SCATTER:
         notes.append(
             f"Runs of the same size differed by about {spread:.0%}, so the sizes are cautious. "

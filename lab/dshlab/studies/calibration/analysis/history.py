@@ -23,6 +23,7 @@ class History:
     warm: Flags
     fork: Flags
     compacting: Flags  # Inside the turn's own window.
+    compaction_ms: Floats  # The same.
     compacted_earlier: Flags
     start_ms: Floats
     end_ms: Floats
@@ -98,6 +99,7 @@ def build_history(turns: Sequence[Turn]) -> History:
         warm=matches("state", "warm"),
         fork=matches("state", "fork"),
         compacting=compacting,
+        compaction_ms=compaction_ms,
         compacted_earlier=column("compactions_before") > 0,
         start_ms=column("start_time_ms"),
         end_ms=column("end_time_ms"),

@@ -10,7 +10,7 @@ from dshlab.studies.calibration.measuring.engine import ROW_ID, Engine, PatchRow
 from dshlab.studies.calibration.measuring.runner import Runner
 from dshlab.studies.calibration.measuring.session_index import Ending, read_ending
 from dshlab.studies.calibration.measuring.variants import Variant, Variants, summary_tokens
-from dshlab.studies.calibration.records import Proposal, Shape, SweepRun
+from dshlab.studies.calibration.records import Proposal, Shape, SweepRun, file_in_home
 
 _RETAINED_SHARE = 0.2  # Of the conversation, as with the stock settings.
 _JUST_OVER, _JUST_UNDER, _FAR_OVER = 1.02, 0.99, 1.2
@@ -93,7 +93,8 @@ class Proof:
         file, instruction, paste = None, _WITHOUT_PROFILE, patch
         if self._profile:
             edit = append_edit(file_for_row(self._profile, ROW_ID), rows)
-            file, instruction, paste = str(edit.file), edit.instruction(f"`{edit.file}`"), edit.text
+            file = edit.file.relative_to(self._profile.parents[1]).as_posix()
+            instruction, paste = edit.instruction(file_in_home(file)), edit.text
         then = "restart DSH and run `/compact` once in this session" * self._compact_first
         instruction = f"Make this change, then {then or 'restart DSH'}. {instruction}"
         return Proposal(threshold, largest, kept, patch, file, instruction, paste)

@@ -22,6 +22,8 @@ from dshlab.studies.calibration.records import Level, Phase, SweepNote, SweepRow
 # A stock harness loads a million seq in about 2 s. One load must not use up the whole limit.
 _MAX_LOAD_S = 60.0
 _UNNAMED = "an unnamed plugin"
+_WORKING = ("completed", "timeout")
+_FAILED_TURN = "A turn started, but then failed. `dshlab blame LOG` with the same options says why."
 
 
 class Runner:
@@ -117,7 +119,8 @@ class Runner:
         wait = Wait.of_turn(turn.prestep_ms, turn.lower_bound_ms)
         waits_ms = [Wait.of_turn(each.prestep_ms, each.lower_bound_ms).ms for each in result.turns]
         self.overhead_s = self._scheduler.elapsed_s - began_s - sum(waits_ms) / 1000
-        for sentence in sorted(set(result.not_measured) - self._said):
+        remarks = {*result.not_measured, *[_FAILED_TURN] * (result.outcome not in _WORKING)}
+        for sentence in sorted(remarks - self._said):
             self._said.add(sentence)
             self.save(SweepNote(sentence))
         refused = (each for each in result.refusals if each.kind == "network")

@@ -115,7 +115,10 @@ def _mostly_fails(readings: Readings, arm: str, log: str, measured: Mapping[int,
 def _was_hindered(readings: Readings, arm: str, log: str) -> bool:
     """A plugin that did not load, or could not reach its server, would look harmless."""
     ours, theirs = (readings.processes(each, log) for each in (arm, readings.baseline))
+    adds_plugins = any(each.plugins for each in readings.plan.arms if each.name == arm)
+    if adds_plugins and any(row.plugins_left_out for row in ours):
+        return True
     return any(
-        max(map(count_in, ours)) > max(map(count_in, theirs))
+        max(map(count_in, ours)) != max(map(count_in, theirs))
         for count_in in (attrgetter("plugins_left_out"), attrgetter("refusals"))
     )
