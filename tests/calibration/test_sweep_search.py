@@ -158,3 +158,22 @@ def test_what_the_threshold_does_not_cover_is_said(change, words):
 
     assert words in " ".join(Changed(BY_NODES, 0).calibrate().notes)
     assert words not in " ".join(PlantedRig(BY_NODES, 0).calibrate().notes)
+
+
+@pytest.mark.parametrize("least_ms", [3_900, 4_300, 5_500])
+def test_a_timeout_is_no_evidence_that_the_wait_follows_seq_alone(least_ms):
+    class SlowEvenWhenEmpty(PlantedSweep):
+        def typical_ms(self, size):
+            return 100 + least_ms * size.seq * size.nodes / (2 * PRESENT_SEQ)
+
+    found = PlantedRig(SlowEvenWhenEmpty(noise=0.01), 0).calibrate()
+    assert found.decision.kind in ("too-little-context", "cannot-help")
+    assert "follows seq" not in found.decision.text
+
+
+def test_a_busy_machine_is_no_evidence_that_a_threshold_leaves_too_little_context():
+    (rig := PlantedRig(PlantedSweep(ms_at_present=300_000), 0)).calibrate()
+    repeat = next(run for run in rig.runs if run.phase == "confirm")
+    rows = [*rig.rows, structs.replace(repeat, phase="search", prestep_ms=3 * repeat.prestep_ms)]
+    decision = analyse_sweep(rig.settings, rows).calibration.decision
+    assert (decision.kind, "too busy" in decision.text) == ("unknown", True)

@@ -26,6 +26,7 @@ _UNCOMPACTED_PHASES = ("present", "planned", "ladder", "search", "confirm", "bef
 HistorySource = Literal["from your logs", "from field logs", "published by others", "simulated"]
 
 HISTORY_STUDY = "calibration-history"
+THRESHOLD_SEARCH = "The search for a threshold"  # A note that begins so says why it stopped.
 OWN_SESSIONS = "your sessions"
 OWN_SESSION = "this session"  # The subject of any sweep but a worked example.
 

@@ -13,6 +13,7 @@ from dshlab.text import count
 # Compaction helps if it at least halves the part of the wait that grows with size.
 HELPS_BELOW_RATIO = 0.5
 _GROWN_TIMES = 1.5
+_MUCH_SHORTER = 4  # Times, in seq.
 # A turn that takes more of the budget than this would miss it now and then.
 USABLE_SHARE = 0.9
 _CLEARLY_WITHIN_SHARE = 0.7
@@ -81,10 +82,23 @@ def effect_in_trial(runs: Sequence[SweepRun], budget_ms: float) -> CompactionEff
         return replace(effect, verdict="does not help", reason=reason, cause="fixed")
     if not before.returned:  # The true half is higher, by an unknown amount.
         halved_ms = max(halved_ms, _CLEARLY_WITHIN_SHARE * budget_ms)
+        if after.returned and _a_much_shorter_session_is_slower(grown, after):
+            if after.is_within(USABLE_SHARE * budget_ms):
+                return effect
+            reason += " So a smaller context shortens the wait, but at this seq not enough."
+            return replace(effect, verdict="does not help", reason=reason, cause="seq")
     if not after.is_within(min(halved_ms, USABLE_SHARE * budget_ms)):
         reason += " So the wait follows seq, which compaction never lowers."
         return replace(effect, verdict="does not help", reason=reason, cause="seq")
     return effect
+
+
+def _a_much_shorter_session_is_slower(grown: Sequence[SweepRun], after: SweepRun) -> bool:
+    """Then the wait cannot follow seq alone."""
+    return any(
+        min(run.net_ms for run in grown if run.seq == seq) > after.net_ms
+        for seq in {run.seq for run in grown if _MUCH_SHORTER * run.seq <= after.seq}
+    )
 
 
 def _fastest(runs: Sequence[SweepRun]) -> SweepRun | None:

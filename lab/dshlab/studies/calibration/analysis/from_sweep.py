@@ -19,11 +19,18 @@ from dshlab.studies.calibration.analysis.stock import (
 )
 from dshlab.studies.calibration.analysis.sweep_threshold import sweep_threshold
 from dshlab.studies.calibration.analysis.wait_model import WaitModel, fit_waits, scatter
-from dshlab.studies.calibration.records import SweepNote, SweepRow, SweepRun, SweepSettings
+from dshlab.studies.calibration.records import (
+    THRESHOLD_SEARCH,
+    SweepNote,
+    SweepRow,
+    SweepRun,
+    SweepSettings,
+)
 from dshlab.text import count, duration
 
 _NOISY_SCATTER = 0.15
 _NO_THRESHOLD = "no threshold"
+_WHEN_QUIET = "Close busy programs and measure again."
 _ONLY_STOCK = "This is for stock DSH: none of your plugins ran. To measure them, add `--profile`."
 
 
@@ -102,14 +109,19 @@ def _obstacle(
     if outlook is None:
         text = "These records are from a version that did not measure a threshold in tokens."
         return Decision("unknown", _NO_THRESHOLD, text, "Run `dshlab calibrate --measure` again.")
-    too_slow = [
-        run.surface_tokens
+    notes = [row.text for row in rows if isinstance(row, SweepNote)]
+    too_slow = not any(note.startswith(THRESHOLD_SEARCH) for note in notes) and any(
+        run.phase in ("after", "context")
+        and run.surface_tokens <= 1.5 * LEAST_SURFACE_TOKENS
+        and not run.is_within(budget_ms / 2)
         for run in runs
-        if run.phase == "context" and run.surface_tokens <= 1.5 * LEAST_SURFACE_TOKENS
-    ]
+    )
     tried = last_proof(rows)
     proof = tried[1] if tried else []
     missed = not all(run.is_within(budget_ms) for run in proof)
+    if too_slow and not tried and scatter(runs, budget_ms) > _NOISY_SCATTER:
+        text = "No threshold was found, but the machine was too busy to rule one out."
+        return Decision("unknown", _NO_THRESHOLD, text, _WHEN_QUIET)
     if (too_slow and not tried) or (len(proof) == PROOF_TURNS and not missed):
         return decide.too_little_context(
             f"A threshold would leave too little context. To start within {duration(budget_ms)} at "
@@ -121,9 +133,8 @@ def _obstacle(
             f"A threshold of {tried[0].threshold_tokens:,} tokens was tried on a copy. A cold turn "
             "missed the budget, so that threshold is not given."
         )
-        return Decision("unknown", _NO_THRESHOLD, text, "Close busy programs and measure again.")
-    cut_short = [row.text for row in rows if isinstance(row, SweepNote)]
-    text = " ".join(["The measurement did not finish.", *cut_short[-1:]])
+        return Decision("unknown", _NO_THRESHOLD, text, _WHEN_QUIET)
+    text = " ".join(["The measurement did not finish.", *notes[-1:]])
     return Decision("unknown", _NO_THRESHOLD, text, "Measure again, with a longer `--time-limit`.")
 
 

@@ -15,6 +15,7 @@ from dshlab.studies.calibration.analysis.stock import LEAST_SURFACE_TOKENS
 from dshlab.studies.calibration.analysis.wait_model import fit_waits, scatter
 from dshlab.studies.calibration.measuring.variants import Variant
 from dshlab.studies.calibration.records import (
+    THRESHOLD_SEARCH,
     Budgets,
     Level,
     Phase,
@@ -122,7 +123,7 @@ class Search:
             "The test of a tiny session", self._is_fast, self._sessions.prefixes[0], "ladder"
         ):
             self._stage("The search for the warn size", self._find_guard_size, "warn")
-            self._stage("The search for a threshold", self._find_threshold)
+            self._stage(THRESHOLD_SEARCH, self._find_threshold)
         self._stage("The test of the network", self._hold_network)
         self._is_extra = True
         if any(run.phase == "confirm" for run in rig.runs):
