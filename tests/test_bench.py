@@ -52,7 +52,7 @@ def test_an_installed_wheel_runs_the_quick_bench_and_leaks_nothing(tmp_path):
     assert run.returncode == 0, run.stderr
     result = json.loads(run.stdout)
     questions = " ".join(answer["question"] for answer in result["answers"])
-    assert "your v0 logs" in questions
+    assert "your v0 cold turns" in questions
     assert "complete" not in questions
     assert result["answers"][0]["action"]
 
@@ -62,7 +62,7 @@ def test_an_installed_wheel_runs_the_quick_bench_and_leaks_nothing(tmp_path):
         for private in (PROMPT, FOLDER, str(tmp_path), str(ROOT), "dshlab-harness"):
             assert private not in text, file
     with opened(report) as (page, _, dialogs):
-        assert HOSTILE_ID in page.inner_text("body")
+        assert HOSTILE_ID in page.text_content("body")
         assert not dialogs
 
 
