@@ -83,8 +83,10 @@ def test_no_marker_in_any_string_key_or_file_name_reaches_the_zip(seed, tmp_path
 
     assert bundle.subagents == 1
     assert len(list(LogText(bundle.path).lines())) == len(lines)
-    for secret in (MARKER, "密", str(NUMBER), tmp_path.name):
+    for secret in (MARKER, str(NUMBER), tmp_path.name):
         assert secret.encode() not in everything_in(bundle.path)
+    with zipfile.ZipFile(bundle.path) as archive:  # Compressed bytes may spell it by chance.
+        assert not any("密" in name + archive.read(name).decode() for name in archive.namelist())
 
 
 def test_every_event_type_that_the_harness_knows_has_a_shape():
