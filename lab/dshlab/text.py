@@ -25,6 +25,17 @@ def duration(ms: float) -> str:
     return f"{number(ms / 1000)} s" if ms >= 999.5 else f"{number(ms)} ms"
 
 
+def rounded(value: float, digits: int = 2) -> float:
+    """To the digits that noisy timings support."""
+    return float(f"{value:.{digits}g}")
+
+
+def rough_duration(seconds: float) -> str:
+    if seconds >= 120:
+        return count(round(rounded(seconds / 60)), "minute")
+    return count(max(1, round(rounded(seconds))), "second")
+
+
 def cell(value: object) -> str:
     """One table cell."""
     match value:

@@ -9,6 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from dshlab.log.errors import LabError
+from dshlab.log.homes import expanded
 from dshlab.records.store import SUFFIX
 
 LOCK_NAME = ".dshlab.lock"
@@ -33,7 +34,7 @@ def results_folder(chosen: Path | str | None, command: str) -> Iterator[Path]:
 
     Folders that were made for a run that saved nothing are removed.
     """
-    wanted = Path("results", "runs") if chosen is None else Path(chosen).expanduser()
+    wanted = Path("results", "runs") if chosen is None else expanded(chosen)
     made = [path for path in (wanted, *wanted.parents) if not path.exists()]
     wanted.mkdir(parents=True, exist_ok=True)
     folder = wanted

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from dshlab.display import Tabular
 from dshlab.log.errors import LabError
+from dshlab.log.homes import expanded
 from dshlab.records.store import SUFFIX
 from dshlab.report.document import ANSWER_COLUMNS, Answer, Block, Chapter, Drawing, Figure, Table
 from dshlab.studies.registry import STUDIES
@@ -47,7 +48,7 @@ class Results(Tabular):
 
 def read_results(directory: Path | str, study: str | None = None) -> Results:
     """Analyse the records in a results folder, or those of one study. Nothing is written."""
-    folder = Path(directory).expanduser()
+    folder = expanded(directory)
     chapters: list[Chapter] = []
     for name in STUDIES:
         if study in (None, name) and any(folder.glob(f"{name}*{SUFFIX}")):
@@ -56,6 +57,6 @@ def read_results(directory: Path | str, study: str | None = None) -> Results:
     if not chapters:
         raise LabError(
             f"{folder} holds no records ({study or ''}*{SUFFIX}). "
-            "Give a folder written by bench, reproduce, blame or calibrate."
+            "Give the folder that holds a run's report.html."
         )
     return Results(chapters)
