@@ -1,4 +1,4 @@
-"""What reaches a terminal or a pipe: tables, suggested commands and the exit status."""
+"""What reaches a terminal or a pipe: tables, progress, suggested commands and the exit status."""
 
 import os
 import subprocess
@@ -8,6 +8,7 @@ import pytest
 
 from dshlab import Recipe, generate
 from dshlab.cli.output import print_table
+from dshlab.progress import progress
 from dshlab.text import shell_word
 
 AWKWARD_PATHS = ["plain/log.zstd", "我的 会话", "it's", "$HOME `id`", "a;b&c", "*", "100%PATH%"]
@@ -51,3 +52,37 @@ def test_a_closed_pipe_leaves_the_exit_status_of_the_findings(tmp_path, option):
     run = subprocess.run(words, stdout=writing, stderr=subprocess.PIPE)
     os.close(writing)
     assert (run.returncode, run.stderr) == (1, b"")
+
+
+@pytest.fixture
+def work(monkeypatch, capsys):
+    """Take a number of one-second steps on a pretended clock, and give what was shown."""
+
+    def run(steps, total):
+        now_s = [0]
+        monkeypatch.setattr("dshlab.progress.monotonic", lambda: now_s[0])
+        with progress("study", total) as bar:
+            for now_s[0] in range(1, steps + 1):
+                bar.update()
+        out, err = capsys.readouterr()
+        assert out == ""
+        return err
+
+    return run
+
+
+def test_a_log_gets_nothing_from_short_work_and_a_few_whole_lines_from_long_work(work):
+    assert work(25, total=25) == ""
+    assert work(65, total=None).endswith("\nstudy: 60 runs done in 60 seconds\n")
+    shown = work(600, total=600)
+    assert shown.count("\n") < 25
+    assert "\r" not in shown
+    assert "\nstudy: 50% done, about 5 minutes left\n" in shown
+
+
+def test_a_terminal_gets_one_line_that_is_cleared_at_the_end(work, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    shown = work(10, total=10)
+    assert "study: 30% done, about 7 seconds left" in shown
+    assert "\n" not in shown
+    assert shown.endswith(" \r")

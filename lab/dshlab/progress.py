@@ -1,17 +1,21 @@
-"""Progress of long work, on stderr."""
+"""Progress of long work, on stderr: a bar on a terminal, and now and then a line anywhere else."""
 
 import sys
-import time
+from contextlib import suppress
+from time import monotonic
 from typing import TYPE_CHECKING, NoReturn, Self
+
+from dshlab.text import rough_duration
 
 if TYPE_CHECKING:
     from tqdm import tqdm
 
-_DELAY_S = 1
+_BAR_AFTER_S = 1
+_LINE_EVERY_S = 30
 
 
 class Progress:
-    """A tqdm bar that appears once the work has lasted a second. Short work never imports tqdm."""
+    """Short work shows nothing, and never imports tqdm."""
 
     def __init__(self, label: str, total: float | None, unit: str | None) -> None:
         self.n: float = 0
@@ -19,32 +23,44 @@ class Progress:
         self.note = ""
         self._label = label
         self._unit = unit
-        self._started_s = time.monotonic()
+        self._on_terminal = sys.stderr.isatty()
+        self._started_s = monotonic()
+        self._due_s = self._started_s + (_BAR_AFTER_S if self._on_terminal else _LINE_EVERY_S)
         self._bar: tqdm[NoReturn] | None = None
 
     def update(self, done: float = 1) -> None:
         if self.total is not None:  # A total may be only an estimate.
             done = min(done, self.total - self.n)
         self.n += done
-        if self._bar is not None:
-            self._bar.total = self.total
-            self._bar.set_postfix_str(self.note, refresh=False)
-            self._bar.update(done)
-        elif self.n != self.total and time.monotonic() - self._started_s > _DELAY_S:
-            from tqdm import tqdm
+        if self.n == self.total or monotonic() < self._due_s:
+            return
+        if self._on_terminal:
+            self._draw_bar()
+        else:
+            with suppress(OSError):  # A reader that has gone must not end the work.
+                print(f"{self._label}: {self._status()}", file=sys.stderr, flush=True)
+        self._due_s = monotonic() + (0.2 if self._on_terminal else _LINE_EVERY_S)
 
+    def _status(self) -> str:
+        spent_s = monotonic() - self._started_s
+        if self.total and self.n:
+            left = rough_duration(spent_s * (self.total - self.n) / self.n)
+            status = f"{int(100 * self.n / self.total)}% done, about {left} left"
+        else:
+            unit = (self._unit or "run").strip().removesuffix("s")
+            status = f"{self.n:,.0f} {unit}{'s' * (self.n != 1)} done in {rough_duration(spent_s)}"
+        return f"{status} ({self.note})" if self.note else status
+
+    def _draw_bar(self) -> None:
+        from tqdm import tqdm
+
+        text = f"{self._label}: {self._status()}"
+        if self._bar is None:
             tqdm.monitor_interval = 0  # Its thread would outlive the bar and make forking unsafe.
-            self._bar = tqdm(
-                desc=self._label,
-                initial=self.n,
-                total=self.total,
-                unit=self._unit or "",
-                bar_format=None if self._unit else "{l_bar}{bar}| {remaining} left{postfix}",
-                unit_scale=(self.total or 0) > 9_999,
-                leave=False,
-                miniters=0,
-                mininterval=0.2 if sys.stderr.isatty() else 15,
-            )
+            shape = "|{bar:20}| {desc}" if self.total else "{desc}"
+            self._bar = tqdm(desc=text, total=self.total, bar_format=shape, leave=False)
+        self._bar.n, self._bar.total = self.n, self.total
+        self._bar.set_description_str(text)
 
     def __enter__(self) -> Self:
         return self
@@ -55,5 +71,5 @@ class Progress:
 
 
 def progress(label: str, total: float | None, unit: str | None = "run") -> Progress:
-    """With no unit, the bar shows only the share done and the time left."""
+    """With a total, it shows the share done and the time left. Without, it counts the `unit`."""
     return Progress(label, total, unit)
