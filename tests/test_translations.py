@@ -1,4 +1,4 @@
-"""Each Chinese page gives the same commands, names and figures as its English twin."""
+"""Each Chinese page gives the same commands, names and figures as the English one."""
 
 import re
 from collections import Counter
@@ -9,7 +9,7 @@ import pytest
 from dshlab.report.words import WORDS
 
 ROOT = Path(__file__).parents[1]
-TWINS = {
+TRANSLATIONS = {
     "README.md": "README.zh.md",
     "docs/session-hangs.md": "docs/zh/session-hangs.md",
     "docs/session-fails.md": "docs/zh/session-fails.md",
@@ -32,17 +32,26 @@ def names_and_figures(text):
     return Counter(re.findall(r"`[^`]+`|\d+(?:[.,]\d+)*(?: (?:ms|s|MB)\b)?", prose, re.ASCII))
 
 
-@pytest.mark.parametrize(("english", "chinese"), TWINS.items())
+@pytest.mark.parametrize(("english", "chinese"), TRANSLATIONS.items())
 def test_a_translation_has_the_same_commands_and_figures(english, chinese):
     assert commands(read(english))
     assert commands(read(chinese)) == commands(read(english))
     assert names_and_figures(read(chinese)) == names_and_figures(read(english))
 
 
-@pytest.mark.parametrize("chinese", TWINS.values())
+@pytest.mark.parametrize("chinese", TRANSLATIONS.values())
 def test_a_translation_is_marked_and_linked_from_the_first_screen(chinese):
     assert "本页由模型翻译" in read(chinese)[:100]
     assert f"]({chinese})" in "".join(read("README.md").splitlines()[:25])
+
+
+@pytest.mark.parametrize("guide", ["docs/session-hangs.md", "docs/session-fails.md"])
+def test_the_phrases_that_a_guide_explains_are_ones_that_the_commands_print(guide):
+    source = "".join(map(read, ROOT.glob("lab/dshlab/**/*.py")))
+    phrases = re.findall(r"`([A-Za-z][a-z ]+:?)`", BLOCK.sub("", read(guide)))
+    printed = [phrase for phrase in phrases if not phrase.startswith("dshlab")]
+    assert len(printed) > 5
+    assert [phrase for phrase in printed if phrase not in source] == []
 
 
 def test_the_docs_and_the_reports_define_the_same_words():

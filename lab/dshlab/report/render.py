@@ -1,4 +1,4 @@
-"""Chapters into one self-contained HTML page and its Markdown twin."""
+"""Chapters into one self-contained HTML page, or the same in Markdown."""
 
 import base64
 from collections.abc import Mapping, Sequence
