@@ -130,7 +130,9 @@ export function preload({ journalName, intervalUs, timeoutsMs, without, hasPlugi
     }
 
     watchListeners(ctx, tracer, onSessionEvent)
-    ctx.get('appReady').onReady(end)
+    const app = ctx.get('appReady') // Builds before 0.1.2 have none.
+    if (app) app.onReady(end)
+    else setImmediate(() => ctx.get('loader').await().then(end, () => {}))
     ctx.on('internal/service', timeService, { global: true })
 
     ctx.on('dshlab/arm', ({ wait }, agent) => {
