@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -75,6 +76,16 @@ def test_without_a_path_nothing_is_changed(cli, tmp_path, monkeypatch):
     assert (cli("repair", "--apply").status, log.read_bytes()) == (2, before)
     assert cli("repair", "--json").json["sessions"][0]["changes"]
     assert cli("repair", "a", "--apply", "--json").json["backup"] == f"{log}.bak"
+
+
+def test_the_shape_of_the_json_follows_what_was_named(cli, tmp_path):
+    log = put(tmp_path / "home", "a")
+    zipped = shutil.make_archive("zipped-home", "zip", tmp_path / "home")
+    batches = [*log.parents[1:4], zipped]
+    for path in (log, log.parent, *batches):
+        answer = cli("repair", path, "--json").json
+        [repair] = answer["sessions"] if path in batches else [answer]
+        assert repair["changes"]
 
 
 def test_undo_goes_back_one_repair_at_a_time(cli, tmp_path):

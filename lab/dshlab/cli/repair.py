@@ -20,7 +20,7 @@ from dshlab.cli.output import print_json, say, warn
 from dshlab.log.discovery import Survey
 from dshlab.log.errors import LabError
 from dshlab.log.files import archive_of
-from dshlab.log.homes import find_homes
+from dshlab.log.homes import find_homes, home_holding
 from dshlab.parallel import usable_cores
 from dshlab.repair import Change, Repair, Repairs, undo_repair
 from dshlab.repairing import repair_log, repair_logs, undo_repairs
@@ -100,10 +100,15 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _is_one_log(paths: list[Path] | None) -> bool:
+    """Whether a session was named. A home or a project is a batch, even with one session in it."""
     if paths is None or len(paths) > 1:
         return False
-    survey = Survey(paths)
-    return archive_of(survey.logs[0]) == paths[0] or (len(survey.logs) == 1 and not survey.unread)
+    [path], survey = paths, Survey(paths)
+    log = survey.logs[0]
+    if archive_of(log) == path:
+        return log.parent == path or not home_holding(log)
+    is_id = not log.is_relative_to(path)
+    return (is_id or path in (log, log.parent)) and len(survey.logs) == 1 and not survey.unread
 
 
 def _print_repair(repair: Repair) -> None:
