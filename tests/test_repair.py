@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 
 import dshlab
 from dshlab.log.frames import MAGIC
-from dshlab.logwriter import edited
-from dshlab.repair.renumbering import renumber_event, renumber_lines
+from dshlab.repair.renumbering import renumber_blocks, renumber_event
 from dshlab.repair.seq_map import Placement, SeqMap
 from handmade import text, write_frames
 from repair_sessions import POISONINGS, SECRET, Session, appended_by_hand, stored_rows
@@ -238,8 +237,8 @@ def test_fields_that_hold_a_seq_and_fields_that_only_seem_to(event_type, data, c
     event |= {"surfaceOp": "append"} if event_type == "tool/result" else {}
     line = json.dumps(event, separators=(",", ":")).encode()
     expected = event | {"seq": 109, "data": data | changed}
-    [line_after] = edited([line], lambda lines: renumber_lines(lines, lambda seq: seq + 100, 4, {}))
-    assert json.loads(line_after) == expected
+    [block] = renumber_blocks([(line + b"\n") * 2], lambda seq: seq + 100, 4, {})
+    assert list(map(json.loads, block.splitlines())) == [expected] * 2
     assert renumber_event(json.loads(line), lambda seq: seq + 100, 4) == expected
 
 

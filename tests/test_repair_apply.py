@@ -10,7 +10,7 @@ from itertools import count
 import pytest
 
 import dshlab
-from dshlab.repair import Aim, files, rewrite_log
+from dshlab.repair import Aim, files, renumbering, rewrite_log
 from repair_faults import Faulty, second_writer
 from repair_sessions import Session
 
@@ -92,6 +92,12 @@ def test_an_earlier_backup_is_never_overwritten(home, monkeypatch, has_hard_link
     assert (home.log.read_bytes(), home.names()) == (home.new, ["", ".2.bak", ".bak"])
 
 
+def test_a_copy_that_came_out_wrong_never_replaces_the_log(home, monkeypatch):
+    monkeypatch.setattr(renumbering, "encode_row", lambda _: b"")
+    repair = dshlab.repair_log(home.log, apply=True)
+    assert (repair.failed, home.assert_whole(), home.names()) == (True, False, [""])
+
+
 @posix
 def test_a_link_stays_a_link(home, tmp_path):
     link = tmp_path / "link.zstd"
@@ -163,7 +169,8 @@ def test_a_kill_before_any_line_leaves_one_log_or_the_other(tmp_path):
             touches_files = (
                 "rewrite_log",
                 "_publish_branch",
-                "rewrite",
+                "rewrite_blocks",
+                "_write",
                 "_apply",
                 "new_file",
                 "discard",

@@ -68,8 +68,10 @@ def test_mutated_logs(cli, tmp_path, mutate):
         upgrade = ["--release", "0.2.1rc2"] * (seed % 3 == 0)
         before = log.read_bytes()
         scanned = cli("scan", log, *["--json"] * (seed % 2))
+        planned = cli("repair", log, *upgrade)
         run = cli("repair", log, "--apply", *["--json"] * (seed % 2), *upgrade)
         statuses.add(run.status)
+        assert planned.status == run.status, seed
         said = scanned.out + scanned.err + run.out + run.err
         assert SECRET not in said, seed
         if run.status:

@@ -17,6 +17,8 @@ Event = dict[str, Any]
 # Takes a log's rows, each as its bytes with no line ending. Gives the rows to write in their
 # place, as such bytes or as events. It may drop rows, add rows, or stop early.
 Edit = Callable[[Iterator[bytes]], Iterable[bytes | Event]]
+# The same for blocks of whole rows, each row with its newline. It can pass over rows unseen.
+BlockEdit = Callable[[Iterator[bytes]], Iterable[bytes]]
 _FRAME_BYTES = 8 * BLOCK_BYTES
 _QUEUED_FRAMES = 4
 _THREAD_FROM_BYTES = 2**20
@@ -78,13 +80,16 @@ def each_event(
     return edit
 
 
-def edited(lines: Iterable[bytes], *edits: Edit) -> Iterator[bytes]:
-    """The lines after each edit in turn."""
-    for edit in edits:
-        lines = (
-            row if isinstance(row, bytes) else encode_row(row)[:-1] for row in edit(iter(lines))
-        )
-    return iter(lines)
+def by_rows(*edits: Edit) -> BlockEdit:
+    """Each edit in turn. Even with none, empty rows go and every line ends in a bare newline."""
+
+    def edit_blocks(blocks: Iterator[bytes]) -> Iterator[bytes]:
+        lines: Iterator[bytes] = chain.from_iterable(map(split_lines, blocks))
+        for edit in edits:
+            lines = (row if isinstance(row, bytes) else encode_row(row)[:-1] for row in edit(lines))
+        return (b"\n".join([*group, b""]) for group in _grouped(lines, BLOCK_BYTES))
+
+    return edit_blocks
 
 
 def rewrite(
@@ -94,13 +99,25 @@ def rewrite(
     header: Event | None = None,
     compressed: bool = True,
     level: int = 3,
-    from_frame_at: int = 0,
 ) -> None:
     """Stream a log through edits into a file. No row is checked, so damage passes through.
 
-    Only the whole rows of a torn log are read. Without `header`, the log's own is kept. The frames
-    before the offset `from_frame_at` are copied as they are, and the edits never see their rows.
+    Only the whole rows of a torn log are read. Without `header`, the log's own is kept.
     """
+    rewrite_blocks(log, file, by_rows(*edits), header=header, compressed=compressed, level=level)
+
+
+def rewrite_blocks(
+    log: LogText,
+    file: BinaryIO,
+    edit: BlockEdit,
+    *,
+    header: Event | None = None,
+    compressed: bool = True,
+    level: int = 3,
+    from_frame_at: int = 0,
+) -> None:
+    """The frames before the offset `from_frame_at` are copied as they are, and are not edited."""
     writer = FrameWriter(file, compressed, level)
     if header or not from_frame_at:
         writer.write(encode_row(header) if header else header_line(log))
@@ -108,33 +125,32 @@ def rewrite(
         with log.open() as source:
             start = frame_end(source, 0, log.file_bytes) if header else 0
             file.writelines(read_range(source, start or 0, from_frame_at))
-    lines = chain.from_iterable(map(split_lines, log.blocks(from_frame_at)))
-    blocks = _in_blocks(edited(lines, *edits))
-    if not compressed or log.file_bytes - from_frame_at < _THREAD_FROM_BYTES:
-        for block in blocks:
-            writer.write(block)
+    frames = map(b"".join, _grouped(edit(log.blocks(from_frame_at)), _FRAME_BYTES))
+    if log.file_bytes - from_frame_at < _THREAD_FROM_BYTES:
+        for frame in frames:
+            writer.write(frame)
         return
     from concurrent.futures import Future, ThreadPoolExecutor
 
-    with ThreadPoolExecutor(1) as thread:  # Compressing takes as long as editing, and needs no GIL.
+    with ThreadPoolExecutor(1) as thread:  # Neither zstd nor a zip's deflate needs the GIL.
         writes: deque[Future[None]] = deque()
-        for block in blocks:
-            writes.append(thread.submit(writer.write, block))
-            while writes and (len(writes) > _QUEUED_FRAMES or len(block) > 2 * _FRAME_BYTES):
+        for frame in frames:
+            writes.append(thread.submit(writer.write, frame))
+            while writes and (len(writes) > _QUEUED_FRAMES or len(frame) > 2 * _FRAME_BYTES):
                 writes.popleft().result()
         for write in writes:
             write.result()
 
 
-def _in_blocks(lines: Iterable[bytes]) -> Iterator[bytes]:
-    pending, size = [], 0
-    for line in lines:
-        pending.append(line)
-        size += len(line)
-        if size > _FRAME_BYTES:
-            yield b"\n".join([*pending, b""])
-            pending, size = [], 0
-    yield b"\n".join([*pending, b""])
+def _grouped(pieces: Iterable[bytes], group_bytes: int) -> Iterator[list[bytes]]:
+    group, size = [], 0
+    for piece in pieces:
+        group.append(piece)
+        size += len(piece)
+        if size > group_bytes:
+            yield group
+            group, size = [], 0
+    yield group
 
 
 def header_line(log: LogText) -> bytes:

@@ -73,11 +73,11 @@ def repair_logs(
         return _each(partial(repair, apply=apply), survey, workers)
     from dshlab.harness.verification import Verifier
 
-    repairs = _each(repair, survey, workers)
-    with Verifier(release, dsh) as verifier:
-        checked = partial(repair, apply=apply, verify=lambda log, _: verifier.verify(log))
-        repairs.sessions = [_caught(checked, r.path) if r.changes else r for r in repairs.sessions]
-    return repairs
+    with Verifier(release, dsh) as verifier:  # One process of the harness serves every log.
+        verify_changed = partial(
+            repair, apply=apply, verify=lambda log, _: verifier.verify(log), verify_unchanged=False
+        )
+        return _each(verify_changed, survey, 1)
 
 
 def undo_repairs(paths: Paths = None) -> Repairs:

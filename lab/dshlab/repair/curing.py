@@ -1,9 +1,8 @@
 """Diagnose, cure one kind of fault, and diagnose the result, until the releases accept the log."""
 
 from collections.abc import Callable, Iterator
-from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
@@ -12,7 +11,7 @@ from dshlab.log.diagnosis.findings import SEVERITY, Finding, finding
 from dshlab.log.diagnosis.refusals import Refusal
 from dshlab.log.diagnosis.rules import readers_of
 from dshlab.log.errors import EventError, LabError
-from dshlab.logwriter import Edit, rewrite
+from dshlab.logwriter import rewrite_blocks
 from dshlab.repair.cures import Cure, storage
 from dshlab.repair.cures.call_ids import call_id_cure
 from dshlab.repair.cures.fields import OF_THE_TYPE, field_cure
@@ -22,7 +21,7 @@ from dshlab.repair.cures.slices import SurfaceHistory
 from dshlab.repair.cures.surrogates import surrogate_cure
 from dshlab.repair.drafts import Drafts
 from dshlab.repair.outcome import Change
-from dshlab.repair.resuming import frame_before
+from dshlab.repair.resuming import edited_from, frame_before
 
 _WHY_NO_CURE = {
     "unreadable": "What the damaged part held cannot be known. Restore the file from a backup.",
@@ -41,6 +40,9 @@ _MAX_PASSES = 16
 # The reader checks only the fields that it decodes, so a row may be wrong in any other.
 _ODD_SHAPE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
+# A plan needs no last copy. A copy that is to replace the log is always scanned first.
+Purpose = Literal["plan", "copy", "replacement"]
+
 
 class Aim(NamedTuple):
     """What a log is repaired for, beyond the release that writes its own format."""
@@ -53,12 +55,13 @@ class Aim(NamedTuple):
 class Patient:
     """A log under treatment. `path` is the original, or the latest copy made from it."""
 
-    def __init__(self, log: Path, aim: Aim, drafts: Drafts) -> None:
+    def __init__(self, log: Path, aim: Aim, drafts: Drafts, purpose: Purpose = "copy") -> None:
         self.path = log
         self.changes: list[Change] = []
         self.refused: list[Finding] = []
         self.renumbered_from: int | None = None
         self._drafts = drafts
+        self._purpose = purpose
         self._old_seqs: list[Callable[[int], int]] = []
         self._examine()
         self.original = self._diagnosis
@@ -154,32 +157,19 @@ class Patient:
 
     def _apply(self, cure: Cure) -> bool:
         """Write the next copy. False if that would change nothing."""
-        diagnosis, copy = self._diagnosis, self._drafts.new_file()
-        log = diagnosis.reader
-        edits: list[Edit] = [cure.edit]
-        if log.discarded and "seq-break" not in self._codes:  # A plain log's tail has lines too.
-            edits.insert(0, lambda lines: islice(lines, diagnosis.row_count))
-        # With two writers, a later frame may start at seq 0 too.
-        can_skip = cure.first_seq and storage.has_sound_frames(diagnosis)
-        start = frame_before(cure.first_seq, log) if can_skip else 0
-        with copy.open("wb") as file:
-            rewrite(
-                log,
-                file,
-                *edits,
-                header=cure.header,
-                compressed=self._compressed,
-                level=1,
-                from_frame_at=start,
-            )
-        changes = [*storage.storage_changes(diagnosis), *cure.changes]
+        copy = self._drafts.new_file() if cure.needs_check or self._purpose != "plan" else None
+        if copy:
+            self._write(cure, copy)
+        changes = [*storage.storage_changes(self._diagnosis), *cure.changes]
         if not changes:
-            self._drafts.discard(copy)
+            if copy:
+                self._drafts.discard(copy)
             return False
         self.changes += [replace(change, seq=self._old_seq(change.seq)) for change in changes]
-        self._drafts.discard(self.path)
-        self.path = copy
-        self._is_examined = cure.needs_check
+        if copy:
+            self._drafts.discard(self.path)
+            self.path = copy
+        self._is_examined = cure.needs_check or self._purpose == "replacement"
         if cure.old_seq and cure.changes:
             first = min(change.seq or 0 for change in self.changes[-len(cure.changes) :])
             self.renumbered_from = min(first, self.renumbered_from or first)
@@ -187,6 +177,25 @@ class Patient:
             self._old_seqs += [cure.old_seq] if cure.old_seq else []
             self._examine()
         return True
+
+    def _write(self, cure: Cure, copy: Path) -> None:
+        diagnosis, log = self._diagnosis, self._diagnosis.reader
+
+        def edit(blocks: Iterator[bytes]) -> Iterator[bytes]:
+            return edited_from(cure.first_seq, cure.edit, storage.clean_blocks(diagnosis, blocks))
+
+        # With two writers, a later frame may start at seq 0 too.
+        can_skip = cure.first_seq and storage.has_sound_frames(diagnosis)
+        with copy.open("wb") as file:
+            rewrite_blocks(
+                log,
+                file,
+                edit,
+                header=cure.header,
+                compressed=self._compressed,
+                level=1,
+                from_frame_at=frame_before(cure.first_seq, log) if can_skip else 0,
+            )
 
     def _unreadable(self) -> Finding | None:
         if self._diagnosis.is_whole and "seq-break" not in self._codes:

@@ -19,7 +19,7 @@ from dshlab.repair import files
 from dshlab.repair.cautions import cautions
 from dshlab.repair.cures import Cure
 from dshlab.repair.cures.branches import RowTree
-from dshlab.repair.curing import Aim, Patient
+from dshlab.repair.curing import Aim, Patient, Purpose
 from dshlab.repair.drafts import Drafts
 from dshlab.repair.lock import session_lock
 from dshlab.repair.outcome import Branch, Change, Repair
@@ -39,6 +39,7 @@ def rewrite_log(
     output: Path | str | None = None,
     apply: bool = False,
     verify: Judge | None = None,
+    verify_unchanged: bool = True,
     aim: Aim = _OWN_RELEASE,
     split: bool = False,
 ) -> Repair:
@@ -55,15 +56,16 @@ def rewrite_log(
             before = files.fingerprint(path)
         drafts = stack.enter_context(Drafts(destination and destination.parent))
         named = f"the new {destination}" if apply else destination or "a temporary copy"
+        purpose: Purpose = "replacement" if apply else "copy" if destination or verify else "plan"
         with files.writing(named, path):
-            repair, patients = treat(path, aim, drafts, split=split)
+            repair, patients = treat(path, aim, drafts, split=split, purpose=purpose)
         if repair.refused:
             return repair
         caches = files.projection_caches(path, repair.session_id) if repair.changes else []
         if caches and output is None:
             what = "Delete the session's projection cache, which DSH rebuilds."
             repair.changes.append(Change("drop-cache", None, what))
-        for patient in patients:
+        for patient in patients if repair.changes or verify_unchanged else ():
             if verify and not repair.failed:
                 repair.verification = verify(patient.path, patient.left)
         if not destination or repair.failed or (apply and not repair.changes):
@@ -85,9 +87,11 @@ def rewrite_log(
     return repair
 
 
-def treat(log: Path, aim: Aim, drafts: Drafts, *, split: bool) -> tuple[Repair, list[Patient]]:
+def treat(
+    log: Path, aim: Aim, drafts: Drafts, *, split: bool, purpose: Purpose = "copy"
+) -> tuple[Repair, list[Patient]]:
     """The plan, and a cured copy for each session that it makes. The first keeps the log's id."""
-    patient = Patient(log, aim, drafts)
+    patient = Patient(log, aim, drafts, purpose)
     text = patient.original.reader
     repair, patients = Repair(log, text.header.id), [patient]
     if breaks := [found for found in patient.original.findings if found.code == "seq-break"]:

@@ -2,6 +2,8 @@
 
 import json
 import re
+import sys
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -10,7 +12,7 @@ import msgspec
 from dshlab.log.errors import EventError
 from dshlab.log.formats import FORMATS
 from dshlab.log.legacy import LEGACY_TYPES
-from dshlab.logwriter import Event, decode_row
+from dshlab.logwriter import Event, decode_row, encode_row
 
 NewSeq = Callable[[int], int]
 Rewriter = Callable[[Event], Iterable[Event]]
@@ -40,10 +42,10 @@ _PLAIN_TYPES = (
 )
 # Most rows hold no seq but their own. Most others are messages that cite events after their data.
 _QUICK_OPENING = re.compile(
-    rb'(\{"type":"(?:%b|(assistant/message|tool/result|user/message))","seq0?":)(\d+),'
+    rb'\{"type":"(?:(assistant/message|tool/result|user/message)|%b)","seq0?":(\d+),'
     rb'"time0?":\d+,"data":' % _PLAIN_TYPES
 )
-_APPENDED = b',"surfaceOp":"append"}'
+_APPENDED = b',"surfaceOp":"append"}\n'
 _CITING = b'},"sourceEventSeqs":'
 _SEQS = msgspec.json.Decoder(list[int | tuple[int, int]])
 
@@ -63,40 +65,67 @@ def current_type(event: Event) -> str:
     return str(LEGACY_TYPES.get(event["type"], event["type"]))
 
 
-def renumber_lines(
-    lines: Iterable[bytes], new_seq: NewSeq, version: int, rewriters: Mapping[int, Rewriter]
-) -> Iterator[bytes | Event]:
+def renumber_blocks(
+    blocks: Iterable[bytes], new_seq: NewSeq, version: int, rewriters: Mapping[int, Rewriter]
+) -> Iterator[bytes]:
     """The row at a seq in `rewriters` is left to that function. A packed run moves as a whole.
 
-    Only a row of an unusual form is decoded.
+    All the seqs between two such rows must move equally far. Only a row of an unusual form is
+    decoded: in the others, the digits are replaced.
     """
+    stops = [*sorted(rewriters), sys.maxsize]
     match_opening = _QUICK_OPENING.match
-    for line in lines:
-        if (opening := match_opening(line)) and (seq := int(opening[3])) not in rewriters:
-            rest = line[opening.end(3) :]
-            if not opening[2] or (rest := _renumbered_message(opening[2], rest, seq, new_seq)):
-                yield b"%b%d%b" % (opening[1], new_seq(seq), rest)
-                continue
-        event = decode_row(line) or {}
-        if rewriter := rewriters.get(first_seq(event)):
-            yield from rewriter(event)
-        else:
-            yield renumber_event(event, new_seq, version)
+    low = high = shift = 0  # The seqs from `low`, and below `high`, all move by `shift`.
+    for block in blocks:
+        pieces: list[bytes] = []
+        copied = end = 0
+        find = block.find
+        while line_end := find(b"\n", start := end) + 1:
+            end = line_end
+            opening = match_opening(block, start)
+            if opening and low <= (seq := int(opening[2])) < high:
+                kind = opening[1]
+                cites_from = _citations_start(block, end, kind) if kind else end
+                if cites_from:
+                    digits_from, digits_end = opening.span(2)
+                    pieces += block[copied:digits_from], b"%d" % (seq + shift)
+                    copied = digits_end
+                    if cites_from < end:
+                        cites_end = end - len(_APPENDED)
+                        cited = _cited_seqs(block[cites_from:cites_end], seq)
+                        if cited and low <= min(cited) and max(cited) < high:
+                            cited = [each + shift for each in cited]
+                        else:
+                            cited = [*map(new_seq, cited)]
+                        pieces += block[copied:cites_from], msgspec.json.encode(cited)
+                        copied = cites_end
+                    continue
+            event = decode_row(block[start:end]) or {}
+            seq = first_seq(event)
+            rewriter = rewriters.get(seq)
+            events = rewriter(event) if rewriter else [renumber_event(event, new_seq, version)]
+            pieces += block[copied:start], *map(encode_row, events)
+            copied = end
+            if not low <= seq < high:
+                low = seq + 1
+                high, shift = stops[bisect_left(stops, low)], new_seq(low) - low
+        yield b"".join([*pieces, block[copied:]])
 
 
-def _renumbered_message(kind: bytes, rest: bytes, seq: int, new_seq: NewSeq) -> bytes:
-    """What follows the row's own seq; empty if it has an unusual form."""
-    if not rest.endswith(_APPENDED):
-        return b""
-    end = len(rest) - len(_APPENDED)
-    if rest[end - 1] == ord("}"):
-        return b"" if kind == b"tool/result" else rest  # Such a result may have a seq in its id.
-    start = rest.rfind(b"}", 0, end)
-    if not rest.startswith(_CITING, start):
-        return b""
-    start += len(_CITING)
-    cited = [*map(new_seq, flat_seqs(_SEQS.decode(rest[start:end]), seq))]
-    return b"%b%b%b" % (rest[:start], msgspec.json.encode(cited), _APPENDED)
+def _citations_start(block: bytes, end: int, kind: bytes) -> int | None:
+    """In the message that ends at `end`: `end` if it cites nothing, None if its form is unusual."""
+    if not block.endswith(_APPENDED, 0, end):
+        return None
+    data_end = block.rfind(b"}", 0, end - len(_APPENDED))
+    if block.startswith(_CITING, data_end):
+        return data_end + len(_CITING)
+    cites_nothing = data_end + 1 + len(_APPENDED) == end
+    return end if cites_nothing and kind != b"tool/result" else None  # Its id may hold a seq.
+
+
+def _cited_seqs(text: bytes, seq: int) -> list[Any]:
+    cited = _SEQS.decode(text)
+    return flat_seqs(cited, seq) if text.rfind(b"[") > 0 else cited
 
 
 def renumber_event(event: Event, new_seq: NewSeq, version: int) -> Event:
@@ -136,6 +165,8 @@ def flat_seqs(cited: Any, seq: int) -> list[int]:
 
 def _renumber_at(value: Any, path: tuple[str, ...], new_seq: NewSeq) -> Any:
     if isinstance(value, list):
+        if not path and {*map(type, value)} == {int}:  # A compaction lists thousands.
+            return [*map(new_seq, value)]
         return [_renumber_at(entry, path, new_seq) for entry in value]
     if not path:
         return new_seq(value) if type(value) is int else value

@@ -1,12 +1,31 @@
 """Where a rewrite may start. Turns after a fault mostly fail, so most of a log lies before it."""
 
+from collections.abc import Iterator
+from itertools import chain
 from typing import BinaryIO
 
 import zstandard
 
 from dshlab.log import frames
 from dshlab.log.text import LogText
+from dshlab.logwriter import BlockEdit
 from dshlab.repair.renumbering import OPENING
+
+
+def ends_before(seq: int, block: bytes) -> bool:
+    """Whether the block's last row is known to start before `seq`."""
+    opening = OPENING.match(block, block.rfind(b"\n", 0, -1) + 1)
+    return opening is not None and int(opening[2]) < seq
+
+
+def edited_from(seq: int, edit: BlockEdit, blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """The blocks before `seq` as they are, and the rest after the edit."""
+    for block in blocks:
+        if not ends_before(seq, block):
+            yield from edit(chain([block], blocks))
+            return
+        yield block
+    yield from edit(blocks)
 
 
 def frame_before(seq: int, log: LogText) -> int:

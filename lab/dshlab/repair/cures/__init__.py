@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from dshlab.logwriter import Edit, Event
+from dshlab.logwriter import BlockEdit, Event
 from dshlab.repair.outcome import Change
 
 
@@ -11,12 +11,13 @@ from dshlab.repair.outcome import Change
 class Cure:
     """One pass over a log. Its edit raises EventError where there is no single right result."""
 
-    edit: Edit
+    edit: BlockEdit
     changes: list[Change]  # Complete once the edit has run.
     header: Event | None = None
     first_seq: int = 0  # The edit need not see the rows before this one.
     old_seq: Callable[[int], int] | None = None  # From new seqs to old, if it renumbers.
-    needs_check: bool = True  # False if no fault can be left, which spares reading the result.
+    # False if `changes` is complete already and no fault can be left: a plan need not run it.
+    needs_check: bool = True
 
 
 def blank_event(event: Event) -> None:

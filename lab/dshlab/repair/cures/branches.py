@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from dshlab.log.errors import EventError
 from dshlab.log.text import LogText
-from dshlab.logwriter import Event, decode_row
+from dshlab.logwriter import Event, by_rows, decode_row
 from dshlab.repair.cures import Cure
 from dshlab.repair.cures.storage import CURED
 from dshlab.repair.outcome import Change
@@ -66,7 +66,7 @@ class RowTree:
         def edit(lines: Iterator[bytes]) -> Iterator[bytes]:
             return (line for number, line in enumerate(lines) if number in history.rows)
 
-        return Cure(edit, list(self._changes()))
+        return Cure(by_rows(edit), list(self._changes()))
 
     def _changes(self) -> Iterator[Change]:
         for history in self.histories[1:]:

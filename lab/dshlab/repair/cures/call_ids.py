@@ -5,7 +5,7 @@ from typing import Any
 
 from dshlab.log.errors import EventError
 from dshlab.log.text import LogText
-from dshlab.logwriter import Event, decode_row
+from dshlab.logwriter import Event, by_rows, decode_row
 from dshlab.repair.cures import Cure
 from dshlab.repair.outcome import Change
 from dshlab.repair.renumbering import field_of, first_seq
@@ -17,7 +17,7 @@ _AMBIGUOUS = "belongs to one of several calls without an id, and which one is a 
 
 def call_id_cure(log: LogText) -> Cure:
     naming = _Naming(log.header.format.replace_keys[0])
-    return Cure(naming.edit, naming.changes)
+    return Cure(by_rows(naming.edit), naming.changes)
 
 
 class _Naming:

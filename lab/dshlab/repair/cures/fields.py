@@ -13,7 +13,7 @@ from dshlab.log.diagnosis.findings import quoted
 from dshlab.log.diagnosis.refusals import Refusal
 from dshlab.log.formats import Format
 from dshlab.log.text import LogText
-from dshlab.logwriter import Event, decode_row, each_event, header_line
+from dshlab.logwriter import Event, by_rows, decode_row, each_event, header_line
 from dshlab.repair.cures import Cure, blank_event, plugin_source
 from dshlab.repair.outcome import Change
 from dshlab.repair.renumbering import current_type, field_of, first_seq, row_seq
@@ -70,7 +70,7 @@ def field_cure(log: LogText, refusals: Iterable[Refusal], *, migrates: bool) -> 
         only=lambda line: row_seq(line) in by_seq,
     )
     start = min((seq for seq in by_seq if seq is not None), default=0)
-    return Cure(edit, editor.changes, header, start)
+    return Cure(by_rows(edit), editor.changes, header, start)
 
 
 class _Editor:

@@ -14,7 +14,7 @@ from typing import Any
 from dshlab.log.diagnosis.reading import CHUNK_TYPES
 from dshlab.log.errors import EventError
 from dshlab.log.text import LogText
-from dshlab.logwriter import Event, decode_row, header_line
+from dshlab.logwriter import Event, by_rows, decode_row, header_line
 from dshlab.repair.cures import Cure, blank_event, plugin_source
 from dshlab.repair.outcome import Change
 from dshlab.repair.renumbering import (
@@ -46,7 +46,7 @@ def nesting_cure(log: LogText, *, migrates: bool, lacks_system_message: bool) ->
         deque(trial.edit(takewhile(lambda line: row_seq(line) <= cut, log.lines()), False), 0)
         header = (decode_row(header_line(log)) or {}) | {"seedLength": trial.new_seq(cut)}
     nesting = _Nesting(log, migrates, lacks_system_message)
-    return Cure(nesting.edit, nesting.changes, header, old_seq=nesting.old_seq)
+    return Cure(by_rows(nesting.edit), nesting.changes, header, old_seq=nesting.old_seq)
 
 
 class _Nesting:

@@ -2,16 +2,18 @@
 
 from bisect import bisect_left
 from collections.abc import Collection, Iterator
+from itertools import chain, dropwhile
 
 from dshlab.log.diagnosis import Diagnosis
 from dshlab.log.diagnosis.findings import quoted
-from dshlab.log.text import LogText
+from dshlab.log.text import LogText, split_lines
 from dshlab.logwriter import Event, decode_row, header_line
 from dshlab.repair import results
 from dshlab.repair.cures import Cure
 from dshlab.repair.cures.slices import SurfaceHistory, set_slice
 from dshlab.repair.outcome import Change
-from dshlab.repair.renumbering import first_seq, renumber_event, renumber_lines, row_seq
+from dshlab.repair.renumbering import first_seq, renumber_blocks, renumber_event, row_seq
+from dshlab.repair.resuming import ends_before
 from dshlab.repair.seq_map import SeqMap
 
 
@@ -40,9 +42,9 @@ def poison_cure(diagnosis: Diagnosis, surface: SurfaceHistory) -> Cure:
                 set_slice(event, slices[seq], log_format)
             yield event
 
-    def edit(lines: Iterator[bytes]) -> Iterator[bytes | Event]:
+    def edit(blocks: Iterator[bytes]) -> Iterator[bytes]:
         rewriters = dict.fromkeys(touched, rewritten)
-        return renumber_lines(lines, seq_map.new_seq, log_format.version, rewriters)
+        return renumber_blocks(blocks, seq_map.new_seq, log_format.version, rewriters)
 
     changes = list(map(_describe, answers))
     what = "Renumber the events from here on, and every field that refers to one."
@@ -79,7 +81,8 @@ def _describe(answer: results.MissingResult) -> Change:
 
 def _lines_at(log: LogText, seqs: Collection[int]) -> dict[int, bytes]:
     found: dict[int, bytes] = {}
-    lines = log.lines()
+    blocks = dropwhile(lambda block: ends_before(min(seqs), block), log.blocks())
+    lines = chain.from_iterable(map(split_lines, blocks))
     while len(found) < len(seqs):
         if (seq := row_seq(line := next(lines))) in seqs:
             found[seq] = line

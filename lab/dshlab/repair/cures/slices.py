@@ -48,18 +48,19 @@ class SurfaceHistory:
         """
         if not owners or not self._spans or seq_map.new_seq(self._spans[-1].seq) < min(owners):
             return {}
-        new_appended = sorted({*map(seq_map.new_seq, self._appended), *owners})
+        placed = sorted(owners)
         old = Surface()  # In old seqs, as the spans name them.
         new = _NewSurface(owners)
-        old_count = new_count = 0
+        old_count = placed_count = 0
         changed = {}
         for span in self._spans:
             seq = seq_map.new_seq(span.seq)
-            for node in self._appended[
-                old_count : (old_count := bisect_left(self._appended, span.seq))
-            ]:
+            added = self._appended[old_count : (old_count := bisect_left(self._appended, span.seq))]
+            for node in added:
                 old.append(node)
-            new.extend(new_appended[new_count : (new_count := bisect_left(new_appended, seq))])
+            staying = (seq_map.new_seq(node) for node in added if node not in seq_map.moved)
+            results = placed[placed_count : (placed_count := bisect_left(placed, seq))]
+            new.extend(sorted([*staying, *results]))
             ends = Replace(*(getattr(span.ends, key, None) for key in Replace.__struct_fields__))
             if span.type in SURFACE_TYPES:
                 old_nodes = old.replace(ends, span.seq)
@@ -70,6 +71,8 @@ class SurfaceHistory:
                 changed[span.seq] = new_nodes
             if span.type in SURFACE_TYPES:
                 new.replace(new_nodes, seq, is_prune=span.type == "tool/result")
+            if not (new.unhidden_results or seq_map.moved):  # The two are the same from here on.
+                break
         return changed
 
 
@@ -78,6 +81,7 @@ class _NewSurface:
         self._surface = Surface()
         self._last: int | None = None
         self._owners = dict(owners)
+        self.unhidden_results = set(owners)
         self._results: dict[int, set[int]] = {}  # By the message that announced their calls.
         for result, message in owners.items():
             self._results.setdefault(message, set()).add(result)
@@ -90,7 +94,9 @@ class _NewSurface:
     def replace(self, nodes: list[int], seq: int, *, is_prune: bool) -> None:
         self._surface.replace(Replace(nodes[0], nodes[-1]), seq)
         self._last = seq if nodes[-1] == self._last else self._last
+        self.unhidden_results.difference_update(nodes)
         if is_prune and nodes[0] in self._owners:
+            self.unhidden_results.add(seq)
             self._owners[seq] = message = self._owners.pop(nodes[0])
             self._results[message] ^= {nodes[0], seq}
 

@@ -1,11 +1,13 @@
 """Faults of the file. Any rewriting cures them, whatever its edit."""
 
 import json
+from collections.abc import Iterator
 from itertools import islice
 
 from dshlab.log.diagnosis import Diagnosis
 from dshlab.log.diagnosis.findings import Finding, finding
 from dshlab.log.text import LogText
+from dshlab.logwriter import by_rows
 from dshlab.repair.outcome import Change
 
 CURED = {
@@ -29,6 +31,19 @@ def has_sound_frames(diagnosis: Diagnosis) -> bool:
     """Whether its whole frames may be copied as they are."""
     codes = {found.code for found in diagnosis.findings}
     return diagnosis.reader.compressed and not codes & _INSIDE_WHOLE_FRAMES
+
+
+def clean_blocks(diagnosis: Diagnosis, blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """Without empty rows, carriage returns, or the lines of a plain log's damaged end."""
+    codes = {found.code for found in diagnosis.findings}
+    if diagnosis.reader.discarded and "seq-break" not in codes:
+        yield from by_rows(lambda lines: islice(lines, diagnosis.row_count))(blocks)
+        return
+    for block in blocks:
+        if "empty-row" in codes or b"\r" in block:
+            yield from by_rows()(iter([block]))
+        else:
+            yield block
 
 
 def should_be_compressed(log: LogText) -> bool:

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from dshlab.logwriter import Event, each_event
+from dshlab.logwriter import Event, by_rows, each_event
 from dshlab.repair.cures import Cure
 from dshlab.repair.outcome import Change
 
@@ -26,7 +26,7 @@ def surrogate_cure() -> Cure:
         changes.append(Change("replace-surrogate", event["seq"], what))
         return whole
 
-    return Cure(each_event(change, only=_ESCAPED.search), changes)
+    return Cure(by_rows(each_event(change, only=_ESCAPED.search)), changes)
 
 
 def _without_halves(value: Any) -> Any:
