@@ -1,6 +1,7 @@
 // Rules for rows that hold whatever a row is called, and wherever it is mounted: in a bundle, a
 // group or an agent preset. The probe's row calls `attach` before any row is applied.
 const { writeSync } = require('node:fs')
+const { unpackOnlyTheAddonsPackage } = require('./addons.cjs')
 const { requireProgramsAllowed } = require('./guard/programs.cjs')
 const { wrap } = require('./guard/refusals.cjs')
 const { record } = require('./journal.cjs')
@@ -19,6 +20,7 @@ let isAttached = false
 function attach(ctx) {
   if (isAttached) return false
   isAttached = true
+  if ('pkg' in process) unpackOnlyTheAddonsPackage()
   for (const entry of ctx.get('loader').entries()) {
     announce(entry.options)
     // Builds before 0.2 say why they failed only after a shutdown that can take minutes.
