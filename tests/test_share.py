@@ -1,5 +1,6 @@
 import json
 import random
+import re
 import zipfile
 
 import pytest
@@ -14,7 +15,7 @@ from dshlab.log.text import LogText
 from dshlab.logwriter import encode_row
 from dshlab.sharing import shapes, share
 from dshlab.sharing.plugins import shared_plugin
-from dshlab.sharing.stand_ins import Aliases, arguments_filler, filler
+from dshlab.sharing.stand_ins import Aliases, arguments_filler, cut_anew, filler
 from every_event import WORDS, every_event
 from handmade import Handmade, text
 
@@ -146,9 +147,8 @@ def test_twins_of_real_logs_keep_their_sizes_and_their_damage(shared, tmp_path):
     assert len(logs) > 60
     for log in logs:
         twin = twin_of(log, tmp_path)
-        about_events = [found for found in findings(log) if found in findings(twin)]
         if log.parent.name != "v0-plain-text-named-zstd":  # A twin has no encoding to be wrong.
-            assert about_events == findings(log), log
+            assert set(findings(log)) <= set(findings(twin)), log
         if "field-cases" not in log.parts:
             assert sizes(log) == sizes(twin), log
 
@@ -172,6 +172,20 @@ def test_the_lengths_of_the_models_tokens_are_not_kept(tmp_path):
 
     assert twin_deltas("I", " diagnosed", " it") == twin_deltas("Hello", " there", "!!!")
     assert twin_deltas("I", " diagnosed", " it") != ["x", "x" * 10, "xxx"]
+
+
+@given(st.text("x字", max_size=40), st.integers(1, 200), st.integers(1, 70) | st.just(5000))
+def test_text_is_cut_into_as_many_pieces_and_none_is_needlessly_empty(words, times, count):
+    pieces = cut_anew(words * times, count)
+    assert ("".join(pieces), len(pieces)) == (words * times, count)
+    assert all(pieces) == (len(words) * times >= count)
+
+
+@pytest.mark.parametrize("number", [b"NaN", b"-Infinity", b"1e999"])
+def test_a_number_that_is_not_finite_leaves_the_twin_as_readable_as_its_source(number, tmp_path):
+    log = Handmade().whole_turn().write(tmp_path / "log.jsonl")
+    log.write_bytes(re.sub(rb'("createdAt": ?)\d+', rb"\g<1>" + number, log.read_bytes()))
+    assert findings(twin_of(log, tmp_path)) == findings(log) != []
 
 
 @given(st.text(st.characters() | st.sampled_from('{}"\ud83d\ude00 ')))

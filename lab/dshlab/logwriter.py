@@ -24,11 +24,15 @@ _QUEUED_FRAMES = 4
 _THREAD_FROM_BYTES = 2**20
 
 
+class NotJson(float):
+    """NaN or Infinity, as a script may write them. That is damage, and is written back as it is."""
+
+
 def encode_row(row: Mapping[str, Any]) -> bytes:
     """One line of compact JSON, with lone surrogates escaped as JavaScript does."""
     try:
         return msgspec.json.encode(row) + b"\n"
-    except UnicodeEncodeError:
+    except (UnicodeEncodeError, TypeError):  # The second is for NotJson.
         text = json.dumps(row, ensure_ascii=False, separators=(",", ":"))
         return text.encode("utf-8", "backslashreplace") + b"\n"
 
@@ -58,7 +62,7 @@ def decode_row(line: bytes) -> Event | None:
         try:
             row = msgspec.json.decode(line)
         except msgspec.DecodeError:
-            row = json.loads(line)
+            row = json.loads(line, parse_constant=NotJson)
     except (ValueError, RecursionError):
         return None
     return row if isinstance(row, dict) else None

@@ -25,7 +25,7 @@ def add_build(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--dsh",
         metavar="PATH",
-        help="run your own DSH: its command, or the folder that it is installed in",
+        help="your own DSH: its command, or the folder that it is installed in",
     )
 
 
@@ -52,7 +52,7 @@ def with_consent(setup: Setup, args: argparse.Namespace) -> Setup:
     return replace(setup, allow_network=sys.stdin.readline().strip().lower() in ("y", "yes"))
 
 
-def add_setup(parser: argparse.ArgumentParser) -> None:
+def add_build_and_plugins(parser: argparse.ArgumentParser, verb: str = "load") -> None:
     add_build(parser)
     parser.add_argument(
         "--plugin",
@@ -60,16 +60,25 @@ def add_setup(parser: argparse.ArgumentParser) -> None:
         default=[],
         type=options.path,
         metavar="PATH",
-        help="load this plugin too, a module or a package folder; may be repeated",
+        help=f"{verb} this plugin too, a module or a package folder; may be repeated",
     )
     parser.add_argument(
         "--profile",
         nargs="?",
         const="",
         metavar="NAME",
-        help="load the plugins of your DSH profile, such as web, on your own DSH if it is found; "
-        "the name may be left out if you have only one",
+        help=f"{verb} the plugins of your DSH profile, such as web, with your own DSH if it is "
+        "found; the name may be left out if you have only one",
     )
+
+
+def build_and_plugins_from(args: argparse.Namespace, log: Path | None) -> Setup:
+    profile = None if args.profile is None else find_profile(args.profile, log)
+    return replace(build_from(args), plugins=args.plugin, profile=profile)
+
+
+def add_setup(parser: argparse.ArgumentParser) -> None:
+    add_build_and_plugins(parser)
     parser.add_argument(
         "--workspace", type=options.path, metavar="DIR", help="work in a copy of this project"
     )
@@ -81,9 +90,7 @@ def add_setup(parser: argparse.ArgumentParser) -> None:
 
 def setup_from(args: argparse.Namespace, log: Path | None = None) -> Setup:
     setup = replace(
-        build_from(args),
-        plugins=args.plugin,
-        profile=None if args.profile is None else find_profile(args.profile, log),
+        build_and_plugins_from(args, log),
         workspace=args.workspace,
         run_programs=args.run_programs,
     )

@@ -13,6 +13,7 @@ examples:
 import argparse
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from dshlab.cli import options
 from dshlab.cli.findings import print_findings, print_paragraph
@@ -72,7 +73,7 @@ def run(args: argparse.Namespace) -> int:
     how = {name: getattr(args, name) for name in names}
     if args.output or _is_one_log(args.paths):
         [log] = args.paths
-        repair = undo_repair(log) if args.undo else repair_log(log, output=args.output, **how)
+        repair = undo_repair(log) if args.undo else _repair_one(log, args, how)
         result: Repair | Repairs = repair
         sessions = [repair]
     else:
@@ -97,6 +98,23 @@ def run(args: argparse.Namespace) -> int:
         if repair.error:
             warn(repair.error, label="error")
     return int(result.failed)
+
+
+def _repair_one(log: Path, args: argparse.Namespace, how: dict[str, Any]) -> Repair:
+    try:
+        return repair_log(log, output=args.output, **how)
+    except LabError as error:
+        if args.verify and not args.json and _is_of_the_harness(error):  # The plan still stands.
+            how.update(apply=False, verify=False)
+            _print_repair(repair_log(log, **how))
+            say("The plan could not be verified, so nothing was written.")
+        raise
+
+
+def _is_of_the_harness(error: LabError) -> bool:
+    from dshlab.harness.errors import HarnessError, HarnessUnavailable  # Slow to import.
+
+    return isinstance(error, HarnessError | HarnessUnavailable)
 
 
 def _is_one_log(paths: list[Path] | None) -> bool:

@@ -1,8 +1,8 @@
 """Make a zip that you can post in a bug report, with none of the session's text, ids or paths.
 
-It holds a twin of the log with the same events, sizes and times. It also holds the release, the
-names and versions of your plugins, and the result of `dshlab blame` if there is one. Nothing is run
-or sent, and no file is overwritten.
+It holds a copy of the log with the same events, sizes and times, and with the text replaced. It
+also holds the release, the names and versions of your plugins, and the result of `dshlab blame` if
+there is one. Nothing is run or sent, and no file is overwritten.
 
 examples:
   dshlab share SESSION -o report.zip
@@ -11,9 +11,8 @@ examples:
 
 import argparse
 
-from dshlab.cli import options
+from dshlab.cli import harness_options, options
 from dshlab.cli.output import print_json, say
-from dshlab.harness import Setup, find_profile
 from dshlab.log.discovery import resolve_log
 from dshlab.sharing import Bundle, share
 from dshlab.text import count, number
@@ -35,28 +34,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="the folder of a blame result (default: this session's newest under results/runs)",
     )
-    parser.add_argument(
-        "--profile",
-        metavar="NAME",
-        help="list the plugins of this DSH profile (default: the only one in the session's home)",
-    )
-    parser.add_argument(
-        "--plugin",
-        action="append",
-        default=[],
-        type=options.path,
-        metavar="PATH",
-        help="list this plugin file or package folder; may be repeated",
-    )
-    build = parser.add_mutually_exclusive_group()
-    build.add_argument("--release", metavar="R", help="the release that you run")
-    build.add_argument("--dsh", metavar="PATH", help="your DSH, to read its version")
+    harness_options.add_build_and_plugins(parser, verb="list")
 
 
 def run(args: argparse.Namespace) -> int:
     log = resolve_log(args.log)
-    profile = None if args.profile is None else find_profile(args.profile, log)
-    setup = Setup(release=args.release, dsh=args.dsh, plugins=args.plugin, profile=profile)
+    setup = harness_options.build_and_plugins_from(args, log)
     bundle = share(log, args.output, setup=setup, blame=args.blame)
     if args.json:
         print_json(bundle)
@@ -70,7 +53,7 @@ def _print(bundle: Bundle) -> None:
     assumed = " (assumed from the log's format)" if bundle.release_is_assumed else ""
     plugins = [f"{plugin.name} {plugin.version or ''}".strip() for plugin in bundle.plugins]
     say(f"Wrote {bundle.path} ({number(bundle.size_bytes / 1000)} kB). It holds:")
-    say(f"  a twin of the session{subagents}: sizes and times, but no text, ids or paths")
+    say(f"  a copy of the session{subagents}: sizes and times, but no text, ids or paths")
     say(f"  the release: {bundle.release}{assumed}")
     say(f"  the names of your plugins: {', '.join(plugins) or 'none found; use --profile'}")
     if bundle.blame:

@@ -55,9 +55,9 @@ def share(
             with archive.open(folder + entry_name(text), "w", force_zip64=True) as entry:
                 _write_twin(text, twin, cast(BinaryIO, entry))
         if main.torn_tail:
-            manifest.notes.append("The log ends in an unfinished write, which the twin leaves out.")
+            manifest.notes.append("The log ends in an unfinished write, which the copy leaves out.")
         if not main.header_has_own_frame():
-            manifest.notes.append("The log's header shares its zstd frame. A twin has no frames.")
+            manifest.notes.append("The log's header shares its zstd frame. The copy has no frames.")
         facts = json.dumps(msgspec.to_builtins(manifest), indent=1, ensure_ascii=False)
         for name, content in (("bundle.json", facts), ("README.md", readme(manifest))):
             with archive.open(name, "w") as entry:

@@ -108,7 +108,7 @@ def readme(manifest: Manifest) -> str:
         [
             "# A DSH session without its text",
             "",
-            f"`{manifest.log}` is a twin of a DeepSeek Harness session, made by `dshlab share`.",
+            f"`{manifest.log}` is a copy of a DeepSeek Harness session, made by `dshlab share`.",
             "It has the same events, sizes and times. Its text, ids and paths are replaced.",
             "",
             f"Release: {manifest.release}{assumed}",

@@ -10,12 +10,12 @@ from typing import Any
 import msgspec
 
 from dshlab.harness.config_files import read_config
+from dshlab.harness.patch_edits import PATCH_NAME
 
 _PACKAGE = re.compile(r"(@\w[\w.-]*/)?\w[\w.-]*")
 _VERSION = re.compile(r"[0-9]+\.[0-9]+\.[0-9]+([-+][0-9A-Za-z.+-]{1,40})?")
 _MODULE_SUFFIXES = (".js", ".mjs", ".cjs", ".ts", ".mts")
 _STOCK = ("@deepseek-ai/", "cordis:")
-_PATCH_FILE = "cordis.patch.yml"
 
 
 class SharedPlugin(msgspec.Struct, frozen=True):
@@ -59,7 +59,7 @@ def plugins_of_profile(profile: Path) -> Iterator[SharedPlugin]:
     modules: list[object] = []
     with suppress(LookupError, TypeError):
         modules += _manifest(profile)["dsh"]["profile"]["bundles"]
-    for patch in (profile / _PATCH_FILE, profile.parent.parent / _PATCH_FILE):
+    for patch in (profile / PATCH_NAME, profile.parent.parent / PATCH_NAME):
         modules += _inserted_modules(read_config(patch)) if patch.is_file() else ()
     for module in modules:
         if isinstance(module, str) and not module.startswith(_STOCK):

@@ -1,12 +1,14 @@
 """What takes the place of private values. Each stand-in tells a size, and nothing else."""
 
 import hashlib
-import json
+import math
 import re
 import secrets
 from collections import Counter
 from functools import lru_cache
-from itertools import accumulate, cycle, islice, pairwise
+from itertools import accumulate, cycle, islice
+from json.encoder import encode_basestring
+from operator import itemgetter
 from random import Random
 
 _WIDE = "字"  # One UTF-16 unit and three UTF-8 bytes, as in Chinese text.
@@ -15,6 +17,8 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _HASH_BYTES = 8
 _MAX_DIGITS = 15  # JavaScript holds no longer integer exactly.
 _PIECE_WEIGHTS = [*map(Random(0).expovariate, [1] * 4093)]
+_WEIGHT_SUMS = [*accumulate(_PIECE_WEIGHTS, initial=0)]
+_SCALE_STEPS = 16
 
 
 def filler(text: str) -> str:
@@ -40,7 +44,7 @@ def filler(text: str) -> str:
 
 def json_filler(text: str) -> str:
     """For a string that the meter counts as part of its JSON, escapes included."""
-    return filler(json.dumps(text, ensure_ascii=False)[1:-1])
+    return filler(encode_basestring(text)[1:-1])
 
 
 def arguments_filler(text: str) -> str:
@@ -60,11 +64,27 @@ def cut_anew(text: str, count: int) -> list[str]:
 
     The new lengths are uneven, since the harness copies even pieces up to a quarter faster.
     """
+    if count == 1:
+        return [text]
     least = min(1, len(text) // count)
-    sums = [*accumulate(islice(cycle(_PIECE_WEIGHTS), count), initial=0)]
-    scale = (len(text) - least * count) / sums[-1]
+    rounds, rest = divmod(count, len(_PIECE_WEIGHTS))
+    scale = (len(text) - least * count) / (rounds * _WEIGHT_SUMS[-1] + _WEIGHT_SUMS[rest])
+    if rounds:
+        places = _places(scale, least, count)
+    else:  # Rounded, so that many texts are cut at the same places. The last piece has the rest.
+        fraction, exponent = math.frexp(scale)
+        scale = math.ldexp(int(fraction * _SCALE_STEPS) / _SCALE_STEPS, exponent)
+        places = _usual_places(scale, least, 1 << count.bit_length())
+    return [*itemgetter(*places[: count - 1], slice(places[count - 1].start, None))(text)]
+
+
+def _places(scale: float, least: int, count: int) -> list[slice]:
+    sums = accumulate(islice(cycle(_PIECE_WEIGHTS), count), initial=0)
     cuts = [round(total * scale) + least * number for number, total in enumerate(sums)]
-    return [text[start:end] for start, end in pairwise(cuts)]
+    return [*map(slice, cuts, cuts[1:])]
+
+
+_usual_places = lru_cache(maxsize=256)(_places)
 
 
 def round_number(number: float) -> int:

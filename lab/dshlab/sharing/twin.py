@@ -2,15 +2,17 @@
 
 import json
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from types import NoneType
+from typing import Any
 
+from dshlab.log.diagnosis.calls import NOT_STARTED_TEXT
 from dshlab.log.diagnosis.poison import SCHEDULER_SIGNATURE
-from dshlab.logwriter import Event, decode_row
-from dshlab.repair.results import NOT_STARTED
+from dshlab.logwriter import Event, NotJson, decode_row
 from dshlab.sharing import shapes
-from dshlab.sharing.shapes import Shape, Tagged, Treat
+from dshlab.sharing.shapes.notation import Shape, Tagged, Treat
 from dshlab.sharing.stand_ins import (
     Aliases,
     arguments_filler,
@@ -21,6 +23,9 @@ from dshlab.sharing.stand_ins import (
 )
 
 Copier = Callable[[Any], Any]
+# The type that a shape expects, how a value of it is copied (None keeps it), and how any other is.
+# The holder of a value makes that choice, which saves a call for each of millions of values.
+Rule = tuple[type, Copier | None, Copier]
 
 _BUILT_ID = re.compile(
     r"((?:interrupted|forked)-tool-result-|legacy-message:)(.*)([-:][0-9]{1,9})", re.DOTALL
@@ -29,15 +34,21 @@ _INSTANT = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}\.[
 _WINDOWS_ROOT = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 _MAX_HELD_ROWS = 200_000  # Far more than the longest reply.
 _INTEGERS = {int}
-_STRINGS = {str}
 
 
-class _Delta(NamedTuple):
-    """Streamed text, and the place in the twin where its filler goes."""
+# Streamed text, after the object and the key in the twin where its filler goes.
+_Delta = tuple[dict[str, Any], str, str, int | None]  # Last is how many pieces, if it is a list.
 
-    holder: dict[str, Any]
-    key: str
-    pieces: list[str] | str
+
+class _Words(dict[str, str]):
+    """Gives each of its words as it is, and an alias for any other."""
+
+    def __init__(self, words: frozenset[str], alias: Callable[[str], str]) -> None:
+        super().__init__(zip(words, words, strict=True))
+        self._alias = alias
+
+    def __missing__(self, word: str) -> str:
+        return self._alias(word)
 
 
 class Twin:
@@ -46,11 +57,12 @@ class Twin:
     def __init__(self) -> None:
         self.alias = Aliases().of
         self._deltas: defaultdict[object, list[_Delta]] = defaultdict(list)
-        self._rules = self._rule_copiers()
-        self._block = self._copier(shapes.BLOCK)
-        self._replacement = self._copier(shapes.REPLACEMENT)
-        self._event = self._copier(shapes.EVENT)
-        self.header: Callable[[Event | None], Event] = self._copier(shapes.HEADER)
+        self._treats = self._rules_of_treats()
+        self._records: dict[int, tuple[Shape, Copier]] = {}  # Many events share a shape.
+        self._block = self._record(shapes.BLOCK)
+        self._replacement = self._record(shapes.REPLACEMENT)
+        self._event = self._record(shapes.EVENT)
+        self.header: Callable[[Event | None], Event] = self._record(shapes.HEADER)
 
     def rows(self, lines: Iterator[bytes]) -> Iterator[bytes | Event]:
         """An edit for the log rewriter. Rows are held back until their reply is whole."""
@@ -74,81 +86,84 @@ class Twin:
     def _fill_deltas(self) -> None:
         """The harness checks that the pieces of a block add up to it."""
         for deltas in self._deltas.values():
-            fill = filler if deltas[0].key in ("text", "texts") else arguments_filler
-            text = fill("".join("".join(delta.pieces) for delta in deltas))
-            counts = [1 if type(d.pieces) is str else len(d.pieces) for d in deltas]
-            pieces = cut_anew(text, sum(counts))
+            _, keys, texts, counts = zip(*deltas, strict=True)
+            fill = filler if keys[0] in ("text", "texts") else arguments_filler
+            pieces = cut_anew(fill("".join(texts)), sum(filter(None, counts)) + counts.count(None))
             at = 0
-            for (holder, key, original), count in zip(deltas, counts, strict=True):
-                holder[key] = pieces[at] if type(original) is str else pieces[at : at + count]
-                at += count
+            for holder, key, _, count in deltas:
+                holder[key] = pieces[at : at + count] if count else pieces[at]
+                at += count or 1
         self._deltas.clear()
 
-    def _copier(self, shape: Shape) -> Copier:
+    def _rule(self, shape: Shape) -> Rule:
         if isinstance(shape, Treat):
-            return self._rules[shape]
-        if isinstance(shape, Tagged):
-            return self._tagged(shape)
-        if isinstance(shape, dict):
-            return self._record(shape)
+            return self._treats[shape]
+        if isinstance(shape, Tagged | dict):
+            return dict, self._record(shape), self._opaque
         if isinstance(shape, list):
-            return self._array(self._copier(shape[0]))
-        return self._string(lambda word: word if word in shape else self.alias(word))
+            return list, self._array(shape[0]), self._opaque
+        return str, _Words(shape, self.alias).__getitem__, self._opaque
 
-    def _record(self, shape: dict[str, Shape]) -> Copier:
-        copiers = {key: self._copier(member) for key, member in shape.items()}
-        numbers = {key for key, member in shape.items() if member is Treat.NUMBER}
-        streamed = next((key for key, member in shape.items() if member is Treat.DELTA), None)
-        opaque, alias = self._opaque, self.alias
+    def _array(self, shape: Shape) -> Copier:
+        kind, copy, other = self._rule(shape)
+        copy = copy or other
+        return lambda array: [copy(each) if type(each) is kind else other(each) for each in array]
 
-        def copy(value: Any) -> Any:
+    def _record(self, shape: Tagged | dict[str, Shape]) -> Copier:
+        if id(shape) not in self._records:
+            self._records[id(shape)] = shape, self._new_record(shape)
+        return self._records[id(shape)][1]
+
+    def _new_record(self, shape: Tagged | dict[str, Shape]) -> Copier:
+        def variant(members: dict[str, Shape]) -> tuple[dict[str, Rule], str | None]:
+            streamed = next((key for key, each in members.items() if each is Treat.DELTA), None)
+            return {key: self._rule(member) for key, member in members.items()}, streamed
+
+        if isinstance(shape, Tagged):
+            tag_key, tagged = shape.key, shape.shapes
+            otherwise = variant(shape.otherwise | {tag_key: Treat.ID})
+        else:
+            tag_key, tagged, otherwise = "", {}, variant(shape)
+        variants: dict[str, tuple[dict[str, Rule], str | None]] = {}  # Those met so far.
+        opaque, alias, hold = self._opaque, self.alias, self._hold
+
+        def copy_record(value: Any) -> Any:
             if type(value) is not dict:
                 return opaque(value)
+            if tag_key and type(tag := value.get(tag_key)) is str and tag in tagged:
+                if tag not in variants:
+                    variants[tag] = variant(tagged[tag] | {tag_key: frozenset([tag])})
+                rules, streamed = variants[tag]
+            else:
+                rules, streamed = otherwise
             twin = {}
             for key, member in value.items():
-                if key in numbers and type(member) is int:
-                    twin[key] = member
-                elif key in copiers:
-                    twin[key] = copiers[key](member)
-                else:
+                if key not in rules:
                     twin[alias(key)] = opaque(member)
+                    continue
+                kind, copy, other = rules[key]
+                if type(member) is kind:
+                    twin[key] = member if copy is None else copy(member)
+                else:
+                    twin[key] = other(member)
             if streamed and streamed in value:
-                self._hold(twin, streamed, value[streamed])
+                hold(twin, streamed, value[streamed])
             return twin
 
-        return copy
+        return copy_record
 
     def _hold(self, twin: dict[str, Any], key: str, pieces: Any) -> None:
-        is_text = type(pieces) is str or (type(pieces) is list and {*map(type, pieces)} == _STRINGS)
-        if is_text and type(twin.get("index")) is int:
-            self._deltas[twin["index"]].append(_Delta(twin, key, pieces))
+        index, count = twin.get("index"), None
+        text = pieces
+        if type(pieces) is list and pieces:
+            try:
+                text, count = "".join(pieces), len(pieces)
+            except TypeError:
+                text = None
+        if type(text) is str and type(index) is int:
+            self._deltas[index].append((twin, key, text, count))
         else:
             twin[key] = self._opaque(pieces)
-
-    def _tagged(self, shape: Tagged) -> Copier:
-        key = shape.key
-        copiers = {
-            tag: self._record(members | {key: frozenset([tag])})
-            for tag, members in shape.shapes.items()
-        }
-        otherwise = self._record(shape.otherwise | {key: Treat.ID})
-
-        def copy(value: Any) -> Any:
-            try:
-                copier = copiers[value[key]]
-            except (KeyError, TypeError):
-                copier = otherwise
-            return copier(value)
-
-        return copy
-
-    def _array(self, copy: Copier) -> Copier:
-        opaque = self._opaque
-        return lambda value: [*map(copy, value)] if type(value) is list else opaque(value)
-
-    def _string(self, replace: Callable[[str], Any]) -> Copier:
-        opaque = self._opaque
-        return lambda value: replace(value) if type(value) is str else opaque(value)
 
     def _opaque(self, value: Any) -> Any:
         kind = type(value)
@@ -160,19 +175,21 @@ class Twin:
             return [*map(self._opaque, value)]
         if kind is bool:
             return False
-        return None if value is None else round_number(value)
+        return value if value is None or kind is NotJson else round_number(value)
 
     def _number(self, value: Any) -> Any:
         kind = type(value)
         if kind is list:
             return value if {*map(type, value)} == _INTEGERS else [*map(self._number, value)]
-        return value if kind in (int, float, bool) else self._opaque(value)
+        if kind is float:  # Such as 1e999, which would be written as null.
+            return max(-sys.float_info.max, min(value, sys.float_info.max))
+        return value if kind in (int, bool) else self._opaque(value)
 
-    def _rule_copiers(self) -> dict[Treat, Copier]:
+    def _rules_of_treats(self) -> dict[Treat, Rule]:
         of_strings: dict[Treat, Callable[[str], str]] = {
             Treat.ID: self.alias,
             Treat.TEXT: filler,
-            Treat.RESULT_TEXT: lambda text: text if text == NOT_STARTED.text else filler(text),
+            Treat.RESULT_TEXT: lambda text: text if text == NOT_STARTED_TEXT else filler(text),
             Treat.ERROR_TEXT: _error_filler,
             Treat.ARGUMENTS: arguments_filler,
             Treat.MESSAGE_ID: self._message_id,
@@ -183,14 +200,19 @@ class Twin:
             # The harness must be able to mount it, and the reader does not have the user's own.
             Treat.AGENT_PRESET: lambda name: name if name in shapes.AGENT_PRESETS else "standard",
         }
-        return {rule: self._string(replace) for rule, replace in of_strings.items()} | {
-            Treat.OPAQUE: self._opaque,
-            Treat.NUMBER: self._number,
-            Treat.DELTA: lambda _: None,
-            Treat.FILE_BYTES: lambda n: _two_digits(n) if type(n) is int else self._opaque(n),
-            Treat.SURFACE_OP: lambda op: op if op == "append" else self._replacement(op),
-            Treat.CONTENT: self._array(lambda block: self._block(block)),
+        opaque = self._opaque
+        return {
+            **{treat: (str, replace, opaque) for treat, replace in of_strings.items()},
+            Treat.OPAQUE: (str, json_filler, opaque),
+            Treat.NUMBER: (int, None, self._number),
+            Treat.DELTA: (NoneType, None, lambda _: None),
+            Treat.FILE_BYTES: (int, _two_digits, opaque),
+            Treat.SURFACE_OP: (dict, lambda op: self._replacement(op), self._other_surface_op),
+            Treat.CONTENT: (list, lambda blocks: [*map(self._block, blocks)], opaque),
         }
+
+    def _other_surface_op(self, op: Any) -> Any:
+        return op if op == "append" else self._opaque(op)
 
     def _message_id(self, message_id: str) -> str:
         built = _BUILT_ID.fullmatch(message_id)
@@ -204,12 +226,10 @@ class Twin:
 
 
 def _ends_a_reply(event: Event) -> bool:
-    match event:
-        case {"type": "assistant/message" | "assistant/attempt" | "llm/retry" | "step/end"}:
-            return True
-        case {"data": {"chunk": {"type": "finish"}}}:
-            return True
-    return False
+    if event.get("type") in ("assistant/message", "assistant/attempt", "llm/retry", "step/end"):
+        return True
+    chunk = data.get("chunk") if type(data := event.get("data")) is dict else None
+    return type(chunk) is dict and chunk.get("type") == "finish"
 
 
 def _error_filler(text: str) -> str:
