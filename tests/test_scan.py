@@ -11,6 +11,7 @@ import dshlab
 from dshlab.log.diagnosis.findings import SEVERITY
 from dshlab.log.frames import MAGIC
 from dshlab.scanning.guard_settings import FILE_NAME, GuardSettings, guard_file_text
+from dshlab.synth.home import generate_into
 from handmade import Handmade, text, write_frames
 from repair_sessions import SECRET, Session, appended_by_hand
 
@@ -188,6 +189,14 @@ def test_a_gap_names_its_range_and_a_plain_log_may_have_crlf(findings, tmp_path)
     assert "seqs 3 to 5" in findings(session)[0].message
 
 
+@pytest.mark.parametrize("name", ["log.jsonl", "log.jsonl.zstd"])
+def test_two_rows_on_one_line_are_damage(tmp_path, name):
+    lines = Session().lines()
+    lines[3:5] = [lines[3].rstrip() + lines[4]]
+    [found] = dshlab.scan(write_frames(tmp_path / name, lines)).sessions[0].findings
+    assert (found.code, found.seq) == ("unreadable", 2)
+
+
 def test_a_length_that_swallows_the_last_frames_is_corruption(tmp_path):
     log = Session().write(tmp_path / "log.zstd")
     content = bytearray(log.read_bytes())
@@ -239,6 +248,22 @@ def test_output_holds_no_text_and_its_commands_can_be_pasted(cli, home):
     assert cli(*shlex.split(command)[2:]).status == 0
 
 
+def test_a_session_of_the_home_is_named_by_its_id_unless_that_is_ambiguous(
+    cli, tmp_path, monkeypatch
+):
+    def next_command():
+        lines = cli("scan").out.splitlines()
+        return shlex.split(next(line for line in lines if "next:" in line))[2:]
+
+    monkeypatch.setenv("DSH_HOME", str(tmp_path / "家"))
+    recipe = dshlab.Recipe(500, fault="dangling-call")
+    log = generate_into(tmp_path / "家", recipe)
+    assert next_command() == ["repair", recipe.session_id]
+    assert cli(*next_command()).status == 0
+    (tmp_path / recipe.session_id).mkdir()
+    assert next_command() == ["repair", str(log)]
+
+
 def test_zones_come_only_from_options_or_a_calibration(cli, tmp_path):
     for version in (0, 4):
         dshlab.generate(dshlab.Recipe(500, version), tmp_path / f"v{version}")
@@ -280,7 +305,7 @@ def test_many_sessions_with_one_fault_get_one_command(cli, tmp_path):
         session.write(tmp_path / f"logs/{number}/session.jsonl.zstd")
     out = cli("scan", "logs").out
     assert "migration-refused (warning), in 8 sessions" in out
-    assert "And 3 more sessions" in out
+    assert "And 5 more sessions" in out
     assert "dshlab repair logs --release 0.2.1rc2" in out
 
 

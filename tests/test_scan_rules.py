@@ -3,6 +3,7 @@
 import shutil
 from random import Random
 
+import msgspec
 import pytest
 
 import dshlab
@@ -299,7 +300,8 @@ def test_the_fast_decoder_hides_no_fault(tmp_path, monkeypatch, version):
         ]
 
     fast = refusals()
-    monkeypatch.setattr(reading._FastDecoder, "decode_block", lambda *_: None)
-    monkeypatch.setattr(reading._FastDecoder, "decode_line", lambda *_: None)
+    refuses_all = msgspec.json.Decoder(bool)
+    monkeypatch.setattr(reading.CheckingReader, "usual_decoder", lambda _: refuses_all)
+    monkeypatch.setattr(reading._FastDecoder, "decode_new_type", lambda *_: None)
     assert refusals() == fast
     assert sum(map(bool, fast)) > 20

@@ -1,15 +1,26 @@
 """The `dshlab` program."""
 
 import gc
+import sys
 
 
 def run() -> int:
     gc.set_threshold(50_000)  # Importing makes many objects and no garbage.
+    _import_msgspec()
     from dshlab.cli.main import main
 
     status = main()
     gc.freeze()  # Else leaving walks them all again.
     return status
+
+
+def _import_msgspec() -> None:
+    """It loads typing_extensions if it finds it, for no gain here and a tenth of a short run."""
+    if "typing_extensions" not in sys.modules:
+        sys.modules["typing_extensions"] = None  # type: ignore[assignment]
+        import msgspec  # noqa: F401
+
+        del sys.modules["typing_extensions"]
 
 
 if __name__ == "__main__":

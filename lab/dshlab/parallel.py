@@ -1,9 +1,7 @@
 """One function over many logs, on several cores when that pays."""
 
 import os
-import signal
 import sys
-import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -39,6 +37,7 @@ def map_logs(
     if len(logs) < 2 or sum(costs) < _POOL_FROM_BYTES:
         return [function(log) for log in logs]
     import multiprocessing
+    import threading
 
     can_fork = sys.platform == "linux" and threading.active_count() == 1
     if multiprocessing.current_process().daemon:  # The caller's own pool; it may not nest.
@@ -136,6 +135,9 @@ class _Worker:
 
 
 def _work(function: Callable[[Path], object], pipe: "Connection", reading: Any) -> None:
+    import signal
+    import threading
+
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent hears it too, and stops us.
     threading.Thread(target=_end_with_parent, daemon=True).start()
     with suppress(EOFError, ConnectionError):

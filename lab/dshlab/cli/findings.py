@@ -1,5 +1,6 @@
 """Findings as `scan` and `repair` print them: by kind, with a few examples of each."""
 
+import shutil
 import textwrap
 from collections.abc import Iterable, Sequence
 
@@ -7,7 +8,7 @@ from dshlab.cli.output import say, say_lines
 from dshlab.log.diagnosis.findings import Finding
 from dshlab.text import printable
 
-_WIDTH = 100
+_MAX_WIDTH = 100
 _LAYERS = ("crash:", "calls:", "later:")
 _SEVERITIES = ("damage", "warning", "note")
 _EXAMPLES = 3
@@ -48,7 +49,9 @@ def print_examples(findings: Sequence[Finding], most: int = _EXAMPLES) -> None:
 
 
 def print_paragraph(text: str, label: str = "") -> None:
+    columns = shutil.get_terminal_size((_MAX_WIDTH + 1, 0)).columns
+    width = max(40, min(_MAX_WIDTH, columns - 1))  # Some consoles break a line that is just full.
     wrapper = textwrap.TextWrapper(
-        _WIDTH, label, " " * len(label), break_long_words=False, break_on_hyphens=False
+        width, label, " " * len(label), break_long_words=False, break_on_hyphens=False
     )
     say_lines(wrapper.wrap(printable(text)))

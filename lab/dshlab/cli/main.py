@@ -51,8 +51,8 @@ def build_parser(chosen: str | None) -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"dshlab {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, formatter_class=verbatim)
+    for name in [chosen] if chosen in COMMANDS else COMMANDS:  # Each parser takes time to build.
+        command = commands.add_parser(name, help=COMMANDS[name], formatter_class=verbatim)
         if name == chosen:
             module = import_module(f"dshlab.cli.{name}")
             command.description = module.__doc__

@@ -32,15 +32,18 @@ def print_json(result: object) -> None:
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print aligned columns, numbers to the right."""
     values = list(rows)
-    lines = [list(columns), *([cell(value) for value in row] for row in values)]
-    to_left = [any(isinstance(row[i], str) for row in values) for i in range(len(columns))]
-    widths = [max(_width(line[i]) for line in lines) for i in range(len(columns))]
-    say_lines("  ".join(map(_padded, line, widths, to_left)).rstrip() for line in lines)
+    aligned = [_aligned(name, [row[at] for row in values]) for at, name in enumerate(columns)]
+    _write("\n".join("  ".join(line).rstrip() for line in zip(*aligned, strict=True)))
 
 
-def _padded(text: str, width: int, to_left: bool) -> str:
-    padding = " " * (width - _width(text))
-    return text + padding if to_left else padding + text
+def _aligned(name: str, values: list[object]) -> list[str]:
+    texts = [cell(value) for value in (name, *values)]
+    widths = list(map(_width, texts))
+    widest = max(widths)
+    pad = str.ljust if any(isinstance(value, str) for value in values) else str.rjust
+    return [
+        pad(text, len(text) + widest - width) for text, width in zip(texts, widths, strict=True)
+    ]
 
 
 def _width(text: str) -> int:

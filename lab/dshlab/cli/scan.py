@@ -11,14 +11,19 @@ examples:
 """
 
 import argparse
+import re
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from dshlab.cli import options
 from dshlab.cli.findings import by_kind, print_examples, print_paragraph, worst_first
 from dshlab.cli.output import print_json, print_table, say, warn
 from dshlab.log.diagnosis.findings import Finding
 from dshlab.log.diagnosis.rules import NEWEST_RELEASE, RELEASES
+from dshlab.log.discovery import Survey
 from dshlab.log.errors import LabError
 from dshlab.parallel import usable_cores
 from dshlab.scanning import Scan, SessionHealth
@@ -27,7 +32,7 @@ from dshlab.scanning.zones import Zones, calibrated_zones, zones_from_sizes
 from dshlab.text import count, shell_word
 from dshlab.verifying import scan
 
-_SESSIONS_OF_A_KIND = 5
+_SESSIONS_OF_A_KIND = 3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -119,7 +124,7 @@ def _health(session: SessionHealth) -> str:
         return "stalled"
     if session.has("failing-turns") or session.has("failing-compaction"):
         return "failing"
-    return "unsupported" if session.has("unknown-event") else "warning"
+    return "refused" if session.has("unknown-event") else "warning"
 
 
 def _print_table(sessions: list[SessionHealth], scanned: Scan) -> None:
@@ -135,7 +140,7 @@ def _row(session: SessionHealth, zones: Zones | None) -> dict[str, object]:
         "session": session.session_id,
         "format": None if session.format is None else f"v{session.format}",
         "seq": session.events,
-        "MB": None if session.file_bytes is None else round(session.file_bytes / 1e6, 3),
+        "kB": None if session.file_bytes is None else round(session.file_bytes / 1e3),
         "last cold ms": session.last_cold_prestep_ms,
         "last warm ms": session.last_warm_prestep_ms,
         **({"zone": session.zone} if zones else {}),
@@ -159,11 +164,25 @@ def _print_kinds(sessions: list[SessionHealth], args: argparse.Namespace) -> Non
                     f"    tool-call blocks {session.tool_call_blocks:,}, "
                     f"tool/call {session.tool_calls:,}, tool/result {session.tool_results:,}"
                 )
+            if args.paths is None:
+                findings = _with_id_for_path(findings, session)
             print_examples(findings, 1 if len(cases) > 1 else 3)
         if len(shown) < len(cases):
             say(f"  And {count(len(cases) - len(shown), 'more session')}; --all shows them.")
         say()
     _print_batch_command(sessions, args.paths)
+
+
+def _with_id_for_path(findings: list[Finding], session: SessionHealth) -> list[Finding]:
+    """A path in a home is long, and an old console garbles its Chinese letters."""
+    word, path = session.session_id, shell_word(session.path)
+    with suppress(LabError):
+        if re.fullmatch(r"\w[\w-]*", word, re.ASCII) and Survey(word).logs == [Path(session.path)]:
+            return [
+                replace(f, next_command=f.next_command and f.next_command.replace(path, word))
+                for f in findings
+            ]
+    return findings
 
 
 def _print_batch_command(sessions: list[SessionHealth], paths: list[Path] | None) -> None:

@@ -1,4 +1,4 @@
-"""Lines into typed rows: a whole block in one call, or line by line where that fails."""
+"""Lines into typed rows: the usual ones at once, and the others with a closer look."""
 
 import re
 from functools import lru_cache, reduce
@@ -14,16 +14,14 @@ from dshlab.log.legacy import LEGACY_TYPES, upgrade
 # JavaScript writes lone surrogates as escapes, which msgspec refuses. This noncharacter stands
 # in for them: it has the same UTF-16 length, and that is all the lab reads from text.
 LONE_SURROGATE = "\ufdd0"
-_ESCAPE = re.compile(
-    rb"\\(?:u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F][0-9a-fA-F]{2})|\\)"
-)
-_MAX_KINDS = 256
-# Nearly every log has these; naming them saves learning them from a failed block.
+_ESCAPE = rb"\\(?:u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F][0-9a-fA-F]{2})|\\)"
+MAX_KINDS = 256
+# Nearly every log has these; naming them saves learning them one by one.
 _USUAL_TYPES = (
     *("agent/inbox/spliced", "approval/policy", "permission/preset", "request/context"),
     *("sandbox/mode", "session/title", "session/title-llm-request", "todo/write"),
 )
-_JSON_ERRORS = (msgspec.MsgspecError, UnicodeError, RecursionError)
+JSON_ERRORS = (msgspec.MsgspecError, UnicodeError, RecursionError)
 
 
 class BadRowError(Exception):
@@ -34,7 +32,7 @@ class _Tag(msgspec.Struct):
     type: str
 
 
-class _BlockDecoder:
+class _UsualDecoder:
     """msgspec needs every tag beforehand, so each new event type joins the union when first met."""
 
     def __init__(self) -> None:
@@ -42,23 +40,24 @@ class _BlockDecoder:
         self._decoder: msgspec.json.Decoder[Row] | None = None
 
     def learn(self, event_type: str) -> None:
-        if event_type not in self._kinds and len(self._kinds) < _MAX_KINDS:
+        if event_type not in self._kinds and len(self._kinds) < MAX_KINDS:
             self._kinds[event_type] = kind_of(event_type)
             self._decoder = None
 
-    def decode(self, block: bytes) -> list[Row] | None:
-        """The rows, or None if some line needs `decode_line`."""
-        decoder = self._decoder or msgspec.json.Decoder(reduce(or_, list(self._kinds.values())))
-        self._decoder = decoder
-        try:
-            return decoder.decode_lines(block)
-        except _JSON_ERRORS:
-            return None
+    def current(self) -> "msgspec.json.Decoder[Row]":
+        """It raises one of `JSON_ERRORS` at a line that needs `decode_line`."""
+        if self._decoder is None:
+            self._decoder = msgspec.json.Decoder(reduce(or_, list(self._kinds.values())))
+        return self._decoder
 
 
-_BLOCKS = _BlockDecoder()
+_USUAL = _UsualDecoder()
 _TAGS = msgspec.json.Decoder(_Tag)
-decode_block = _BLOCKS.decode
+usual_decoder = _USUAL.current
+
+
+def type_in(line: bytes) -> str:
+    return _TAGS.decode(line).type
 
 
 def decode_line(line: bytes) -> tuple[Row, bool]:
@@ -83,17 +82,17 @@ def without_lone_surrogates(line: bytes) -> bytes:
     if b"\\ud" not in line and b"\\uD" not in line:
         return line
     replaced = bytearray(line)  # `re.sub` would keep an object for each of millions of escapes.
-    for found in _ESCAPE.finditer(line):
+    for found in re.finditer(_ESCAPE, line):
         if found[1]:
             replaced[found.start() : found.end()] = rb"\ufdd0"
     return bytes(replaced)
 
 
 def _decode(line: bytes) -> Row:
-    event_type = _TAGS.decode(line).type
+    event_type = type_in(line)
     if event_type in LEGACY_TYPES:
         return _decode(msgspec.json.encode(upgrade(msgspec.json.decode(line))))
-    _BLOCKS.learn(event_type)
+    _USUAL.learn(event_type)
     try:
         return _decoder_for(event_type).decode(line)
     except msgspec.ValidationError:
@@ -103,7 +102,7 @@ def _decode(line: bytes) -> Row:
         return _decoder_for(event_type).decode(msgspec.json.encode(upgraded))
 
 
-@lru_cache(maxsize=_MAX_KINDS)
+@lru_cache(maxsize=MAX_KINDS)
 def _decoder_for(event_type: str) -> "msgspec.json.Decoder[Row]":
     return msgspec.json.Decoder(kind_of(event_type))
 

@@ -1,9 +1,9 @@
 """What differs between the format versions, as data."""
 
-from typing import NamedTuple
+import msgspec
 
 
-class Format(NamedTuple):
+class Format(msgspec.Struct, frozen=True):
     version: int
     chunks_are_events: bool  # Else they sit in `data.stream` of their message.
     cut_in_header: bool  # `seedLength`; else an `inherited` marker ends a fork's copied events.

@@ -13,9 +13,9 @@ ALWAYS_FITS_BYTES = 2 * limits.MAX_ROW_CONTAINERS
 
 _ONE_BYTE_LETTERS = bytes(range(0x80))
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
-_WIDEST = re.compile(rb"[\xf0-\xf4]")
-_ESCAPED_WIDEST = re.compile(rb"\\u[dD][89abAB]")
-_ESCAPED_WIDE = re.compile(rb"\\u(?!00)")
+_WIDEST = rb"[\xf0-\xf4]"
+_ESCAPED_WIDEST = rb"\\u[dD][89abAB]"
+_ESCAPED_WIDE = rb"\\u(?!00)"
 
 
 def limit_passed(pieces: list[bytes]) -> str | None:
@@ -54,6 +54,6 @@ def _letters(piece: bytes) -> int:
 def _bytes_a_letter(piece: bytes) -> int:
     beyond_ascii = b"" if piece.isascii() else piece.translate(None, _ONE_BYTE_LETTERS)
     has_escapes = b"u" in piece and b"\\u" in piece
-    if _WIDEST.search(beyond_ascii) or (has_escapes and _ESCAPED_WIDEST.search(piece)):
+    if re.search(_WIDEST, beyond_ascii) or (has_escapes and re.search(_ESCAPED_WIDEST, piece)):
         return 4
-    return 2 if beyond_ascii or (has_escapes and _ESCAPED_WIDE.search(piece)) else 1
+    return 2 if beyond_ascii or (has_escapes and re.search(_ESCAPED_WIDE, piece)) else 1

@@ -1,12 +1,15 @@
 """The one reader: typed rows in order, checked for a dense seq."""
 
+import io
 import warnings
 from collections.abc import Callable, Container, Iterator
 from itertools import chain
 from operator import attrgetter
 from pathlib import Path
 
-from dshlab.log.decoding import BadRowError, decode_block, decode_line
+import msgspec
+
+from dshlab.log.decoding import JSON_ERRORS, BadRowError, decode_line, usual_decoder
 from dshlab.log.errors import EventError, LabWarning, LogError, SeqBreakError
 from dshlab.log.events import RUN_KINDS, Row
 from dshlab.log.text import LogText, split_lines
@@ -15,27 +18,25 @@ _SEQ = attrgetter("seq")
 
 
 class LogReader(LogText):
-    """Streams a log. `event_count` and `lone_surrogate_seqs` cover the rows yielded so far."""
+    """Streams a log. The counts and `lone_surrogate_seqs` cover the rows yielded so far."""
 
     run_kinds: Container[type] = RUN_KINDS  # For a subclass that decodes into its own types.
 
     def __init__(self, log: Path | str) -> None:
         super().__init__(log)
-        self.event_count = 0
+        self.event_count = self.row_count = 0
         self.lone_surrogate_seqs: list[int] = []
         self.discarded: LogError | None = None  # The damage at which a plain log's tail starts.
 
     def batches(self) -> Iterator[list[Row]]:
         """Lists of rows, packed runs kept as runs. The good rows come before any error."""
-        self.event_count = 0
+        self.event_count = self.row_count = 0
         self.lone_surrogate_seqs = []
         blocks = self.blocks()
         for block in blocks:
-            rows = self.decode_block(block)
-            problem = None
-            if rows is None:
-                rows, problem = self._decode_lines(block)
+            rows, problem = self.decode_block(block)
             damage = self._count_events(rows)
+            self.row_count += len(rows)
             if problem and not damage:
                 cause = f"the row at seq {self.event_count} {problem}"
                 damage = LogError(self.path, cause, self.event_count)
@@ -79,17 +80,34 @@ class LogReader(LogText):
         if warning := self.torn_tail_warning():
             warnings.warn(warning, LabWarning, stacklevel=3)
 
-    def decode_block(self, block: bytes) -> list[Row] | None:
-        """All its rows in one call, or None if some line needs `decode_line`."""
-        return decode_block(block)
+    def usual_decoder(self) -> "msgspec.json.Decoder[Row]":
+        return usual_decoder()
 
     def decode_line(self, line: bytes) -> tuple[Row, bool]:
-        """The row, and whether it holds a lone surrogate. Raises BadRowError."""
+        """A row that is not usual, and whether it holds a lone surrogate. Raises BadRowError."""
         return decode_line(line)
 
-    def _decode_lines(self, block: bytes) -> tuple[list[Row], str | None]:
+    def decode_block(self, block: bytes) -> tuple[list[Row], str | None]:
+        """The rows up to the first bad one, and what is wrong with that."""
+        try:
+            return self.usual_decoder().decode_lines(block), None
+        except JSON_ERRORS:
+            return self.decode_by_line(block)
+
+    def decode_by_line(self, block: bytes) -> tuple[list[Row], str | None]:
+        """A tenth slower than one call, but it sees where each line ends."""
         rows: list[Row] = []
-        for line in split_lines(block):
+        lines = io.BytesIO(block)
+        while True:
+            try:
+                rows += map(self.usual_decoder().decode, lines)
+                return rows, None
+            except JSON_ERRORS:  # The rows before that line stay in the list.
+                end = lines.tell()
+                line = block[block.rfind(b"\n", 0, end - 1) + 1 : end].strip()
+            if not line:
+                self.note_empty_row(self.row_count + len(rows))
+                continue
             try:
                 row, has_lone_surrogate = self.decode_line(line)
             except BadRowError as error:
@@ -97,7 +115,9 @@ class LogReader(LogText):
             rows.append(row)
             if has_lone_surrogate:
                 self.lone_surrogate_seqs.append(row.seq)
-        return rows, None
+
+    def note_empty_row(self, rows_before: int) -> None:
+        """For a subclass that decodes by line, and minds them."""
 
     def _count_events(self, rows: list[Row]) -> LogError | None:
         """Advance the count. At a break, cut `rows` short and return the error."""

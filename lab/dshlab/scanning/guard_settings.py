@@ -5,6 +5,7 @@ from pathlib import Path
 import msgspec
 
 from dshlab.log.errors import LabError
+from dshlab.log.homes import expanded
 
 FILE_NAME = "guard.json"
 
@@ -21,7 +22,7 @@ def guard_file_text(settings: GuardSettings | None) -> str:
 
 
 def load_guard_settings(directory: Path | str) -> GuardSettings:
-    path = Path(directory).expanduser() / FILE_NAME
+    path = expanded(directory) / FILE_NAME
     if not path.is_file():
         raise LabError(f"{path} does not exist. Give a folder written by `dshlab calibrate`.")
     try:

@@ -44,5 +44,5 @@ def calibrated_zones(results: Path | str) -> Zones:
     """The sizes that `dshlab calibrate` left in a results folder."""
     from dshlab.scanning.guard_settings import load_guard_settings  # Most scans never need it.
 
-    settings = load_guard_settings(Path(results).expanduser())
+    settings = load_guard_settings(results)
     return Zones(settings.warn_seq, settings.danger_seq, settings.format)

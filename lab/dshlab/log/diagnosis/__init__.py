@@ -36,7 +36,6 @@ class Diagnosis:
 
     def __init__(self, log: Path | str, watch: Callable[[list[Any]], object] | None = None) -> None:
         self.reader = reader = CheckingReader(log)
-        self.row_count = 0
         self.findings: list[Finding] = []
         self._checker = checker = Checker(reader.header)
         self.pairing = checker.calls
@@ -54,6 +53,10 @@ class Diagnosis:
         self._conclude()
 
     @property
+    def row_count(self) -> int:
+        return self.reader.row_count
+
+    @property
     def refused_by(self) -> list[str]:
         """Oldest first. A release too old to know the log's format is not among them."""
         refusing = {release for found in self.findings for release in found.refused_by}
@@ -69,16 +72,15 @@ class Diagnosis:
         except RecursionError:
             self.findings.append(finding("unreadable", None, f"A row {TOO_DEEP}."))
         except LogError as error:
-            self.findings.append(storage.stop_finding(reader, error, self.row_count))
+            self.findings.append(storage.stop_finding(reader, error))
         else:
-            self.findings += storage.ending_findings(reader, self.row_count)
+            self.findings += storage.ending_findings(reader)
             is_whole = True
         with suppress(ZstdError):  # A corrupt first frame is already reported.
             self.findings += storage.file_findings(reader)
         return is_whole
 
     def _feed(self, rows: list[Any]) -> None:
-        self.row_count += len(rows)
         if flagged := set(self.reader.lone_surrogate_seqs[self._flagged_rows :]):
             self._flagged_rows = len(self.reader.lone_surrogate_seqs)
             self._surrogate_seqs += [

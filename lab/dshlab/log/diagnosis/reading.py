@@ -3,10 +3,7 @@
 A row with the usual shape comes as a struct. Any other comes as a `Loose`, to be looked at closely.
 """
 
-import io
 import json
-import re
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, reduce
 from operator import or_
@@ -15,7 +12,13 @@ from typing import Any
 
 import msgspec
 
-from dshlab.log.decoding import BadRowError, without_lone_surrogates
+from dshlab.log.decoding import (
+    JSON_ERRORS,
+    MAX_KINDS,
+    BadRowError,
+    type_in,
+    without_lone_surrogates,
+)
 from dshlab.log.diagnosis import rules
 from dshlab.log.diagnosis.shapes import Loose
 from dshlab.log.diagnosis.structs import struct
@@ -27,10 +30,7 @@ CHUNK_TYPES = frozenset({"assistant/chunk", *rules.RUN_MEMBERS})
 NO_SEQ = "is malformed: it has no seq"
 TOO_DEEP = "is nested deeper than the limit"
 
-_EMPTY_ROW = re.compile(rb"\n[ \t\r]*\n")
-_MAX_KINDS = 256
-_NOT_USUAL = (msgspec.MsgspecError, UnicodeError, RecursionError)
-# Nearly every log has these; naming them saves learning them from a failed block.
+# Nearly every log has these; naming them saves learning them one by one.
 _USUAL_TYPES = """
     agent/inbox/spliced approval/policy assistant/message permission/preset request/context
     request/header sandbox/mode session/end-seed session/title step/end step/start system/message
@@ -40,13 +40,6 @@ _USUAL_TYPES = """
 
 class LooseRun(Loose):
     seq = property(lambda self: self["seq0"])
-
-
-class _Tag(msgspec.Struct):
-    type: str
-
-
-_TAGS = msgspec.json.Decoder(_Tag)
 
 
 @cache
@@ -63,22 +56,14 @@ class _FastDecoder:
         self.run_kinds: set[type] = {LooseRun}
         self._learn(*known_rows(version) & {*_USUAL_TYPES.split(), *CHUNK_TYPES})
 
-    def decode_block(self, block: bytes) -> list[Any] | None:
-        try:
-            return self._decoder.decode_lines(block)
-        except _NOT_USUAL:
-            return None
-
-    def decode_line(self, line: bytes) -> Any:
-        """None if the row is not of the usual shape."""
-        with suppress(*_NOT_USUAL):
-            return self._decoder.decode(line)
-        with suppress(*_NOT_USUAL):
-            row_type = _TAGS.decode(line).type
+    def decode_new_type(self, line: bytes) -> Any:
+        """None unless the row is the first of its type, and of the usual shape."""
+        with suppress(*JSON_ERRORS):
+            row_type = type_in(line)
             is_new = row_type not in (*self._kinds, *LEGACY_TYPES, "")
-            if is_new and len(self._kinds) < _MAX_KINDS:
+            if is_new and len(self._kinds) < MAX_KINDS:
                 self._learn(row_type)
-                return self._decoder.decode(line)
+                return self.decoder.decode(line)
         return None
 
     def _learn(self, *row_types: str) -> None:
@@ -88,41 +73,35 @@ class _FastDecoder:
             self._kinds[row_type] = struct(shape, "type", row_type)
             if known_type in rules.RUN_MEMBERS:
                 self.run_kinds.add(self._kinds[row_type])
-        self._decoder = msgspec.json.Decoder(reduce(or_, self._kinds.values()))
+        self.decoder = msgspec.json.Decoder(reduce(or_, self._kinds.values()))
 
 
 _fast_decoder = cache(_FastDecoder)
 
 
 class CheckingReader(LogReader):
-    """It also notices the empty rows that it skips, since the harness does not skip them."""
+    """Like the harness, it minds an empty row, and a line that is not exactly one row."""
+
+    decode_block = LogReader.decode_by_line
 
     def __init__(self, log: Path | str) -> None:
         super().__init__(log)
-        self.has_empty_row = False
+        self.rows_before_empty_one: int | None = None  # Of the first.
         self._fast = _fast_decoder(self.header.version)
         self.run_kinds = self._fast.run_kinds
 
-    def decode_block(self, block: bytes) -> list[Any] | None:
-        return self._fast.decode_block(block)
+    def usual_decoder(self) -> "msgspec.json.Decoder[Any]":
+        return self._fast.decoder
 
     def decode_line(self, line: bytes) -> tuple[Any, bool]:
-        if (row := self._fast.decode_line(line)) is not None:
+        if (row := self._fast.decode_new_type(line)) is not None:
             return row, False
         readable = without_lone_surrogates(line)
         return self._loose_row(readable), readable != line
 
-    def blocks(self, from_frame_at: int = 0) -> Iterator[bytes]:
-        ends_empty = False
-        for block in super().blocks(from_frame_at):
-            # Splitting lines is several times faster than any search for two bytes.
-            if ends_empty or any(map(bytes.isspace, io.BytesIO(block))):
-                text = b"\n" * (1 + ends_empty) + block
-                ends_empty = bool(_EMPTY_ROW.search(text))
-                # At the end of a plain log they are only a tail to discard.
-                if _EMPTY_ROW.search(text if self.compressed else text.rstrip()):
-                    self.has_empty_row = True
-            yield block
+    def note_empty_row(self, rows_before: int) -> None:
+        if self.rows_before_empty_one is None:
+            self.rows_before_empty_one = rows_before
 
     def _loose_row(self, line: bytes) -> Loose:
         """Raises BadRowError if the row's place among the events cannot be told."""

@@ -69,7 +69,7 @@ class References:
         """A prune may change only a result's content, so the rest is kept to compare."""
         data = self._results[row.seq] = row.data
         (data.message if self._version >= 4 else data.message.content[0]).content = None
-        if type(data.meta) is msgspec.Raw:  # It is a view, which would keep its whole block alive.
+        if type(data.meta) is msgspec.Raw:  # It is a view, which would keep its whole line alive.
             data.meta = data.meta.copy()
         return data
 

@@ -13,7 +13,7 @@ from dshlab.log.diagnosis.rules.order import RULES, Scope
 from dshlab.log.diagnosis.shapes import FieldPath
 
 _MAX_FINDINGS_OF_A_CODE = 20
-_FIELD_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,39}")  # Any other key may be the user's text.
+_FIELD_NAME = r"[A-Za-z_][A-Za-z0-9_]{0,39}"  # Any other key may be the user's text.
 _PROBLEMS = {
     "missing": "lacks the field `{}`",
     "unexpected": "has the field `{}`, which is not allowed there",
@@ -103,7 +103,7 @@ def _sentence(refusal: Refusal) -> str:
     if refusal.code in _SENTENCES:
         return _SENTENCES[refusal.code]
     field = "".join(
-        "[]" if isinstance(key, int) else f".{key if _FIELD_NAME.fullmatch(key) else '?'}"
+        "[]" if isinstance(key, int) else f".{key if re.fullmatch(_FIELD_NAME, key) else '?'}"
         for key in refusal.path
     )
     subject = "The header" if refusal.seq is None else f"One {name} event"

@@ -4,7 +4,7 @@ A shape is one of the classes here, or a type annotation that msgspec understand
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -23,7 +23,7 @@ TRUE = Literal[True]
 NOT_NULL = str | int | float | bool | list[Any] | dict[str, Any]
 
 
-class Unchecked(NamedTuple):
+class Unchecked(msgspec.Struct, frozen=True):
     """Any value passes. The fast decoder expects a `usually`, and leaves others to the slow one."""
 
     usually: Any
@@ -37,31 +37,31 @@ class Never:
     """A field that must be absent, or a variant that must not occur."""
 
 
-class Optional(NamedTuple):
+class Optional(msgspec.Struct, frozen=True):
     shape: Shape
 
 
-class Coded(NamedTuple):
+class Coded(msgspec.Struct, frozen=True):
     """A fault inside this shape is reported under this finding code."""
 
     code: str
     shape: Shape
 
 
-class ListOf(NamedTuple):
+class ListOf(msgspec.Struct, frozen=True):
     item: Shape
     least: int = 0
     most: int | None = None
 
 
-class Either(NamedTuple):
+class Either(msgspec.Struct, frozen=True):
     """An object with the shape `record`, or another value with the shape `other`."""
 
     record: Shape
     other: Shape
 
 
-class Check(NamedTuple):
+class Check(msgspec.Struct, frozen=True):
     """A rule across fields. Where it does not hold, the field at `path` is to blame."""
 
     path: str
@@ -69,7 +69,7 @@ class Check(NamedTuple):
     problem: Problem = "invalid"
 
 
-class When(NamedTuple):
+class When(msgspec.Struct, frozen=True):
     """A further shape for a record, if `applies`. It may name only fields that the record has."""
 
     applies: Callable[[Any], object]
@@ -100,9 +100,15 @@ def having(*rules: Check | When, **fields: Shape) -> Record:
 
 
 class ByTag:
-    """Records that differ by the string at `key`. `other` is for any value not listed."""
+    """Records that differ by the string at `key`. `other` is for any value not listed.
 
-    def __init__(self, key: str, variants: dict[str, Shape], other: Shape = Never) -> None:
+    Each variant takes time to prepare, so the fast decoder may know only the `usual` ones.
+    """
+
+    def __init__(
+        self, key: str, variants: dict[str, Shape], other: Shape = Never, usual: Sequence[str] = ()
+    ) -> None:
+        self.usual = usual or variants.keys()
         self.key = key
         self.variants = variants
         self.other = other

@@ -3,7 +3,7 @@
 import codecs
 from collections.abc import Collection
 from contextlib import suppress
-from itertools import dropwhile, islice
+from itertools import islice
 
 from dshlab.log.diagnosis.findings import Finding, finding, with_releases
 from dshlab.log.diagnosis.reading import NO_SEQ, TOO_DEEP, CheckingReader
@@ -30,18 +30,18 @@ def file_findings(reader: CheckingReader) -> list[Finding]:
         message = "An editor has put a byte order mark before the header."
         found.append(_refused_by_all(reader, finding("byte-order-mark", None, message)))
     is_in_header = b"\n" in reader.header_line[:-1]
-    if reader.has_empty_row or is_in_header:
+    if is_in_header or _has_empty_row(reader):
         empty = finding("empty-row", None, "The file has empty rows.")
         is_fatal = is_in_header or _turn_ends_after_empty_row(reader)
         found.append(_refused_unless_dropped(reader, empty, is_fatal=is_fatal))
     return found
 
 
-def ending_findings(reader: CheckingReader, row_count: int) -> list[Finding]:
+def ending_findings(reader: CheckingReader) -> list[Finding]:
     """For a log that has been read to its end."""
     seq = reader.event_count
     if isinstance(reader.discarded, SeqBreakError):
-        return [stop_finding(reader, reader.discarded, row_count)]
+        return [stop_finding(reader, reader.discarded)]
     if reader.framing.tail == "zeros":
         message = (
             "Zeros follow the last whole frame, as a power cut can leave them. "
@@ -77,14 +77,14 @@ def error_finding(error: LogError) -> Finding:
     return finding("seq-break", error.seq, f"{cause} {meaning}")
 
 
-def stop_finding(reader: CheckingReader, error: LogError, row_count: int) -> Finding:
+def stop_finding(reader: CheckingReader, error: LogError) -> Finding:
     """Passing one of our own limits says nothing about the releases."""
     found = error_finding(error)
     is_break = isinstance(error, SeqBreakError)
     if is_break or (error.cause.startswith("the row at") and TOO_DEEP not in error.cause):
         is_fatal = True
         with suppress(LogError):
-            rest = islice(LogText(reader.path).lines(), row_count, None)
+            rest = islice(LogText(reader.path).lines(), reader.row_count, None)
             bad_row = next(rest, b"")
             # A wrong seq counts as a gap, as does a missing one before v2.
             has_wrong_seq = NO_SEQ in error.cause and (
@@ -119,9 +119,14 @@ def _ends_turn(line: bytes) -> bool:
     return b'"turn/end"' in line
 
 
+def _has_empty_row(reader: CheckingReader) -> bool:
+    """At the end of a plain log, empty rows are only a tail to discard."""
+    before = reader.rows_before_empty_one
+    return before is not None and (reader.compressed or before < reader.row_count)
+
+
 def _turn_ends_after_empty_row(reader: CheckingReader) -> bool:
     with suppress(LogError):
-        blocks = LogText(reader.path).blocks()
-        lines = (line for block in blocks for line in block.split(b"\n")[:-1])
-        return any(map(_ends_turn, dropwhile(bytes.strip, lines)))
+        lines = LogText(reader.path).lines()
+        return any(map(_ends_turn, islice(lines, reader.rows_before_empty_one, None)))
     return True

@@ -4,7 +4,6 @@ What a struct accepts has its shape. It refuses some rare values that have the s
 `shapes.violations` then has the last word.
 """
 
-import re
 from collections.abc import Callable
 from functools import cache, reduce
 from operator import or_
@@ -30,8 +29,10 @@ def annotation(shape: Shape) -> Any:
         case shapes.Either():
             return annotation(shape.record) | annotation(shape.other)
         case shapes.ListOf():
-            lengths = msgspec.Meta(min_length=shape.least, max_length=shape.most)
-            return Annotated[list[annotation(shape.item)], lengths]  # type: ignore[misc]
+            items: Any = list[annotation(shape.item)]  # type: ignore[misc]
+            if not shape.least and shape.most is None:
+                return items
+            return Annotated[items, msgspec.Meta(min_length=shape.least, max_length=shape.most)]
         case shapes.Unchecked():
             return annotation(shape.usually)
     return _NO_VALUE if shape is Never else shape
@@ -79,7 +80,7 @@ class _Checked(msgspec.Struct, gc=False, omit_defaults=True):
 
 
 def _union(shape: ByTag) -> Any:
-    records = {tag: each for tag, each in shape.variants.items() if each is not Never}
+    records = {tag: each for tag in shape.usual if (each := shape.variants[tag]) is not Never}
     if len(records) == 1:  # Outside a union, msgspec lets the tag be absent.
         [(tag, record)] = records.items()
         fields = {shape.key: Literal[tag], **record.fields}
@@ -107,5 +108,6 @@ def _test(rule: shapes.When) -> Callable[[object], bool]:
     )
 
 
+@cache
 def _snake(field: str) -> str:
-    return re.sub("[A-Z]", lambda found: f"_{found[0].lower()}", field)
+    return "".join(f"_{c.lower()}" if c.isupper() else c for c in field)

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from dshlab.log import events
-from dshlab.log.decoding import BadRowError, decode_block, decode_line
+from dshlab.log.decoding import JSON_ERRORS, BadRowError, decode_line, usual_decoder
 from dshlab.log.diagnosis import rules
 from dshlab.log.diagnosis.findings import Finding, finding
 from dshlab.log.diagnosis.reading import CHUNK_TYPES
@@ -44,8 +44,9 @@ class Waits:
                 chosen.append(row)
                 if row.type in ("turn/start", "step/start", "turn/end"):
                     self._is_waiting = row.type == "turn/start"
-        traced = decode_block(_ENCODER.encode_lines(chosen))
-        if traced is None:
+        try:
+            traced = usual_decoder().decode_lines(_ENCODER.encode_lines(chosen))
+        except JSON_ERRORS:
             traced = [e for e in map(as_event, chosen) if e and type(e) not in events.SURFACE_KINDS]
         self.tracer.feed(traced)
         self.reloads += [row for row in traced if type(row) is EndSeed]

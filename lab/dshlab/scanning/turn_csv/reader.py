@@ -8,6 +8,7 @@ from typing import Any, TypeVar, get_args
 
 from dshlab.log.errors import LabWarning
 from dshlab.log.formats import FORMATS
+from dshlab.log.homes import expanded
 from dshlab.log.turns import CompactionOutcome, State, Turn, TurnOutcome
 from dshlab.scanning.tracing import COLUMNS, FORMULA_STARTS
 from dshlab.scanning.turn_csv.numbers import BLANKS, is_rounded, read_numbers
@@ -37,7 +38,7 @@ T = TypeVar("T")
 def read_turns_csv(path: Path | str) -> list[Turn]:
     """Read turns as `dshlab trace --csv` writes them. Only its first ten columns are needed."""
     sheet = read_sheet(
-        Path(path).expanduser(),
+        expanded(path),
         _REQUIRED,
         COLUMNS[len(_REQUIRED) :],
         ("state", "outcome"),

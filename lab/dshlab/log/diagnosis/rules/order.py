@@ -1,7 +1,8 @@
 """The rules between events: who applies each, its finding code, and what to tell the user."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+
+import msgspec
 
 # Given the log's format and the one that a release writes, whether that release applies a rule.
 Scope = Callable[[int, int], bool]
@@ -20,7 +21,7 @@ def strict_releases(version: int, reader: int) -> bool:
     return version < reader or reader >= 4
 
 
-class Rule(NamedTuple):
+class Rule(msgspec.Struct, frozen=True):
     code: str
     scope: Scope
     sentence: str
