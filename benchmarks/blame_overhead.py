@@ -1,6 +1,6 @@
 """What the instruments of `blame` add to long waits, and what a healthy answer costs.
 
-python benchmarks/blame_overhead.py [--pairs 9]
+python benchmarks/blame_overhead.py [--part waits healthy] [--seconds 90]
 """
 
 import argparse
@@ -10,26 +10,45 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import dshlab
 from dshlab.cli.output import print_table
 from dshlab.experiment.scheduler import Missing, Scheduler
-from dshlab.harness import Harness, Setup, bundled_plugin
-from dshlab.stats.bootstrap import median, spread_name
+from dshlab.harness import Harness, Setup
+from dshlab.stats.bootstrap import median
 from dshlab.studies.blame.measuring.run import observe
 
-STOCK = Setup(release="0.1.2rc1", stock_node=True)
-# Sizes at which each cold turn takes a second or more.
-CASES = {
-    "stock": (700_000, ()),
-    "read-event-habit": (14_000, (bundled_plugin("read-event-habit"),)),
-    "quadratic-meter-habit": (30_000, (bundled_plugin("quadratic-meter-habit"),)),
+# A fixed amount of work, since a planted time would take as long with the instruments as without.
+WORKS_IN_THE_WARM_TURN = """
+export function apply(ctx) {
+  let readyMs, turns = 0
+  ctx.get('appReady').onReady(() => (readyMs = performance.now()))
+  ctx.on('dshlab/ready_ms', () => readyMs)
+  ctx.on('agent/pre-step', async (_, next) => {
+    const rows = Array.from({ length: 1000 }, (_, seq) => ({ seq, text: `row ${seq}` }))
+    if (++turns === 2) for (let n = 0; n < 1800; n++) await structuredClone(rows)
+    return next()
+  })
 }
-LONG_MS = 800
+"""
+HAS_HARMLESS_TIMERS = """
+export function apply(ctx) {
+  setTimeout(() => {}, 4500)
+  setInterval(() => {}, 3000)
+  ctx.on('agent/pre-step', (_, next) => next())
+}
+"""
+LONG_SEQ = 700_000  # In format v0, opening and the cold turn then take over a second each.
+HEALTHY = {
+    "v0, 10k seq": dshlab.Recipe(10_000),
+    "v0, 500k seq": dshlab.Recipe(500_000),
+    "v4, 20k seq": dshlab.Recipe(20_000, 4),
+}
+HEALTHY_PAIRS = 3
 
 Times = dict[str, float]
+Timed = Callable[[Path, Setup], Times]
 
 
 def bare(log: Path, setup: Setup) -> Times:
@@ -37,51 +56,63 @@ def bare(log: Path, setup: Setup) -> Times:
     with Harness(setup) as dsh:
         dsh.place(log)
         dsh.start()
-        times = {"boot": dsh.boot_ms, "open": dsh.resume().load_ms}
+        times = {"open": dsh.resume().load_ms}
         times |= {"cold": dsh.turn().request_ms, "warm": dsh.turn().request_ms}
-    return times | {"all": 1000 * (time.perf_counter() - started_s)}
+        if setup.web:  # On the process's own clock, as `blame` has it.
+            times["boot"] = dsh.call("ready_ms")
+    return times | {"whole command": 1000 * (time.perf_counter() - started_s)}
 
 
 def instrumented(log: Path, setup: Setup) -> Times:
     return {wait.state: wait.trace.length_ms for wait in observe(log, setup, 120).waits}
 
 
-def command(log: Path, _: Setup) -> Times:
+def command(log: Path, setup: Setup) -> Times:
     words = [sys.executable, "-m", "dshlab", "blame", log, "--out", log.with_name("out")]
+    words += ["--plugin", setup.plugins[0].path]
     started_s = time.perf_counter()
-    subprocess.run(words, check=True, capture_output=True)
-    return {"all": 1000 * (time.perf_counter() - started_s)}
+    subprocess.run(words, check=True, capture_output=True, stdin=subprocess.DEVNULL)
+    return {"whole command": 1000 * (time.perf_counter() - started_s)}
 
 
 def ratios(
-    timed: Callable[[Path, Setup], Times], log: Path, setup: Setup, pairs: int
+    timed: Timed, log: Path, setup: Setup, pairs: int, limit_s: float | None = None
 ) -> Iterator[tuple[object, ...]]:
-    """For each long wait: its median bare time, and the median ratio with its spread."""
-    runs: dict[object, list[Times]] = {bare: [], timed: []}
-    for trial in Scheduler(log.name).blocks(list(runs), lambda arm, _: arm(log, setup), pairs):
+    """For each wait: its median bare time, and the median ratio with its spread."""
+    runs: dict[Timed, list[Times]] = {bare: [], timed: []}
+    scheduler = Scheduler(log.name, time_limit_s=limit_s)
+    for trial in scheduler.blocks(list(runs), lambda arm, _: arm(log, setup), pairs):
         if isinstance(trial.result, Missing):
             raise trial.result.error
         runs[trial.arm].append(trial.result)
-    for wait in runs[timed][0]:
-        if (bare_ms := statistics.median(run[wait] for run in runs[bare])) >= LONG_MS:
-            ratio = median([b[wait] / a[wait] for a, b in zip(*runs.values(), strict=True)])
-            yield wait, bare_ms, ratio.value, ratio.low, ratio.high
+    for wait in next(iter(runs[timed]), ()):
+        each = [b[wait] / a[wait] for a, b in zip(*runs.values(), strict=False)]
+        ratio, bare_ms = median(each), statistics.median(run[wait] for run in runs[bare])
+        spread = f"{ratio.low:.3f} to {ratio.high:.3f} ({ratio.spread})"
+        yield wait, round(bare_ms), f"{ratio.value:.3f}", spread, len(each)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--pairs", type=int, default=9)
-    parser.add_argument("--case", nargs="*", choices=CASES, default=list(CASES))
+    parts = ["waits", "healthy"]
+    parser.add_argument("--part", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--seconds", type=float, default=90, help="for the pairs of long waits")
     args = parser.parse_args()
+    rows = []
     with tempfile.TemporaryDirectory() as scratch:
-        log = dshlab.generate(dshlab.Recipe(10_000), Path(scratch, "healthy")).path
-        rows = [("the whole command", *row) for row in ratios(command, log, STOCK, args.pairs)]
-        for name in args.case:
-            seq, plugins = CASES[name]
-            log = dshlab.generate(dshlab.Recipe(seq), Path(scratch, name)).path
-            setup = replace(STOCK, plugins=plugins)
-            rows += [(name, *row) for row in ratios(instrumented, log, setup, args.pairs)]
-    print_table(("case", "wait", "bare ms", "times bare", spread_name(args.pairs), ""), rows)
+        plugin = Path(scratch, "plugin.mjs")
+        if "waits" in args.part:
+            plugin.write_text(WORKS_IN_THE_WARM_TURN, encoding="utf-8")
+            log = dshlab.generate(dshlab.Recipe(LONG_SEQ), Path(scratch, "long")).path
+            setup = Setup(release="0.1.2rc1", web=True, plugins=[plugin])
+            found = ratios(instrumented, log, setup, 1000, args.seconds)
+            rows += [("web, v0, 700k seq", *row) for row in found]
+        for name, recipe in HEALTHY.items() if "healthy" in args.part else ():
+            plugin.write_text(HAS_HARMLESS_TIMERS, encoding="utf-8")
+            log = dshlab.generate(recipe, Path(scratch, name)).path
+            setup = Setup(plugins=[plugin], stock_node=True)
+            rows += [(name, *row) for row in ratios(command, log, setup, HEALTHY_PAIRS)]
+    print_table(("session", "wait", "bare ms", "times bare", "spread", "pairs"), rows)
 
 
 if __name__ == "__main__":

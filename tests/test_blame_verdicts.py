@@ -10,14 +10,23 @@ from blame_worlds import PLUGINS, STOCK, A, W, wait
 from dshlab.harness import RELEASES, LogRefused
 from dshlab.harness.results import turn_result
 from dshlab.log.diagnosis import Diagnosis
-from dshlab.studies.blame.analysis.inquiry import eliminate
+from dshlab.studies.blame.analysis.inquiry import eliminate, inquire
+from dshlab.studies.blame.analysis.processes import TimedProcess
 from dshlab.studies.blame.analysis.result import analyse
 from dshlab.studies.blame.measuring import study
-from dshlab.studies.blame.measuring.causes import lab_error_code, without_quotations
+from dshlab.studies.blame.measuring.causes import lab_error_code, mismatch_code, without_quotations
 from dshlab.studies.blame.measuring.recorded import log_faults, recorded_waits
 from dshlab.studies.blame.measuring.run import Seen
 from dshlab.studies.blame.measuring.sources import Sources
-from dshlab.studies.blame.records import STATES, Observation, Reach, Recorded, Settings
+from dshlab.studies.blame.records import (
+    MISMATCH,
+    STATES,
+    WRONG_GUESS,
+    Observation,
+    Reach,
+    Recorded,
+    Settings,
+)
 from handmade import Handmade
 
 SETTINGS = Settings("s", 0, "0.1.2rc1", "web", 60, 2, network_isolated=True, adaptations=())
@@ -166,6 +175,14 @@ WORLDS = {
         [process(replace(ASKING, state="boot", stage="start"), STUCK), process(without="a")],
         *("inconclusive", "a", "unconfirmed"),
     ),
+    "supplies the provider": (
+        [process(stock(40, reaches=(Reach("a", "provider"),)))],
+        *("inconclusive", None, "untested"),
+    ),
+    "starts a program, and cannot write its own log": (
+        [process(stock(40, reaches=(Reach("a", "started"), Reach("a", "unwritten"))))],
+        *("clear", None, "untested"),
+    ),
     "awaits the model": (
         [process(stock(40, reaches=(Reach("a", "model"),)))],
         *("inconclusive", None, "untested"),
@@ -250,6 +267,51 @@ def test_a_remedy_that_was_not_tried_is_said_to_be():
         "Release 9.9 was not tried. `--release 9.9` tries it.",
     )
     assert "Release" not in " ".join(judged(*found).advice)
+    offline = replace(newest, release="9.9", error_code="not-installed")
+    assert "9.9 could not be downloaded" in judged(*found, [offline]).advice[-1]
+
+
+@pytest.mark.parametrize(("ms", "words"), [(2900, "does not cure it"), (100, "helps")])
+def test_a_remedy_is_said_to_help_only_if_it_did(ms, words):
+    compacted = process(working(ms), condition="compacted")
+    result = judged(process(working(3000)), process(without="a"), compacted)
+    assert result.advice[1].startswith(f"`/compact` {words}: ")
+
+
+@pytest.mark.parametrize(
+    ("cold", "retained_mib", "reruns"),
+    [
+        (stock(1500), 400, False),
+        (stock(2500), 400, True),
+        (wait((500, STOCK, "stock:f"), (1000, None, "idle")), 400, True),
+        (stock(1500), 700, True),
+    ],
+)
+def test_a_large_log_at_its_usual_cost_needs_no_rerun(cold, retained_mib, reruns):
+    asked = []
+    large = process(cold, usual_ms=1000, usual_mib=350, retained_mib=retained_mib)
+    (found,) = inquire(TimedProcess(large), asked.append)
+    assert (found.kind, found.is_foreign, bool(asked)) == ("slow", False, reruns)
+
+
+@pytest.mark.parametrize(("code", "verdict"), [(MISMATCH, "fails"), (WRONG_GUESS, "inconclusive")])
+def test_a_plugin_for_another_version_is_convicted_only_on_the_build_asked_for(code, verdict):
+    assert mismatch_code("ctx.subagents.register is not a function") == MISMATCH
+    assert mismatch_code("helper is not a function") is None
+    boot = stock(15, state="boot", outcome="crashed", thrower=A, error_code=code)
+    result = judged(process(boot), process(without="a"), process(boot, condition="again"))
+    assert (result.verdict, result.culprit) == (verdict, "a")
+    assert "another version of DSH" in " ".join((result.summary, *result.explanation))
+    assert ("--dsh" in " ".join(result.advice)) == (code == WRONG_GUESS)
+
+
+def test_only_the_request_that_a_wait_is_for_is_said_to_be_awaited():
+    opening = replace(ASKING, state="open", stage="load")
+    first = process(opening, replace(ASKING, state="warm"))
+    result = judged(first, process(waiting(2500), condition="held"))
+    assert [(r.wait, r.cap_ms) for r in result.network] == [("open", 2500), ("warm-turn", None)]
+    result = judged(process(opening, ASKING), process(waiting(2500), condition="held"))
+    assert [(r.wait, r.awaited) for r in result.network] == [("open", False), ("cold-turn", True)]
 
 
 def test_a_wait_after_the_request_is_told_but_is_no_verdict():

@@ -3,13 +3,15 @@
 import json
 import os
 import subprocess
+from argparse import ArgumentParser
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import dshlab
-from dshlab.cli.blame import _only_profile
+from dshlab.cli import blame
+from dshlab.cli.session_setup import setup_for_session
 from dshlab.harness import Harness, Setup, find_profile, reusing_copies, stored, workspaces
 from dshlab.harness.config_files import read_config
 from dshlab.harness.mirror import Copy
@@ -272,4 +274,8 @@ def test_a_profile_is_found_by_name_beside_the_log_or_as_the_only_one(tmp_path, 
 def test_a_session_of_another_home_is_run_with_that_homes_profile(tmp_path, monkeypatch):
     monkeypatch.setenv("DSH_HOME", str(make_profile(tmp_path / "usual").parents[1]))
     profile = make_profile(tmp_path / "desktop")
-    assert _only_profile(add_session(tmp_path / "desktop", "ours", "/project")) == str(profile)
+    log = add_session(tmp_path / "desktop", "ours", "/project")
+    blame.add_arguments(parser := ArgumentParser())
+    for was_found, expected in ((True, profile), (False, None)):
+        args = parser.parse_args(["--allow-network"])
+        assert setup_for_session(args, log, was_found=was_found).profile == expected

@@ -12,14 +12,12 @@ examples:
 """
 
 import argparse
-from pathlib import Path
 
 from dshlab.cli import options
 from dshlab.cli.choosing import chosen_log
-from dshlab.cli.harness_options import add_setup, setup_from
-from dshlab.cli.output import print_json, print_table, say, say_lines, warn
-from dshlab.harness.finding import only_profile
-from dshlab.log.files import archive_of
+from dshlab.cli.harness_options import add_setup
+from dshlab.cli.output import print_json, print_table, say, say_lines
+from dshlab.cli.session_setup import setup_for_session
 from dshlab.studies.blame.analysis.result import Blame
 from dshlab.studies.blame.analysis.wording import mebibytes, wait_rows
 from dshlab.studies.blame.entry import DEFAULT_TIMEOUT_S, blame
@@ -53,9 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     log = chosen_log(args.log)
-    if args.profile is None and not args.plugin and not (args.log and args.log.exists()):
-        args.profile = _only_profile(log)
-    setup = setup_from(args, log)
+    setup = setup_for_session(args, log, was_found=not (args.log and args.log.exists()))
     result = blame(
         log, args.out, setup=setup, timeout_s=args.timeout, remedies=not args.no_remedies
     )
@@ -65,15 +61,6 @@ def run(args: argparse.Namespace) -> int:
         _print(result)
     turns_ran = result.cold.got_through and result.warm.got_through
     return 0 if turns_ran and result.verdict not in ("hangs", "fails") else 1
-
-
-def _only_profile(log: Path) -> str | None:
-    """A session found in the user's home is run with that home's plugins."""
-    home = next((folder.parent for folder in log.parents if folder.name == "sessions"), None)
-    if archive_of(log) or home is None or not (profile := only_profile(home)):
-        return None
-    warn(str(profile), label="profile")
-    return str(profile.absolute())
 
 
 def _print(result: Blame) -> None:

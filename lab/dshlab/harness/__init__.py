@@ -1,6 +1,6 @@
 """The real DeepSeek Harness, run on copies in a private home against a mock model."""
 
-from dshlab.harness.builds import Build, install, is_installed
+from dshlab.harness.builds import Build, install
 from dshlab.harness.channel import OperationFailed
 from dshlab.harness.choosing import build_of, choose_build
 from dshlab.harness.driver import Harness
@@ -60,7 +60,6 @@ __all__ = [
     "choose_build",
     "find_profile",
     "install",
-    "is_installed",
     "release_for_format",
     "reusing_copies",
 ]

@@ -31,6 +31,8 @@ _MAX_LISTED_CURES = 8
 class Adapted:
     path: Path
     adaptations: tuple[str, ...]  # Sentences for the user. None holds text or a directory.
+    plain_mb: float  # Of its rows, uncompressed.
+    provider: str | None  # That of its last request, if the mock has replaced it.
 
 
 def adapt(log: Path | str, folder: Path, release: str | None = None) -> Adapted:
@@ -65,7 +67,7 @@ def adapt(log: Path | str, folder: Path, release: str | None = None) -> Adapted:
         )
         more = "; and more" * (len(cures) > _MAX_LISTED_CURES)
         notes.append(f"The copy is repaired as `dshlab repair` would: {'; '.join(listed)}{more}.")
-    return Adapted(path, tuple(notes))
+    return Adapted(path, tuple(notes), editor.plain_bytes / 1e6, editor.provider)
 
 
 class _Editor:
@@ -73,12 +75,15 @@ class _Editor:
 
     def __init__(self, version: int) -> None:
         self.changes: Counter[str] = Counter()
+        self.plain_bytes = 0
+        self.provider: str | None = None
         self._known = {*KNOWN_TYPES[version], *LEGACY_TYPES}
         self._untouched = {
             name.encode() for name in self._known - {"request/header", *_REPEAT_THE_ROUTE}
         }
 
     def may_change(self, line: bytes) -> bool:
+        self.plain_bytes += len(line)
         opening = OPENING.match(line)
         return not opening or not (opening[1] in self._untouched or opening[1].endswith(b"-chunks"))
 
@@ -87,7 +92,11 @@ class _Editor:
         route = field_of(field_of(data, "header"), "config") if kind == "request/header" else data
         if kind in ("request/header", *_REPEAT_THE_ROUTE):
             # Compaction asks the last request's provider for its window, and gives up on others.
-            if field_of(route, "provider") in (None, _MOCK_ROUTE["provider"]):
+            provider = field_of(route, "provider")
+            is_stock = provider in (None, _MOCK_ROUTE["provider"])
+            if kind == "request/header":
+                self.provider = None if is_stock else str(provider)
+            if is_stock:
                 return None
             route.update({key: value for key, value in _MOCK_ROUTE.items() if key in route})
             change = (

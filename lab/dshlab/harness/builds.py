@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from dshlab.harness.cache import cache_folder, cached, damaged, derived_name, entry_name, unpacked
+from dshlab.harness.cache import cache_folder, cached, damaged, derived_name, unpacked
 from dshlab.harness.errands import ErrandFailed, run_errand
 from dshlab.harness.errors import HarnessUnavailable
 from dshlab.harness.finding import DSH_PACKAGE, locate_install
@@ -91,12 +91,6 @@ def installed_build(path: Path) -> Build:
 def install(release: str, *, stock_node: bool = False) -> list[str]:
     """Install a release if need be, and return its command. Raises `HarnessUnavailable`."""
     return pinned_build(release_named(release)).command(stock_node=stock_node)
-
-
-def is_installed(release: str, *, stock_node: bool = False) -> bool:
-    """Whether it runs without a download."""
-    wheels = [release_named(release).wheel, *([STOCK_NODE] if stock_node else [])]
-    return all((cache_folder() / entry_name(wheel)).is_dir() for wheel in wheels)
 
 
 @cache

@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import zipfile
 from collections.abc import Callable
@@ -21,6 +22,7 @@ from platformdirs import user_cache_path
 
 from dshlab.harness.errors import HarnessUnavailable
 from dshlab.harness.releases import Wheel
+from dshlab.log.homes import expanded
 from dshlab.progress import progress
 
 _PARTIAL_PREFIX = ".partial-"
@@ -31,7 +33,7 @@ _PIP_CONNECTION = re.compile(r"(?:after connection broken by|Could not fetch URL
 
 def cache_folder() -> Path:
     chosen = os.environ.get("DSHLAB_CACHE")
-    return Path(chosen).expanduser().absolute() if chosen else user_cache_path("dshlab", False)
+    return expanded(chosen).absolute() if chosen else user_cache_path("dshlab", False)
 
 
 def cached(name: str, build: Callable[[Path], None]) -> Path:
@@ -59,13 +61,13 @@ def cached(name: str, build: Callable[[Path], None]) -> Path:
     return entry
 
 
-def unpacked(wheel: Wheel) -> Path:
-    """The folder that holds the contents of this platform's wheel."""
+def unpacked(wheel: Wheel, timeout_s: float | None = None) -> Path:
+    """The folder that holds the contents of this platform's wheel. `timeout_s` is for pip."""
 
     def build(folder: Path) -> None:
         with (
             tempfile.TemporaryDirectory(prefix=_PARTIAL_PREFIX, dir=folder.parent) as downloads,
-            zipfile.ZipFile(_download(wheel, Path(downloads))) as archive,
+            zipfile.ZipFile(_download(wheel, Path(downloads), timeout_s)) as archive,
         ):
             for member in archive.infolist():
                 path = Path(archive.extract(member, folder))
@@ -94,7 +96,7 @@ def damaged(path: Path, problem: str) -> HarnessUnavailable:
     )
 
 
-def _download(wheel: Wheel, folder: Path) -> Path:
+def _download(wheel: Wheel, folder: Path, timeout_s: float | None) -> Path:
     """Have pip fetch and verify the wheel, so the user's index, proxy and certificates apply."""
     pin = f"{wheel.project}=={wheel.version}"
     requirements = folder / "requirements.txt"
@@ -106,7 +108,7 @@ def _download(wheel: Wheel, folder: Path) -> Path:
         *("--no-cache-dir", "--no-input", "--disable-pip-version-check", "--progress-bar=raw"),
     ]
     print(f"Installing {pin} in {cache_folder()} (first use only)", file=sys.stderr)
-    complaints, unreachable = [], None
+    complaints, unreachable, started_s = [], None, time.monotonic()
     with (
         progress(pin, None, unit="MB") as bar,
         subprocess.Popen(
@@ -117,6 +119,8 @@ def _download(wheel: Wheel, folder: Path) -> Path:
             errors="replace",
         ) as pip,
     ):
+        limit = threading.Timer(timeout_s or _ABANDONED_AFTER_S, pip.kill)
+        limit.start()
         try:
             for line in pip.stdout or ():
                 if sizes := _PIP_PROGRESS.match(line):
@@ -129,12 +133,16 @@ def _download(wheel: Wheel, folder: Path) -> Path:
         except BaseException:
             pip.kill()
             raise
+        finally:
+            limit.cancel()
     if pip.returncode != 0 and unreachable:
         raise HarnessUnavailable(
             f"Cannot install {pin}: pip cannot connect to its package index. Check the network and "
             "your proxy, set PIP_INDEX_URL to a mirror, or run your own DSH with --dsh. "
             f"pip said: {re.sub(r'<[^>]*>[:,]? ?', '', unreachable)[:300]}"
         )
+    if pip.returncode != 0 and timeout_s and time.monotonic() - started_s >= timeout_s:
+        raise HarnessUnavailable(f"Cannot install {pin}: the download took over {timeout_s:g} s.")
     if pip.returncode != 0:
         raise HarnessUnavailable(
             f"Cannot install {pin}. It needs pip's package index, and has wheels for Linux "

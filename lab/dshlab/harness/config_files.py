@@ -39,7 +39,7 @@ def read_config(path: Path, build: Build | None = None) -> Any:
     except (yaml.YAMLError, RecursionError):
         command = (build or pinned_build(NEWEST)).command(stock_node=False)
     try:
-        return run_errand(command, "yaml", file=str(path))
+        return run_errand(command, "yaml", file=str(path.absolute()))
     except ErrandFailed as error:
         raise LabError(f"{path} is not valid YAML, so DSH would not start: {error}.") from None
 

@@ -22,6 +22,8 @@ class PreparedCopy:
     build: Build
     setup: Setup  # Fixed to `build`.
     scratch: Path  # For anything else that holds the conversation. It goes with the copy.
+    plain_mb: float
+    provider: str | None  # The log's own, if the mock has replaced it.
 
     @property
     def release(self) -> Release:
@@ -36,4 +38,6 @@ def prepared_copy(log: Path | str, setup: Setup) -> Iterator[PreparedCopy]:
     with scratch_folder() as scratch, reusing_copies():
         adapted = adapt(log, scratch / "adapted", build.release.version)
         said = (s for s in adapted.adaptations if not (setup.workspace and "empty scratch" in s))
-        yield PreparedCopy(adapted.path, tuple(said), build, chosen, scratch)
+        yield PreparedCopy(
+            adapted.path, tuple(said), build, chosen, scratch, adapted.plain_mb, adapted.provider
+        )

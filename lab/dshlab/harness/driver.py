@@ -5,6 +5,7 @@ import uuid
 import warnings
 from collections.abc import Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -27,7 +28,7 @@ from dshlab.harness.journal import Journal, WallRefusal
 from dshlab.harness.launch import BootOptions, allows_programs, launch
 from dshlab.harness.mock_model import MockModel, serving
 from dshlab.harness.options import Setup
-from dshlab.harness.placing import Placed, place, session_log
+from dshlab.harness.placing import Placed, place, selected_preset, session_log
 from dshlab.harness.private_home import PrivateHome
 from dshlab.harness.process import Process
 from dshlab.harness.releases import Release, release_for_format
@@ -94,6 +95,11 @@ class Harness:
         """How many files of the user's profile, data, sessions and workspace the copy has."""
         return self._private.copied
 
+    @property
+    def wanted_preset(self) -> str | None:
+        """The session's agent preset, under the web app. `Loaded.preset` is the one mounted."""
+        return self._current().preset
+
     def row_config(self, row_id: str) -> Any:
         """A row's config after all patches, if any. `!!js` is given as `{"__jsExpr": code}`."""
         return self.call("row_config", {"id": row_id})
@@ -108,14 +114,16 @@ class Harness:
     ) -> results.Loaded:
         """Start an empty session."""
         session_id = session_id or f"session-{uuid.uuid4()}"
-        self._session = Placed(session_id, self.build.log_format, compressed=True, preset=None)
+        self._session = Placed(session_id, self.build.log_format, compressed=True)
         return self._load("create", timeout_s)
 
     def place(self, log: str | PathLike[str]) -> None:
         """Put a copy of `log` in the home without loading it, so that a boot finds it there."""
         if self._is_loaded:
             self.stop()
-        self._session = place(Path(log), self.home, self.workspace, self._session)
+        preset = selected_preset(Path(log)) if self.is_web else None
+        placed = place(Path(log), self.home, self.workspace, self._session)
+        self._session = replace(placed, preset=preset)
         if not self._keeps_build:
             self.build = build_of(self.setup, self._session.log_format)
         self._private.add_sessions(self._session, self.build)

@@ -10,7 +10,7 @@ from dshlab.harness.asar import unpacked_modules
 from dshlab.harness.errors import HarnessUnavailable
 from dshlab.log.discovery import resolve_log
 from dshlab.log.errors import LabError
-from dshlab.log.homes import dsh_home, expanded, find_homes
+from dshlab.log.homes import dsh_home, expanded, find_homes, home_holding
 
 DSH_PACKAGE = "node_modules/@deepseek-ai/dsh"
 
@@ -28,7 +28,7 @@ def find_profile(name: str | None = None, log: Path | None = None) -> Path:
     with suppress(LabError):
         log = log and resolve_log(log)
     around = log.absolute().parents if log else ()
-    its_home = [folder.parent for folder in around if folder.name == "sessions"]
+    its_home = filter(None, [log and home_holding(log)])
     chosen = [dsh_home()] if os.environ.get("DSH_HOME") else []
     homes = dict.fromkeys(
         [*chosen, *its_home, dsh_home(), *find_homes(), *(around if name else ())]

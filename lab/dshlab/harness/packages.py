@@ -33,6 +33,8 @@ def read_package(folder: Path) -> Package:
     try:
         manifest = json.loads((folder / "package.json").read_bytes())
         patches = manifest.get("dsh", {}).get("bundle", {}).get("patch")
+    except json.JSONDecodeError as error:
+        raise LabError(f"{folder / 'package.json'} is not valid JSON: {error}.") from None
     except (OSError, ValueError, AttributeError):
         raise LabError(f"{folder / 'package.json'} is not a package manifest.") from None
     name = str(manifest.get("name") or "unnamed-plugin")

@@ -23,6 +23,7 @@ from dshlab.logwriter import FrameWriter, encode_row
 # Builds after 0.2.1rc2 use the second name, in the same format.
 _DIRECTORY_CHANGES = ("working-directory/change", "workspace-root/change")
 _FIRST_FORMAT_WITH_CHANGES = 4
+_PRESET_SELECTED = "agent-preset/selected"
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +31,7 @@ class Placed:
     session_id: str
     log_format: int
     compressed: bool
-    preset: str | None
+    preset: str | None = None  # Only the web app has presets.
 
 
 def place(log: Path, home: Path, workspace: Path, previous: Placed | None) -> Placed:
@@ -53,7 +54,21 @@ def place(log: Path, home: Path, workspace: Path, previous: Placed | None) -> Pl
     folder.mkdir(parents=True)
     name = header.format.file_name
     incoming.rename(folder / (name if text.compressed else name.removesuffix(".zstd")))
-    return Placed(header.id, header.version, text.compressed, header.agent_preset)
+    return Placed(header.id, header.version, text.compressed)
+
+
+def selected_preset(log: Path) -> str | None:
+    """The agent preset that DSH mounts: the one chosen last, or else the header's."""
+    text = LogText(log)
+    preset, marker = text.header.agent_preset, _PRESET_SELECTED.encode()
+    with suppress(LogError):  # The harness reads no further either.
+        for block in text.blocks():
+            lines = block.split(b"\n") if marker in block else ()
+            for line in (line for line in lines if marker in line):
+                with suppress(ValueError, LookupError, TypeError):
+                    if (event := json.loads(line))["type"] == _PRESET_SELECTED:
+                        preset = event["data"]["agentPreset"]
+    return preset if isinstance(preset, str) else None
 
 
 def write_moved(

@@ -96,6 +96,8 @@ def _manifest(source: Path) -> dict[str, Any]:
         text = (source / "package.json").read_text(encoding="utf-8-sig")
         manifest: dict[str, Any] = json.loads(without_url_secrets(text))
         bundles = [b for b in manifest["dsh"]["profile"]["bundles"] if b not in _OTHER_APPS]
+    except json.JSONDecodeError as error:
+        raise LabError(f"{source / 'package.json'} is not valid JSON: {error}.") from None
     except (OSError, ValueError, LookupError, TypeError):
         raise LabError(f"{source / 'package.json'} does not list dsh.profile.bundles.") from None
     if not {_WEB_APP, *_SERVES_SDK} & {*bundles}:

@@ -85,15 +85,15 @@ class Verifier:
             self.close()
         self._session_ids.add(header.id)
         try:
-            return self._ask(log, header.version)
+            return self._ask(log, header)
         except BaseException as error:
             if isinstance(error, HarnessUnavailable):
                 self._unavailable[header.version] = error
             self.close()
             raise
 
-    def _ask(self, log: Path, log_format: int) -> Verification:
-        release = self._release_for(log_format)
+    def _ask(self, log: Path, header: Header) -> Verification:
+        release = self._release_for(header.version)
         dsh = self._harness = self._harness or Harness(self.setup)
         try:
             dsh.resume(log)
@@ -106,8 +106,16 @@ class Verifier:
             turn = dsh.turn()
             outcome, code = turn.outcome, turn.error_code
             dsh.model.requests.clear()
+            if code in _OF_THE_MOCK and max(header.id, default="") > "\xff":  # It goes in a header.
+                raise HarnessError(
+                    "DSH cannot send this session's id to a model, because it has characters "
+                    "outside Latin-1."
+                )
             if outcome in ("timeout", "crashed") or code in _OF_THE_MOCK:
-                raise HarnessError(f"The turn on the copy did not end: {code or outcome}.")
+                raise HarnessError(
+                    f"The turn on the copy did not end ({code or outcome}), so nothing was "
+                    "verified. Run it again."
+                )
         dsh.unload()
         return Verification(release, outcome in ("opened", "completed"), outcome, code)
 

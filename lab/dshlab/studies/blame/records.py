@@ -13,6 +13,8 @@ STATES: tuple[State, ...] = ("boot", "open", "cold", "warm")
 Condition = Literal["same", "again", "held", "compacted", "newest"]
 REQUESTS = ("local", "remote")  # All that is kept of the address of a refused request.
 WITHHELD = "DSHLAB_WITHHELD"  # Stands for an error that speaks of a key, a server or a file.
+MISMATCH = "DSHLAB_MISMATCH"  # For a failed start that speaks of an interface which DSH lacks.
+WRONG_GUESS = "DSHLAB_WRONG_GUESS"  # The same, on a release that stands in for the user's DSH.
 # The codes with which the lab refuses a plugin, and those of a model that the copy does not have.
 WALL_ERRORS = ("ERR_ACCESS_DENIED", "EROFS", WITHHELD, "NO_ADAPTER", "MISSING_CREDENTIAL")
 FAILING = ("failing-turns", "failing-compaction")  # The `log_faults` that no repair removes.
@@ -41,6 +43,9 @@ class Settings(msgspec.Struct, frozen=True):
     not_measured: tuple[str, ...] = ()  # Sentences on what the copy lacks.
     recorded: tuple[Recorded, ...] = ()
     log_faults: tuple[str, ...] = ()  # Codes of `scan` that make the real session fail.
+    is_build_guessed: bool = False  # The profile's own DSH was not found, so a release ran.
+    has_plugin_events: bool = False  # Stock DSH refuses the log, but the user's own may not.
+    missing_preset: str | None = None  # The session's agent preset, if the profile lacks it.
 
 
 class PluginInfo(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -116,9 +121,18 @@ class Reach(msgspec.Struct, frozen=True):
     """A plugin wanted something that the copy does not have."""
 
     plugin: str | None
-    # A refused request; a refused write or program; a look at the workspace, or a program that it
-    # ran there; a program that it started elsewhere; or an answer of the model that DSH waited for.
-    what: Literal["local", "remote", "denied", "listed", "read", "ran", "started", "model"]
+    what: Literal[
+        "local",  # A refused request, as is "remote".
+        "remote",
+        "denied",  # A refused program. In older records, a refused write too.
+        "unwritten",  # A refused write.
+        "listed",  # A look at the workspace, as is "read".
+        "read",
+        "ran",  # A program that it ran there.
+        "started",  # One that it started elsewhere.
+        "model",  # An answer of the model that DSH waited for.
+        "provider",  # It supplies the session's provider, which the mock replaces.
+    ]
 
 
 class Switch(msgspec.Struct, frozen=True):
@@ -162,6 +176,8 @@ class Observation(msgspec.Struct, frozen=True, kw_only=True):
     stranded: tuple[str, ...] = ()  # Plugins that went too, as they need a disabled one.
     switch: Switch | None = None  # For the last plugin of `without`.
     release: str | None = None  # If not that of the settings.
+    usual_ms: float = 0  # About what stock code needs for this wait, with a log of this size.
+    usual_mib: float = 0  # And about what the open session keeps.
 
     @property
     def returned(self) -> bool:

@@ -7,7 +7,7 @@ const { fileURLToPath } = require('node:url')
 const { isWithin, writable } = require('../orders.cjs')
 const { notingCaller, refuse, systemError, wrap } = require('./refusals.cjs')
 
-const { existsSync, readlinkSync, statSync } = fs
+const { existsSync, lstatSync, readlinkSync, statSync } = fs
 const realpath = fs.realpathSync.native
 const { O_WRONLY, O_RDWR, O_CREAT, O_TRUNC } = fs.constants
 const NO_FILE = /^(\/dev\/(null|stdout|stderr)|(\\\\\.\\)?nul)$/i
@@ -18,6 +18,7 @@ function destination(file, links = 0) {
   if (existsSync(file)) return realpath(file)
   const itself = entry(file, links)
   try {
+    if (!lstatSync(itself, { throwIfNoEntry: false })) return itself // An error is costly.
     const dangling = path.resolve(path.dirname(itself), readlinkSync(itself))
     return links < MOST_LINKS ? destination(dangling, links + 1) : itself
   } catch {

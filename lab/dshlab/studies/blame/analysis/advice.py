@@ -1,12 +1,14 @@
 """What to do next, and what the run did not cover."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 
 from dshlab.studies.blame.analysis.attribution import PluginTime
 from dshlab.studies.blame.analysis.case import BlameCase
 from dshlab.studies.blame.analysis.inquiry import Conclusion
 from dshlab.studies.blame.analysis.parts import TriedRemedy
+from dshlab.studies.blame.analysis.symptoms import GONE_SHARE
 from dshlab.studies.blame.analysis.wording import WAIT_WORDS, mebibytes
 from dshlab.studies.blame.records import FAILING, Switch
 from dshlab.text import duration
@@ -40,15 +42,17 @@ def patch_instruction(case: BlameCase, file_name: str | None = None) -> str | No
     if patch(case) is None:
         return None
     return (
-        "Add these lines to the `cordis.patch.yml` that loads it, with the id of its row. "
-        "If that file holds only `[]`, remove the `[]`. This edit was not tried:"
+        "If a `cordis.patch.yml` of yours loads this plugin, add these lines to it, with the id of "
+        "its row. If that file holds only `[]`, remove the `[]`. This edit was not tried:"
     )
 
 
 def advice(case: BlameCase, remedies: Sequence[TriedRemedy]) -> Iterator[str]:
     worst, culprit = case.worst, case.culprit
     if worst and worst.is_seen and culprit and culprit.is_foreign:
-        yield f"Update {culprit.name}, or disable it."
+        yield f"Update {culprit.name}{_of_its_preset(case)}, or disable it."
+        if worst.kind == "fails" and case.settings.is_build_guessed:
+            yield _to_name_the_build(case)
         yield from filter(None, (_remedy(worst, one) for one in remedies[1:]))
         yield from _for_the_author(worst)
         others = [
@@ -64,11 +68,15 @@ def advice(case: BlameCase, remedies: Sequence[TriedRemedy]) -> Iterator[str]:
         yield from _stock_advice(case, worst)
     servers = [c.culprit or "" for c in case.conclusions if c.kind == "network"]
     if servers:
-        yield f"Check that the server of {case.names(servers)} answers quickly."
+        yield f"Check that the server of {case.names(servers)} answers quickly, or disable it."
     yield from _for_the_log(case)
     settings = case.settings
+    if any(found.doubt == "other-build" for found in case.conclusions):
+        yield _to_name_the_build(case)
     if keys := case.asked_for("model"):
         yield f"To see what its requests cost you, disable {case.names(keys)} and restart DSH."
+    if keys := case.asked_for("provider"):
+        yield f"To see what {case.names(keys)} costs you, try a model of another provider."
     if case.refused_runners and not settings.network_isolated:
         yield "If you trust your plugins' programs, run again with `--allow-network`."
     may_be_the_project = case.not_reproduced and settings.profile and not settings.has_workspace
@@ -90,13 +98,31 @@ def not_covered(case: BlameCase) -> Iterator[str]:
     if not settings.has_workspace:
         lookers = case.names(case.asked_for("listed", "ran", "read"))
         yield "Your project's files." + (f" {lookers} looked for them." if lookers else "")
-    if refused := case.names(case.asked_for("denied")):
+    if refused := case.names(case.asked_for("denied", "unwritten")):
         yield f"Programs and writes that the lab refused to {refused}."
+    if settings.has_plugin_events:
+        yield (
+            "Whether your DSH opens this log. It holds events of a plugin, which stock DSH "
+            "refuses. If the session does not open, run `dshlab repair`."
+        )
     yield from settings.not_measured
     if "boot" not in case.first.waits:
         yield "Starting DSH, opening the session and memory: these records are older."
     yield "Real servers, and data that plugins keep outside the DSH home."
     yield "The model's own time, tools, the rest of each turn and the browser."
+
+
+def _of_its_preset(case: BlameCase) -> str:
+    """A preset's row has a name that the user has never seen."""
+    preset = re.match(r"\.agent-presets/([^/]+)/", edit.file) if (edit := switch(case)) else None
+    return f" (part of the agent preset {preset[1]})" if preset else ""
+
+
+def _to_name_the_build(case: BlameCase) -> str:
+    return (
+        f"Your own DSH could not be used, so release {case.settings.release} ran. "
+        "If yours is another version, run again with `--dsh PATH`."
+    )
 
 
 def _for_the_log(case: BlameCase) -> Iterator[str]:
@@ -108,24 +134,30 @@ def _for_the_log(case: BlameCase) -> Iterator[str]:
 
 
 def _remedy(worst: Conclusion, remedy: TriedRemedy) -> str | None:
-    if remedy.outcome == "not-run" and remedy.remedy == "compacted":
-        return "`/compact` was not tried."
+    release, is_compacting = remedy.release, remedy.remedy == "compacted"
     if remedy.outcome == "not-run":  # With no release, the newest is the one that ran.
-        release = remedy.release
-        return release and f"Release {release} was not tried. `--release {release}` tries it."
-    newest = f"On release {remedy.release}"
-    when = "After `/compact` and a restart" if remedy.remedy == "compacted" else newest
-    words = WAIT_WORDS[worst.state]
+        if is_compacting:
+            return "`/compact` was not tried."
+        why = " could not be downloaded, so it" * (remedy.reason == "not-installed")
+        return release and f"Release {release}{why} was not tried. `--release {release}` tries it."
+    what = "`/compact`" if is_compacting else f"Release {release}"
+    when = "after it and a restart" if is_compacting else "there"
+    helps = False
     match remedy.outcome:
         case "plugin-not-loaded":
-            return f"{when}, a plugin does not load."
+            return f"{what} was tried, but {when} DSH does not load {', '.join(remedy.not_loaded)}."
         case "timeout":
-            return f"{when}, DSH still hangs."
+            result = "DSH still hangs"
         case "completed" if worst.kind == "memory":
-            return f"{when}, the peak is {mebibytes(remedy.peak_mib or 0)}."
+            result = f"the peak is {mebibytes(remedy.peak_mib or 0)}"
+            helps = worst.seen_in.peak_mib - (remedy.peak_mib or 0) >= GONE_SHARE * worst.size
         case "completed":
-            return f"{when}, {words} takes {duration(remedy.ms or 0)}."
-    return f"{when}, DSH fails."
+            result = f"{WAIT_WORDS[worst.state]} takes {duration(remedy.ms or 0)}"
+            saved_ms = worst.seen_in.waits[worst.state].ms - (remedy.ms or 0)
+            helps = worst.kind != "slow" or saved_ms >= GONE_SHARE * worst.size
+        case _:
+            result = "DSH fails"
+    return f"{what} {'helps' if helps else 'does not cure it'}: {when}, {result}."
 
 
 def _for_the_author(worst: Conclusion) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from itertools import dropwhile
 from typing import TypeVar
 
 import msgspec
@@ -287,7 +288,10 @@ class _Sums:
 
     def _where(self, piece: Slice) -> str | None:
         if author := piece.frame is not None and self.ledger.author(piece.frame):
-            return describe_frame(author)
+            callers = dropwhile(lambda frame: frame is not author, self.ledger.stack(piece.frame))
+            named = (f for f in callers if f.function and f.plugin == author.plugin)
+            caller = author if author.function else next(named, author)
+            return describe_frame(msgspec.structs.replace(author, function=caller.function))
         for _, site in self.ledger.lineage(piece.site):
             if site.plugin == piece.plugin and site.location:
                 return f"its {site.label} listener ({site.location})"

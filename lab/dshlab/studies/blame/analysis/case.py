@@ -51,6 +51,11 @@ class BlameCase:
         return next(iter(self.conclusions), None)
 
     @property
+    def headline_run(self) -> TimedProcess:
+        """A wait for a server shows only in the run that left its requests unanswered."""
+        return self.worst.seen_in if self.worst and self.worst.kind == "network" else self.first
+
+    @property
     def culprit(self) -> PluginInfo | None:
         worst = self.worst
         is_named = worst and worst.culprit and worst.doubt != "not-repeated"
@@ -66,7 +71,8 @@ class BlameCase:
             self.settings.log_faults,
             self.not_reproduced,
             self.untested_askers,
-            self.asked_for("model"),
+            self.asked_for("model", "provider"),
+            self.settings.missing_preset,
             self.refused_runners,
             self.workspace_readers,
             self.first.first.plugins_left_out,
@@ -110,7 +116,8 @@ class BlameCase:
         return self.plugins[key].name if key in self.plugins and key else None
 
     def names(self, keys: Sequence[str]) -> str:
-        return ", ".join(dict.fromkeys(self.plugins[key].name for key in keys))
+        *others, last = dict.fromkeys(self.plugins[key].name for key in keys) or [""]
+        return f"{', '.join(others)} and {last}" if others else last
 
     def _matches(self, recorded: Recorded) -> bool:
         wait = self.first.waits.get(recorded.state)

@@ -16,12 +16,13 @@ from dshlab.studies.blame.analysis.symptoms import (
     SymptomKind,
     freed_mib,
     is_relieved,
+    is_usual,
     rank,
     recurs,
     stock_quiet_ms,
     symptoms,
 )
-from dshlab.studies.blame.records import REQUESTS, WALL_ERRORS, State
+from dshlab.studies.blame.records import REQUESTS, WALL_ERRORS, WRONG_GUESS, State
 
 REPEATED_BELOW_MS = 2000  # A hiccup of the machine can be this long, so it must be seen twice.
 _MAX_CULPRITS = 5
@@ -36,7 +37,7 @@ Evidence = Literal[
     "untested",
 ]
 # Why a symptom may be the lab's doing, and not the plugin's.
-Doubt = Literal["not-repeated", "confined"]
+Doubt = Literal["not-repeated", "confined", "other-build"]
 Ask = Callable[[RunVariant], TimedProcess | None]
 
 
@@ -90,7 +91,8 @@ def inquire(first: TimedProcess, ask: Ask) -> list[Conclusion]:
             base = without
             dismissed.discard(symptom[:3])
     # A plugin that failed for want of its server is the first that may wait for it.
-    found += _network_waits(next((c.seen_in for c in found if c.doubt), base), ask)
+    doubted = (c.seen_in for c in found if c.doubt in ("confined", "not-repeated"))
+    found += _network_waits(next(doubted, base), ask)
     return sorted(
         found,
         key=lambda c: (not c.is_seen, c.doubt == "not-repeated", rank(c.kind, c.size)),
@@ -124,6 +126,9 @@ class _Question:
     def answer(self) -> Conclusion | None:
         """None if it turns out to be nothing: stock code at a healthy cost."""
         symptom = self.symptom
+        if symptom.is_stock and symptom.kind == "slow" and is_usual(self.base.waits[symptom.state]):
+            is_slow = symptom.size >= SLOW_FROM[symptom.state].stock_ms
+            return self._concluding(symptom.suspect, "untested", None) if is_slow else None
         conclusion = self._by_search() if symptom.is_stock else self._by_suspect()
         return conclusion and self.doubted(conclusion)
 
@@ -189,7 +194,9 @@ class _Question:
     def _doubt(self, conclusion: Conclusion) -> Doubt | None:
         symptom, wait = self.symptom, self.base.waits[self.symptom.state]
         row = wait.plugins.get(conclusion.culprit or "")
-        was_refused = conclusion.culprit in wait.asked_for(*REQUESTS, "denied")
+        was_refused = conclusion.culprit in wait.asked_for(*REQUESTS, "denied", "unwritten")
+        if wait.seen.error_code == WRONG_GUESS and conclusion.is_foreign:
+            return "other-build"
         if symptom.kind == "fails" and (was_refused or wait.seen.error_code in WALL_ERRORS):
             return "confined"
         # It may only be retrying, or waiting for good on a connection that it asked for earlier.

@@ -7,9 +7,9 @@ import msgspec
 
 from dshlab.studies.blame.analysis.attribution import PluginTime, Running
 from dshlab.studies.blame.analysis.case import WAIT_NAMES, BlameCase
-from dshlab.studies.blame.analysis.inquiry import Evidence, remedies_for
+from dshlab.studies.blame.analysis.inquiry import Conclusion, Evidence, remedies_for
 from dshlab.studies.blame.analysis.processes import RunVariant, TimedProcess
-from dshlab.studies.blame.records import REQUESTS, STATES
+from dshlab.studies.blame.records import REQUESTS, STATES, State
 
 RemedyName = Literal["disabled", "compacted", "newest"]
 _MAX_REQUESTS = 200
@@ -66,6 +66,8 @@ class TriedRemedy(msgspec.Struct, frozen=True):
     ms: float | None = None
     peak_mib: float | None = None
     release: str | None = None
+    reason: str | None = None  # Why it was not run: not-installed, if the download failed.
+    not_loaded: tuple[str, ...] = ()
 
 
 class LoadedPlugin(msgspec.Struct, frozen=True):
@@ -128,8 +130,7 @@ def requests(case: BlameCase) -> Iterator[RefusedRequest]:
     untested = case.untested_askers
     for state, wait in case.first.waits.items():
         for reach in [r for r in wait.seen.reaches if r.what in REQUESTS][:_MAX_REQUESTS]:
-            own = [c for c in case.conclusions if c.kind == "network" and c.culprit == reach.plugin]
-            held = max(own, key=lambda c: (c.state == state, c.size), default=None)
+            held = _wait_for_request(case, reach.plugin, state)
             held_ms = round(held.size) if held else None
             yield RefusedRequest(
                 plugin=case.name(reach.plugin),
@@ -139,6 +140,18 @@ def requests(case: BlameCase) -> Iterator[RefusedRequest]:
                 held_ms=held_ms,
                 cap_ms=held_ms if held and not held.seen_in.waits[held.state].is_stuck else None,
             )
+
+
+def _wait_for_request(case: BlameCase, plugin: str | None, state: State) -> Conclusion | None:
+    """A wait in which the plugin asked nothing is for the latest request that it made before."""
+    asked_in = [s for s, wait in case.first.waits.items() if plugin in wait.asked_for(*REQUESTS)]
+
+    def origin(waited_in: State) -> State:
+        earlier = (s for s in reversed(asked_in) if STATES.index(s) <= STATES.index(waited_in))
+        return next(earlier, next(iter(asked_in), state))
+
+    own = (c for c in case.conclusions if c.kind == "network" and c.culprit == plugin)
+    return max((c for c in own if origin(c.state) == state), key=lambda c: c.size, default=None)
 
 
 def interventions(case: BlameCase) -> Iterator[Intervention]:
@@ -177,16 +190,23 @@ def remedies(case: BlameCase) -> Iterator[TriedRemedy]:
         process = worst.without if name == "disabled" else case.process(RunVariant(without, name))
         release = process.first.release if process else None
         if process is None or not process.waits:
-            yield TriedRemedy(name, WAIT_NAMES[worst.state], "not-run", release=release)
+            reason = process.first.error_code if process else None
+            yield TriedRemedy(
+                name, WAIT_NAMES[worst.state], "not-run", release=release, reason=reason
+            )
             continue
         wait = process.waits.get(worst.state)
         outcome = (wait or [*process.waits.values()][-1]).seen.outcome
         newly_out = set(process.first.plugins_left_out) - set(worst.seen_in.first.plugins_left_out)
+        not_loaded: tuple[str, ...] = ()
         if name != "disabled" and (worst.culprit not in process.plugins or newly_out):
             outcome, wait = "plugin-not-loaded", None
-        ms = wait.ms if wait else None
+            by_row = {plugin.row: plugin.name for plugin in case.plugins.values()}
+            names = sorted(by_row.get(row, row) for row in newly_out)
+            not_loaded = tuple(names or [case.names([worst.culprit or ""])])
+        ms, peak_mib = wait.ms if wait else None, process.peak_mib or None
         yield TriedRemedy(
-            name, WAIT_NAMES[worst.state], outcome, ms, process.peak_mib or None, release
+            name, WAIT_NAMES[worst.state], outcome, ms, peak_mib, release, not_loaded=not_loaded
         )
 
 

@@ -86,6 +86,10 @@ class TimedWait:
         return self.ms - running_ms + running_ms / self._slowdown
 
     @property
+    def idle_ms(self) -> float:
+        return self.whole.window_ms - self._running_ms
+
+    @property
     def idle_to_the_end_ms(self) -> float:
         """Time not spent running. All of a turn after its request counts."""
         return max(self.whole.window_ms, self.seen.total_ms or 0) - self._running_ms

@@ -30,6 +30,7 @@ SLOW_FROM: dict[State, SlowFrom] = {
 HELD_MIB = 200  # A plugin that adds less is not named for memory.
 _PEAK_SHARE = 0.3  # The peak depends on when garbage is collected, so less of a change is noise.
 _SEARCHED_PEAK_MIB = 1000
+_PEAK_PER_KEPT_MIB = 2  # Of opening a log.
 GONE_SHARE = 1 / 2  # Of the suspect's time, which must go when it does.
 
 
@@ -93,6 +94,16 @@ def stock_quiet_ms(wait: TimedWait) -> float:
     return wait.quiet_ms() - sum(map(wait.quiet_ms, wait.foreign))
 
 
+def is_usual(wait: TimedWait) -> bool:
+    """Stock code works about as long as this log makes it, so a rerun could convict nobody.
+
+    A plugin that is not seen at work is convicted only if it doubles the stock time.
+    """
+    stock_ms = stock_quiet_ms(wait)
+    idle_ms = wait.idle_ms - sum(row.wait_ms for row in wait.foreign)
+    return (1 - GONE_SHARE) * stock_ms <= wait.seen.usual_ms and idle_ms < GONE_SHARE * stock_ms
+
+
 def _of_wait(wait: TimedWait) -> Iterator[Symptom]:
     limits, state = SLOW_FROM[wait.state], wait.state
     top = next(iter(wait.plugins.values()), None)
@@ -142,6 +153,10 @@ def _of_memory(process: TimedProcess) -> Iterator[Symptom]:
     state = max(process.waits.values(), key=lambda wait: wait.seen.peak_mib or 0).state
     grown = [(key, mib) for key, mib in process.growth_mib().items() if mib >= 0.75 * HELD_MIB]
     yield from (Symptom("memory", state, key, mib) for key, mib in grown)
-    is_large = process.retained_mib >= 1.25 * HELD_MIB or process.peak_mib >= _SEARCHED_PEAK_MIB
+    log_mib = max(wait.seen.usual_mib for wait in process.waits.values())
+    is_large = (
+        process.retained_mib - log_mib >= 1.25 * HELD_MIB
+        or process.peak_mib - _PEAK_PER_KEPT_MIB * log_mib >= _SEARCHED_PEAK_MIB
+    )
     if is_large and not grown:
         yield Symptom("memory", state, None, HELD_MIB, is_stock=True)

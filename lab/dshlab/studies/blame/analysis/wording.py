@@ -7,7 +7,8 @@ from dshlab.studies.blame.analysis.case import WAIT_NAMES, BlameCase
 from dshlab.studies.blame.analysis.inquiry import Conclusion
 from dshlab.studies.blame.analysis.parts import WaitBlame
 from dshlab.studies.blame.analysis.processes import TimedWait
-from dshlab.studies.blame.records import FAILING, REQUESTS, Recorded, State
+from dshlab.studies.blame.analysis.symptoms import is_usual
+from dshlab.studies.blame.records import FAILING, MISMATCH, REQUESTS, Recorded, State
 from dshlab.text import count, duration, number
 
 WAIT_WORDS: dict[State, str] = {
@@ -28,12 +29,13 @@ def summary(case: BlameCase) -> str:
     if case.verdict == "clear":
         longest = max(case.first.waits.values(), key=lambda wait: wait.ms)
         words = WAIT_WORDS[longest.state]
-        return f"No wait is slow here. The longest is {words}: {duration(longest.ms)}."
+        busy = ", on a busy machine" * (case.first.first.slowdown >= _BUSY_MACHINE)
+        return f"No wait is slow here. The longest is {words}: {duration(longest.ms)}{busy}."
     return next(_open_questions(case))
 
 
 def explanation(case: BlameCase) -> Iterator[str]:
-    told: set[str | None] = set()
+    told: set[tuple[str | None, bool]] = set()
     for found in case.conclusions:
         if not found.is_seen:
             continue
@@ -41,10 +43,10 @@ def explanation(case: BlameCase) -> Iterator[str]:
             yield f"Also: {_conclusion(case, found)}"
         if running := found.seen_in.waits[found.state].whole.running:
             yield _stuck(running)
-        if found.culprit not in told:
+        if (subject := (found.culprit, found.kind == "memory")) not in told:
             yield from _details(case, found)
             yield from _evidence(case, found)
-        told.add(found.culprit)
+        told.add(subject)
     is_headline = case.verdict == "inconclusive"
     yield from list(_open_questions(case))[is_headline:]
     awaiting = [c.culprit for c in case.conclusions if c.kind == "network"]
@@ -91,7 +93,9 @@ def _conclusion(case: BlameCase, found: Conclusion) -> str:
     who = name if found.is_foreign else f"DSH's own {name}" if name else "DSH itself"
     match found.kind:
         case "memory":
-            return f"{who} needs {mebibytes(found.size)} of memory."
+            kept_mib = found.seen_in.retained_mib - (found.without or found.seen_in).retained_mib
+            at_peak = " at its peak" * (kept_mib < found.size / 2)
+            return f"{who} needs {mebibytes(found.size)} of memory{at_peak}."
         case "hangs" if name:
             return f"{who} hangs {_during(found.state)}. It was stopped after {duration(wait.ms)}."
         case "hangs":
@@ -141,7 +145,9 @@ def _failure(wait: TimedWait) -> str:
 def _details(case: BlameCase, found: Conclusion) -> Iterator[str]:
     wait = found.seen_in.waits[found.state]
     row = wait.plugins.get(found.culprit or "")
-    if found.evidence == "by-elimination":
+    if wait.seen.error_code == MISMATCH and found.is_foreign:
+        yield f"{case.name(found.culprit)} seems to be written for another version of DSH."
+    elif found.evidence == "by-elimination":
         if replaces := case.plugins[found.culprit or ""].replaces:
             yield f"{case.name(found.culprit)} replaces {', '.join(replaces)}."
     elif row and found.kind == "slow" and found.evidence != "paid-either-way":
@@ -153,8 +159,10 @@ def _what_it_does(row: PluginTime, wait: TimedWait) -> Iterator[str]:
     where = f", mostly in {row.where}" if row.where else ""
     yield f"{row.plugin} {doing} for {duration(max(row.cpu_ms, row.wait_ms))}{where}."
     later_ms = sum(one.charged_ms for one in wait.background if one.key == row.key)
-    if later_ms > row.charged_ms / 2:
+    if later_ms > (1 - _WORTH_MENTIONING) * row.charged_ms:
         yield "It does that in the background just afterwards, and keeps DSH busy meanwhile."
+    elif later_ms > _WORTH_MENTIONING * row.charged_ms:
+        yield f"It does {duration(later_ms)} of that in the background, and keeps DSH busy."
     elif row.replaces and row.outside_listeners_ms > row.charged_ms / 2:
         cover = f", so its time looks like that of {row.mostly_under}" if row.mostly_under else ""
         yield f"It replaces {', '.join(row.replaces)}{cover}."
@@ -164,6 +172,8 @@ def _evidence(case: BlameCase, found: Conclusion) -> Iterator[str]:
     if found.without is None:
         if found.is_foreign:
             yield "Not confirmed: there is no run without it."
+        elif found.kind == "slow" and is_usual(found.seen_in.waits[found.state]):
+            yield "That is usual for a log of this size, so no second run was needed."
         return
     removed = case.names(found.without.variant.without)
     label = "Confirmed" if found.evidence in ("confirmed", "by-elimination") else "Not confirmed"
@@ -201,6 +211,11 @@ def _open_questions(case: BlameCase) -> Iterator[str]:
                 f"{name} {did} {_during(found.state)}. It wanted a server, a key, a program or a "
                 "file that the lab does not give it, so it may work for you."
             )
+        elif found.doubt == "other-build":
+            yield (
+                f"{name} does not start on release {case.settings.release}. It seems to be "
+                "written for another version of DSH, so it may work for you."
+            )
         elif found.doubt:
             yield f"DSH {did} {_during(found.state)} in one run, but a second run did not show it."
     faults = case.settings.log_faults
@@ -230,8 +245,15 @@ def _open_questions(case: BlameCase) -> Iterator[str]:
             f"DSH waits while {case.names(keys)} asks the model. The lab's mock answers at once, "
             "but a real model takes seconds."
         )
+    if keys := case.asked_for("provider"):
+        yield (
+            f"This session reaches its model through {case.names(keys)}. The lab's mock model "
+            "took its place, so that was not measured."
+        )
+    if preset := case.settings.missing_preset:
+        yield f"This DSH did not load the agent preset {preset}, so that was not measured."
     if keys := case.refused_runners:
-        yield f"The lab refused {case.names(keys)} a program or its files. For you it may be slow."
+        yield f"The lab refused {case.names(keys)} a program. For you it may be slow."
     if keys := case.workspace_readers:
         yield f"{case.names(keys)} looked at the empty workspace. In a project it may be slow."
     if left_out := case.first.first.plugins_left_out:

@@ -47,8 +47,9 @@ def chapter_of(records: Records[Settings, Observation], case: BlameCase, blame: 
     )
     lead = Drawing(
         "blame-timeline",
-        timeline(list(case.first.waits.values()), keys_for(case)),
-        "Who DSH was running or waiting for. The bars follow each other on one time axis.",
+        timeline(list(case.headline_run.waits.values()), keys_for(case)),
+        "Who DSH was running or waiting for. The bars follow each other on one time axis."
+        + " This is the run in which no server answered." * (case.headline_run is not case.first),
         tables.MEASURED,
     )
     return Chapter(
@@ -101,8 +102,9 @@ def _method(case: BlameCase, blame: Blame) -> Iterator[Block]:
             tables.MEASURED,
         )
     yield from tables.details(blame)
-    yield Text("How the copy differs from the original:")
-    yield Bullets(settings.adaptations)
+    if settings.adaptations:
+        yield Text("How the copy differs from the original:")
+        yield Bullets(settings.adaptations)
 
 
 def _cpuprofile(case: BlameCase, state: str) -> str | None:

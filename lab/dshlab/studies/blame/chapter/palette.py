@@ -17,11 +17,13 @@ class Key(NamedTuple):
 
 
 def keys_for(case: BlameCase) -> dict[str | None, Key]:
-    waits = case.first.waits.values()
+    waits = case.headline_run.waits.values()
     rows = sorted((row for w in waits for row in w.plugins.values()), key=lambda r: -r.charged_ms)
     visible_ms = _VISIBLE_SHARE * sum(wait.ms for wait in waits)
     leaders = dict.fromkeys(row.key for row in rows if row.charged_ms >= visible_ms)
     colours = dict(zip(leaders, _LEADERS, strict=False))
     keys: dict[str | None, Key] = {None: Key(UNATTRIBUTED, OTHERS)}
-    keys.update((key, Key(p.name, colours.get(key, OTHERS))) for key, p in case.plugins.items())
+    for key, plugin in case.plugins.items():
+        name = plugin.name if plugin.is_foreign else f"{plugin.name} (part of DSH)"
+        keys[key] = Key(name, colours.get(key, OTHERS))
     return keys

@@ -42,7 +42,7 @@ def timeline(waits: Sequence[TimedWait], keys: Mapping[str | None, Key]) -> Mark
             )
         x += wait.ms * px_per_ms
     legend = [(key.name, key.colour, True, 11) for key in keys.values() if key.colour != OTHERS]
-    legend += [("DSH itself, and all other plugins", OTHERS, True, 11)]
+    legend += [("the rest of DSH, and all other plugins", OTHERS, True, 11)]
     legend += [("pale: waiting, not working", OTHERS, False, 11), ("the preStep", "#000", True, 3)]
     y = len(waits) * _ROW_HEIGHT
     for name, colour, busy, height in legend:

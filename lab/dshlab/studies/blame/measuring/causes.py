@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from dshlab.log.text import LogText
-from dshlab.studies.blame.records import WALL_ERRORS, WITHHELD
+from dshlab.studies.blame.records import MISMATCH, WALL_ERRORS, WITHHELD
 
 _MAX_CAUSE_BYTES = 400
 _QUOTE_BYTES = 16  # Shorter stretches are common to any two texts.
@@ -17,6 +17,15 @@ _KEY = re.compile(r"api.?key|_(key|token)\b|access.?token|credential|environment
 _LACKING = re.compile(r"missing|not (set|found|configured)|unset|required|\bno\b|invalid|未|缺")
 _SERVER = re.compile(r"connect|econn|enotfound|fetch failed|unreachable|unavailable|server|连接")
 _PROJECT = re.compile(r"not a git repository|enoent: [^']*'(?![/\\]|\w:)")
+_INTERFACE = re.compile(
+    r"does not provide an export named|\bctx\.\S+ is not a function|the module @deepseek-ai/"
+    r"|is not defined by \"exports\""
+)
+
+
+def mismatch_code(cause: str) -> str | None:
+    """For a failed start: whether the plugin seems written for another version of DSH."""
+    return MISMATCH if _INTERFACE.search(cause) else None
 
 
 def lab_error_code(cause: str, private_folder: Path, *, was_server_refused: bool) -> str | None:

@@ -27,7 +27,7 @@ class Recording:
                 note = json.loads(line)
                 self.notes[note["kind"]].append(note)
         self.marks = {mark["name"]: mark for mark in reversed(self.notes["mark"])}
-        self.marks["boot begin"] = {"at_ms": 0.0, "cpu_ms": 0.0, "peak_mib": 0.0}
+        self.marks.setdefault("boot begin", {"at_ms": 0.0, "cpu_ms": 0.0, "peak_mib": 0.0})
         self.scripts: dict[str, str] = next((n["urls"] for n in self.notes["scripts"]), {})
         names = {note["id"]: note["name"] for note in self.notes["name"]}
         self.sources = Sources(
@@ -93,7 +93,8 @@ class Recording:
 
     def reaches(self, start_ms: float, end_ms: float) -> Iterator[Reach]:
         for note in (*self.notes["refused"], *self.notes["denied"], *self.notes["looked"]):
-            on_stack = filter(self.sources.is_foreign, map(self.sources.owner, note["urls"]))
+            urls = note["urls"] or [self.scripts.get(note.get("script", ""))]
+            on_stack = filter(self.sources.is_foreign, map(self.sources.owner, urls))
             plugin = note.get("owner") or next(on_stack, None)
             if start_ms <= note["at_ms"] < end_ms and (plugin or note["kind"] == "refused"):
-                yield Reach(plugin, note.get("target") or note.get("how") or "denied")
+                yield Reach(plugin, note.get("target") or note["how"])

@@ -7,6 +7,8 @@ from dshlab.log.diagnosis import Diagnosis
 from dshlab.log.turns import Turn
 from dshlab.studies.blame.records import FAILING, Recorded
 
+_UNKNOWN_TYPES = ("unknown-event", "newer-event")
+
 
 def log_faults(diagnosis: Diagnosis, release: Release) -> Iterator[str]:
     """The codes of the findings that a repaired copy and a mock model would hide."""
@@ -14,7 +16,7 @@ def log_faults(diagnosis: Diagnosis, release: Release) -> Iterator[str]:
     for found in diagnosis.findings:
         if release.version in found.refused_by:
             # The user's own build may know an event type, but a migration does not.
-            is_fault = migrates or found.code not in ("unknown-event", "newer-event")
+            is_fault = migrates or found.code not in _UNKNOWN_TYPES
         elif found.code in (*FAILING, "lone-surrogate"):
             is_fault = found.severity != "note"
         else:
@@ -22,6 +24,14 @@ def log_faults(diagnosis: Diagnosis, release: Release) -> Iterator[str]:
             is_fault = found.severity == "damage" and not is_hidden
         if is_fault:
             yield found.code
+
+
+def has_plugin_events(diagnosis: Diagnosis, release: Release) -> bool:
+    """Whether the release refuses an event type, where that is no fault of the log."""
+    return diagnosis.reader.header.version == release.log_format and any(
+        found.code in _UNKNOWN_TYPES and release.version in found.refused_by
+        for found in diagnosis.findings
+    )
 
 
 def recorded_waits(turns: Sequence[Turn]) -> Iterator[Recorded]:

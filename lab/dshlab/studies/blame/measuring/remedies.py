@@ -1,21 +1,25 @@
 """Running a session with its culprit still there: after `/compact`, and on the newest release."""
 
+import re
 import shutil
+import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from dshlab.experiment.scheduler import Missing, Scheduler
-from dshlab.harness import Harness, HarnessError, Setup, is_installed
+from dshlab.harness import Build, Harness, HarnessError, HarnessUnavailable, Setup
+from dshlab.harness.cache import unpacked
 from dshlab.harness.copies import PreparedCopy, prepared_copy
 from dshlab.harness.releases import NEWEST
-from dshlab.log.errors import LogError
+from dshlab.log.errors import LabWarning, LogError
 from dshlab.studies.blame.analysis.inquiry import Conclusion, remedies_for
 from dshlab.studies.blame.analysis.processes import RunVariant
 from dshlab.studies.blame.measuring.run import Seen, observe
 
 LIMIT_S = 120
+DOWNLOAD_LIMIT_S = 120
 
 
 def try_remedies(
@@ -34,14 +38,25 @@ def try_remedies(
     if "compacted" in wanted:
         seen = scheduler.attempt(lambda: run(_compacted(copy), copy.setup))
         yield RunVariant(without, "compacted"), seen
-    if "newest" in wanted and copy.release != NEWEST:
-        seen = Missing("not-installed", HarnessError("The newest release was not tried."))
-        # A remedy is not worth a download of 300 MB that nobody asked for.
-        if is_installed(NEWEST.version, stock_node=True) and scheduler.left_s > 0:
+    if "newest" in wanted and _is_older(copy.build):
+        seen = Missing("failed", HarnessError("The newest release was not tried."))
+        if (left_s := scheduler.left_s) > 0:  # The download has a limit of its own.
             newest = replace(copy.setup, release=NEWEST.version, dsh=None)
-            with suppress(LogError), prepared_copy(original, newest) as new:
-                seen = scheduler.attempt(lambda: run(new.path, new.setup))
+            try:
+                unpacked(NEWEST.wheel, DOWNLOAD_LIMIT_S)
+                scheduler = Scheduler("remedies", time_limit_s=left_s)
+                with suppress(LogError), prepared_copy(original, newest) as new:
+                    seen = scheduler.attempt(lambda: run(new.path, new.setup))
+            except HarnessUnavailable as error:
+                warnings.warn(str(error), LabWarning, stacklevel=1)
+                seen = Missing("not-installed", error)
         yield RunVariant(without, "newest"), seen
+
+
+def _is_older(build: Build) -> bool:
+    """A user's own build may write the newest format, and still be older."""
+    own, newest = ([*map(int, re.findall(r"\d+", v)[:3])] for v in (build.version, NEWEST.version))
+    return build.log_format < NEWEST.log_format or own < newest
 
 
 def _compacted(copy: PreparedCopy) -> Path:

@@ -22,7 +22,7 @@ from dshlab.harness import (
 )
 from dshlab.log.errors import LabWarning
 from dshlab.studies.blame.analysis.attribution import PRE_STEP
-from dshlab.studies.blame.measuring.causes import lab_error_code
+from dshlab.studies.blame.measuring.causes import lab_error_code, mismatch_code
 from dshlab.studies.blame.measuring.journal import JOURNAL_NAME, Recording
 from dshlab.studies.blame.measuring.waits import Outside, observations
 from dshlab.studies.blame.records import REQUESTS, STATES, Observation, Reach, State
@@ -44,6 +44,7 @@ class Seen:
     build: str
     not_measured: tuple[str, ...]
     network_isolated: bool
+    missing_preset: str | None = None  # The web app mounted its default in place of this one.
 
 
 def observe(
@@ -56,10 +57,13 @@ def observe(
     linger: bool = True,
     boot_timeout_s: float | None = None,
     open_timeout_s: float | None = None,
+    provider: str | None = None,
+    skips_ahead: bool = True,
 ) -> Seen:
     """Run a prepared copy. A hang or a failure is an observation; a fault of the lab is raised.
 
-    `without` has the keys of plugins to disable. `linger` waits for their background work.
+    `without` has the keys of plugins to disable. `linger` waits for their background work, and
+    `skips_ahead` then fires their timers early. `provider` is the one that the mock replaces.
     """
     patience_s = max(timeout_s, _SHORTEST_PATIENCE_S)
     open_s = open_timeout_s or patience_s + _OPEN_ALLOWANCE_S_PER_MB * log.stat().st_size / 1e6
@@ -72,13 +76,15 @@ def observe(
         timeoutsMs={state: seconds * 1000 for state, seconds in limits_s.items()},
         without=list(without),
         hasPlugins=bool(setup.plugins or setup.profile or setup.patch),
+        provider=provider,
     )
     outside, error, cause = Outside({}), None, None
     # The packaged executables cannot load their own modules once a module hook is set.
     with Harness(replace(setup, preload=(*setup.preload, instruments), stock_node=True)) as dsh:
         try:
             backstops_s = {state: limit_s + _BACKSTOP_S for state, limit_s in limits_s.items()}
-            _drive(dsh, log, backstops_s, until, linger, outside)
+            finish = {"linger": linger, "skipsAhead": skips_ahead}
+            _drive(dsh, log, backstops_s, until, finish, outside)
         except (HarnessExited, HarnessTimeout, LogRefused) as raised:
             error, cause = raised, str(raised).rpartition("refuses this log: ")[2]
             outside.ending = "error" if isinstance(raised, LogRefused) else "crashed"
@@ -99,17 +105,41 @@ def observe(
         elif cause and setup.runs_foreign_code:
             was_refused = any(refusal.target for refusal in dsh.refusals)
             code = lab_error_code(cause, dsh.home.parent, was_server_refused=was_refused)
+            if journal.at_ms("boot end") is None:
+                code = code or mismatch_code(cause)
             outside.error_code = code or outside.error_code
         if dsh.plugins_left_out and not cause:
             cause = next((note["message"] for note in journal.notes["load-error"]), None)
         stranded = tuple(note["id"] for note in journal.notes["stranded"])
         waits = [
-            amend(seen, plugins_left_out=dsh.plugins_left_out, stranded=stranded)
-            for seen in observations(journal, outside)
+            amend(wait, plugins_left_out=dsh.plugins_left_out, stranded=stranded)
+            for wait in observations(journal, outside)
         ]
         waits = _with_requests_of_children(waits, dsh, outside)
-        not_measured = tuple(dsh.not_measured)
-        return Seen(waits, error, cause, dsh.build.label, not_measured, dsh.network_isolated)
+        is_mounted = outside.loaded is None or outside.loaded.preset == dsh.wanted_preset
+        seen = Seen(
+            waits,
+            error,
+            cause,
+            dsh.build.label,
+            tuple(dsh.not_measured),
+            dsh.network_isolated,
+            None if is_mounted else dsh.wanted_preset,
+        )
+    if outside.ending != "crashed" or not journal.notes["skipped-ahead"]:
+        return seen
+    # A plugin's watchdog may have fired before the work that would have cleared it.
+    return observe(
+        log,
+        setup,
+        timeout_s,
+        without=without,
+        until=until,
+        boot_timeout_s=boot_timeout_s,
+        open_timeout_s=open_timeout_s,
+        provider=provider,
+        skips_ahead=False,
+    )
 
 
 def _saw_the_turns(journal: Recording, outside: Outside) -> bool:
@@ -138,7 +168,7 @@ def _drive(
     log: Path,
     limits_s: dict[State, float],
     until: State,
-    linger: bool,
+    finish: dict[str, bool],
     outside: Outside,
 ) -> None:
     dsh.place(log)
@@ -160,4 +190,4 @@ def _drive(
         if dsh.pid is None:
             outside.ending, outside.error_code = turn.outcome, turn.exit_cause
             return
-    dsh.call("finish", {"linger": linger}, limits_s["boot"])
+    dsh.call("finish", finish, limits_s["boot"])

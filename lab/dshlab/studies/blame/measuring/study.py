@@ -16,12 +16,20 @@ from dshlab.studies.blame.analysis.inquiry import Conclusion, inquire
 from dshlab.studies.blame.analysis.processes import RunVariant, TimedProcess
 from dshlab.studies.blame.analysis.symptoms import symptoms
 from dshlab.studies.blame.measuring.causes import without_quotations
-from dshlab.studies.blame.measuring.recorded import log_faults, recorded_waits
+from dshlab.studies.blame.measuring.recorded import has_plugin_events, log_faults, recorded_waits
 from dshlab.studies.blame.measuring.remedies import try_remedies
 from dshlab.studies.blame.measuring.run import SAMPLE_INTERVAL_MS, Seen, observe
 from dshlab.studies.blame.measuring.sources import wellformed
 from dshlab.studies.blame.measuring.switches import switch_for
-from dshlab.studies.blame.records import BLAME, Observation, PluginInfo, Settings
+from dshlab.studies.blame.measuring.usual import with_usual_cost
+from dshlab.studies.blame.records import (
+    BLAME,
+    MISMATCH,
+    WRONG_GUESS,
+    Observation,
+    PluginInfo,
+    Settings,
+)
 
 _SLOW_MACHINE_ALLOWANCE_S = 60
 
@@ -32,7 +40,8 @@ def record_blame(
     """Save every process as it ends. Returns the words of the error that ended a wait, if any."""
     diagnosis = Diagnosis(log)
     header = diagnosis.reader.header
-    with prepared_copy(log, setup) as copy, progress("blame", None, " runs") as bar:
+    is_build_chosen = bool(setup.release or setup.dsh or not setup.profile)
+    with prepared_copy(log, setup) as copy, progress("blame", None) as bar:
         runner = _Runner(copy, timeout_s)
         seen = runner.run(RunVariant())
         if isinstance(seen, Missing):
@@ -45,12 +54,17 @@ def record_blame(
             timeout_s=timeout_s,
             sample_interval_ms=SAMPLE_INTERVAL_MS,
             network_isolated=seen.network_isolated,
-            adaptations=(*copy.adaptations, *_preset_note(header.agent_preset, seen.waits[-1])),
+            adaptations=(*copy.adaptations, *_preset_note(header.agent_preset, seen)),
             build=seen.build,
             has_workspace=setup.workspace is not None,
             not_measured=seen.not_measured,
             recorded=tuple(recorded_waits(diagnosis.turns)),
             log_faults=tuple(dict.fromkeys(log_faults(diagnosis, copy.release))),
+            is_build_guessed=copy.build.is_pinned and not is_build_chosen,
+            has_plugin_events=has_plugin_events(diagnosis, copy.release),
+            missing_preset=wellformed(seen.missing_preset[:80])
+            if seen.missing_preset and setup.profile
+            else None,
         )
         known: dict[object, TimedProcess] = {}
         causes: dict[RunVariant, str | None] = {}
@@ -58,7 +72,10 @@ def record_blame(
 
             def keep(variant: RunVariant, result: Seen | Missing) -> TimedProcess:
                 plugins = {key: p for one in known.values() for key, p in one.plugins.items()}
-                waits = _as_records(variant, result, plugins, setup.profile)
+                waits = [
+                    _in_context(wait, settings, copy)
+                    for wait in _as_records(variant, result, plugins, setup.profile)
+                ]
                 for wait in waits:
                     save(wait)
                 bar.update()
@@ -111,6 +128,7 @@ class _Runner:
                 without=variant.without,
                 linger=not is_held,
                 boot_timeout_s=self._boot_timeout_s,
+                provider=self._copy.provider,
             )
         )
 
@@ -123,7 +141,7 @@ def _as_records(
 ) -> list[Observation]:
     """A rerun counts only if its plugins did go. It says how the user can disable them too."""
     if isinstance(seen, Missing):
-        waits = [Observation(state="boot", stage="start", outcome="missing")]
+        waits = [Observation(state="boot", stage="start", outcome="missing", error_code=seen.kind)]
     elif any(plugin.key in variant.without for plugin in seen.waits[0].plugins):
         waits = [Observation(state="boot", stage="start", outcome="refused")]
     else:
@@ -137,6 +155,14 @@ def _as_records(
     return [amend(wait, **variant._asdict(), release=release) for wait in waits]
 
 
+def _in_context(wait: Observation, settings: Settings, copy: PreparedCopy) -> Observation:
+    """With what one process cannot know: the size of the log, and why this build ran."""
+    if wait.error_code == MISMATCH and settings.is_build_guessed:
+        return amend(wait, error_code=WRONG_GUESS)
+    migrates = settings.log_format < copy.build.log_format
+    return with_usual_cost(wait, copy.plain_mb, migrates=migrates)
+
+
 def _is_no_verdict(failure: Conclusion) -> bool:
     """A harness that cannot start or open the log, with no plugin to blame, is an error."""
     seen = failure.seen_in.waits[failure.state].seen
@@ -144,7 +170,9 @@ def _is_no_verdict(failure: Conclusion) -> bool:
     return seen.stage != "turn" and not is_explained
 
 
-def _preset_note(preset: str | None, first: Observation) -> list[str]:
-    if preset is None or any("agent-preset" in plugin.row for plugin in first.plugins):
+def _preset_note(preset: str | None, seen: Seen) -> list[str]:
+    if missing := seen.missing_preset:
+        return [f"Agent preset {missing[:80]!r} is not there, so the default one is mounted."]
+    if preset is None or any("agent-preset" in plugin.row for plugin in seen.waits[-1].plugins):
         return []
     return [f"Agent preset {preset[:80]!r} is not mounted: only a web profile has presets."]

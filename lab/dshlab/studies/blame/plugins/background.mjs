@@ -1,18 +1,27 @@
 // Work that plugins leave behind. It is waited for after the last turn, and traced to its wait.
 import timers from 'node:timers'
 import promises from 'node:timers/promises'
-import { threadCpuMs } from './journal.mjs'
+import { nowMs, putClocksForwardTo, shownMs } from './clock.mjs'
 
-const SOON_MS = 5000 // A later timer is not waited for.
+const SOON_MS = 10_000 // A later timer is not waited for.
+const LONGEST_CHAIN = 3 // Of timers that each set the next. A plugin may poll for ever.
+const TOGETHER_MS = 50 // Timers that are due this close fire as one batch.
+const BUSY_LIMIT_MS = 10_000
 const GLANCE_MS = 40
 const QUIET_GLANCES = 2
-const QUIET_CPU_MS = 6 // In one glance.
+const QUIET_ACTIVE_MS = 6 // In one glance.
 const { setTimeout: sleep } = promises
+
+const activeMs = () => performance.eventLoopUtilization().active
+const isBusySince = (beforeMs) =>
+  activeMs() - beforeMs > QUIET_ACTIVE_MS ||
+  process.getActiveResourcesInfo().some((kind) => kind.startsWith('FSReq'))
 
 export class Background {
   #tracer
   #journal
-  #pending = new Set()
+  #pending = new Set() // Timers of plugins that have never fired: `{dueMs, link, fireNow, timer}`.
+  #link = 0 // The place in its chain of the timer that fired last.
   #lingering = false
   #origin
 
@@ -31,14 +40,18 @@ export class Background {
           const fire = function (...args) {
             return (fired(), callback.apply(this, args))
           }
+          due.fireNow = () => expire(due.timer)
           return (due.timer = start(fire, delayMs, ...rest))
         },
       })
     }
-    promises.setTimeout = (delayMs, ...rest) => {
-      const [due, slept] = [this.#expect(delayMs), sleep(delayMs, ...rest)]
-      const fired = () => this.#fired(due)
-      return due ? slept.finally(fired) : slept
+    promises.setTimeout = (delayMs, value, ...rest) => {
+      const [due, slept] = [this.#expect(delayMs), sleep(delayMs, value, ...rest)]
+      if (!due) return slept
+      return new Promise((resolve, reject) => {
+        due.fireNow = () => resolve(value)
+        slept.then(resolve, reject)
+      }).finally(() => this.#fired(due))
     }
   }
 
@@ -46,34 +59,63 @@ export class Background {
   noteWork = () => {
     const wait = this.#lingering && this.#tracer.context.getStore()?.wait
     if (!wait || wait === this.#origin) return
-    this.#journal.write('origin', { wait: (this.#origin = wait), at_ms: performance.now() })
+    this.#journal.write('origin', { wait: (this.#origin = wait), at_ms: nowMs() })
   }
 
-  /** Wait for the timers that are due soon, and then until the event loop is quiet. */
-  async linger(limitMs) {
-    const awaited = [...this.#pending]
-    const untilMs = performance.now() + SOON_MS + limitMs
+  /** Let the timers that are due soon fire in their order, each when the event loop is quiet. */
+  async linger(skipsAhead) {
+    const untilMs = nowMs() + BUSY_LIMIT_MS + (skipsAhead ? 0 : SOON_MS)
+    let isSettled = true
     this.#lingering = true
-    for (let quiet = 0; quiet < QUIET_GLANCES && performance.now() < untilMs;) {
-      const beforeMs = threadCpuMs()
-      await sleep(GLANCE_MS)
-      const isBusy =
-        awaited.some((due) => this.#pending.has(due) && !due.timer?._destroyed) ||
-        threadCpuMs() - beforeMs > QUIET_CPU_MS ||
-        process.getActiveResourcesInfo().some((kind) => kind.startsWith('FSReq'))
-      quiet = isBusy ? 0 : quiet + 1
+    await quiet(untilMs)
+    for (let batch; nowMs() < untilMs && (batch = this.#nextBatch()).length > 0;) {
+      const beforeMs = activeMs()
+      if (skipsAhead) this.#skipTo(batch)
+      await sleep(skipsAhead ? 2 : GLANCE_MS)
+      isSettled = isBusySince(beforeMs)
+      if (isSettled) await quiet(untilMs)
     }
+    if (!isSettled) await quiet(untilMs)
+  }
+
+  #nextBatch() {
+    const live = [...this.#pending].filter((due) => !due.timer?._destroyed)
+    live.sort((a, b) => a.dueMs - b.dueMs)
+    return live.filter((due) => due.dueMs <= live[0].dueMs + TOGETHER_MS)
+  }
+
+  #skipTo(batch) {
+    this.#journal.write('skipped-ahead', {})
+    putClocksForwardTo(batch.at(-1).dueMs)
+    for (const due of batch) due.fireNow()
   }
 
   #expect(delayMs) {
     if (!this.#tracer.context.getStore() || delayMs > SOON_MS) return
-    const due = {}
-    this.#pending.add(due)
+    const due = { dueMs: shownMs() + (Number(delayMs) || 0), link: this.#link + 1 }
+    if (due.link <= LONGEST_CHAIN) this.#pending.add(due)
     return due
   }
 
   #fired(due) {
+    if (this.#lingering) this.#link = due.link
     this.#pending.delete(due)
     this.noteWork()
+  }
+}
+
+/** Node files a timer under its delay. It fires in its own context, and keeps its period. */
+function expire(timer) {
+  const { _idleTimeout } = timer
+  timer._idleTimeout = 1
+  timer.refresh()
+  timer._idleTimeout = _idleTimeout
+}
+
+async function quiet(untilMs) {
+  for (let glances = 0; glances < QUIET_GLANCES && nowMs() < untilMs;) {
+    const beforeMs = activeMs()
+    await sleep(GLANCE_MS)
+    glances = isBusySince(beforeMs) ? 0 : glances + 1
   }
 }

@@ -8,42 +8,33 @@ import { getHeapStatistics, setFlagsFromString } from 'node:v8'
 import { runInNewContext } from 'node:vm'
 import { Worker } from 'node:worker_threads'
 import { Background } from './background.mjs'
+import { nowMs } from './clock.mjs'
 import { ORIGINAL, replacedMethods, services } from './inventory.mjs'
 import { Journal } from './journal.mjs'
 import { timeCalls, timePhase, watchListeners, wrap } from './listeners.mjs'
 import { watchLoading, whenLoaderLoads } from './loading.mjs'
-import { notingWaitForModel, watchOutside } from './outside.mjs'
+import { noteProvider, notingWaitForModel, watchOutside } from './outside.mjs'
 import { Tracer } from './tracer.mjs'
 
 const BOUNDARIES = new Set(['turn/start', 'step/start', 'turn/end'])
 const HEARTBEAT_MS = 200
 const STOCK_BOOT_ALLOWANCE_MS = 30_000
-const LINGER_MS = 5000
+const SAMPLER_PATIENCE_MS = 30_000
 const NEGLIGIBLE_MIB = 32 // Less growth in a turn is not worth a collection.
 
 /** `timeoutsMs` has the limit of each wait. `without` has the keys of the rows to disable. */
-export function preload({ journalName, intervalUs, timeoutsMs, without, hasPlugins }) {
+export function preload({ journalName, intervalUs, timeoutsMs, without, hasPlugins, provider }) {
   const journal = new Journal(openSync(join(process.env.DSH_HOME, journalName), 'a'))
   const tracer = new Tracer(journal)
   const background = new Background(tracer, journal)
-  const sampler = new Worker(new URL('./sampler.mjs', import.meta.url), {
-    workerData: {
-      descriptor: journal.descriptor,
-      buffer: journal.buffer,
-      originUs: Number(process.hrtime.bigint() / 1000n) - performance.now() * 1000,
-      intervalUs,
-      blockedMs: timeoutsMs.boot,
-      locates: hasPlugins,
-    },
-  })
-  const samplerStarted = once(sampler, 'message')
-  samplerStarted.catch(() => journal.write('broken', {}))
-  let session, retainedMib
+  const sampler = journal.outsideTheBoot(() =>
+    startSampler(journal, { intervalUs, blockedMs: timeoutsMs.boot, locates: hasPlugins }),
+  )
+  let session, retainedMib, collect
   let isWaiting = true
   let hasStepped = false
   let progressMs = 0 // When a row last began or finished loading.
 
-  sampler.unref()
   setInterval(onHeartbeat, HEARTBEAT_MS).unref()
   process.on('exit', () => (journal.mark('exit'), journal.flush()))
   if (hasPlugins) {
@@ -60,14 +51,14 @@ export function preload({ journalName, intervalUs, timeoutsMs, without, hasPlugi
   function onHeartbeat() {
     journal.beat()
     const untilMs = progressMs + timeoutsMs.boot + STOCK_BOOT_ALLOWANCE_MS
-    if (tracer.wait === 'boot' && isWaiting && performance.now() > untilMs) journal.deadlineMs = 1
+    if (tracer.wait === 'boot' && isWaiting && nowMs() > untilMs) journal.deadlineMs = 1
   }
 
   /** Stock code may boot as slowly as the machine makes it, for as long as rows keep loading. */
   function onProgress(pluginsLoading) {
     if (tracer.wait !== 'boot' || !isWaiting) return
     journal.beat()
-    progressMs = performance.now()
+    progressMs = nowMs()
     journal.deadlineMs = pluginsLoading > 0 ? progressMs + timeoutsMs.boot : Infinity
   }
 
@@ -76,7 +67,7 @@ export function preload({ journalName, intervalUs, timeoutsMs, without, hasPlugi
     hasStepped = false
     tracer.start(wait)
     journal.mark(`${wait} begin`)
-    journal.deadlineMs = performance.now() + timeoutsMs[wait]
+    journal.deadlineMs = nowMs() + timeoutsMs[wait]
   }
 
   function end() {
@@ -107,8 +98,7 @@ export function preload({ journalName, intervalUs, timeoutsMs, without, hasPlugi
       return (used_heap_size + external_memory) / 2 ** 20
     }
     if (['boot', 'open'].includes(tracer.wait) || usedMib() > retainedMib + NEGLIGIBLE_MIB) {
-      setFlagsFromString('--expose-gc')
-      const collect = runInNewContext('gc')
+      collect ??= garbageCollector()
       collect()
       // Buffers are given back only by the collection after the one that found them dead.
       if (getHeapStatistics().external_memory > NEGLIGIBLE_MIB * 2 ** 20) collect()
@@ -159,15 +149,15 @@ export function preload({ journalName, intervalUs, timeoutsMs, without, hasPlugi
       armed = wait
     })
 
-    ctx.on('dshlab/finish', async ({ linger }, agent) => {
-      if (linger && hasPlugins) await background.linger(LINGER_MS)
+    ctx.on('dshlab/finish', async ({ linger, skipsAhead }, agent) => {
+      if (linger && hasPlugins) await background.linger(skipsAhead)
+      if (provider && hasPlugins) noteProvider(ctx, provider, journal)
       journal.mark('finish')
       journal.deadlineMs = Number.MAX_VALUE
       noteRetained()
       const objects = services(ctx)
       if (agent) objects.push({ name: 'agent', value: agent }, { name: 'session', value: session })
       if (hasPlugins) for (const found of replacedMethods(objects)) journal.write('replaced', found)
-      await samplerStarted
       sampler.postMessage('report')
       await once(sampler, 'message')
     })
@@ -180,6 +170,28 @@ export function preload({ journalName, intervalUs, timeoutsMs, without, hasPlugi
   }
 
   whenLoaderLoads((loader) =>
-    watchLoading(loader, { tracer, journal, without, samplerStarted, onRoot, onProgress }),
+    watchLoading(loader, { tracer, journal, without, onRoot, onProgress }),
   )
+}
+
+/** Returns when the profiler runs. The inspector can reach a thread that is in `Atomics.wait`. */
+function startSampler(journal, options) {
+  const { descriptor, buffer } = journal
+  const started = new Int32Array(new SharedArrayBuffer(4))
+  const originUs = Number(process.hrtime.bigint() / 1000n) - nowMs() * 1000
+  const sampler = new Worker(new URL('./sampler.mjs', import.meta.url), {
+    workerData: { descriptor, buffer, originUs, started, ...options },
+  })
+  sampler.on('error', () => journal.write('broken', {})).unref()
+  if (Atomics.wait(started, 0, 0, SAMPLER_PATIENCE_MS) === 'timed-out') journal.write('broken', {})
+  return sampler
+}
+
+/** While a flag is changed, V8 rejects the code cache of Node's own modules, and compiles them. */
+function garbageCollector() {
+  if (globalThis.gc) return globalThis.gc
+  setFlagsFromString('--expose-gc')
+  const collect = runInNewContext('gc')
+  setFlagsFromString('--no-expose-gc')
+  return collect
 }

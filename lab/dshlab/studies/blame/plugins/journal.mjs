@@ -2,13 +2,14 @@
 // through memory shared with the sampler, which writes them out even while the main thread is
 // blocked. Times are the main thread's performance.now().
 import { writeSync } from 'node:fs'
+import { nowMs } from './clock.mjs'
 
 const KINDS = ['hold', 'call', 'return', 'threw']
 const [HOLD, CALL, RETURN, THREW] = KINDS.keys()
 const MAX_ENTRIES = 600_000
 const MAX_ENTRIES_FOR_CALLS = 200_000 // The rest is kept for holds, which the answer needs more.
 
-export function threadCpuMs() {
+function threadCpuMs() {
   const { user, system } = process.threadCpuUsage?.() ?? process.cpuUsage()
   return (user + system) / 1000
 }
@@ -39,7 +40,7 @@ export class Journal {
   }
 
   beat() {
-    this.clock[1] = performance.now()
+    this.clock[1] = nowMs()
   }
 
   write(kind, details) {
@@ -49,7 +50,16 @@ export class Journal {
   /** A boundary of a wait. */
   mark(name) {
     const peak_mib = process.resourceUsage().maxRSS / 1024
-    this.write('mark', { name, at_ms: performance.now(), cpu_ms: threadCpuMs(), peak_mib })
+    this.write('mark', { name, at_ms: nowMs(), cpu_ms: threadCpuMs(), peak_mib })
+  }
+
+  /** The boot began with the process, so it is made shorter by the time that this takes. */
+  outsideTheBoot(setUp) {
+    const [beforeMs, beforeCpuMs] = [nowMs(), threadCpuMs()]
+    const result = setUp()
+    const [at_ms, cpu_ms] = [nowMs() - beforeMs, threadCpuMs() - beforeCpuMs]
+    this.write('mark', { name: 'boot begin', at_ms, cpu_ms, peak_mib: 0 })
+    return result
   }
 
   /** From now on the harness is waiting for this site; -1 is none. */
@@ -63,7 +73,7 @@ export class Journal {
 
   beginCall(site) {
     if (this.counts[0] < MAX_ENTRIES_FOR_CALLS) return this.#add(CALL, site)
-    if (!this.#overflowed) this.write('overflow', { at_ms: performance.now() })
+    if (!this.#overflowed) this.write('overflow', { at_ms: nowMs() })
     this.#overflowed = true
   }
 
@@ -89,7 +99,7 @@ export class Journal {
     if (index === MAX_ENTRIES) return
     this.entries[3 * index] = kind
     this.entries[3 * index + 1] = value
-    this.entries[3 * index + 2] = performance.now()
+    this.entries[3 * index + 2] = nowMs()
     Atomics.store(this.counts, 0, index + 1)
     return index
   }

@@ -22,7 +22,7 @@ export function whenLoaderLoads(callback) {
 
 /** `onRoot(ctx)` is called before the first row loads, and `onProgress(count)` as loads go by. */
 export function watchLoading({ Entry, EntryTree }, options) {
-  const { tracer, journal, without, samplerStarted, onRoot, onProgress } = options
+  const { tracer, journal, without, onRoot, onProgress } = options
   const loading = { stockImports: 0, foreign: 0 }
   const unnamed = new Map()
   let root, importing
@@ -88,7 +88,7 @@ export function watchLoading({ Entry, EntryTree }, options) {
     if (!foreignKey(entry)) return counted('stockImports', run)
     // All rows are imported at once, so one is waited for only when the stock ones have arrived.
     const how = { awaited: true, isDormant: () => loading.stockImports > 0 }
-    return samplerStarted.then(() => counted('foreign', () => traced('import', entry, run, how)))
+    return counted('foreign', () => traced('import', entry, run, how))
   }
 
   // Rows that need a disabled one would stop the harness, so they are disabled with it.

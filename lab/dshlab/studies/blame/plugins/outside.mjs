@@ -5,6 +5,8 @@ import fs from 'node:fs'
 import { basename, resolve, sep } from 'node:path'
 import { setImmediate as nextTurnOfTheLoop } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
+import { nowMs } from './clock.mjs'
+import { locate } from './locator.mjs'
 
 const LISTING = ['readdir', 'opendir', 'glob', 'watch']
 const READING = ['readFile', 'stat', 'lstat', 'access', 'exists', 'open', 'createReadStream']
@@ -21,8 +23,15 @@ export function precede(object, name, before) {
 export async function* notingWaitForModel(stream, owner, tracer, journal) {
   await nextTurnOfTheLoop() // By then, a listener that does not await the answer has let go.
   if (tracer.isWaitingFor(owner))
-    journal.write('looked', { how: 'model', owner, urls: [], at_ms: performance.now() })
+    journal.write('looked', { how: 'model', owner, urls: [], at_ms: nowMs() })
   yield* stream
+}
+
+/** The mock stands in for the session's provider. If a plugin supplies that, its code never runs. */
+export function noteProvider(ctx, provider, journal) {
+  const stream = ctx.get('llm')?.adapters?.get?.(provider)?.adapter?.stream
+  if (typeof stream === 'function')
+    journal.write('looked', { how: 'provider', ...locate(stream), urls: [], at_ms: nowMs() })
 }
 
 export function watchOutside(tracer, journal, onWork) {
@@ -37,7 +46,7 @@ export function watchOutside(tracer, journal, onWork) {
     const identity = JSON.stringify([kind, details, owner, urls, tracer.wait])
     if (noted.has(identity) && kind !== 'refused') return
     noted.add(identity)
-    journal.write(kind, { ...details, owner, urls, at_ms: performance.now() })
+    journal.write(kind, { ...details, owner, urls, at_ms: nowMs() })
   }
 
   /** The stack of an asynchronous call may name a plugin that is only awaiting `next()`. */
@@ -67,7 +76,7 @@ export function watchOutside(tracer, journal, onWork) {
     precede(childProcess, name, (...args) => ran(args, args.find((arg) => arg?.cwd)?.cwd))
   subscribe('dshlab:refused', ({ target }) => note('refused', { target }))
   subscribe('dshlab:denied', ({ kind }) => {
-    note('denied', {})
+    note('denied', { how: kind === 'program' ? 'denied' : 'unwritten' })
     if (kind === 'program') note('looked', { how: 'started' }) // Native modules and terminals too.
   })
 }

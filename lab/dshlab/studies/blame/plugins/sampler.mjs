@@ -10,7 +10,7 @@ import { Journal } from './journal.mjs'
 const NATIVE_CALL_PATIENCE_MS = 4000
 const WATCH_INTERVAL_MS = 25
 
-const { descriptor, buffer, originUs, intervalUs, blockedMs, locates } = workerData
+const { descriptor, buffer, originUs, intervalUs, blockedMs, locates, started } = workerData
 const journal = new Journal(descriptor, buffer)
 const monotonicUs = () => Number(process.hrtime.bigint() / 1000n)
 const mainThreadMs = (us = monotonicUs()) => (us - originUs) / 1000
@@ -49,11 +49,16 @@ async function report() {
 
 const watching = setInterval(watch, WATCH_INTERVAL_MS)
 parentPort.on('message', () => report().then(() => parentPort.postMessage('reported')))
-inspector.connectToMainThread()
 const profileOriginUs = monotonicUs()
-await Promise.all([
-  inspector.post('Profiler.enable'),
-  inspector.post('Profiler.setSamplingInterval', { interval: intervalUs }),
-  inspector.post('Profiler.start'),
-])
-parentPort.postMessage('started')
+try {
+  inspector.connectToMainThread()
+  await Promise.all([
+    inspector.post('Profiler.enable'),
+    inspector.post('Profiler.setSamplingInterval', { interval: intervalUs }),
+    inspector.post('Profiler.start'),
+  ])
+} catch {
+  journal.write('broken', {})
+}
+Atomics.store(started, 0, 1)
+Atomics.notify(started, 0)
