@@ -1,19 +1,33 @@
-"""What 0.1.0 documented still works, and what it stored still opens."""
+"""What each release documented still works, and what it stored still opens.
+
+records-v1 holds the records of 0.1.0, and an archive of results folders as 0.2.0 wrote them.
+Neither is ever edited.
+"""
 
 import inspect
+import json
 import shlex
 import shutil
+import tarfile
 from operator import attrgetter
 from pathlib import Path
 
+import msgspec
 import pytest
 
 import dshlab
 from browser import assert_fits_the_screen, opened
 from dshlab.cli.main import build_parser
+from dshlab.records.store import RecordFile
 
 TESTS = Path(__file__).parent
 RECORDS_V1 = sorted(TESTS.glob("records-v1/*.records.jsonl"))
+# Settings of 0.1.0 for methods that the lab does not use. No observation may be listed here.
+UNUSED_SETTINGS = {
+    "$.settings.turn_lengths_seq",
+    "$.settings.rules.planted_recovery",
+    "$.settings.rules.sham_within_factor",
+}
 
 # Each documented name, with the parameters that the docs showed.
 NAMES = {
@@ -23,38 +37,49 @@ NAMES = {
     **dict.fromkeys(("harness.HarnessExited", "harness.HarnessTimeout", "harness.Reply"), ""),
     **dict.fromkeys(("harness.HarnessUnavailable", "harness.LogRefused", "harness.ToolCall"), ""),
     **dict.fromkeys(("harness.TurnResult", "harness.CompactResult", "harness.Measurement"), ""),
+    **dict.fromkeys(("Bundle", "Compaction", "Comparison", "Experiment", "Generated"), ""),
+    **dict.fromkeys(("GrowthCheck", "Repairs", "Replay", "Reproduction", "StockAdvice"), ""),
     "Budgets": "warn_ms danger_ms quantile",
     "Harness.resume": "log timeout_s",
     "Harness.turn": "text timeout_s",
     "Harness.measure": "via timeout_s",
     "LogReader": "",
     "Plugin": "path config",
-    "Recipe": "seq format seed",
-    "Setup": "release plugins profile patch env web stock_node allow_network",
-    "TokenMeter": "format_version",
+    "Recipe": "seq format seed surface_nodes result_tokens restarts compactions forks fault",
+    "Recipe.uniform": "seq surface_nodes format result_tokens",
+    "Setup": "release plugins profile patch env web stock_node allow_network "
+    "dsh workspace run_programs hold_network preload",
+    "TokenMeter": "format_version home",
     "bench": "logs quick out",
-    "blame": "log out setup timeout_s",
-    "build_report": "directory",
+    "blame": "log out setup timeout_s remedies",
+    "build_report": "directory results",
     "bundled_plugin": "name",
-    "calibrate_by_measuring": "log out setup budgets",
-    "calibrate_from_history": "paths out budgets",
+    "calibrate_by_measuring": "log out setup budgets time_limit_s growth history log_format",
+    "calibrate_from_history": "paths out budgets log_format workers",
     "calibrated_zones": "results",
     "compare": "before after margin floor_ms",
     "example_home": "folder",
+    "experiment": "arms logs blocks out warm_turns timeout_s time_limit_s seed",
+    "find_homes": "",
     "find_logs": "paths",
     "generate": "recipe output",
+    "growth": "plugin out setup budget_ms max_seq time_limit_s",
     "harness.find_profile": "name",
     "harness.install": "release stock_node",
+    "load_experiment": "directory",
     "load_stall": "directory",
     "measure_log": "log",
     "read_results": "directory study",
     "read_turns_csv": "path",
-    "repair_log": "log output apply verify",
+    "repair_log": "log output apply verify release dsh split mark_ignorable",
+    "repair_logs": "paths apply verify release dsh split mark_ignorable workers",
     "reproduce_poison": "out quick",
     "reproduce_stall": "out quick",
-    "scan": "paths zones workers",
+    "scan": "paths zones workers verify release dsh",
+    "share": "log output setup blame",
     "time_replay": "log expanded quick out",
     "trace": "paths workers",
+    "undo_repairs": "paths",
 }
 
 
@@ -74,13 +99,75 @@ def test_released_commands_are_still_understood():
         assert build_parser(words[0]).parse_args(words).run
 
 
+def lost(stored, read, place="$"):
+    """The places whose stored value is not in what was read. That may have more fields."""
+    if isinstance(stored, dict) and isinstance(read, dict):
+        pairs = [(value, read.get(key, ...), f"{place}.{key}") for key, value in stored.items()]
+    elif isinstance(stored, list) and isinstance(read, list) and len(stored) == len(read):
+        pairs = [(*pair, f"{place}[]") for pair in zip(stored, read, strict=True)]
+    else:
+        return {place}
+    return {where for one, other, at in pairs if one != other for where in lost(one, other, at)}
+
+
+@pytest.fixture
+def read_whole(monkeypatch):
+    """Analyse a folder, and check that each value of each record file was read."""
+    loaded, load = {}, RecordFile.load
+
+    def noting(self, directory):
+        loaded[self.path(directory)] = records = load(self, directory)
+        return records
+
+    def read(folder):
+        results = dshlab.read_results(folder)
+        for path in folder.glob("*.records.jsonl"):
+            heading, *rows = map(json.loads, path.read_bytes().splitlines())
+            del heading["dshlab_records"]
+            records = json.loads(msgspec.json.encode(loaded[path]))
+            assert lost(heading | {"rows": rows}, records) - UNUSED_SETTINGS == set(), path.name
+        return results
+
+    monkeypatch.setattr(RecordFile, "load", noting)
+    return read
+
+
 @pytest.mark.parametrize("records", RECORDS_V1, ids=lambda path: path.name)
-def test_records_of_format_1_open_whole(tmp_path, records):
+def test_the_records_of_0_1_0_open_whole(tmp_path, records, read_whole):
     shutil.copy(records, tmp_path)
-    results = dshlab.read_results(tmp_path)
-    assert results.answers
-    rows = len(records.read_bytes().splitlines()) - 1
-    assert [len(chapter.records.rows) for chapter in results.chapters] == [rows]
+    assert read_whole(tmp_path).answers
+
+
+@pytest.fixture(scope="module")
+def stored_by_0_2_0(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("0.2.0")
+    with tarfile.open(TESTS / "records-v1/0.2.0.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("run", "chapters", "facts"),
+    [
+        ("bench", 5, ["140 ms", "23 s", "21,600 tokens", "7.1 ms", "dsh-tools", "1,000,000"]),
+        ("blame", 1, ["记忆 插件", "1.67 s", "- id: jiyi"]),
+        ("calibrate", 1, ["27,600 tokens", "300,000 seq"]),
+        ("experiment", 1, ["17.1 s"]),
+        ("growth", 1, ["per-message", "600 ms", "surface.mjs:3"]),
+    ],
+)
+def test_the_results_of_0_2_0_open_whole(stored_by_0_2_0, read_whole, run, chapters, facts):
+    results = read_whole(stored_by_0_2_0 / run)
+    assert len(results.chapters) >= chapters
+    assert [fact for fact in facts if fact not in str(results.answers)] == []
+    assert dshlab.compare(stored_by_0_2_0 / run, stored_by_0_2_0 / run).changes
+
+
+def test_the_other_files_of_0_2_0_are_still_read(stored_by_0_2_0):
+    assert dshlab.calibrated_zones(stored_by_0_2_0 / "calibrate").warn_seq == 38_342
+    assert dshlab.scan(stored_by_0_2_0 / "bundle.zip").sessions[0].events == 100
+    # Its report and figure are known as the lab's own, and so may be replaced.
+    assert dshlab.build_report(stored_by_0_2_0 / "growth").answers[0].verdict == "No"
 
 
 def test_a_report_of_them_all_reads_offline_on_a_phone_and_in_print(tmp_path):

@@ -98,7 +98,7 @@ class RecordFile(Generic[SettingsT, RowT]):
             settings = msgspec.convert(heading.settings, self.settings_type)
             rows = msgspec.json.Decoder(self.row_type).decode_lines(_without_cut_row(rest))
         except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
-            raise LabError(f"{path} is not a dshlab record file: {error}") from error
+            raise LabError(f"{path} is damaged, or dshlab did not write it: {error}.") from error
         return Records(heading.study, heading.started, heading.machine, settings, rows)
 
     def require(self, directory: Path) -> Records[SettingsT, RowT]:
