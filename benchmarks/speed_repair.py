@@ -55,6 +55,12 @@ def repair(log: Path) -> None:
     output.unlink()
 
 
+def apply(log: Path) -> None:
+    backup = rewrite_log(log, apply=True).backup
+    assert backup
+    backup.replace(log)
+
+
 def lose_the_first_result(log: Path, damaged: Path) -> None:
     """Every other frame keeps its bytes, since the floor depends on how a log is framed."""
     with log.open("rb") as source, damaged.open("wb") as file:
@@ -76,12 +82,12 @@ def main(folder: Path) -> None:
     recipe = dshlab.Recipe(1_000_000, 4, 7, fault="dangling-call")
     late, early = dshlab.generate(recipe, folder / "late.zstd").path, folder / "early.zstd"
     lose_the_first_result(late, early)
-    print(
-        "| v4 log of 1M seq, damaged | Decompression (s) | Repair (s) | Ratio |\n|---|---|---|---|"
-    )
+    print("| v4 log of 1M seq, damaged | Decompression (s) | Plan | --output | --apply |")
+    print("|---|---|---|---|---|")
     for place, log in (("near its end", late), ("near its start", early)):
-        floor_s, repair_s = seconds(partial(decompress, log)), seconds(partial(repair, log))
-        print(f"| {place} | {floor_s:.2f} | {repair_s:.2f} | {repair_s / floor_s:.1f} |")
+        floor_s = seconds(partial(decompress, log))
+        ratios = [seconds(partial(job, log)) / floor_s for job in (rewrite_log, repair, apply)]
+        print(f"| {place} | {floor_s:.2f} |", *(f"{ratio:.1f}x |" for ratio in ratios))
 
     print("\n| Faults | 1,000 (CPU s) | 10,000 (CPU s) | Ratio |\n|---|---|---|---|")
     for name, (version, add_fault) in _GROWING.items():

@@ -10,7 +10,10 @@ from itertools import count
 import pytest
 
 import dshlab
+from dshlab.harness.errors import HarnessError
+from dshlab.harness.verification import Verifier
 from dshlab.repair import Aim, files, renumbering, rewrite_log
+from dshlab.scanning.verification import Verification
 from repair_faults import Faulty, second_writer
 from repair_sessions import Session
 
@@ -98,6 +101,26 @@ def test_a_copy_that_came_out_wrong_never_replaces_the_log(home, monkeypatch):
     assert (repair.failed, home.assert_whole(), home.names()) == (True, False, [""])
 
 
+def test_a_failed_verification_writes_nothing(tmp_path):
+    log = Session(4).poisoned_turn().write(tmp_path / "session.v4.jsonl.zstd")
+    before = log.read_bytes()
+    repair = rewrite_log(
+        log, apply=True, verify=lambda *_: Verification("0.2.1rc2", False, "refused", None)
+    )
+    assert (repair.failed, repair.verification.outcome) == (True, "refused")
+    assert (list(tmp_path.iterdir()), log.read_bytes()) == ([log], before)
+
+
+def test_the_plan_is_printed_even_if_the_harness_cannot_verify_it(cli, home, monkeypatch):
+    def fail(*_):
+        raise HarnessError("The harness did not start.")
+
+    monkeypatch.setattr(Verifier, "verify", fail)
+    run = cli("repair", home.log, "--apply", "--verify")
+    assert (run.status, "Answer 'a'" in run.out, "did not start" in run.err) == (2, True, True)
+    assert not home.assert_whole()
+
+
 @posix
 def test_a_link_stays_a_link(home, tmp_path):
     link = tmp_path / "link.zstd"
@@ -161,32 +184,33 @@ def _in_child(prepare, log):
 @posix
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_kill_before_any_line_leaves_one_log_or_the_other(tmp_path):
+    """Of the lines before which the disk looks the same, the first stands for all."""
+    touches_files = ("rewrite_log", "_publish_branch", "rewrite_blocks", "_apply", "_write")
+    touches_files += ("new_file", "discard")
+
+    def disk():
+        return [(path, *path.stat()[:2], path.stat().st_size) for path in sorted(root.rglob("*"))]
+
     def die_at(place_number):
-        places = set()
+        lines, states = set(), []
 
         def trace(frame, event, _):
             source = frame.f_code.co_filename
-            touches_files = (
-                "rewrite_log",
-                "_publish_branch",
-                "rewrite_blocks",
-                "_write",
-                "_apply",
-                "new_file",
-                "discard",
-            )
             if not (source == files.__file__ or frame.f_code.co_name in touches_files):
                 return None
-            places.add((source, frame.f_lineno))
-            if len(places) > place_number:
+            if (source, frame.f_lineno) not in lines and [state := disk()] != states[-1:]:
+                states.append(state)
+            lines.add((source, frame.f_lineno))
+            if len(states) > place_number:
                 os._exit(9)
             return trace
 
         return lambda: sys.settrace(trace)
 
+    root = tmp_path / "home"
     outcomes = set()
-    home = Home(tmp_path / "home", *EVERY_CURE)
-    shutil.copytree(tmp_path / "home", tmp_path / "kept")
+    home = Home(root, *EVERY_CURE)
+    shutil.copytree(root, tmp_path / "kept")
     for place_number in count():
         status = _in_child(die_at(place_number), home.log)
         for _ in range(3000):  # Another process removes the drafts.
@@ -200,8 +224,9 @@ def test_a_kill_before_any_line_leaves_one_log_or_the_other(tmp_path):
         if home.names() != [""]:
             rewrite_log(home.log, apply=True, aim=UPGRADE, split=True)
             assert home.log.read_bytes() == home.new
-            shutil.rmtree(tmp_path / "home")
-            shutil.copytree(tmp_path / "kept", tmp_path / "home")
+        shutil.rmtree(root)
+        shutil.copytree(tmp_path / "kept", root)
+    assert place_number > 10
     assert outcomes == {(9, False), (9, True), (0, True)}
 
 

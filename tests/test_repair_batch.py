@@ -75,6 +75,7 @@ def test_without_a_path_nothing_is_changed(cli, tmp_path, monkeypatch):
     monkeypatch.setenv("DSH_HOME", str(tmp_path))
     assert (cli("repair", "--apply").status, log.read_bytes()) == (2, before)
     assert cli("repair", "--json").json["sessions"][0]["changes"]
+    assert "dshlab repair a --apply" in cli("repair", "a").out
     assert cli("repair", "a", "--apply", "--json").json["backup"] == f"{log}.bak"
 
 

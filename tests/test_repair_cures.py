@@ -10,6 +10,7 @@ import dshlab
 from dshlab.log.diagnosis import Diagnosis
 from dshlab.repair import Aim, rewrite_log
 from handmade import text, write_frames
+from repair_drafts import unwatched_drafts  # noqa: F401
 from repair_faults import FAULTS, FIRST_ONLY, Faulty, first, second_writer, seen_by_the_model
 from repair_sessions import SECRET, stored_rows
 

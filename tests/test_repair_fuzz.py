@@ -7,6 +7,7 @@ from random import Random
 import pytest
 
 import dshlab
+from repair_drafts import unwatched_drafts  # noqa: F401
 from repair_faults import FAULTS, Faulty
 from repair_sessions import POISONINGS, SECRET
 

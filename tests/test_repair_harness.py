@@ -7,7 +7,6 @@ import pytest
 import dshlab
 from dshlab.harness import Harness, LogRefused, Setup
 from dshlab.harness.adapting import adapt
-from dshlab.harness.verification import Verifier
 from dshlab.logwriter import encode_row
 from dshlab.repair import Aim, rewrite_log
 from dshlab.repair.cures import blank_event
@@ -28,9 +27,29 @@ def repaired(log, folder, log_format=4):
     return repair.written
 
 
-def outcomes(logs, release=NEWEST):
-    checks = Verifier(release).verify_all(list(logs.values()))
-    return {name: check.outcome for name, check in zip(logs, checks, strict=True)}
+@pytest.fixture(scope="module")
+def newest():
+    """One process for all these tests. It caches by id, so each log needs an id of its own."""
+    with Harness(Setup(release=NEWEST, stock_node=True)) as dsh:
+        yield dsh
+
+
+def outcome(dsh, log):
+    dsh.model.requests.clear()
+    dsh.resume(log)
+    turn = dsh.turn()
+    dsh.unload()
+    return turn.outcome
+
+
+def outcomes(dsh, logs):
+    return {name: outcome(dsh, log) for name, log in logs.items()}
+
+
+def with_every_fault(version, session_id):
+    faults = [name for name, (versions, _) in FAULTS.items() if version in versions]
+    faults.sort(key=lambda name: name not in FIRST_ONLY)
+    return Faulty(version, id=session_id).add_faults(*faults)
 
 
 def words_sent(request):
@@ -41,7 +60,7 @@ def words_sent(request):
 
 
 # The newest release has the strictest validators, and a v0 log passes through all of them.
-def test_each_shape_of_poison_runs_in_the_newest_release(tmp_path):
+def test_each_shape_of_poison_runs_in_the_newest_release(newest, tmp_path):
     logs = {
         (shape, version): repaired(
             poison(Session(version, id=f"s{number}-{version}")).write(tmp_path / "log"), tmp_path
@@ -49,20 +68,17 @@ def test_each_shape_of_poison_runs_in_the_newest_release(tmp_path):
         for number, (shape, poison) in enumerate(POISONINGS.items())
         for version in (0, 4)
     }
-    assert outcomes(logs) == dict.fromkeys(logs, "completed")
+    assert outcomes(newest, logs) == dict.fromkeys(logs, "completed")
 
 
 @pytest.mark.parametrize("version", range(5))
-def test_after_every_cure_the_model_is_sent_what_it_saw(tmp_path, version):
-    faults = [name for name, (versions, _) in FAULTS.items() if version in versions]
-    session = Faulty(version).add_faults(*sorted(faults, key=lambda name: name not in FIRST_ONLY))
+def test_after_every_cure_the_model_is_sent_what_it_saw(newest, tmp_path, version):
+    session = with_every_fault(version, f"every-fault-{version}")
     log = session.write(tmp_path / "log.zstd")
-    with Harness(Setup(release=NEWEST)) as dsh:
-        with pytest.raises(LogRefused):
-            dsh.resume(log)
-        dsh.resume(repaired(log, tmp_path))
-        assert dsh.turn().outcome == "completed"
-        sent = words_sent(dsh.model.requests[0])
+    with pytest.raises(LogRefused):
+        newest.resume(log)
+    assert outcome(newest, repaired(log, tmp_path)) == "completed"
+    sent = words_sent(newest.model.requests[0])
     seen = [word for _, words in seen_by_the_model(session.rows) for word in words]
     assert sent[: len(seen)] == seen
     assert len(seen) > 30
@@ -70,13 +86,10 @@ def test_after_every_cure_the_model_is_sent_what_it_saw(tmp_path, version):
 
 @pytest.mark.parametrize(("release", "log_format"), [("0.1.2rc1", 0), ("0.1.5rc1", 3)])
 def test_every_cure_suits_the_older_releases_too(tmp_path, release, log_format):
-    faults = [name for name, (versions, _) in FAULTS.items() if 0 in versions]
-    session = Faulty().add_faults(*sorted(faults, key=lambda name: name not in FIRST_ONLY))
-    log = session.write(tmp_path / "log.zstd")
     with Harness(Setup(release=release)) as dsh:
         for target in (log_format, 4):
-            dsh.resume(repaired(log, tmp_path, target))
-            assert dsh.turn().outcome == "completed"
+            log = with_every_fault(0, f"for-v{target}").write(tmp_path / "log.zstd")
+            assert outcome(dsh, repaired(log, tmp_path, target)) == "completed"
 
 
 def test_a_log_that_the_harness_itself_poisons_runs_again(tmp_path):
@@ -86,28 +99,31 @@ def test_a_log_that_the_harness_itself_poisons_runs_again(tmp_path):
     assert (repaired_log.outcome, repaired_log.dangling) == ("completed", 0)
 
 
-def test_the_field_cases_and_recorded_logs_run_in_the_newest_release(shared, tmp_path):
+def test_the_field_cases_and_recorded_logs_run_in_the_newest_release(newest, shared, tmp_path):
     cases = sorted(shared.glob("field-cases/*/*.zstd"))
     cases = [log for log in cases if not log.parent.name.endswith(("rejected", "failing"))]
     scenarios = ["0.1.0rc7/poisoned", "0.1.2rc1/poisoned-then-compact", "0.1.5rc1/poisoned"]
     cases += [shared / "recorded-logs" / scenario for scenario in scenarios]
     logs = {str(case): repaired(case, tmp_path) for case in cases}
     assert len(logs) >= 15
-    for number, log in enumerate([*logs.values()][:-3]):  # One id would need a process each.
+    for number, log in enumerate([*logs.values()][:-3]):  # These come with one id.
         header, *rows = stored_rows(log)
         write_frames(log, map(encode_row, [header | {"id": f"case-{number}"}, *rows]))
-    assert outcomes(logs) == dict.fromkeys(logs, "completed")
+    assert outcomes(newest, logs) == dict.fromkeys(logs, "completed")
 
 
-def test_every_field_log_runs_in_the_newest_release_even_after_losing_a_result(shared, tmp_path):
+def test_every_field_log_runs_in_the_newest_release_even_after_losing_a_result(
+    newest, shared, tmp_path
+):
     logs = {str(log): log for log in dshlab.find_logs(shared / "field-logs")}
     [field_log] = (shared / "field-logs").rglob("id-4d2d0d2c3b9548d3/*.zstd")
     rows = stored_rows(field_log)
     blank_event([row for row in rows if row["type"] == "tool/result"][5])
+    rows[0]["id"] = "lost"
     logs["lost"] = write_frames(tmp_path / "log.zstd", map(encode_row, rows))
     logs = {name: repaired(log, tmp_path) for name, log in logs.items()}
     assert len(logs) == 18
-    assert outcomes(logs) == dict.fromkeys(logs, "completed")
+    assert outcomes(newest, logs) == dict.fromkeys(logs, "completed")
 
 
 def test_verify_runs_a_turn_before_applying(cli, tmp_path):
@@ -125,24 +141,15 @@ def test_verify_runs_a_turn_before_applying(cli, tmp_path):
     assert (run.status, checks) == (0, [(NEWEST, True)] * 2)
 
 
-def test_both_sessions_of_a_split_run_and_an_adapted_copy_gets_the_same_cures(tmp_path):
+def test_both_sessions_of_a_split_run_and_an_adapted_copy_gets_the_same_cures(newest, tmp_path):
     session = Faulty().add_faults("old descriptor", "empty call id", "rewind marker")
     at = len(session.rows)
     session.strays.append((at, second_writer(session, at, Faulty.whole_turn)))
     log = session.tool_turn("a").write(tmp_path / "log.zstd")
     repair = dshlab.repair_log(log, output=tmp_path / "new.zstd", release=NEWEST, split=True)
     logs = {branch.session_id: branch.written for branch in repair.branches}
-    assert outcomes(logs) == {"handmade": "completed", "handmade-branch-2": "completed"}
+    assert outcomes(newest, logs) == {"handmade": "completed", "handmade-branch-2": "completed"}
     assert stored_rows(adapt(log, tmp_path / "copy", NEWEST).path) == stored_rows(repair.written)
-
-
-def test_a_failed_verification_writes_nothing(tmp_path):
-    log = Session(4).poisoned_turn().write(tmp_path / "session.v4.jsonl.zstd")
-    before = log.read_bytes()
-    with Verifier() as verifier:
-        repair = rewrite_log(log, apply=True, verify=lambda *_: verifier.verify(log))
-    assert (repair.failed, repair.verification.outcome) == (True, "refused")
-    assert (list(tmp_path.iterdir()), log.read_bytes()) == ([log], before)
 
 
 def test_an_idle_harness_that_takes_no_lock_stops_the_repair(tmp_path):

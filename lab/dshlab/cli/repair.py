@@ -90,7 +90,7 @@ def run(args: argparse.Namespace) -> int:
             for found in repair.refused:
                 warn(f"{repair.path}: {found.code}: {found.message}", label="refused")
     else:
-        _print_batch(result) if isinstance(result, Repairs) else _print_repair(result)
+        _print_batch(result) if isinstance(result, Repairs) else _print_repair(result, args)
         _print_next_step(sessions, args)
     if args.verify and isinstance(result, Repairs):
         warn("Only the logs that change are run. `dshlab scan --verify` runs all.", label="note")
@@ -106,7 +106,7 @@ def _repair_one(log: Path, args: argparse.Namespace, how: dict[str, Any]) -> Rep
     except LabError as error:
         if args.verify and not args.json and _is_of_the_harness(error):  # The plan still stands.
             how.update(apply=False, verify=False)
-            _print_repair(repair_log(log, **how))
+            _print_repair(repair_log(log, **how), args)
             say("The plan could not be verified, so nothing was written.")
         raise
 
@@ -129,18 +129,25 @@ def _is_one_log(paths: list[Path] | None) -> bool:
     return (is_id or path in (log, log.parent)) and len(survey.logs) == 1 and not survey.unread
 
 
-def _print_repair(repair: Repair) -> None:
+def _id_given(args: argparse.Namespace, repair: Repair) -> str | None:
+    """If the session was named by its id. Its path can be very long."""
+    is_id = args.paths and len(args.paths) == 1 and not repair.path.is_relative_to(args.paths[0])
+    return repair.session_id if is_id else None
+
+
+def _print_repair(repair: Repair, args: argparse.Namespace) -> None:
+    name = _id_given(args, repair) or repair.path
     if repair.refused:
-        say(f"{repair.path} was left as it is, and nothing was written.")
+        say(f"{name} was left as it is, and nothing was written.")
         print_findings(repair.refused)
         return
     if repair.restored:
-        say(f"Undone. {repair.restored.name} is {repair.written} again.")
+        say(f"Undone. The old log is back at {repair.written}")
         if repair.backup:
             say(f"The repaired log had gained other events, so it is kept as {repair.backup}")
         return
     changes = count(len(repair.changes), "change")
-    say(f"{repair.path}: {changes if repair.changes else 'nothing to change'}")
+    say(f"{name}: {changes if repair.changes else 'nothing to change'}")
     _print_changes(repair.changes)
     _print_branches(repair)
     if repair.left:
@@ -255,6 +262,7 @@ def _print_next_step(sessions: list[Repair], args: argparse.Namespace) -> None:
         log = planned[0].path
         say(f"  dshlab repair {shell_word(log)}{flags} --output {shell_word(log.name)}")
     elif planned:
-        paths = shell_word(planned[0].path) if len(sessions) == 1 else paths
+        if len(sessions) == 1 and not _id_given(args, planned[0]):
+            paths = shell_word(planned[0].path)
         say("This is only the plan. To carry it out, keeping a backup, quit DSH and run:")
         say(f"  dshlab repair {paths}{flags} --apply")
