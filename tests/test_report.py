@@ -80,3 +80,14 @@ def test_markdown_shows_any_text_as_it_is(text):
     assert {child.type for child in inline.children} <= {"text", "code_inline"}
     shown = "".join(child.content for child in inline.children)
     assert shown.replace("`", "").replace(" ", "") == text.replace("`", "").replace(" ", "")
+
+
+def test_a_log_axis_has_enough_ticks_and_gives_times_in_their_own_units():
+    def draw(axes):
+        axes.plot([105, 190], [50, 30_000])
+        axes.set(xscale="log", yscale="log", xlabel="size (seq)", ylabel="wait (ms)")
+        axes.figure.add_subplot(sharey=axes)
+
+    svg = document.Figure("plot", draw, "", [])._repr_svg_()
+    texts = set(ElementTree.fromstring(svg).itertext())
+    assert {"120", "180", "size (seq)", "100 ms", "10 s", "wait"} <= texts

@@ -86,3 +86,5 @@ def test_a_terminal_gets_one_line_that_is_cleared_at_the_end(work, monkeypatch):
     assert "study: 30% done, about 7 seconds left" in shown
     assert "\n" not in shown
     assert shown.endswith(" \r")
+    assert work(0, total=10) == ""
+    assert "study: working" in work(0, total=None)

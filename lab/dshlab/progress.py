@@ -15,7 +15,7 @@ _LINE_EVERY_S = 30
 
 
 class Progress:
-    """Short work shows nothing, and never imports tqdm."""
+    """Short work with a total shows nothing, and never imports tqdm."""
 
     def __init__(self, label: str, total: float | None, unit: str | None) -> None:
         self.n: float = 0
@@ -43,7 +43,9 @@ class Progress:
 
     def _status(self) -> str:
         spent_s = monotonic() - self._started_s
-        if self.total and self.n:
+        if not self.n:
+            status = "working"
+        elif self.total:
             left = rough_duration(spent_s * (self.total - self.n) / self.n)
             status = f"{int(100 * self.n / self.total)}% done, about {left} left"
         else:
@@ -54,15 +56,16 @@ class Progress:
     def _draw_bar(self) -> None:
         from tqdm import tqdm
 
-        text = f"{self._label}: {self._status()}"
         if self._bar is None:
             tqdm.monitor_interval = 0  # Its thread would outlive the bar and make forking unsafe.
-            shape = "|{bar:20}| {desc}" if self.total else "{desc}"
-            self._bar = tqdm(desc=text, total=self.total, bar_format=shape, leave=False)
+            self._bar = tqdm(bar_format="{desc}", leave=False)
+        self._bar.bar_format = "|{bar:20}| {desc}" if self.total else "{desc}"
         self._bar.n, self._bar.total = self.n, self.total
-        self._bar.set_description_str(text)
+        self._bar.set_description_str(f"{self._label}: {self._status()}")
 
     def __enter__(self) -> Self:
+        if self._on_terminal and self.total is None:  # Its first step may be a hang of a minute.
+            self._draw_bar()
         return self
 
     def __exit__(self, *_: object) -> None:

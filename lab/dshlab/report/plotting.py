@@ -7,6 +7,8 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from dshlab.text import duration
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.axis import Axis
@@ -38,10 +40,11 @@ def draw_svg(draw: Callable[[Axes], None], height_inches: float) -> str:
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The viewer's fonts draw the text.
         figure = Figure(figsize=(WIDTH_INCHES, height_inches), layout="constrained")
         draw(figure.subplots())
-        for axes in figure.axes:
-            for axis in (axes.xaxis, axes.yaxis):
-                if axis.get_scale() == "log":
-                    _label_log_axis(axis)
+        every_axis = [axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)]
+        # Panels that share an axis share its ticks, so the one that names the unit goes last.
+        for axis in sorted(every_axis, key=lambda axis: bool(axis.get_label_text())):
+            if axis.get_scale() == "log":
+                _label_log_axis(axis)
         svg = io.StringIO()
         figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
     return svg.getvalue()
@@ -77,14 +80,19 @@ def plot_unreturned(
 
 
 def _label_log_axis(axis: Axis) -> None:
-    from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+    from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
     low, high = sorted(axis.get_view_interval())
     if high < 3 * low:
-        axis.set_major_locator(LogLocator(subs="all"))
+        axis.set_major_locator(MaxNLocator(5, steps=(1, 2, 5, 10)))
     elif high < 300 * low:
         axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: _short(value)))
+    # A time reads better as "10 s" than as "10k" on an axis of milliseconds.
+    label = axis.get_label_text()
+    without_unit = label.replace(" (ms)", "").replace("(ms, ", "(")
+    axis.set_label_text(without_unit)
+    tick = _short if label == without_unit else duration
+    axis.set_major_formatter(FuncFormatter(lambda value, _: tick(value)))
     axis.set_minor_formatter(NullFormatter())
 
 

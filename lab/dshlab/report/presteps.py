@@ -26,12 +26,12 @@ def plot_presteps(
     plain = [turn for turn in turns if not turn.compacting]
     draw([t for t in plain if t.state == "warm"], "warm", "o", BLUE, 3)
     draw([t for t in plain if t.state == "cold"], "cold", "^", ORANGE, 6)
-    draw([t for t in turns if t.compacting], "compacted in the window", "s", GREEN, 5)
+    draw([t for t in turns if t.compacting], "waited for a compaction", "s", GREEN, 5)
     draw([t for t in published if t.state == "warm"], "published, warm", "d", GREY, 5)
     draw([t for t in published if t.state == "cold"], "published, cold", "*", "black", 9)
     stalled = [t for t in (*turns, *published) if t.outcome in ("stalled", "open")]
     plot_unreturned(axes, [(t.seq, t.lower_bound_ms) for t in stalled], "black")
     if replay:
         axes.plot(*zip(*replay, strict=True), "--", color=GREY, label="Python replay")
-    axes.set(xscale="log", yscale="log", xlabel="size at turn/start (seq)", ylabel="preStep (ms)")
+    axes.set(xscale="log", yscale="log", xlabel="session size (seq)", ylabel="preStep (ms)")
     legend_below(axes, columns=3)
