@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dshlab
-from dshlab.log.frames import MAGIC
+from dshlab.log.frames import BLOCK_BYTES, MAGIC
 from dshlab.repair.renumbering import renumber_blocks, renumber_event
 from dshlab.repair.seq_map import Placement, SeqMap
 from handmade import text, write_frames
@@ -257,6 +257,9 @@ def test_packed_runs_move_whole_and_frames_before_the_damage_keep_their_bytes(tm
     ]
     assert new_log.read_bytes().startswith(log.read_bytes()[: log.stat().st_size // 2])
     assert dshlab.measure_log(new_log).log_revision == 20_001
+    plain = write_frames(tmp_path / "log.jsonl", lines)
+    assert plain.stat().st_size > 2 * BLOCK_BYTES
+    assert stored_rows(repaired(plain)) == stored_rows(new_log)
 
 
 @pytest.mark.parametrize("version", [0, 4])

@@ -14,6 +14,7 @@ import dshlab
 from dshlab.logwriter import FrameWriter, encode_row
 from dshlab.repair.lock import semaphore_names
 from dshlab.repair.running import is_dsh
+from dshlab.scanning.verification import Verification
 from repair_faults import Faulty
 from repair_sessions import SECRET, stored_rows
 
@@ -59,6 +60,15 @@ def test_a_home_is_repaired_in_one_batch_and_a_failure_stops_nothing(cli, tmp_pa
     assert (outcomes[gap]["refused"][0]["code"], outcomes[healthy]["changes"]) == ("seq-break", [])
     assert (run.status, "a-garbage" in run.err) == (1, True)
     assert (cli("repair", home, "--undo").status, files()) == (0, before)
+
+
+def test_a_batch_verifies_only_the_logs_that_change(tmp_path, monkeypatch):
+    put(tmp_path, "a")
+    put(tmp_path, "b", Faulty.whole_turn)
+    passed = Verification("0.1.2rc1", True, "completed", None)
+    monkeypatch.setattr("dshlab.harness.verification.Verifier.verify", lambda *_: passed)
+    repairs = dshlab.repair_logs(tmp_path, apply=True, verify=True).sessions
+    assert [(r.verification, bool(r.backup)) for r in repairs] == [(passed, True), (None, False)]
 
 
 def test_a_thousand_faults_print_a_short_plan(cli, tmp_path):

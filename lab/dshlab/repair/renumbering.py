@@ -45,8 +45,8 @@ _QUICK_OPENING = re.compile(
     rb'\{"type":"(?:(assistant/message|tool/result|user/message)|%b)","seq0?":(\d+),'
     rb'"time0?":\d+,"data":' % _PLAIN_TYPES
 )
-_APPENDED = b',"surfaceOp":"append"}\n'
-_CITING = b'},"sourceEventSeqs":'
+_CITES_NOTHING = b'},"surfaceOp":"append"}\n'
+_CITING = re.compile(rb'\},"sourceEventSeqs":(\[(?:(\d+)|.*)\]),"surfaceOp":"append"\}\n')
 _SEQS = msgspec.json.Decoder(list[int | tuple[int, int]])
 
 
@@ -74,7 +74,7 @@ def renumber_blocks(
     decoded: in the others, the digits are replaced.
     """
     stops = [*sorted(rewriters), sys.maxsize]
-    match_opening = _QUICK_OPENING.match
+    match_opening, match_citing = _QUICK_OPENING.match, _CITING.fullmatch
     low = high = shift = 0  # The seqs from `low`, and below `high`, all move by `shift`.
     for block in blocks:
         pieces: list[bytes] = []
@@ -84,21 +84,21 @@ def renumber_blocks(
             end = line_end
             opening = match_opening(block, start)
             if opening and low <= (seq := int(opening[2])) < high:
-                kind = opening[1]
-                cites_from = _citations_start(block, end, kind) if kind else end
-                if cites_from:
-                    digits_from, digits_end = opening.span(2)
+                kind, (digits_from, digits_end) = opening[1], opening.span(2)
+                # A result that cites nothing may have a seq in its id.
+                if not kind or (kind != b"tool/result" and block.endswith(_CITES_NOTHING, 0, end)):
                     pieces += block[copied:digits_from], b"%d" % (seq + shift)
                     copied = digits_end
-                    if cites_from < end:
-                        cites_end = end - len(_APPENDED)
-                        cited = _cited_seqs(block[cites_from:cites_end], seq)
-                        if cited and low <= min(cited) and max(cited) < high:
-                            cited = [each + shift for each in cited]
-                        else:
-                            cited = [*map(new_seq, cited)]
-                        pieces += block[copied:cites_from], msgspec.json.encode(cited)
-                        copied = cites_end
+                    continue
+                if citing := match_citing(block, block.rfind(b"}", start, end - 2), end):
+                    if citing[2] and low <= (only := int(citing[2])) < high:
+                        cited = b"[%d]" % (only + shift)
+                    else:
+                        cited = _renumbered(citing[1], seq, new_seq, range(low, high), shift)
+                    cited_from, cited_end = citing.span(1)
+                    pieces += block[copied:digits_from], b"%d" % (seq + shift)
+                    pieces += block[digits_end:cited_from], cited
+                    copied = cited_end
                     continue
             event = decode_row(block[start:end]) or {}
             seq = first_seq(event)
@@ -112,20 +112,14 @@ def renumber_blocks(
         yield b"".join([*pieces, block[copied:]])
 
 
-def _citations_start(block: bytes, end: int, kind: bytes) -> int | None:
-    """In the message that ends at `end`: `end` if it cites nothing, None if its form is unusual."""
-    if not block.endswith(_APPENDED, 0, end):
-        return None
-    data_end = block.rfind(b"}", 0, end - len(_APPENDED))
-    if block.startswith(_CITING, data_end):
-        return data_end + len(_CITING)
-    cites_nothing = data_end + 1 + len(_APPENDED) == end
-    return end if cites_nothing and kind != b"tool/result" else None  # Its id may hold a seq.
-
-
-def _cited_seqs(text: bytes, seq: int) -> list[Any]:
-    cited = _SEQS.decode(text)
-    return flat_seqs(cited, seq) if text.rfind(b"[") > 0 else cited
+def _renumbered(text: bytes, seq: int, new_seq: NewSeq, shifted: range, shift: int) -> bytes:
+    """A `sourceEventSeqs`. Before v2, it lists every chunk of a reply."""
+    cited: list[Any] = _SEQS.decode(text)
+    if text.rfind(b"[") > 0:
+        cited = flat_seqs(cited, seq)
+    if cited and min(cited) in shifted and max(cited) in shifted:
+        return msgspec.json.encode([each + shift for each in cited])
+    return msgspec.json.encode([*map(new_seq, cited)])
 
 
 def renumber_event(event: Event, new_seq: NewSeq, version: int) -> Event:

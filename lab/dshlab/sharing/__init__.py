@@ -86,7 +86,7 @@ def _new_zip(path: Path) -> Iterator[zipfile.ZipFile]:
 
 
 def _write_twin(log: LogText, twin: Twin, file: BinaryIO) -> None:
-    with progress("share", None, " rows") as bar:
+    with progress("share", None, "row") as bar:
 
         def counted(lines: Iterator[bytes]) -> Iterator[bytes]:
             for number, line in enumerate(lines, 1):

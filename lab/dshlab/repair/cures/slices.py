@@ -46,8 +46,10 @@ class SurfaceHistory:
         `owners` leads from each placed result to the message that announced its call. The
         surface is replayed twice, as it was and as it will be. Nodes go by their new seqs.
         """
-        if not owners or not self._spans or seq_map.new_seq(self._spans[-1].seq) < min(owners):
+        last_seq = seq_map.new_seq(self._spans[-1].seq) if self._spans else 0
+        if not owners or last_seq < min(owners):
             return {}
+        owners = {result: message for result, message in owners.items() if message < last_seq}
         placed = sorted(owners)
         old = Surface()  # In old seqs, as the spans name them.
         new = _NewSurface(owners)
