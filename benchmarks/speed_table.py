@@ -15,6 +15,7 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,7 +23,7 @@ from tempfile import TemporaryDirectory
 
 import dshlab
 from dshlab.experiment.scheduler import Scheduler
-from dshlab.experiment.timing import DSHLAB, time_command
+from dshlab.experiment.timing import time_command
 from dshlab.records.machine import this_machine
 from speed_inputs import INPUTS
 from speed_jobs import JOBS, command
@@ -30,6 +31,7 @@ from speed_rows import COLUMNS, ONE_CORE, PEER, Table, Timings, headline_rows, t
 
 ROOT = Path(__file__).parents[1]
 TIME_LIMIT_S = 480  # No job starts after this.
+_DSHLAB = Path(sysconfig.get_path("scripts"), "dshlab")  # As installed, like the peers.
 _BLOCKS = 3
 _EXIT_1_ON_FINDINGS = ("scan", "blame", "growth", "repair (plan)")
 _REPEATED_BELOW_MS = 1_000
@@ -69,7 +71,7 @@ def time_input(
                     return
                 if job.words and not name.endswith(ONE_CORE):
                     statuses = (0, 1) if name.startswith(_EXIT_1_ON_FINDINGS) else (0,)
-                    _time_command(timed, [*DSHLAB, *command(job, path, out)], env, statuses)
+                    _time_command(timed, [_DSHLAB, *command(job, path, out)], env, statuses)
                 if not timed.failed and max(timed.command_ms, default=0) < _CALLED_BELOW_MS:
                     _time_call(timed, name, [path, scratch, small], env)
 

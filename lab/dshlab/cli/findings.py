@@ -1,6 +1,5 @@
 """Findings as `scan` and `repair` print them: by kind, with a few examples of each."""
 
-import shutil
 import textwrap
 from collections.abc import Iterable, Sequence
 
@@ -49,6 +48,8 @@ def print_examples(findings: Sequence[Finding], most: int = _EXAMPLES) -> None:
 
 
 def print_paragraph(text: str, label: str = "") -> None:
+    import shutil  # Slow to import, and --json has no paragraphs.
+
     columns = shutil.get_terminal_size((_MAX_WIDTH + 1, 0)).columns
     width = max(40, min(_MAX_WIDTH, columns - 1))  # Some consoles break a line that is just full.
     wrapper = textwrap.TextWrapper(

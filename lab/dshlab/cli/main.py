@@ -5,6 +5,7 @@ import io
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 
 from dshlab import __version__
@@ -41,8 +42,8 @@ exit status: 0 done, 1 findings or a failed check, 2 bad usage or nothing readab
 """
 
 
-def build_parser(chosen: str | None) -> argparse.ArgumentParser:
-    verbatim = argparse.RawDescriptionHelpFormatter
+def build_parser(chosen: str | None, width: int | None = None) -> argparse.ArgumentParser:
+    verbatim = partial(argparse.RawDescriptionHelpFormatter, width=width)
     parser = argparse.ArgumentParser(
         prog="dshlab",
         description="Find out why a DeepSeek Harness session stalls or fails, and what to do.",
@@ -66,7 +67,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A console may lack an id's letters.
-    args = build_parser(words[0] if words else None).parse_args(words or ["--help"])
+    words = words or ["--help"]
+    # To ask the terminal for its width, argparse would import three compression libraries.
+    args = build_parser(words[0], None if {"-h", "--help"} & {*words} else 78).parse_args(words)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: warn(str(message))

@@ -29,6 +29,10 @@ class SeqBreakError(LogError):
     """A gap or a repeat in the numbering. `seq` is the number that should have come next."""
 
 
+class SeqGapError(SeqBreakError):
+    """Events are missing, so no repair can help."""
+
+
 class EventError(LabError):
     """An event that the harness would throw on. Whoever knows the file makes it a LogError."""
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from dshlab.log.decoding import JSON_ERRORS, BadRowError, decode_line, usual_decoder
-from dshlab.log.errors import EventError, LabWarning, LogError, SeqBreakError
+from dshlab.log.errors import EventError, LabWarning, LogError, SeqBreakError, SeqGapError
 from dshlab.log.events import RUN_KINDS, Row
 from dshlab.log.text import LogText, split_lines
 
@@ -130,17 +130,18 @@ class LogReader(LogText):
             if row.seq != seq:
                 del rows[next(at for at, other in enumerate(rows) if other is row) :]
                 self.event_count = seq
-                return SeqBreakError(self.path, _describe_break(seq, row.seq), seq)
+                return _seq_break(self.path, seq, row.seq)
             # `next_seq`, without a call for every row.
             seq += len(row.data.dt) + 1 if type(row) in run_kinds else 1  # type: ignore[attr-defined]
         self.event_count = seq
         return None
 
 
-def _describe_break(expected: int, found: int) -> str:
+def _seq_break(path: Path, expected: int, found: int) -> SeqBreakError:
     if found < expected:
-        return f"seq break: seq {found} is a duplicate, found where {expected} was expected"
+        cause = f"seq break: seq {found} is a duplicate, found where {expected} was expected"
+        return SeqBreakError(path, cause, expected)
     missing = (
         f"seq {expected} is" if found == expected + 1 else f"seqs {expected} to {found - 1} are"
     )
-    return f"seq break: there is a gap, {missing} missing"
+    return SeqGapError(path, f"seq break: there is a gap, {missing} missing", expected)

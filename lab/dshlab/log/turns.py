@@ -19,7 +19,7 @@ LONG_WAIT_MS = 10_000
 # A turn claims its prompt from the inbox at once, which proves nothing about a wait.
 _INBOX_CLAIM_MS = 1_000
 _PASSED_OVER = CHUNK_KINDS | {events.StepStart, events.StepEnd, events.ToolCallEvent}
-_WRITTEN_LATER = (events.EndSeed, events.TurnStart)
+_WRITTEN_LATER = frozenset({events.EndSeed, events.TurnStart})
 
 
 class Turn(msgspec.Struct, gc=False):
@@ -69,9 +69,10 @@ class TurnTracer:
         row: Any
         for row in rows:
             kind = type(row)
-            if kind in _PASSED_OVER and (self._waiting is None or kind in CHUNK_KINDS):
-                continue
-            if self._waiting is not None:
+            if self._waiting is None:
+                if kind in _PASSED_OVER:
+                    continue
+            elif kind not in CHUNK_KINDS:
                 self._watch_window(self._waiting, row)
             if kind in SURFACE_KINDS:
                 if row.surface_op == "append":
@@ -121,26 +122,27 @@ class TurnTracer:
         self._reloaded = False
         self._start_ms = self._alive_ms = row.time
 
-    def _watch_window(self, turn: Turn, row: Row) -> None:
+    def _watch_window(self, turn: Turn, row: Any) -> None:
+        kind = type(row)
         # A later process writes these, so their times say nothing about this turn.
-        if isinstance(row, _WRITTEN_LATER) or (
-            isinstance(row, events.TurnEnd) and row.data.reason.kind == "interrupted"
+        if kind in _WRITTEN_LATER or (
+            kind is events.TurnEnd and row.data.reason.kind == "interrupted"
         ):
             self._close_window(turn, "stalled")
             return
         if row.type != "agent/inbox/spliced" or row.time - self._start_ms > _INBOX_CLAIM_MS:
             self._alive_ms = max(self._alive_ms, row.time)
-        if isinstance(row, events.StepStart):
+        if kind is events.StepStart:
             turn.prestep_ms = max(0, row.time - self._start_ms)  # The clock can step backwards.
             self._close_window(turn, "stepped")
-        elif isinstance(row, events.TurnEnd):
+        elif kind is events.TurnEnd:
             waited_long = self._alive_ms - self._start_ms >= LONG_WAIT_MS
             gave_up = row.data.reason.kind == "aborted" and waited_long
             self._close_window(turn, "stalled" if gave_up else "ended")
-        elif isinstance(row, events.CompactionStart):
+        elif kind is events.CompactionStart:
             turn.compacting = True
             self._compacting_since_ms = row.time
-        elif isinstance(row, events.CompactionEnd):
+        elif kind is events.CompactionEnd:
             self._stop_compaction(turn)
 
     def _stop_compaction(self, turn: Turn) -> None:

@@ -93,8 +93,7 @@ def _scan_log(zones: Zones | None, log: Path) -> SessionHealth:
     except LogError as error:
         return SessionHealth(log.absolute().parent.name, str(log), [error_finding(error)])
     reader, calls, header = diagnosis.reader, diagnosis.pairing, diagnosis.reader.header
-    for found in diagnosis.findings:
-        advise(found, log, header.version)
+    advise(diagnosis, log)
     if misplaced := layout.misplacement(log, header):
         diagnosis.findings.insert(0, misplaced)
     return SessionHealth(

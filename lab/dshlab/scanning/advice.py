@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from dshlab.log.diagnosis import Diagnosis
 from dshlab.log.diagnosis.findings import Finding
 from dshlab.log.diagnosis.rules import NEWEST_RELEASE, readers_of
 from dshlab.log.known_types import may_be_newer_stock
@@ -23,18 +24,20 @@ _SUBCOMMANDS = {
 }
 
 
-def advise(found: Finding, log: Path, version: int) -> None:
-    """Set its `next_command`, unless no command of ours can help."""
-    if (subcommand := _SUBCOMMANDS.get(found.code)) and not _is_beyond_repair(found, version):
-        found.next_command = f"dshlab {subcommand} {shell_word(log)}{_options(found, version)}"
+def advise(diagnosis: Diagnosis, log: Path) -> None:
+    """Set each finding's `next_command`, unless no command of ours can help."""
+    for found in diagnosis.findings:
+        if (subcommand := _SUBCOMMANDS.get(found.code)) and not _is_beyond_repair(found, diagnosis):
+            options = _options(found, diagnosis.reader.header.version)
+            found.next_command = f"dshlab {subcommand} {shell_word(log)}{options}"
 
 
-def _is_beyond_repair(found: Finding, version: int) -> bool:
+def _is_beyond_repair(found: Finding, diagnosis: Diagnosis) -> bool:
     if found.code == "unknown-event":
-        return may_be_newer_stock(found.event_type or "", version)
+        return may_be_newer_stock(found.event_type or "", diagnosis.reader.header.version)
     if found.code == "stale-reference":
         return found.event_type in _PARTS_OF_A_COMPACTION
-    return found.code == "seq-break" and "duplicate" not in found.message
+    return found.code == "seq-break" and diagnosis.has_gap
 
 
 def _options(found: Finding, version: int) -> str:

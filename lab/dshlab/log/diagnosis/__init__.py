@@ -18,7 +18,7 @@ from dshlab.log.diagnosis.reading import TOO_DEEP, CheckingReader
 from dshlab.log.diagnosis.refusals import Refusal, releases_in, summed_up
 from dshlab.log.diagnosis.rules.order import strict_releases
 from dshlab.log.diagnosis.streaks import Streaks
-from dshlab.log.errors import LogError
+from dshlab.log.errors import LogError, SeqGapError
 from dshlab.log.turns import Turn
 
 _SURROGATE = (
@@ -44,6 +44,7 @@ class Diagnosis:
         self._streaks = Streaks()
         self._flagged_rows = 0
         self._surrogate_seqs: list[int] = []
+        self.has_gap = False
         self.is_whole = self._read(*filter(None, [watch]))
         checker.finish(reader.event_count if self.is_whole else None)
         self.turns: list[Turn] = self._waits.tracer.turns()
@@ -73,8 +74,10 @@ class Diagnosis:
             self.findings.append(finding("unreadable", None, f"A row {TOO_DEEP}."))
         except LogError as error:
             self.findings.append(storage.stop_finding(reader, error))
+            self.has_gap = isinstance(error, SeqGapError)
         else:
             self.findings += storage.ending_findings(reader)
+            self.has_gap = isinstance(reader.discarded, SeqGapError)
             is_whole = True
         with suppress(ZstdError):  # A corrupt first frame is already reported.
             self.findings += storage.file_findings(reader)

@@ -218,7 +218,7 @@ class Checker:
                 self._step = data.step
 
     def _end_step(self, row: Any) -> None:
-        if self._chunks.rows:
+        if self._chunks.rows:  # Spares most steps a call.
             self._end_attempt()
         if self.calls.waiting:
             self.calls.close_step(row)
@@ -229,7 +229,8 @@ class Checker:
             self.refusals.add("end-without-step", row)
 
     def _end_attempt(self) -> None:
-        self._chunks.close(self._step_start)
+        if self._chunks.rows:
+            self._chunks.close(self._step_start)
 
     def _require_step(self, row: Any) -> None:
         if row.data.step != self._step or row.data.turn != self._turn:

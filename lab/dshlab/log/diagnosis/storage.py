@@ -8,7 +8,7 @@ from itertools import islice
 from dshlab.log.diagnosis.findings import Finding, finding, with_releases
 from dshlab.log.diagnosis.reading import NO_SEQ, TOO_DEEP, CheckingReader
 from dshlab.log.diagnosis.rules import readers_of
-from dshlab.log.errors import LogError, SeqBreakError
+from dshlab.log.errors import LogError, SeqBreakError, SeqGapError
 from dshlab.log.text import LogText
 
 
@@ -69,10 +69,10 @@ def error_finding(error: LogError) -> Finding:
     if not isinstance(error, SeqBreakError):
         return finding("unreadable", error.seq, cause)
     meaning = (
-        "Two processes wrote to the log at once. What follows may hold real turns, so do not cut "
-        "the file there."
-        if "duplicate" in error.cause
-        else "Those events are lost, unless a backup has them."
+        "Those events are lost, unless a backup has them."
+        if isinstance(error, SeqGapError)
+        else "Two processes wrote to the log at once. What follows may hold real turns, so do not "
+        "cut the file there."
     )
     return finding("seq-break", error.seq, f"{cause} {meaning}")
 
