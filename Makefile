@@ -3,6 +3,8 @@ BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
 # LOGS reaches the shell as a variable, so spaces and quotes in a path stay text.
 export LOGS
+# The bench and the tests start Python hundreds of times, and each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: bench calibrate test lint notebooks
 

@@ -1,5 +1,7 @@
 """The one scheduler, on runs that cost nothing."""
 
+from threading import Barrier
+
 import pytest
 
 from dshlab.experiment.scheduler import Missing, Scheduler
@@ -73,6 +75,13 @@ def test_a_fault_is_missing_and_never_a_result(errors, kind):
 def test_a_bug_is_not_taken_for_a_missing_run():
     with pytest.raises(KeyError):
         Scheduler("").attempt(failing(KeyError()))
+
+
+def test_untimed_runs_overlap_are_retried_and_keep_their_order():
+    meet = Barrier(2, timeout=60).wait
+    runs = [meet, meet, failing(StartTimeout()), failing(LogRefused())]
+    first, second, retried, refused = Scheduler("").together(runs)
+    assert ({first, second}, retried, refused.kind) == ({0, 1}, "measured", "refused")
 
 
 def test_a_block_that_would_pass_the_time_limit_is_not_begun():

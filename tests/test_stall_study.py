@@ -1,5 +1,8 @@
 """The design, and running it."""
 
+import threading
+from unittest.mock import Mock
+
 import pytest
 from msgspec.structs import replace
 
@@ -29,11 +32,12 @@ def fake_harness(monkeypatch):
     """Every release installs, and every trial gives one turn. Returns the trials begun."""
     begun = []
 
-    def run_trial(arm, block, log, rules):
+    def run_trial(arm, block, dsh):
         begun.append(arm.name)
         yield Timing(arm.name, block, "cold", arm.release, "cold", *arm.size, 1.0)
 
     monkeypatch.setattr(study, "install", lambda *_, **__: [])
+    monkeypatch.setattr(study, "boot", lambda *_: Mock())
     monkeypatch.setattr(study, "run_trial", run_trial)
     return begun
 
@@ -76,6 +80,36 @@ def test_each_arm_runs_in_its_own_blocks_and_a_failed_start_is_tried_again(
         (arm.name, block) for arm in design_for("cheapest").arms for block in arm.blocks
     )
     assert not observed_in(tmp_path).gaps()
+
+
+def test_no_harness_boots_or_outlives_its_turn_while_another_is_timed(
+    tmp_path, fake_harness, monkeypatch
+):
+    booted, timed = [], []
+
+    def boot(arm, *_):
+        if arm.treatment == "planted-delay":
+            raise StartTimeout
+        booted.append(dsh := Mock(arm=arm))
+        return dsh
+
+    def alone(arm, block, dsh, run_trial=study.run_trial):
+        assert dsh.arm == arm
+        assert dsh not in timed
+        assert all(earlier.kill.called for earlier in timed)
+        assert threading.active_count() <= threads
+        timed.append(dsh)
+        return run_trial(arm, block, dsh)
+
+    monkeypatch.setattr(study, "boot", boot)
+    monkeypatch.setattr(study, "run_trial", alone)
+    threads = threading.active_count()
+    with pytest.warns(LabWarning):
+        record_stall(tmp_path, "cheapest")
+    assert len(booted) == len(timed) == 14
+    assert all(dsh.close.called for dsh in booted)
+    [gap] = observed_in(tmp_path).gaps()
+    assert [name.partition("/")[0] for name in gap.arms] == ["planted-delay"]
 
 
 def test_an_unknown_level_is_refused(tmp_path):

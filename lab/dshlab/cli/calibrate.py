@@ -16,13 +16,15 @@ from pathlib import Path
 
 from dshlab.cli import options
 from dshlab.cli.choosing import chosen_log
-from dshlab.cli.harness_options import add_setup, setup_from
+from dshlab.cli.harness_options import add_setup
 from dshlab.cli.output import print_json, print_table, say, say_lines, warn
+from dshlab.cli.session_setup import setup_for_session
 from dshlab.log.errors import LabError
 from dshlab.log.formats import FORMATS
 from dshlab.parallel import usable_cores
 from dshlab.scanning.likeliest import likeliest_sessions
 from dshlab.scanning.turn_csv import TABLE_SUFFIXES
+from dshlab.studies.calibration.analysis.decision import HOW_TO_MEASURE
 from dshlab.studies.calibration.analysis.result import Calibration
 from dshlab.studies.calibration.entry import calibrate_by_measuring, calibrate_from_history
 from dshlab.studies.calibration.records import DEFAULT_BUDGETS, DEFAULT_GROWTH, Budgets
@@ -115,11 +117,11 @@ def _calibrate(args: argparse.Namespace, budgets: Budgets) -> Calibration:
         raise LabError(
             "--format selects among histories. To measure another format, use --release."
         )
-    log = _log_to_measure(args)
+    log, was_found = _log_to_measure(args)
     return calibrate_by_measuring(
         log,
         args.out,
-        setup=setup_from(args, log),
+        setup=setup_for_session(args, log, was_found=was_found),
         budgets=budgets,
         time_limit_s=args.time_limit,
         growth=args.growth or DEFAULT_GROWTH,
@@ -128,14 +130,19 @@ def _calibrate(args: argparse.Namespace, budgets: Budgets) -> Calibration:
     )
 
 
-def _log_to_measure(args: argparse.Namespace) -> Path:
-    """`calibrate PATH --measure` takes a session under that path, and not one of the homes."""
+def _log_to_measure(args: argparse.Namespace) -> tuple[Path, bool]:
+    """The log, and whether it was looked up in the user's homes.
+
+    `calibrate PATH --measure` takes a session under that path, and not one of the homes.
+    """
+    if args.measure is not True:
+        return chosen_log(args.measure), not args.measure.exists()
     logs = [path for path in args.paths or () if path.suffix.lower() not in TABLE_SUFFIXES]
-    if args.measure is not True or not logs:
-        return chosen_log(None if args.measure is True else args.measure)
+    if not logs:
+        return chosen_log(None), True
     chosen = likeliest_sessions(logs)[0]
     warn(chosen.session_id, label="session")
-    return chosen.log
+    return chosen.log, False
 
 
 def _print(calibration: Calibration) -> None:
@@ -143,6 +150,8 @@ def _print(calibration: Calibration) -> None:
     say(f"{decision.verdict[0].upper()}{decision.verdict[1:]}. {decision.text}")
     if decision.action:
         say_lines(["", decision.action])
+    elif calibration.method == "history":
+        say_lines(["", HOW_TO_MEASURE])
     if lines := calibration.first_choice():
         say_lines(["", *lines.splitlines()])
     for sentence, lines in calibration.other_choices():

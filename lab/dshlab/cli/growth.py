@@ -39,8 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--config", metavar="JSON|FILE", help="its config: a JSON object, or a JSON or YAML file"
     )
-    add_build(parser)
-    parser.epilog = "With no --release or --dsh, the newest release is used."
+    add_build(parser, default="the newest")
     parser.add_argument("--web", action="store_true", help="run in the web app, with its services")
     parser.add_argument(
         "--budget-ms",

@@ -15,12 +15,14 @@ _QUESTION = (
 )
 
 
-def add_build(parser: argparse.ArgumentParser) -> None:
+def add_build(
+    parser: argparse.ArgumentParser, default: str = "the one that fits the log's format"
+) -> None:
     group = parser.add_mutually_exclusive_group()
     group.add_argument(
         "--release",
         metavar="R",
-        help=f"{', '.join(RELEASES)} (default: the one that fits the log's format)",
+        help=f"{', '.join(RELEASES)} (default: {default})",
     )
     group.add_argument(
         "--dsh",

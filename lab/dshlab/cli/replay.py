@@ -12,8 +12,8 @@ import argparse
 from dshlab.cli import options
 from dshlab.cli.output import print_json, say
 from dshlab.studies.replay.entry import time_replay
-from dshlab.studies.replay.wording import evidence, rounded
-from dshlab.text import count, duration, plain_verdict, shell_word
+from dshlab.studies.replay.wording import evidence
+from dshlab.text import count, duration, plain_verdict, rounded, shell_word
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from random import Random
@@ -16,6 +16,7 @@ from dshlab.harness import (
     OperationFailed,
     StartFailed,
 )
+from dshlab.parallel import usable_cores
 from dshlab.progress import progress
 
 ArmT = TypeVar("ArmT")
@@ -23,6 +24,7 @@ ResultT = TypeVar("ResultT")
 
 START_ATTEMPTS = 3
 _SHORTEST_TIMEOUT_S = 1.0
+_MOST_AT_ONCE = 4  # A harness holds about 200 MiB.
 
 MissingKind = Literal["not-launched", "not-started", "not-installed", "refused", "failed"]
 _REASONS: dict[MissingKind, str] = {
@@ -73,6 +75,7 @@ class Scheduler:
         self._limit_s = math.inf if time_limit_s is None else time_limit_s
         self._start_attempts = start_attempts
         self._clock = clock
+        self._at_once = min(_MOST_AT_ONCE, usable_cores() + 1)  # A run also waits a little.
         self._started_s = clock()
 
     @property
@@ -105,6 +108,15 @@ class Scheduler:
             except (HarnessError, OperationFailed) as error:
                 return Missing("failed", error, attempts)
 
+    def together(
+        self, runs: Iterable[Callable[[], ResultT]]
+    ) -> Generator[ResultT | Missing, None, None]:
+        """Attempt work that is not timed, several at once. The results keep the order of `runs`."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(self._at_once) as pool:
+            yield from pool.map(self.attempt, runs)
+
     def blocks(
         self,
         arms: Sequence[ArmT],
@@ -114,12 +126,14 @@ class Scheduler:
         runs_in: Callable[[ArmT, int], bool] = lambda arm, block: True,
         cost: Callable[[ArmT], float] = lambda arm: 1,
         stop: Callable[[], bool] = lambda: False,
+        prepare: Callable[[Sequence[ArmT]], None] = lambda arms: None,
     ) -> Iterator[Trial[ArmT, ResultT]]:
         """Attempt `run(arm, block)` for each arm of each block, serially, in seeded random order.
 
         Save each trial as it is yielded. `stop` is asked between blocks, so that they stay whole;
         leave the loop to stop at once. A block that would pass the time limit, going by those
         before it, is not begun. `cost` is an arm's expected share of the time, in any unit.
+        `prepare` is given the next few arms, between runs, to do their untimed work `together`.
         """
         plan = [
             sorted((arm for arm in arms if runs_in(arm, block)), key=lambda _: self._rng.random())
@@ -136,5 +150,7 @@ class Scheduler:
                     if self.left_s <= (0 if position else expected_s):
                         self.ran_out_of_time = True
                         return
+                    if position % self._at_once == 0:
+                        prepare(order[position : position + self._at_once])
                     yield Trial(arm, block, self.attempt(partial(run, arm, block)))
                     bar.update(cost(arm))

@@ -27,7 +27,7 @@ from dshlab.log.frames import BLOCK_BYTES
 
 TimeFunction = Callable[[int], float]  # From a number of loops to their seconds, as pyperf has it.
 
-_MIN_VALUE_S = 0.01
+_MIN_VALUE_S = 0.004
 _MAX_LOOPS = 2_000
 _ENOUGH_S = 0.04  # So long a call needs no warming up, and averages its own noise.
 # A larger log is replayed a part at a time. A part is still far larger than the CPU's cache.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from dshlab.text import count, number
+from dshlab.text import count, number, rounded
 
 Floats = NDArray[np.float64]
 
@@ -47,7 +47,7 @@ class Estimate:
 
     def text(self, scale: float = 1, unit: str = "") -> str:
         parts = (self.value, self.low, self.high)
-        value, low, high = (number(float(f"{scale * part:.{self.digits}g}")) for part in parts)
+        value, low, high = (number(rounded(scale * part, self.digits)) for part in parts)
         return f"{value}{unit} ({low} to {high})"
 
 

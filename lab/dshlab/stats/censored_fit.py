@@ -8,8 +8,8 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import scipy  # `scipy.special` takes 0.2 s to load, so it is left until it is used.
 from numpy.typing import NDArray
-from scipy.special import log_ndtr
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -164,7 +164,7 @@ class _Likelihood:
         """Score each unit's rows under that unit's own row of `solutions`."""
         z = np.einsum("ij,ij->i", self._rows, solutions[self._unit])
         scores = np.log(solutions[:, -1])[self._unit] - 0.5 * z**2 - _LOG_SQRT_2PI
-        scores[~self._finished] = log_ndtr(-z[~self._finished])
+        scores[~self._finished] = scipy.special.log_ndtr(-z[~self._finished])
         return np.asarray(np.bincount(self._unit, scores) / np.bincount(self._unit))
 
     def to_estimates(self, solutions: Floats, widening: float) -> Floats:
@@ -198,7 +198,7 @@ class _Likelihood:
         # A step that makes 1/s negative gives NaN, which the line search treats as worse.
         with np.errstate(invalid="ignore", divide="ignore"):
             density = self._finished_without[left_out] * (np.log(solutions[:, -1]) - _LOG_SQRT_2PI)
-        survival = log_ndtr(-solutions @ self._censored.T) * self._kept(left_out)
+        survival = scipy.special.log_ndtr(-solutions @ self._censored.T) * self._kept(left_out)
         return np.asarray(density - 0.5 * squares + survival.sum(axis=1))
 
     def _derivatives(self, solutions: Floats, left_out: Ints) -> tuple[Floats, Floats]:
@@ -237,7 +237,7 @@ def _outer_products(rows: Floats) -> Floats:
 
 def _hazard_and_curvature(z: Floats) -> tuple[Floats, Floats]:
     """The first and second derivatives of minus the normal log-survival function."""
-    hazard = np.exp(-0.5 * z**2 - _LOG_SQRT_2PI - log_ndtr(-z))
+    hazard = np.exp(-0.5 * z**2 - _LOG_SQRT_2PI - scipy.special.log_ndtr(-z))
     return hazard, hazard * (hazard - z)
 
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+import scipy
 
 from dshlab.stats.bootstrap import Estimate
 from dshlab.stats.censored_fit import CensoredFit, Floats
@@ -88,8 +88,8 @@ def quantile_curve(fit: CensoredFit, quantile: float, smallest: float, largest: 
 
 def _at_center(fit: CensoredFit, quantile: float, others: tuple[float, ...]) -> Floats:
     """The weights that turn an estimate into the log quantile, at the first predictor's mean."""
-    return np.array([1.0, 0.0, *(np.log(others) - fit.center[1:]), ndtri(quantile)])
+    return np.array([1.0, 0.0, *(np.log(others) - fit.center[1:]), scipy.special.ndtri(quantile)])
 
 
 def _multiplier(fit: CensoredFit) -> float:
-    return float(stdtrit(len(fit.units) - 2, _TUNED_LEVEL))
+    return float(scipy.special.stdtrit(len(fit.units) - 2, _TUNED_LEVEL))

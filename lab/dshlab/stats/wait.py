@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from statistics import median
 from typing import NamedTuple
 
-from dshlab.text import duration
+from dshlab.text import duration, rounded
 
 
 class Wait(NamedTuple):
@@ -16,7 +16,7 @@ class Wait(NamedTuple):
         return cls(lower_bound_ms or 0, censored=True) if prestep_ms is None else cls(prestep_ms)
 
     def text(self, digits: int = 3) -> str:
-        amount = duration(float(f"{self.ms:.{digits}g}"))
+        amount = duration(rounded(self.ms, digits))
         return f"at least {amount}" if self.censored else amount
 
 

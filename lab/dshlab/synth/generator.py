@@ -9,6 +9,7 @@ import msgspec
 from dshlab.display import Tabular
 from dshlab.log.errors import LabError, LogError
 from dshlab.log.formats import FORMATS
+from dshlab.log.homes import expanded
 from dshlab.log.text import LogText
 from dshlab.logwriter import FrameWriter, encode_row
 from dshlab.progress import progress
@@ -32,7 +33,7 @@ class Generated(Tabular, msgspec.Struct, frozen=True):
 
 def generate(recipe: Recipe, output: Path | str) -> Generated:
     """Write a log of exactly `recipe.seq` events: plain if its name ends in .jsonl, else zstd."""
-    path = Path(output).expanduser()
+    path = expanded(output)
     _refuse_to_replace_user_file(path)
     rng = Random(recipe.seed)
     plan = plan_session(recipe, rng)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from dshlab.log.formats import FORMATS
-from dshlab.log.homes import session_folder
+from dshlab.log.homes import expanded, session_folder
 from dshlab.synth.generator import WORKING_DIRECTORY, generate
 from dshlab.synth.recipe import Recipe
 
@@ -23,7 +23,7 @@ def generate_into(home: Path, recipe: Recipe) -> Path:
 
 def example_home(folder: Path | str) -> Path:
     """A home to try the lab on: two healthy sessions, a stalled one and a poisoned one."""
-    home = Path(folder).expanduser()
+    home = expanded(folder)
     for recipe in _EXAMPLES:
         generate_into(home, recipe)
     return home

@@ -21,7 +21,7 @@ from dshlab.studies.reporting import Report, build_report
 from dshlab.studies.results import read_results
 from dshlab.studies.speed.measuring import record_speed
 from dshlab.studies.stall.measuring import record_stall
-from dshlab.text import count
+from dshlab.text import rough_duration
 
 
 class _Stage(NamedTuple):
@@ -89,20 +89,15 @@ def _run_all(stages: list[_Stage], save: Callable[[StageEnd], None]) -> None:
     spent_s = usual_spent_s = 0.0
     for index, stage in enumerate(stages):
         pace = spent_s / usual_spent_s if usual_spent_s else 1
-        left = _roughly(pace * sum(later.usual_s for later in stages[index:]))
-        print(f"[{index + 1}/{len(stages)}] {stage.title}. {left} left in all.", file=sys.stderr)
+        left = rough_duration(pace * sum(later.usual_s for later in stages[index:]))
+        number = f"[{index + 1}/{len(stages)}]"
+        print(f"{number} {stage.title}. About {left} left in all.", file=sys.stderr)
         started_s = time.monotonic()
         outcome = _run(stage)
         elapsed_s = time.monotonic() - started_s
         save(StageEnd(stage.study, outcome, round(elapsed_s, 1)))
         if outcome == "done":
             spent_s, usual_spent_s = spent_s + elapsed_s, usual_spent_s + stage.usual_s
-
-
-def _roughly(seconds: float) -> str:
-    if seconds < 55:
-        return f"About {max(5, round(seconds / 5) * 5)} seconds"
-    return f"About {count(round(seconds / 60), 'minute')}"
 
 
 def _run(stage: _Stage) -> StageOutcome:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean, geometric_mean
 from typing import Literal
 
-from scipy.special import stdtrit
+import scipy
 
 from dshlab.display import Tabular
 from dshlab.stats.bootstrap import Estimate
@@ -96,10 +96,8 @@ class _Side:
             return True
         if not self.lost:
             return False
-        from scipy.stats import fisher_exact  # Slow to import, and seldom needed.
-
         table = [[side.lost, side.processes - side.lost] for side in (self, other)]
-        return bool(fisher_exact(table, "greater").pvalue < _ONE_SIDED_LEVEL)
+        return bool(scipy.stats.fisher_exact(table, "greater").pvalue < _ONE_SIDED_LEVEL)
 
 
 def _change(
@@ -163,6 +161,6 @@ def _ratio(before_ms: Sequence[float], after_ms: Sequence[float]) -> Estimate | 
     degrees = len(before_ms) + len(after_ms) - 2 + ASSUMED_DEGREES
     variance = (squares + ASSUMED_DEGREES * ASSUMED_SPREAD**2) / degrees
     error = math.sqrt(variance * (1 / len(before_ms) + 1 / len(after_ms)))
-    factor = math.exp(stdtrit(degrees, 1 - _ONE_SIDED_LEVEL) * error)
+    factor = math.exp(scipy.special.stdtrit(degrees, 1 - _ONE_SIDED_LEVEL) * error)
     ratio = math.exp(means[1] - means[0])
     return Estimate(ratio, ratio / factor, ratio * factor)

@@ -5,6 +5,7 @@ import warnings
 from pathlib import Path
 
 from dshlab.log.errors import LabError, LabWarning
+from dshlab.log.homes import expanded
 from dshlab.studies.comparison.analysis import Comparison, compare_timings
 from dshlab.studies.comparison.timings import LEFT_OUT, read_timings
 
@@ -23,9 +24,9 @@ def compare(
     if not (0 <= margin < math.inf and 0 <= floor_ms < math.inf):
         raise LabError("The margin and the floor must be numbers from 0 up.")
     for folder in (before, after):
-        if not Path(folder).expanduser().is_dir():
+        if not expanded(folder).is_dir():
             raise LabError(f"{folder} is not a folder.")
-    timings = [read_timings(Path(folder).expanduser()) for folder in (before, after)]
+    timings = [read_timings(expanded(folder)) for folder in (before, after)]
     comparison = compare_timings(timings[0], timings[1], margin, floor_ms)
     if not comparison.changes:
         raise LabError(

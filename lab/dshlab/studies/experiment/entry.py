@@ -6,6 +6,7 @@ from pathlib import Path
 
 from dshlab.harness import Setup
 from dshlab.log.errors import LabError
+from dshlab.log.homes import expanded
 from dshlab.records.folder import results_folder
 from dshlab.studies.experiment.analysis.effects import find_effects
 from dshlab.studies.experiment.analysis.growth import find_growth
@@ -51,7 +52,7 @@ def experiment(
 
 def load_experiment(directory: Path | str) -> Experiment:
     """Analyse an experiment's folder, finished or not, and rebuild its report."""
-    folder = Path(directory).expanduser()
+    folder = expanded(directory)
     readings = Readings(EXPERIMENT.require(folder))
     return Experiment(
         folder,

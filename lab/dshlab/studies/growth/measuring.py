@@ -43,7 +43,7 @@ class SweepRunner:
 
     def run(self, save: Callable[[GrowthRun], None]) -> None:
         """Until the sweep needs no more runs, or none that it needs fits in the time left."""
-        with progress("growth", None, " runs") as bar:
+        with progress("growth", None) as bar:
             while needed := GrowthSweep(self._settings, self.runs).state().needed:
                 runs_before = len(self.runs)
                 for arm in filter(self._fits, needed):
@@ -98,7 +98,7 @@ def _run_of(process: TimedProcess, arm: GrowthArm, duration_s: float) -> GrowthR
         duration_s=duration_s,
         charges={state: _charge(wait) for state, wait in process.waits.items()},
         plugin_name=plugins[0].name if plugins else None,
-        was_refused=bool(process.asked_for("local", "remote", "denied")),
+        was_refused=bool(process.asked_for("local", "remote", "denied", "unwritten")),
     )
     stopped = next((wait for wait in process.waits.values() if not wait.works), None)
     if stopped is None:

@@ -11,9 +11,9 @@ from dshlab.stats.verdict import RULE, Outcome
 from dshlab.studies.replay.analysis import ReplayAnalysis, ReplayShare
 from dshlab.studies.replay.figures import SERIES, plot_growth
 from dshlab.studies.replay.records import REPLAY, Origin, ReplaySettings
-from dshlab.studies.replay.wording import evidence, percent, rounded
+from dshlab.studies.replay.wording import evidence, percent
 from dshlab.tables import FIELD_CREDIT, PUBLISHED_CREDIT
-from dshlab.text import count, duration, plain_verdict
+from dshlab.text import count, duration, plain_verdict, rounded
 
 _SOURCE: dict[Origin, Source] = {
     "published": "published by others",

@@ -1,12 +1,7 @@
 """Sentences that the terminal and the report share."""
 
 from dshlab.stats.verdict import MIN_BLOCKS
-from dshlab.text import count, duration, number
-
-
-def rounded(value: float) -> float:
-    """To the two digits that such timings support."""
-    return float(f"{value:.2g}")
+from dshlab.text import count, duration, number, rounded
 
 
 def percent(share: float) -> str:

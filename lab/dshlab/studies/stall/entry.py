@@ -4,6 +4,7 @@ import warnings
 from pathlib import Path
 
 from dshlab.log.errors import LabWarning
+from dshlab.log.homes import expanded
 from dshlab.records.folder import results_folder
 from dshlab.studies.reporting import build_report
 from dshlab.studies.reproduction import Reproduction
@@ -29,7 +30,7 @@ def reproduce_stall(out: Path | str | None = None, *, quick: bool = False) -> Re
 
 def load_stall(directory: Path | str) -> Reproduction:
     """Judge the stall records in a results folder and rebuild its report. Nothing is measured."""
-    folder = Path(directory).expanduser()
+    folder = expanded(directory)
     records = STALL.require(folder)
     observed = Observed(records.settings, records.rows)
     verdicts = judge_all(observed, check_controls(observed)).values()

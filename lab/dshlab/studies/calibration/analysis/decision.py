@@ -16,7 +16,7 @@ from dshlab.studies.calibration.analysis.stock import Economy, StockAdvice
 from dshlab.studies.calibration.analysis.sweep_threshold import wait_of
 from dshlab.studies.calibration.analysis.threshold import Threshold
 from dshlab.studies.calibration.records import Outlook, SweepRun
-from dshlab.text import count, duration
+from dshlab.text import count, duration, number, rough_duration, rounded
 
 DecisionKind = Literal[
     "do-nothing",
@@ -32,10 +32,10 @@ DecisionKind = Literal[
 # With less room than this between compactions, the model forgets what it has just read.
 _COMFORTABLE_ROOM_TOKENS = 6_000
 _BLAME = (
-    "Run `dshlab blame LOG` with your `--profile` or `--plugin` to name the slow plugin. "
+    "Run `dshlab blame SESSION` with your `--profile` or `--plugin` to name the slow plugin. "
     "Then update or remove it."
 )
-_MEASURE = "`dshlab calibrate --measure --profile` tests a copy of a session with your plugins."
+HOW_TO_MEASURE = "To test a session with your plugins, run `dshlab calibrate --measure --profile`."
 _UNTRIED = "This advice was not tried on a copy."
 
 
@@ -92,7 +92,7 @@ def without_rows(
             text += f" The budget holds until about {warn.low:,} seq."
         if left_out := sorted({name for run in runs for name in run.plugins_left_out}):
             text = f"The harness did not load {', '.join(left_out)}. Without that: {text}"
-            action = "Run `dshlab blame LOG` with the same options to see why."
+            action = "Run `dshlab blame SESSION` with the same options to see why."
             return Decision("unknown", "not every plugin was measured", text, action)
         return Decision("do-nothing", "do nothing", text)
     if is_slow and effect.verdict == "does not help":
@@ -116,19 +116,22 @@ def with_rows(stock: StockAdvice, economy: Economy, outlook: Outlook, warn: Thre
         f"With a threshold of {stock.threshold_tokens:,} tokens, every cold turn in the test "
         f"started within {duration(warn.budget_ms)}, up to {stock.holds_until_seq:,} seq."
     )
-    each = "as in your logs" if outlook.pace.compaction_ms else "assumed; your logs hold none"
+    each = duration(economy.compaction_ms)
+    basis = f"We assume {each} for each, because your logs hold none."
+    if outlook.pace.compaction_ms:
+        basis = f"Each takes {each}, as in your logs."
     balance = (
-        f"In 100 turns it would save about {_roughly(trade.wait_saved_s)} of waiting. It would add "
-        f"about {_rounded(trade.compactions)} compactions, which take "
-        f"{_roughly(trade.compacting_s)} ({duration(economy.compaction_ms)} each, {each})."
+        f"In 100 turns it would save about {rough_duration(trade.wait_saved_s)} of waiting. "
+        f"It would add about {number(rounded(trade.compactions))} compactions, which take "
+        f"{rough_duration(trade.compacting_s)}. {basis}"
     )
     action = _BLAME + _new_session(warn)
     verdict = "remove the slow plugin, or start a new session"
     if economy.room_tokens < max(_COMFORTABLE_ROOM_TOKENS, outlook.pace.surface_tokens_a_turn):
         text = (
             f"A threshold would leave too little context. {proved} But that leaves room for about "
-            f"{_rounded(economy.room_tokens)} tokens between compactions, and one turn adds about "
-            f"{_rounded(outlook.pace.surface_tokens_a_turn)}."
+            f"{number(rounded(economy.room_tokens))} tokens between compactions, and one turn "
+            f"adds about {number(rounded(outlook.pace.surface_tokens_a_turn))}."
         )
         return Decision("too-little-context", verdict, text, action)
     if trade.compacting_s > trade.wait_saved_s:
@@ -160,13 +163,13 @@ def decide_from_history(
     if not slow:
         if cold.finished.any():
             return Decision("do-nothing", "do nothing", seen)
-        return Decision("unknown", "too little history to tell", seen, _MEASURE)
+        return Decision("unknown", "too little history to tell", seen, HOW_TO_MEASURE)
     if effect.verdict == "does not help":
         text = f"{seen} {effect.reason}"
         return Decision("cannot-help", "compaction cannot help", text, _BLAME + _new_session(warn))
     if warn.status == "calibrated":
         seen += f" Cold turns begin to miss the budget near {warn.low:,} seq."
-    return Decision("unknown", "measure a slow session", seen, _MEASURE)
+    return Decision("unknown", "measure a slow session", seen, HOW_TO_MEASURE)
 
 
 def _compaction_trouble(history: CompactionHistory, seen: str) -> Decision | None:
@@ -221,13 +224,5 @@ def _new_session(warn: Threshold) -> str:
         return ""
     return (
         f" Until then, start a new session whenever one reaches {warn.low:,} seq. "
-        "A fork does not help: it keeps the seq."
+        "`dshlab scan --all` shows the size of each. A fork does not help: it keeps the seq."
     )
-
-
-def _rounded(value: float) -> str:
-    return f"{float(f'{value:.2g}'):,.0f}" if value >= 1 else f"{value:.1f}"
-
-
-def _roughly(seconds: float) -> str:
-    return f"{_rounded(seconds / 60)} minutes" if seconds >= 120 else f"{_rounded(seconds)} s"

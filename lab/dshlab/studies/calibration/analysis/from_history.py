@@ -28,7 +28,7 @@ from dshlab.studies.calibration.analysis.threshold import Durations, Threshold
 from dshlab.studies.calibration.records import DEFAULT_BUDGETS, Budgets
 from dshlab.text import count
 
-_NO_ROWS = "Rows are given only after a test on a copy. Run `dshlab calibrate --measure LOG`."
+_NO_ROWS = "A threshold needs a test on a copy. Run `dshlab calibrate --measure SESSION`."
 
 
 @dataclass(frozen=True, slots=True)

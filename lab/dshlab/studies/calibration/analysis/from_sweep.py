@@ -56,7 +56,7 @@ def analyse_sweep(settings: SweepSettings, rows: Sequence[SweepRow]) -> SweepAna
         proposal, proof = tried
         economy = Economy(outlook, proposal, model, runs)
         stock = StockAdvice(
-            reason=f"The cold wait grows with {model.describe()}. The rows passed their test.",
+            reason=f"The cold wait grows with {model.describe()}. The threshold passed its test.",
             threshold_tokens=proposal.threshold_tokens,
             holds_until_seq=proof[-1].seq,
             patch=proposal.patch,
@@ -161,7 +161,7 @@ def _notes(
     if load_ms > settings.budgets.warn_ms:
         notes.append(
             f"Opening the session took {duration(load_ms)}. That comes before the turn, and the "
-            "budget does not cover it. `dshlab blame LOG` with the same options names the cause."
+            "budget does not cover it. `dshlab blame SESSION` with the same options says why."
         )
     if (spread := scatter(runs, settings.budgets.warn_ms)) > _NOISY_SCATTER:
         notes.append(

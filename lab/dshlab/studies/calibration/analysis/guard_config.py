@@ -6,10 +6,10 @@ from dshlab.studies.calibration.analysis.guard import DEFAULT_LIMITS
 from dshlab.studies.calibration.analysis.threshold import Threshold
 
 _NOT_ON_WEB = (
-    "No settings for dsh-session-rescue are given: in the web and desktop apps that plugin cannot "
-    "reach compaction."
+    "If you use the plugin dsh-session-rescue, it gets no settings: in the web and desktop apps "
+    "it cannot reach compaction."
 )
-_NO_GAIN = "The settings for dsh-session-rescue are not shown: they are not expected to save time."
+_NO_GAIN = "If you use the plugin dsh-session-rescue, its settings are not expected to save time."
 
 
 @dataclass(frozen=True, slots=True)

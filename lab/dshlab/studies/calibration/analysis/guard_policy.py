@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy
 
 from dshlab.stats.bootstrap import Estimate
 from dshlab.stats.censored_fit import Floats
@@ -189,5 +189,7 @@ def _ratio(top: Floats, bottom: Floats, at_most: float) -> Estimate:
     if count < 2:
         return Estimate(value, value, value)
     left_out = (top.sum() - top) / (bottom.sum() - bottom)
-    margin = float(stdtrit(count - 1, 0.975)) * math.sqrt((count - 1) * left_out.var())
+    margin = float(scipy.special.stdtrit(count - 1, 0.975)) * math.sqrt(
+        (count - 1) * left_out.var()
+    )
     return Estimate(value, max(0.0, value - margin), min(at_most, value + margin))

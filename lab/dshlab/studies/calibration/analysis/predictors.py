@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy
 
 from dshlab.stats.bootstrap import Estimate
 from dshlab.stats.censored_fit import Floats, fit_censored
@@ -96,6 +96,8 @@ def _inside(crossing: Estimate | None, sizes: Floats) -> Estimate | None:
 def _mean(differences: Floats) -> Estimate:
     """The paired t interval. Its floor keeps rounding from parting two equal models."""
     count, mean = len(differences), float(differences.mean())
-    margin = float(stdtrit(count - 1, 0.975) * differences.std(ddof=1)) / math.sqrt(count)
+    margin = float(scipy.special.stdtrit(count - 1, 0.975) * differences.std(ddof=1)) / math.sqrt(
+        count
+    )
     margin = max(margin, 1e-6) if mean else margin
     return Estimate(mean, mean - margin, mean + margin)

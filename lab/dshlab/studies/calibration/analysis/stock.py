@@ -58,7 +58,7 @@ class StockAdvice:
     proof: list[ProofTurn] = field(default_factory=list)
     trade_off: TradeOff | None = None
 
-    PROOF_COLUMNS: ClassVar = ("seq", "With the rows", "Without", "Compacted", "Context tokens")
+    PROOF_COLUMNS: ClassVar = ("seq", "With it", "Without it", "Compacted", "Context tokens")
 
     def proof_rows(self) -> list[list[object]]:
         return [

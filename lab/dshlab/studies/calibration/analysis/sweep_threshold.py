@@ -59,7 +59,7 @@ def sweep_threshold(
     if seen.within_count + seen.over_count == 0:
         return unsettled("No run ended within the budget or outlasted it.", more_time)
     if seen.within_count == 0:
-        advice = "No threshold on size can help. `dshlab blame LOG` names the cause."
+        advice = "No threshold on size can help. `dshlab blame SESSION` names the cause."
         return unsettled("Even the smallest size measured missed the budget.", advice)
     if not fresh and seen.over_count == 0:
         return unsettled("No size measured reached the budget.", _UNTESTED)

@@ -11,6 +11,11 @@ _TONES: dict[str, Literal["good", "bad", "neutral"]] = {
     "set-threshold": "good",
     "unknown": "neutral",
 }
+_EFFECTS = {
+    "helps": "Compaction helps.",
+    "does not help": "Compaction does not help.",
+    "unknown": "It is not known whether compaction helps.",
+}
 
 
 @dataclass(frozen=True)
@@ -46,12 +51,13 @@ def threshold_blocks(calibration: Calibration, source: Source, ends: str) -> lis
     ]
     caption = (
         "The seq at which the cold wait reaches each budget, if the session is never compacted. "
-        f"For a calibrated size, {ends} For a bracket, low and high are sizes seen on either side "
-        "of the budget."
+        f"For a calibrated size, {ends} A bracket is not fitted: its low and high are the sizes "
+        "seen on either side of the budget."
     )
-    reasons = [f"{level.capitalize()}: {each.reason}" for level, each in thresholds]
+    warn, danger = calibration.warn.reason, calibration.danger.reason
     effect = calibration.compaction
-    reasons.append(f"Whether compaction helps: {effect.verdict}. {effect.reason}")
+    reasons = [warn] if warn == danger else [f"Warn: {warn}", f"Danger: {danger}"]
+    reasons.append(f"{_EFFECTS[effect.verdict]} {effect.reason}")
     return [
         Table(["Level", "Budget (ms)", "Status", "seq", "Low", "High"], rows, caption, [source]),
         Bullets(reasons),

@@ -1,9 +1,9 @@
 """The fit over its raw points, and what compacting saves and costs."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.axes import Axes
 
 from dshlab.report.plotting import BLUE, GREEN, GREY, ORANGE, PINK, YELLOW, plot_unreturned
 from dshlab.stats.crossing import Curve
@@ -12,12 +12,15 @@ from dshlab.studies.calibration.analysis.result import Calibration
 from dshlab.studies.calibration.analysis.stock import TradeOff
 from dshlab.studies.calibration.analysis.threshold import Durations, Threshold
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 # More points than this are drawn small and as an image, which keeps the page light.
 _MANY_POINTS = 1_000
 
 
 def plot_turns(
-    axes: Axes, turns: Durations, label: str, color: str, marker: str, *, hollow: bool = False
+    axes: "Axes", turns: Durations, label: str, color: str, marker: str, *, hollow: bool = False
 ) -> None:
     done, unreturned = turns.select(turns.finished), turns.select(~turns.finished)
     many = len(turns) > _MANY_POINTS
@@ -37,7 +40,7 @@ def plot_turns(
     plot_unreturned(axes, list(bounds), color, label)
 
 
-def plot_fit(axes: Axes, calibration: Calibration, curve: Curve | None) -> None:
+def plot_fit(axes: "Axes", calibration: Calibration, curve: Curve | None) -> None:
     """Add the fitted quantile, the budgets and the thresholds to plotted turns."""
     axes.set(xscale="log", yscale="log", xlabel="session size (seq)", ylabel="cold preStep (ms)")
     if curve:
@@ -62,12 +65,12 @@ def plot_fit(axes: Axes, calibration: Calibration, curve: Curve | None) -> None:
     axes.set_xlim(left / 1.3, right * 1.3)
     drawn = set()
     for threshold in calibration.thresholds().values():
-        if threshold.status != "refused":
+        if threshold.status != "refused" and threshold.high:
             _plot_span(axes, threshold, labelled=threshold.status not in drawn)
             drawn.add(threshold.status)
 
 
-def _plot_span(axes: Axes, threshold: Threshold, *, labelled: bool) -> None:
+def _plot_span(axes: "Axes", threshold: Threshold, *, labelled: bool) -> None:
     """An open end runs to the edge of the plot."""
     left, right = axes.get_xlim()
     fitted = threshold.status == "calibrated"
@@ -88,7 +91,7 @@ def _plot_span(axes: Axes, threshold: Threshold, *, labelled: bool) -> None:
     )
 
 
-def plot_policies(axes: Axes, comparison: PolicyComparison) -> None:
+def plot_policies(axes: "Axes", comparison: PolicyComparison) -> None:
     def place(score: PolicyScore) -> tuple[float, float]:
         assert score.fired_before_share is not None
         return score.compactions_per_100_turns.value, 100 * score.fired_before_share.value
@@ -118,7 +121,7 @@ def plot_policies(axes: Axes, comparison: PolicyComparison) -> None:
     )
 
 
-def plot_balance(axes: Axes, curve: Sequence[TradeOff], chosen: TradeOff) -> None:
+def plot_balance(axes: "Axes", curve: Sequence[TradeOff], chosen: TradeOff) -> None:
     thousands = [each.threshold_tokens / 1000 for each in curve]
     saved_s, spent_s = [each.wait_saved_s for each in curve], [each.compacting_s for each in curve]
     axes.plot(thousands, saved_s, color=BLUE, label="waiting saved")

@@ -1,8 +1,7 @@
 """What the guard of dsh-session-rescue would have done in a real history."""
 
 from collections.abc import Sequence
-
-from matplotlib.axes import Axes
+from typing import TYPE_CHECKING
 
 from dshlab.report.document import Block, Figure, Heading, Source, Table, Text
 from dshlab.report.plotting import legend_below
@@ -16,6 +15,9 @@ from dshlab.studies.calibration.analysis.guard_policy import (
 )
 from dshlab.studies.calibration.chapter.figures import plot_policies
 from dshlab.text import count, number
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _METHOD = Text(
     "The guard of dsh-session-rescue 0.2.0 is simulated from its rules. While the agent is idle, "
@@ -62,7 +64,7 @@ def replay_blocks(
         columns = [first_column, "In time", "Missed", "Share in time", "Compactions per 100 turns"]
         return Table(columns, cells, note, sources)
 
-    def draw(axes: Axes) -> None:
+    def draw(axes: "Axes") -> None:
         plot_policies(axes, comparison)
         legend_below(axes, 3)
 

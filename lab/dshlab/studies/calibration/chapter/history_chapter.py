@@ -1,6 +1,6 @@
 """The chapter on thresholds from recorded turns."""
 
-from matplotlib.axes import Axes
+from typing import TYPE_CHECKING
 
 from dshlab.records.store import Records
 from dshlab.report.document import Block, Figure, Heading, Source, Table, Text
@@ -14,6 +14,9 @@ from dshlab.studies.calibration.chapter.guard_replay import replay_blocks
 from dshlab.studies.calibration.records import HistorySettings, SessionTurns
 from dshlab.tables import FIELD_CREDIT, PUBLISHED_CREDIT
 from dshlab.text import count
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _CREDITS = {"from field logs": FIELD_CREDIT, "published by others": PUBLISHED_CREDIT}
 _ENDS = "low to high is its 95% interval, and the guard gets low."
@@ -48,7 +51,7 @@ def history_chapter(records: Records[HistorySettings, SessionTurns]) -> blocks.C
 def _fit_figure(analysis: HistoryAnalysis, study: str, source: Source) -> Figure:
     history, calibration, cold = analysis.history, analysis.calibration, analysis.groups[0]
 
-    def draw(axes: Axes) -> None:
+    def draw(axes: "Axes") -> None:
         groups, turns = history.groups(), history.durations
         plot_turns(axes, turns.select(groups["cold"]), "cold", BLUE, "o")
         compacted = turns.select(groups["cold, after a compaction"])
@@ -112,9 +115,10 @@ def _predictor_blocks(comparison: PredictorComparison, source: Source) -> list[B
 
 
 _FIT_METHOD = Text(
-    "Log cold preStep is fitted as a line in log seq with normal noise. A turn that never returned "
-    "enters as a lower bound. The interval is Fieller's, from a jackknife that leaves out one "
-    "session, with its forks, at a time. Turns with no known duration are fitted twice, as saying "
+    "The logarithm of the cold preStep is fitted as a line in that of seq, with normal noise. "
+    "A turn that never returned enters as a lower bound. The interval is Fieller's, from a "
+    "jackknife that leaves out one session, with its forks, at a time. "
+    "Turns with no known duration are fitted twice, as saying "
     f"nothing and as lasting at least {rules.ASSUMED_WAIT_MS / 1000:g} s, and the interval covers "
     "both. In the replay, each session gets the settings that the others would have given it. The "
     "result holds for the machine and plugins that wrote these logs."

@@ -1,26 +1,47 @@
 """The chapter on a threshold measured in the real harness."""
 
-from matplotlib.axes import Axes
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from dshlab.records.store import Records
-from dshlab.report.document import Block, Figure, Table, Text
+from dshlab.report.document import Block, Code, Figure, Table, Text
 from dshlab.report.plotting import BLUE, GREEN, GREY, legend_below
 from dshlab.studies.calibration.analysis.from_sweep import SweepAnalysis, analyse_sweep
 from dshlab.studies.calibration.analysis.stock import Economy, StockAdvice
 from dshlab.studies.calibration.analysis.sweep_threshold import run_durations, wait_of
 from dshlab.studies.calibration.chapter import blocks
 from dshlab.studies.calibration.chapter.figures import plot_balance, plot_fit, plot_turns
-from dshlab.studies.calibration.records import SweepRow, SweepRun, SweepSettings
+from dshlab.studies.calibration.records import OWN_SESSION, Phase, SweepRow, SweepRun, SweepSettings
 from dshlab.text import count, duration
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _ENDS = "fresh runs confirmed low, and the fit puts the budget between low and high."
 _METHOD = Text(
     "Each run is a fresh process that opens a copy of the session and times its first turn. The "
     "copy is cut short, made longer with its own steps, or given a smaller context, so that seq "
     "and surface vary apart. A fit on both chooses the next size, until a turn takes about four "
-    "fifths of the budget. The rows are then applied to a copy, which grows through automatic "
+    "fifths of the budget. The threshold is then set in a copy, which grows through automatic "
     "compactions with a restart before each turn. If a turn misses the budget, the threshold is "
     "lowered and tested again."
+)
+_PURPOSES: dict[Phase, str] = {
+    "present": "as it is",
+    "planned": "planned size",
+    "ladder": "small session",
+    "search": "search",
+    "confirm": "repeat",
+    "before": "before compacting",
+    "after": "just compacted",
+    "context": "smaller context",
+    "proof": "with the threshold",
+    "control": "without it",
+    "network": "server not answering",
+}
+_ONLY_AN_EXAMPLE = (
+    "This is our example, so do not copy its numbers. For your own sessions, run "
+    "`dshlab calibrate --measure --profile web`."
 )
 
 
@@ -33,11 +54,16 @@ def sweep_chapter(records: Records[SweepSettings, SweepRow]) -> blocks.Calibrati
     if analysis.economy:
         figures.insert(0, _balance_figure(analysis.economy, calibration.stock, records.study))
         findings.append(_proof_table(calibration.stock, settings.budgets.warn_ms))
+    answer = blocks.answer(calibration, settings.subject)
+    if settings.subject != OWN_SESSION:
+        if answer.code:
+            findings += [Text("These lines set that threshold:"), Code(answer.code, "yaml")]
+        answer = replace(answer, action=_ONLY_AN_EXAMPLE, code=None)
     findings += blocks.remarks(calibration)
     return blocks.CalibrationChapter(
         title=f"Compaction threshold: {settings.subject}",
         records=records,
-        answers=[blocks.answer(calibration, settings.subject)],
+        answers=[answer],
         lead=figures[0] if figures else None,
         findings=findings,
         method=[
@@ -63,7 +89,7 @@ def _setup(settings: SweepSettings) -> str:
 
 
 def _balance_figure(economy: Economy, stock: StockAdvice, study: str) -> Figure:
-    def draw(axes: Axes) -> None:
+    def draw(axes: "Axes") -> None:
         assert stock.trade_off is not None
         plot_balance(axes, economy.curve(), stock.trade_off)
         legend_below(axes)
@@ -78,7 +104,7 @@ def _balance_figure(economy: Economy, stock: StockAdvice, study: str) -> Figure:
 
 def _proof_table(stock: StockAdvice, budget_ms: float) -> Table:
     caption = (
-        f"The test of the rows: each turn is the first after a restart, and the budget is "
+        f"The test of the threshold: each turn is the first after a restart, and the budget is "
         f"{duration(budget_ms)}. A turn that compacts also waits for your model's summary, which "
         "is not counted here."
     )
@@ -89,11 +115,11 @@ def _fit_figure(analysis: SweepAnalysis, settings: SweepSettings, study: str) ->
     runs = analysis.runs
     grown = [run for run in runs if run.is_prefix or run.phase == "control"]
 
-    def draw(axes: Axes) -> None:
+    def draw(axes: "Axes") -> None:
         looks = [
             ("not compacted", BLUE, "o", False, grown),
             ("smaller context", GREEN, "s", True, _of(runs, "after", "context")),
-            ("with the rows", "black", "D", False, _of(runs, "proof")),
+            ("with the threshold", "black", "D", False, _of(runs, "proof")),
             ("server not answering", GREY, "v", False, _of(runs, "network")),
         ]
         for label, color, marker, hollow, chosen in looks:
@@ -120,8 +146,8 @@ def _runs_table(runs: list[SweepRun]) -> Table:
     columns = ["Level", "Purpose", "seq", "Surface nodes", "Context tokens", "Made longer", "Wait"]
     rows = [
         [
-            *(run.level, run.phase, run.seq, run.surface_nodes, run.context_tokens or None),
-            *(run.extended, wait_of(run).text()),
+            *(run.level, _PURPOSES[run.phase], run.seq, run.surface_nodes),
+            *(run.context_tokens or None, run.extended, wait_of(run).text()),
         ]
         for run in runs
     ]

@@ -17,9 +17,11 @@ from dshlab.studies.calibration.records import (
 from dshlab.synth import Recipe, generate
 from dshlab.tables import FIELD_TURNS
 
-_SESSION = Recipe(seq=600, format=4, compactions=0)
-# Smaller than the defaults, so that the example takes about a minute.
-_BUDGETS = Budgets(warn_ms=2_000, danger_ms=4_000)
+# Short replies keep the log light, so that a turn within the budget still has room for context.
+_SESSION = Recipe(600, 4, compactions=0, tool_calls=1, step_deltas=5, result_tokens=1_000)
+_SUBJECT = "a generated session whose plugin reads every message before each step"
+# Smaller than the defaults, so that the example takes under a minute.
+_BUDGETS = Budgets(warn_ms=1_000, danger_ms=2_000)
 
 
 def record_example(folder: Path, quick: bool, own: Trace) -> None:
@@ -37,6 +39,5 @@ def record_example(folder: Path, quick: bool, own: Trace) -> None:
         return
     with scratch_folder() as scratch:
         log = generate(_SESSION, scratch / "session.v4.jsonl.zstd").path
-        setup = Setup(plugins=(bundled_plugin("read-event-habit"),))
-        subject = "a generated session with the readEvent plugin"
-        record_sweep(log, folder, setup, _BUDGETS, subject=subject)
+        setup = Setup(plugins=(bundled_plugin("read-event-habit", every_step=True),))
+        record_sweep(log, folder, setup, _BUDGETS, subject=_SUBJECT)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from dshlab.log.discovery import Paths, find_logs
 from dshlab.log.errors import LabError, LabWarning
+from dshlab.log.homes import expanded, home_holding
 from dshlab.log.turns import Turn
 from dshlab.report.trace import trace
 from dshlab.scanning.turn_csv import TABLE_SUFFIXES, read_turns_csv
@@ -26,7 +27,7 @@ def gather_turns(paths: Paths = None, workers: int | None = None) -> list[Turn]:
     if paths is None:
         return trace(None, workers).turns
     given = [paths] if isinstance(paths, str | os.PathLike) else paths
-    places = [Path(path).expanduser() for path in given]
+    places = [expanded(path) for path in given]
     tables = [p for p in places if p.suffix.lower() in TABLE_SUFFIXES and not p.is_dir()]
     logs = [place for place in places if place not in tables]
     turns = [turn for table in tables for turn in read_turns_csv(table)]
@@ -35,13 +36,13 @@ def gather_turns(paths: Paths = None, workers: int | None = None) -> list[Turn]:
 
 def neighbouring_turns(log: Path) -> list[Turn]:
     """The turns of the newest sessions of the same project, if the log lies in a DSH home."""
-    folders = log.absolute().parents
-    if len(folders) < 3 or folders[2].name != "sessions":
+    if home_holding(log) is None:
         return []
+    project = log.absolute().parents[1]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", LabWarning)  # The user did not ask about those sessions.
         try:
-            logs = sorted(find_logs(folders[1]), key=lambda each: each.parent.stat().st_mtime)
+            logs = sorted(find_logs(project), key=lambda each: each.parent.stat().st_mtime)
             return trace(logs[-_NEIGHBOURS:]).turns
         except (LabError, OSError):
             return []

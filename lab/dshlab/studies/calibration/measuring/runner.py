@@ -23,7 +23,7 @@ from dshlab.studies.calibration.records import Level, Phase, SweepNote, SweepRow
 _MAX_LOAD_S = 60.0
 _UNNAMED = "an unnamed plugin"
 _WORKING = ("completed", "timeout")
-_FAILED_TURN = "A turn started, but then failed. `dshlab blame LOG` with the same options says why."
+_FAILED_TURN = "A turn started, but failed. `dshlab blame SESSION` with the same options says why."
 
 
 class Runner:

@@ -45,7 +45,7 @@ def _alone(readings: Readings) -> Answer:
 def _against_baseline(
     readings: Readings, arm: str, effects: Sequence[Effect], fits: Sequence[GrowthFit]
 ) -> Answer:
-    question = f"Is {arm} slower than {readings.baseline}?"
+    question = f"Is `{arm}` slower than `{readings.baseline}`?"
     verdicts = Counter(effect.verdict for effect in effects)
     sentences = [*_differences(effects, fits)]
     if not sentences and (noises := _turn_noises(effects)):

@@ -2,7 +2,7 @@
 
 from dshlab.studies.experiment.analysis.effects import Effect
 from dshlab.studies.experiment.records import Measure
-from dshlab.text import duration, number
+from dshlab.text import duration, number, rounded
 
 NAME: dict[Measure, str] = {
     "boot_ms": "start-up",
@@ -24,8 +24,8 @@ OUTCOME = {
 
 
 def amount(value: float, measure: Measure, digits: int = 2) -> str:
-    rounded = float(f"{abs(value):.{digits}g}")
-    text = duration(rounded) if measure.endswith("_ms") else f"{number(rounded)} MiB"
+    size = rounded(abs(value), digits)
+    text = duration(size) if measure.endswith("_ms") else f"{number(size)} MiB"
     return "-" * (value < 0) + text
 
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
+from threading import Lock
 
 from dshlab.harness import RELEASES, HarnessError, Plugin, bundled_plugin
 from dshlab.log.diagnosis import Diagnosis
@@ -21,7 +22,9 @@ _FIRST_SELF_CLOSING_FORMAT = 4
 class Arms:
     def __init__(self, release: str, scratch: Path) -> None:
         self._release, self._scratch = release, scratch
-        self._observed: list[PoisonTurn] = []
+        self._observed: dict[str, list[PoisonTurn]] = {}
+        self._poisoned: Path | None = None
+        self._sharing = Lock()  # Arms run at once, and have one poisoned log between them.
         self._closes_calls = RELEASES[release].log_format >= _FIRST_SELF_CLOSING_FORMAT
         self._stock = Conditions(release)
         self._crashing = Conditions(release, tools_copies=2)
@@ -52,12 +55,12 @@ class Arms:
 
     def _run(self, arm: Callable[[str], None], name: str) -> list[PoisonTurn]:
         """An arm's observations count only if it runs to its end, since it may be tried again."""
-        self._observed = []
+        self._observed[name] = []
         arm(name)
-        return self._observed
+        return self._observed[name]
 
     def _trial(self, conditions: Conditions, arm: str) -> PoisonTrial:
-        return PoisonTrial(conditions, arm, self._release, self._observed.append)
+        return PoisonTrial(conditions, arm, self._release, self._observed[arm].append)
 
     def _lookup(self, conditions: Conditions, arm: str) -> None:
         with self._trial(conditions, arm) as dsh:
@@ -77,8 +80,13 @@ class Arms:
             dsh.observe("next")
             dsh.observe("again")
 
-    @cached_property
+    @property
     def _poisoned_log(self) -> Path:
+        with self._sharing:
+            self._poisoned = self._poisoned or self._poison()
+            return self._poisoned
+
+    def _poison(self) -> Path:
         with PoisonTrial(self._poisoning, "", self._release, lambda _: None) as dsh:
             dsh.begin()
             dsh.call_tools(2)
@@ -90,7 +98,8 @@ class Arms:
     def _repaired(self, log: Path, arm: str) -> Path:
         output = log.with_name(f"{arm}.zstd")
         output.unlink(missing_ok=True)
-        return rewrite_log(log, output=output).written or log
+        with self._sharing:
+            return rewrite_log(log, output=output).written or log
 
     def _open_tail(self, arm: str) -> None:
         """The poisoned log as a kill just before `step/end` would have left it."""

@@ -24,7 +24,7 @@ def headline(observed: Observed, verdicts: Verdicts) -> Answer:
     text = f"On a session of {design.anchor.seq:,} events, DSH alone waits {stock.text(2)}."
     for plugin, does in WHAT_IT_DOES.items():
         if cold := observed.typical(stalling_arm(plugin, design.anchor)):
-            text += f" A plugin that {does} makes that {cold.text(2)}."
+            text += f" With a plugin that {does}, it waits {cold.text(2)}."
     text += gap
     stock_warm = observed.typical(arm_name("stock", design.anchor), "warm") or Wait(0)
     judged = judged_plugins(verdicts)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from dshlab.report.document import Block, Figure, Heading, Table, Text
+from dshlab.report.document import Block, Bullets, Figure, Heading, Table, Text
 from dshlab.stats.wait import Wait, median_wait
 from dshlab.studies.stall.analysis.breakdown import breakdowns
 from dshlab.studies.stall.analysis.observed import Observed
@@ -13,7 +13,7 @@ from dshlab.studies.stall.analysis.verdicts import HypothesisVerdict, wait_after
 from dshlab.studies.stall.chapter.figures import plot_breakdown, plot_cold_and_warm
 from dshlab.studies.stall.chapter.queries import Verdicts, stalls_after_migration
 from dshlab.studies.stall.records import RemovedShare, arm_name
-from dshlab.studies.stall.words import LABEL, listed, remedy_name
+from dshlab.studies.stall.words import LABEL, WHAT_IT_DOES, listed, remedy_name
 from dshlab.text import count, plain_verdict
 
 _PUBLISHED_REPLAY = "47 ms at 526,383 seq"
@@ -60,10 +60,11 @@ def telling_apart(observed: Observed) -> Iterator[Block]:
     if len(signatures) < 2:
         return
     yield Heading("How to tell the slow plugins apart")
-    test = "Restart DSH, run `/compact`, and then send a prompt."
+    yield Bullets([f"The {LABEL[s.plugin]} {WHAT_IT_DOES[s.plugin]}." for s in signatures])
+    test = "To test your own plugin, restart DSH, run `/compact`, and then send a prompt."
     if tells_apart(signatures):
         signs = (
-            f" If {_SLOW_STEPS[each.slow_steps]}, it acts like the {LABEL[each.plugin]}."
+            f" If {_SLOW_STEPS[each.slow_steps]}, yours acts like the {LABEL[each.plugin]}."
             for each in signatures
         )
         yield Text(test + "".join(signs))

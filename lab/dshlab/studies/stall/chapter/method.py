@@ -19,10 +19,10 @@ def design(observed: Observed) -> Iterator[Block]:
     plan, rules = observed.design, observed.design.rules
     took = f" It took {observed.finished.elapsed_s:.0f} s." if observed.finished else ""
     yield Text(
-        f"The {plan.level} level has {count(len(plan.arms), 'arm')} in {plan.blocks} blocks, each "
-        f"in random order (seed {plan.seed}).{took} Each run starts a fresh harness with a mock "
-        "model, on a fresh copy of a generated log that is in the file cache. The predictions and "
-        "limits were saved before the first run."
+        f"The {plan.level} level ran {count(len(plan.arms), 'setup')}, each up to {plan.blocks} "
+        f"times, in random order (seed {plan.seed}).{took} Each run starts a fresh harness with a "
+        "mock model, on a fresh copy of a generated log that is in the file cache. The predictions "
+        "and limits were saved before the first run."
     )
     yield Bullets(
         [

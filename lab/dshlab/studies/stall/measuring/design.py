@@ -74,7 +74,7 @@ def expected_s(arm: Arm, rules: Rules) -> float:
         "remote-call-habit": rules.server_ms / 1000,
         "remote-call-silent": rules.cap_ms / 1000,
     }
-    return 0.9 + 3e-6 * seq + min(plugin_s.get(arm.treatment, 0), arm.timeout_s)
+    return 0.7 + 3e-6 * seq + min(plugin_s.get(arm.treatment, 0), arm.timeout_s)
 
 
 class _LevelPlan:

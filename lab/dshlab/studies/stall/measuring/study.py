@@ -1,17 +1,19 @@
 """Running a design: build the logs, then the blocks, saving each process as it ends."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
 from dshlab.experiment.process import migrated
 from dshlab.experiment.scheduler import Missing, Scheduler
-from dshlab.harness import Setup, install
+from dshlab.harness import Harness, Setup, install
 from dshlab.log.errors import LabWarning
+from dshlab.log.homes import expanded
 from dshlab.scratch import scratch_folder
 from dshlab.studies.stall.measuring.design import design_for, expected_s
-from dshlab.studies.stall.measuring.trial import run_trial
+from dshlab.studies.stall.measuring.trial import boot, run_trial
 from dshlab.studies.stall.records import (
     REPORTED_RELEASE,
     STALL,
@@ -23,6 +25,7 @@ from dshlab.studies.stall.records import (
     Level,
     LogSize,
     Row,
+    Rules,
 )
 from dshlab.synth import Recipe, generate
 from dshlab.synth.corpora import content_sha256
@@ -39,17 +42,19 @@ def record_stall(directory: Path | str, level: Level = "full", *, seed: int = 0)
 
 
 def run_design(design: Design, directory: Path | str) -> Path:
-    folder = Path(directory).expanduser()
+    folder = expanded(directory)
     scheduler = Scheduler("stall study", seed=design.seed)
-    with STALL.create(folder, design) as save, scratch_folder() as scratch:
+    with STALL.create(folder, design) as save, scratch_folder() as scratch, ExitStack() as held:
         arms = _installed(design.arms, scheduler, save)
         log_of = _build_logs(arms, design.seed, scratch, scheduler, save)
+        trials = held.enter_context(closing(_Trials(scheduler, log_of, design.rules)))
         for trial in scheduler.blocks(
             [arm for arm in arms if arm.name in log_of],
-            lambda arm, block: list(run_trial(arm, block, log_of[arm.name], design.rules)),
+            trials.run,
             design.blocks,
             runs_in=lambda arm, block: block in arm.blocks,
             cost=partial(expected_s, rules=design.rules),
+            prepare=trials.prepare,
         ):
             if isinstance(trial.result, Missing):
                 _warn("A run of the stall study is missing", trial.result)
@@ -60,6 +65,38 @@ def run_design(design: Design, directory: Path | str) -> Path:
                     save(row)
         save(Finished(round(scheduler.elapsed_s, 1)))
     return STALL.path(folder)
+
+
+class _Trials:
+    """A boot is not timed and takes a second, so a few boot at once and then wait their turn."""
+
+    def __init__(self, scheduler: Scheduler, log_of: Mapping[str, Path], rules: Rules) -> None:
+        self._scheduler, self._log_of, self._rules = scheduler, log_of, rules
+        self._waiting: dict[Arm, Harness | Missing] = {}
+        self._open: list[Harness] = []
+
+    def prepare(self, arms: Sequence[Arm]) -> None:
+        self.close()
+        booted = self._scheduler.together(partial(self._boot, arm) for arm in arms)
+        self._waiting = dict(zip(arms, booted, strict=True))
+
+    def run(self, arm: Arm, block: int) -> Sequence[Row] | Missing:
+        dsh = self._waiting.pop(arm, None) or self._boot(arm)  # A second attempt boots again.
+        if isinstance(dsh, Missing):
+            return dsh
+        try:
+            return list(run_trial(arm, block, dsh))
+        finally:
+            dsh.kill()
+
+    def close(self) -> None:
+        spent, self._open = self._open, []
+        list(self._scheduler.together(dsh.close for dsh in spent))
+
+    def _boot(self, arm: Arm) -> Harness:
+        dsh = boot(arm, self._log_of[arm.name], self._rules)
+        self._open.append(dsh)
+        return dsh
 
 
 def _installed(arms: Sequence[Arm], scheduler: Scheduler, save: Save) -> list[Arm]:
@@ -84,17 +121,25 @@ def _build_logs(
     arms: Sequence[Arm], seed: int, scratch: Path, scheduler: Scheduler, save: Save
 ) -> dict[str, Path]:
     """The log of each arm that has one. Newer releases get a migrated copy of the same session."""
-    logs: dict[tuple[LogSize, str], Path | Missing] = {}
+    generated = {}
     for size in sorted({arm.size for arm in arms}):
         recipe = Recipe(size.seq, seed=seed, surface_nodes=size.surface_nodes)
         log = generate(recipe, scratch / f"{size.seq}x{size.surface_nodes}/session.jsonl.zstd").path
         save(BuiltLog(size, content_sha256(log)))
-        logs[size, REPORTED_RELEASE] = log
-        for release in sorted({a.release for a in arms if a.size == size} - {REPORTED_RELEASE}):
-            copy = scheduler.attempt(partial(migrated, log, Setup(release=release), log.parent))
-            if isinstance(copy, Missing):
-                _warn(f"A log could not be migrated to {release}", copy)
-            logs[size, release] = copy
+        generated[size] = log
+    migrations = {
+        (arm.size, arm.release): partial(migrated, log, Setup(release=arm.release), log.parent)
+        for arm in arms
+        if arm.release != REPORTED_RELEASE
+        for log in [generated[arm.size]]
+    }
+    logs: dict[tuple[LogSize, str], Path | Missing] = {
+        (size, REPORTED_RELEASE): log for size, log in generated.items()
+    }
+    for key, copy in zip(migrations, scheduler.together(migrations.values()), strict=True):
+        if isinstance(copy, Missing):
+            _warn(f"A log could not be migrated to {key[1]}", copy)
+        logs[key] = copy
     log_of = {}
     for arm in arms:
         if isinstance(found := logs[arm.size, arm.release], Path):

@@ -1,6 +1,7 @@
 """One arm, once: a fresh harness, a fresh copy of the log, and the arm's steps in order."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
@@ -12,23 +13,32 @@ _TIMERS = "stall-timers"
 _LOW_THRESHOLD = {"id": "compaction-basic", "config": {"thresholdRatio": 0.01, "retainTokens": 500}}
 
 
-def run_trial(arm: Arm, block: int, log: Path, rules: Rules) -> Iterator[Timing | TimedCompaction]:
+def boot(arm: Arm, log: Path, rules: Rules) -> Harness:
+    """A running harness that has not yet opened its copy of the log. The caller closes it."""
+    with ExitStack() as on_failure:
+        dsh = on_failure.enter_context(Harness(_setup(arm, rules)))
+        dsh.place(log)
+        dsh.start()
+        on_failure.pop_all()
+    return dsh
+
+
+def run_trial(arm: Arm, block: int, dsh: Harness) -> Iterator[Timing | TimedCompaction]:
     """Yield each observation as it is made. A timeout is the last, for it ends the process."""
-    with Harness(_setup(arm, rules)) as dsh:
-        load_ms: float | None = dsh.resume(log).load_ms
-        for step in arm.steps:
-            if step == "skip-replay":
-                dsh.call("skip-replay")
-                continue
-            if step in ("compact", "guard"):
-                yield _compact(dsh, arm, block, step)
-            else:
-                if step == "after-restart":
-                    load_ms = dsh.resume().load_ms
-                yield _turn(dsh, arm, block, step, load_ms)
-                load_ms = None
-            if dsh.pid is None:
-                return
+    load_ms: float | None = dsh.resume().load_ms
+    for step in arm.steps:
+        if step == "skip-replay":
+            dsh.call("skip-replay")
+            continue
+        if step in ("compact", "guard"):
+            yield _compact(dsh, arm, block, step)
+        else:
+            if step == "after-restart":
+                load_ms = dsh.resume().load_ms
+            yield _turn(dsh, arm, block, step, load_ms)
+            load_ms = None
+        if dsh.pid is None:
+            return
 
 
 def _setup(arm: Arm, rules: Rules) -> Setup:
