@@ -5,7 +5,7 @@ from contextlib import suppress
 from time import monotonic
 from typing import TYPE_CHECKING, NoReturn, Self
 
-from dshlab.text import rough_duration
+from dshlab.text import count, rough_duration
 
 if TYPE_CHECKING:
     from tqdm import tqdm
@@ -22,7 +22,7 @@ class Progress:
         self.total = total
         self.note = ""
         self._label = label
-        self._unit = unit
+        self._unit = unit or "run"
         self._on_terminal = sys.stderr.isatty()
         self._started_s = monotonic()
         self._due_s = self._started_s + (_BAR_AFTER_S if self._on_terminal else _LINE_EVERY_S)
@@ -49,8 +49,7 @@ class Progress:
             left = rough_duration(spent_s * (self.total - self.n) / self.n)
             status = f"{int(100 * self.n / self.total)}% done, about {left} left"
         else:
-            unit = (self._unit or "run").strip().removesuffix("s")
-            status = f"{self.n:,.0f} {unit}{'s' * (self.n != 1)} done in {rough_duration(spent_s)}"
+            status = f"{count(round(self.n), self._unit)} done in {rough_duration(spent_s)}"
         return f"{status} ({self.note})" if self.note else status
 
     def _draw_bar(self) -> None:
