@@ -16,7 +16,7 @@ calibrate: .venv/core
 
 # More workers than a small machine has cores, because many tests mostly wait.
 test: .venv/dev
-	$(BIN)/python -m pytest --numprocesses 4 --dist worksteal $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 4 --dist loadgroup $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -34,6 +34,8 @@ def pytest_report_header():
 
 
 def pytest_collection_modifyitems(config, items):
+    # The long tests come first, so that no worker is left with one at the end.
+    items.sort(key=lambda item: item.get_closest_marker("harness") is None)
     if not HAS_SHARED:
         config.hook.pytest_deselected(items=[i for i in items if "shared" in i.fixturenames])
         items[:] = [item for item in items if "shared" not in item.fixturenames]

@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import sysconfig
 from pathlib import Path
 
 import pytest
@@ -40,7 +39,7 @@ def test_an_installed_wheel_runs_the_quick_bench_and_leaks_nothing(tmp_path):
     subprocess.run(pip, check=True)
     assert (site / "dshlab/py.typed").exists()
     # Without `site`, Python does not see the editable checkout.
-    paths = os.pathsep.join([str(site), sysconfig.get_path("purelib")])
+    paths = os.pathsep.join([str(site), str(Path(pytest.__file__).parents[1])])
     words = ["bench", "--quick", "--logs", private_logs(tmp_path / "home"), "--json"]
     run = subprocess.run(
         [sys.executable, "-S", "-m", "dshlab", *words],

@@ -1,6 +1,8 @@
 """The generator and the meter against the real releases."""
 
 import shutil
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from random import Random
 
 import pytest
@@ -9,10 +11,25 @@ from dshlab import LogReader, Recipe, TokenMeter, generate, trace
 from dshlab.harness import Harness, Reply, Setup, ToolCall
 from handmade import ROUTE, Handmade, text
 
-pytestmark = pytest.mark.harness
+pytestmark = [pytest.mark.harness, pytest.mark.xdist_group("conformance")]
 RELEASE_OF = {0: "0.1.2rc1", 3: "0.1.5rc1", 4: "0.2.1rc2"}
 each_format = pytest.mark.parametrize("version", RELEASE_OF)
 ALPHABET = ["a", " ", "word ", "字", "🙂", "\n", '"', "\\", "\u2028", "é", "\x01"]
+
+
+@pytest.fixture(scope="module")
+def running():
+    """A harness for each key, kept between tests. It caches by session id, so no id may repeat."""
+    with ExitStack() as kept:
+        yield cache(lambda key, release=None: kept.enter_context(Harness(Setup(release=release))))
+
+
+@contextmanager
+def opened(dsh, log):
+    try:
+        yield dsh.resume(log)
+    finally:
+        dsh.unload()
 
 
 def assert_meters_agree(dsh):
@@ -35,13 +52,13 @@ def random_text(rng, longest=40):
 
 @each_format
 @pytest.mark.parametrize("seed", range(3))
-def test_release_resumes_a_generated_log_and_finishes_a_turn(tmp_path, version, seed):
+def test_release_resumes_a_generated_log_and_finishes_a_turn(tmp_path, running, version, seed):
     rng = Random(seed)
     knobs = [{}, {"surface_nodes": rng.randint(10, 300)}, {"compactions": 3, "restarts": 2}][seed]
     seq = rng.randint(10_000, 30_000) if version == 0 or not seed else rng.randint(1_000, 3_000)
     made = generate(Recipe(seq, version, seed, **knobs), tmp_path / "log.zstd")
-    with Harness() as dsh:
-        assert dsh.resume(made.path).surface_nodes == made.surface_nodes
+    with opened(dsh := running(version), made.path) as loaded:
+        assert loaded.surface_nodes == made.surface_nodes
         assert dsh.release.version == RELEASE_OF[version]
         assert_meters_agree(dsh)
         turn = dsh.turn()
@@ -49,23 +66,35 @@ def test_release_resumes_a_generated_log_and_finishes_a_turn(tmp_path, version, 
         assert_meters_agree(dsh)
 
 
+@each_format
+def test_the_harness_resumes_a_generated_fork(tmp_path, running, version):
+    recipe = Recipe(600 if version else 9_000, version, forks=2, result_tokens=50)
+    made = generate(recipe, tmp_path / "log.zstd")
+    with opened(dsh := running(version), made.path) as loaded:
+        assert loaded.surface_nodes == made.surface_nodes
+        assert dsh.turn().outcome == "completed"
+
+
 @pytest.mark.parametrize("version", [0, 3])
-def test_generated_logs_pass_the_strict_checks_of_migration(tmp_path, version):
+def test_generated_logs_pass_the_strict_checks_of_migration(tmp_path, running, version):
     made = generate(Recipe(3_000, version, compactions=1, restarts=1), tmp_path / "log.zstd")
-    with Harness(Setup(release=RELEASE_OF[4])) as dsh:
-        dsh.resume(made.path)
+    with opened(dsh := running("migrating", RELEASE_OF[4]), made.path):
         assert dsh.turn().outcome == "completed"
         assert_meters_agree(dsh)
 
 
 @pytest.mark.parametrize(
-    ("fault", "outcome"),
-    [("stalled-turn", "completed"), ("torn-tail", "completed"), ("dangling-call", "error")],
+    ("seed", "fault", "outcome"),
+    [
+        (0, "stalled-turn", "completed"),
+        (1, "torn-tail", "completed"),
+        (2, "dangling-call", "error"),
+    ],
 )
-def test_planted_faults_behave_as_real_ones_do(tmp_path, fault, outcome):
-    made = generate(Recipe(2_000, fault=fault), tmp_path / "log.zstd")
-    with Harness() as dsh:
-        assert dsh.resume(made.path).seq in (2_000, 2_001)
+def test_planted_faults_behave_as_real_ones_do(tmp_path, running, seed, fault, outcome):
+    made = generate(Recipe(2_000, seed=seed, fault=fault), tmp_path / "log.zstd")
+    with opened(dsh := running(0), made.path) as loaded:
+        assert loaded.seq in (2_000, 2_001)
         assert dsh.turn().outcome == outcome
 
 
@@ -114,7 +143,7 @@ def random_chunks(rng):
 
 
 @each_format
-def test_meter_agrees_on_seeded_odd_sessions(tmp_path, version):
+def test_meter_agrees_on_seeded_odd_sessions(tmp_path, running, version):
     numbers = [1.0, 0.5, 1e21, 1e-7, 123456.789e3, -0.0, 1e-6]
     for seed in range(4):
         rng = Random(seed)
@@ -136,6 +165,5 @@ def test_meter_agrees_on_seeded_odd_sessions(tmp_path, version):
             if seed == 3:
                 log.request_header()
             log.close_step()
-        with Harness() as dsh:
-            dsh.resume(log.write(tmp_path / "odd.zstd"))
+        with opened(dsh := running(version), log.write(tmp_path / "odd.zstd")):
             assert_meters_agree(dsh)

@@ -6,26 +6,19 @@ import re
 import shlex
 import shutil
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 import dshlab
+from doc_examples import ROOT, blocks, run_examples
 from dshlab import Recipe, example_home, generate
 from dshlab.cli.main import COMMANDS, build_parser
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "corpora/README.md", *sorted(ROOT.glob("docs/*.md"))]
 TRANSLATIONS = [ROOT / "README.zh.md", *sorted(ROOT.glob("docs/zh/*.md"))]
 LAUNCHES_THE_HARNESS = re.compile(
     r"dshlab (blame|growth)|--verify|--measure|(Harness|experiment)\("
 )
-
-
-def blocks(page, *languages):
-    found = re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
-    return [(language, code) for language, code in found if language in languages]
 
 
 def lines_starting(word, text):
@@ -35,6 +28,8 @@ def lines_starting(word, text):
 
 def runnable_pages():
     for page in PAGES:
+        if page.name == "experiment.md":  # test_experiment.py runs it, and checks its results.
+            continue
         if code := "".join(code for _, code in blocks(page, "sh", "python")):
             marks = [pytest.mark.harness] * bool(LAUNCHES_THE_HARNESS.search(code))
             yield pytest.param(page, id=str(page.relative_to(ROOT)), marks=marks)
@@ -49,18 +44,7 @@ def test_a_pages_examples_run_in_order(tmp_path, page):
         '{"dsh": {"profile": {"bundles": ["@deepseek-ai/dsh-base", "@deepseek-ai/dsh-sdk-app"]}}}'
     )
     generate(Recipe(5_000, restarts=1, fault="dangling-call"), tmp_path / "session.jsonl.zstd")
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    env = {**os.environ, "DSH_HOME": str(home), "PATH": path}
-    for language, code in blocks(page, "sh", "python"):
-        for script in code.splitlines() if language == "sh" else [code]:
-            shell = "sh" if language == "sh" else sys.executable
-            run = subprocess.run(
-                [shell, "-c", script], cwd=tmp_path, env=env, capture_output=True, text=True
-            )
-            # The home has a stalled and a poisoned session, and one timing is never certain.
-            allowed = {0, 1} if script.startswith(("dshlab scan", "dshlab compare")) else {0}
-            assert run.returncode in allowed, (script, run.stdout, run.stderr)
-            assert "Traceback" not in run.stderr
+    run_examples(page, tmp_path)
 
 
 def test_every_other_command_shown_is_one_that_exists(cli):

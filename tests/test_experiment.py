@@ -8,6 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 import dshlab
+from doc_examples import ROOT, run_examples
 from dshlab import LabError, LabWarning, Recipe, Setup
 from dshlab.harness import LaunchFailed, StartExited
 from dshlab.studies.experiment.analysis.effects import find_effects
@@ -18,7 +19,6 @@ from dshlab.studies.experiment.measuring import run
 from dshlab.studies.experiment.measuring.inputs import named_logs
 from dshlab.studies.experiment.records import EXPERIMENT
 from made_up_experiments import crashed, made_up, timed_out
-from planted_effects import planted_arms
 
 
 def readings_in(folder):
@@ -195,18 +195,20 @@ def test_failed_starts_are_missing_runs_and_an_interrupt_keeps_them(tmp_path, mo
 
 
 @pytest.mark.harness
-def test_the_real_harness_gives_back_a_planted_delay(tmp_path, cli):
-    result = dshlab.experiment(planted_arms([1_500]), [Recipe(2_000)], 3, tmp_path / "out")
+def test_the_documented_example_gives_back_its_planted_delay(tmp_path, cli):
+    out = "results/runs/mine"
+    run_examples(ROOT / "docs/experiment.md", tmp_path)
+    result = dshlab.load_experiment(tmp_path / out)
     frame = result.to_frame()
     columns = ["arm", "log", "block", "boot_ms", "open_ms", "cold_ms", "warm_ms", "peak_mib"]
     assert list(frame.columns[:8]) == columns
     assert len(frame) == 9
     assert (frame[columns[3:]] > 0).all().all()
-    assert (frame[frame.arm == "1500 ms"].cold_ms > 1_500).all()
-    assert result.effect("1500 ms").verdict == "slower"
+    assert (frame[frame.arm == "mine"].cold_ms > 1_500).all()
+    assert result.effect("mine").verdict == "slower"
     assert len(result.effects.to_frame()) == 5
-    assert cli("report", "out", "--json").json["answers"][0]["verdict"] == "Yes"
-    assert cli("compare", "out", "out").status == 0
+    assert cli("report", out, "--json").json["answers"][0]["verdict"] == "Yes"
+    assert cli("compare", out, out).status == 0
 
 
 @pytest.mark.harness

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
-from dshlab import Harness, LabError, LogReader, Recipe, generate, measure_log, trace
+from dshlab import LabError, LogReader, Recipe, generate, measure_log, trace
 from dshlab.log.chunks import stream_chunks
 from dshlab.log.events import AssistantMessage, Chunk, PackedRun, StepStart
 from dshlab.log.frames import frame_ends
@@ -92,15 +92,6 @@ def test_uniform_nodes_keep_their_size_whatever_the_seq(log, version, seed, node
     made = generate(Recipe.uniform(nodes * times, nodes, format=version, seed=seed), log)
     assert (made.events, made.surface_nodes) == (nodes * times, nodes)
     assert 35 * nodes < made.surface_tokens < 90 * nodes + 1_500
-
-
-@pytest.mark.harness
-@pytest.mark.parametrize("version", [0, 3, 4])
-def test_the_harness_resumes_a_generated_fork(log, version):
-    made = generate(Recipe(600 if version else 9_000, version, forks=2, result_tokens=50), log)
-    with Harness() as dsh:
-        assert dsh.resume(log).surface_nodes == made.surface_nodes
-        assert dsh.turn().outcome == "completed"
 
 
 @given(formats, seeds, st.none() | st.integers(1, 100))

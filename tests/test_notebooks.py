@@ -34,6 +34,8 @@ def test_notebook_runs_and_shows_figures_and_tables(tmp_path, path, own_logs):
         own = home if cells[0].source.startswith("LOGS") else find_logs(home)[0]
         cells[0].source = cells[0].source.replace("None", repr(str(own)), 1)
     cells[0].source = cells[0].source.replace("BLOCKS = 5", "BLOCKS = 1")
+    for cell in cells:
+        cell.source = cell.source.replace("(10_000, 40_000, 160_000)", "(2_000, 8_000, 32_000)")
 
     NotebookClient(notebook, timeout=600).execute(cwd=tmp_path / "notebooks")
 
