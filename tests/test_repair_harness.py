@@ -15,7 +15,7 @@ from handmade import write_frames
 from repair_faults import FAULTS, FIRST_ONLY, Faulty, second_writer, seen_by_the_model
 from repair_sessions import POISONINGS, Session, stored_rows
 
-pytestmark = pytest.mark.harness
+pytestmark = [pytest.mark.harness, pytest.mark.xdist_group("repair")]
 
 NEWEST = "0.2.1rc2"
 
