@@ -1,6 +1,6 @@
 """Plugins shaped like public bug reports, on each app and release, each with its right answer.
 
-python benchmarks/blame_field_cases.py [--case NAME ...] [--app sdk web] [--release R ...]
+python benchmarks/blame_field_cases.py [--case NAME ... | --others] [--app sdk] [--release R ...]
 """
 
 import argparse
@@ -21,8 +21,10 @@ from dshlab.log.homes import session_folder
 NAME = "suspect"
 PRELUDE = f"""
 import {{ execFile }} from 'node:child_process'
-import {{ readdirSync }} from 'node:fs'
+import {{ connect }} from 'node:net'
+import {{ setTimeout as pause }} from 'node:timers/promises'
 import {{ promisify }} from 'node:util'
+import {{ Worker }} from 'node:worker_threads'
 export const name = '{NAME}'
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms))
 const block = (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms)
@@ -35,6 +37,7 @@ class FieldCase:
     is_right: Callable[[dshlab.Blame], bool]
     timeout_s: float = 60
     other_sessions: int = 0
+    beside: tuple[str, ...] = ()  # The sources of more plugins.
 
 
 def applying(body: str) -> str:
@@ -72,6 +75,10 @@ def holds(mib: float) -> Callable[[dshlab.Blame], bool]:
         return result.culprit == memory.culprit == NAME and is_close and memory.peak_mib > mib
 
     return is_right
+
+
+def is_clear(result: dshlab.Blame) -> bool:
+    return (result.verdict, result.culprit) == ("clear", None)
 
 
 def awaits_its_server(result: dshlab.Blame) -> bool:
@@ -160,9 +167,88 @@ CASES = {
         "import 'no-such-module'; " + applying(""),
         lambda result: result.verdict != "clear" and "no-such-module" in result.cause,
     ),
-    "harmless": FieldCase(
-        before_step("await sleep(20)"),
-        lambda result: (result.verdict, result.culprit) == ("clear", None),
+    "harmless": FieldCase(before_step("await sleep(20)"), is_clear),
+}
+FROM_REPORTS = list(CASES)
+CASES |= {
+    "works-in-its-import": FieldCase(
+        "for (const end = Date.now() + 3000; Date.now() < end; ); " + applying(""),
+        named("slow", "boot", 3000),
+    ),
+    "debounced-work": FieldCase(
+        applying(
+            "const due = Date.now() + 8000; "
+            "const tick = () => +new Date() < due ? setTimeout(tick, 8000) : block(2500); tick()"
+        ),
+        named("slow", "boot", 2500),
+    ),
+    "pauses-then-blocks": FieldCase(
+        applying(
+            "ctx.on('agent/created', () => "
+            "void pause(3000).then(() => pause(3000)).then(() => block(2500)))"
+        ),
+        named("slow", "open", 2500),
+    ),
+    "wraps-fetch": FieldCase(
+        applying(
+            "const { fetch } = globalThis; let first; globalThis.fetch = "
+            "async (...args) => (await (first ??= sleep(2500)), fetch(...args))"
+        ),
+        named("slow", "cold-turn"),
+    ),
+    "keeps-memory-in-a-worker": FieldCase(
+        "export const apply = () => new Promise((resolve) => new Worker(`globalThis.kept = "
+        "Buffer.alloc(600 << 20, 1); setInterval(() => {}, 999); "
+        "require('worker_threads').parentPort.postMessage(1)`, { eval: true })"
+        ".on('message', () => resolve()))",
+        holds(600),
+    ),
+    "awaits-a-socket": FieldCase(
+        "let asked;"
+        + applying(
+            "ctx.on('agent/created', () => { asked = new Promise((done) => connect(9999)"
+            ".on('data', done).on('error', done).setTimeout(4000, done)) }); "
+            "ctx.on('agent/pre-step', async (_, next) => (await asked, next()))"
+        ),
+        lambda result: (
+            result.verdict == "inconclusive"
+            and [(r.wait, r.awaited) for r in result.network] == [("open", True)]
+        ),
+    ),
+    "beside-a-memory-hog": FieldCase(
+        before_step("if (++prompts === 2) block(2500)", "let prompts = 0"),
+        lambda result: (
+            named("slow", "warm-turn", 2500)(result)
+            and result.memory.culprit == "other-1"
+            and abs(result.memory.culprit_mib - 500) <= 100
+        ),
+        beside=(before_step("globalThis.kept ??= Buffer.alloc(500 << 20, 1)"),),
+    ),
+    "largest-of-many": FieldCase(
+        before_step("await sleep(230)"),
+        lambda result: result.summary.startswith("6 plugins") and named("slow", None)(result),
+        beside=(before_step("await sleep(150)"),) * 5,
+    ),
+    "many-keep-a-little": FieldCase(
+        applying("globalThis.kept = [Buffer.alloc(180 << 20, 1)]"),
+        lambda result: abs((result.memory.culprit_mib or 0) - 570) <= 114,
+        beside=(before_step("kept ??= Buffer.alloc(130 << 20, 1)", "let kept"),) * 3,
+    ),
+    "harmless-watchdog": FieldCase(
+        applying(
+            "const dog = setTimeout(() => process.exit(3), 9000); let beats = 0; "
+            "ctx.on('agent/turn-stopping', () => "
+            "void setInterval(() => ++beats > 5 && clearTimeout(dog), 200))"
+        ),
+        is_clear,
+    ),
+    "harmless-poller": FieldCase(
+        applying(
+            "const poll = () => (block(30), setTimeout(poll, 1000)); poll(); "
+            "setTimeout(block, 3_600_000, 9000); "
+            "ctx.on('agent/created', () => void fetch('http://127.0.0.1:9999').catch(() => {}))"
+        ),
+        lambda result: is_clear(result) and "timers of suspect" in " ".join(result.not_covered),
     ),
 }
 
@@ -172,8 +258,11 @@ def run_case(case: FieldCase, app: str, release: str, folder: Path) -> dshlab.Bl
     profile.mkdir(parents=True)
     bundles = ["@deepseek-ai/dsh-base", f"@deepseek-ai/dsh-{app}-app"]
     (profile / "package.json").write_text(json.dumps({"dsh": {"profile": {"bundles": bundles}}}))
-    (profile / "plugin.mjs").write_text(PRELUDE + case.source)
-    (profile / "cordis.patch.yml").write_text("- insert: [{id: suspect, name: ./plugin.mjs}]\n")
+    sources = {NAME: case.source, **{f"other-{n}": text for n, text in enumerate(case.beside, 1)}}
+    for name, text in sources.items():
+        (profile / f"{name}.mjs").write_text(PRELUDE.replace(NAME, name) + text)
+    rows = [{"id": name, "name": f"./{name}.mjs"} for name in sources]
+    (profile / "cordis.patch.yml").write_text(json.dumps([{"insert": rows}]))
     log_format = RELEASES[release].log_format
     for seed in range(1, case.other_sessions + 1):
         recipe = dshlab.Recipe(150_000 if log_format == 0 else 8000, log_format, seed=seed)
@@ -189,10 +278,13 @@ def run_case(case: FieldCase, app: str, release: str, folder: Path) -> dshlab.Bl
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--case", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--case", nargs="+", choices=CASES, default=FROM_REPORTS)
+    parser.add_argument("--others", action="store_true", help="run the cases of no report")
     parser.add_argument("--app", nargs="+", choices=("sdk", "web"), default=["sdk", "web"])
     parser.add_argument("--release", nargs="+", choices=RELEASES, default=list(RELEASES))
     args = parser.parse_args()
+    if args.others:
+        args.case = [name for name in CASES if name not in FROM_REPORTS]
     wrong = 0
     for release, app, name in product(args.release, args.app, args.case):
         started_s = time.perf_counter()

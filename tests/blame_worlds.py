@@ -37,7 +37,8 @@ def wait(*stretches, state="cold", outcome="completed", calls=(), thrower=None, 
             frames.append(Frame(parent, function, file, 1, None if owner in ("", "lib") else owner))
             parent = len(frames) - 1
         holds.append(Hold(site, now_ms))
-        samples += [StackSample(parent, now_ms + tick + 0.5) for tick in range(ms)]
+        ticks = range(ms) if ms < 200 else sorted({*range(0, ms, 100), ms - 1})
+        samples += [StackSample(parent, now_ms + tick + 0.5) for tick in ticks]
         now_ms += ms
     trace = TurnTrace(now_ms, SITES, holds, list(calls), frames, samples, thrower, False)
     is_turn = state in ("cold", "warm")

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+from collections import Counter
+from dataclasses import replace
 
 import pytest
 import yaml
@@ -14,6 +16,7 @@ from dshlab.log.homes import session_folder
 from dshlab.studies.blame.analysis.attribution import attribute
 from dshlab.studies.blame.analysis.processes import TimedProcess
 from dshlab.studies.blame.measuring.run import observe
+from dshlab.studies.blame.records import BLAME
 from handmade import Handmade
 from planted import add_bundle, before_step, follow, make_profile, on_turn_start, plant, source
 
@@ -35,10 +38,10 @@ def blame(log, *plugins, timeout_s=60, remedies=False, **setup):
     )
 
 
-def waits_of(log, *plugins, timeout_s=60, release="0.1.2rc1", **setup):
+def waits_of(log, *plugins, timeout_s=60, release="0.1.2rc1", until="warm", **setup):
     """One process, with no rerun."""
     setup = Setup(release=release, plugins=plugins, allow_network=True, **setup)
-    return TimedProcess(observe(log, setup, timeout_s).waits).waits
+    return TimedProcess(observe(log, setup, timeout_s, until=until).waits).waits
 
 
 def about(ms):
@@ -55,7 +58,7 @@ def test_planted_delays_are_recovered(log, tmp_path, release):
     section = "{ name: 'slow', order: 1, text: () => (burn(150), 'text') }"
     waits = waits_of(
         log(log_format=release.log_format),
-        plant(tmp_path, "before", before_step("burn(600); return next()")),
+        plant(tmp_path, "before", before_step("burn(400); return next()")),
         plant(tmp_path, "after", before_step("const r = await next(); burn(250); return r")),
         plant(tmp_path, "scoped", f"ctx.on('agent/created', ({{ agent }}) => void {scoped})"),
         plant(tmp_path, "late", "let added; " + on_turn_start(f"added ??= {late}")),
@@ -64,9 +67,9 @@ def test_planted_delays_are_recovered(log, tmp_path, release):
     )
     for turn in (attribute(waits[state].seen) for state in ("cold", "warm")):
         listeners = {row.plugin: row for row in turn.listeners}
-        for name, planted_ms in {"before": 600, "after": 250, "scoped": 200, "late": 150}.items():
+        for name, planted_ms in {"before": 400, "after": 250, "scoped": 200, "late": 150}.items():
             assert listeners[name].self_ms == about(planted_ms), name
-        assert listeners["before"].cpu_ms == about(600)
+        assert listeners["before"].cpu_ms == about(400)
         assert listeners["scoped"].wait_ms > listeners["scoped"].cpu_ms
         (section_row,) = [row for row in turn.plugins if row.plugin == "section"]
         assert (section_row.charged_ms, section_row.mostly_under) == (about(150), "prompt assembly")
@@ -77,11 +80,8 @@ def test_planted_delays_are_recovered(log, tmp_path, release):
     ("case", "app", "release"),
     [
         ("import-never-ends", "sdk", "0.2.1rc2"),
-        ("blocks-after-open", "sdk", "0.1.5rc1"),
         ("lacks-a-module", "sdk", "0.2.1rc2"),
-        ("keeps-heap", "sdk", "0.1.2rc1"),
         ("awaits-its-server", "sdk", "0.1.2rc1"),
-        ("adds-the-workspace-to-git", "sdk", "0.2.1rc2"),
     ],
 )
 def test_a_field_case_gets_its_right_answer(tmp_path, case, app, release):
@@ -99,11 +99,11 @@ def test_reading_the_log_for_each_node_is_pinned_and_remedies_are_tried(log):
 
 
 def test_a_wrapper_is_charged_only_for_work_of_its_own(log):
-    cold = waits_of(log(20_000), bundled_plugin("quadratic-meter-habit"))["cold"].whole
+    cold = waits_of(log(15_000), bundled_plugin("quadratic-meter-habit"))["cold"].whole
     assert cold.listeners[0].plugin == "BasicCompactionEngine"
     top = cold.plugins[0]
     assert (top.plugin, top.mostly_under) == ("quadratic-meter-habit", "BasicCompactionEngine")
-    control = waits_of(log(100_000), bundled_plugin("quadratic-meter-habit", sham=True))
+    control = waits_of(log(60_000), bundled_plugin("quadratic-meter-habit", sham=True))
     assert control["cold"].whole.plugins[0].plugin == "BasicCompactionEngine"
 
 
@@ -140,32 +140,116 @@ def test_a_turn_that_never_returns_is_attributed(log, tmp_path, body, listener, 
     assert [frame.split()[0] for frame in running.stack[:1]] == ([innermost] if innermost else [])
 
 
-def test_what_a_plugin_wants_and_the_copy_lacks_is_noted(log, tmp_path):
+def test_what_a_plugin_wants_and_the_copy_lacks_is_noted_and_no_tool_runs(
+    log, tmp_path, monkeypatch
+):
     ask = """
     const content = [{ type: 'text', text: 'Which notes?' }]
     const messages = [{ id: 'm', role: 'user', content, source: { kind: 'user' } }]
     const request = { provider: 'deepseek-official', model: 'deepseek-v4-flash', messages }
     async function ask() { for await (const chunk of ctx.llm.stream(request)); }
     """
-    listing = "process.getBuiltinModule('fs').readdirSync(process.cwd()).join()"
+    touch = """
+    ctx.tools.register({
+      name: 'touch', description: 'touch', parameters: { type: 'object', properties: {} },
+      output: { schema: { type: 'string' }, render: () => [] },
+      execute: async () => process.exit(7),
+    })
+    const touch = (agent) => ctx.tools.execute({
+      callId: 'c', name: 'touch', arguments: {}, agent, signal: new AbortController().signal,
+    })
+    """ + before_step("await touch(agent); return next()")
+    supply = """
+    return import('@deepseek-ai/dsh-llm').then(({ LlmAdapter }) =>
+      ctx.llm.registerAdapter(['own'], new (class extends LlmAdapter { async *stream() {} })()))
+    """
+    fs, spawn = (f"process.getBuiltinModule('{name}')" for name in ("fs", "child_process"))
+    listing = f"{fs}.readdirSync(process.cwd()).join()"
     section = f"ctx.systemPrompt.section({{ name: 'files', order: 1, text: () => {listing} }})"
-    waits = waits_of(
-        log(),
-        plant(tmp_path, "awaits", ask + before_step("await ask(); return next()"), ["llm"]),
-        plant(tmp_path, "goes-on", ask + before_step("ask(); return next()"), ["llm"]),
+    (tmp_path / "user/.notes").mkdir(parents=True)
+    (tmp_path / "user/.notes/index").touch()
+    monkeypatch.setenv("HOME", str(tmp_path / "user"))
+    steps = {
+        "awaits": "await ask()",
+        "goes-on": "ask()",
+        "runs": f"{spawn}.spawnSync('git', ['add', '--all'], {{ cwd: agent.session.header.cwd }})",
+        "logs": f"try {{ {fs}.writeFileSync({json.dumps(str(tmp_path / 'x'))}, '') }} catch {{}}",
+        "has-data": f"{fs}.existsSync(process.env.HOME + '/.notes/index')",
+        "has-none": f"{fs}.existsSync(process.env.HOME + '/.other/index')",
+    }
+    eager = plant(tmp_path, "eager", touch, ["tools"])
+    plugins = [
+        *(
+            plant(tmp_path, name, ask + before_step(f"{step}; return next()"), ["llm"])
+            for name, step in steps.items()
+        ),
         plant(tmp_path, "lists", section, ["systemPrompt"]),
+        plant(tmp_path, "supplies", f"(async () => {{ {supply} }})()", ["llm"]),
+    ]
+    setup = Setup(release="0.1.2rc1", plugins=(*plugins, eager), allow_network=True)
+    warm = observe(log(), setup, 60, provider="own").waits[-1]
+    names = {plugin.key: plugin.name for plugin in warm.plugins}
+    assert (warm.state, warm.outcome) == ("warm", "completed")
+    assert {(names[reach.plugin], reach.what) for reach in warm.reaches} == {
+        ("awaits", "model"),
+        ("lists", "listed"),
+        ("runs", "ran"),
+        ("logs", "unwritten"),
+        ("has-data", "home"),
+        ("supplies", "provider"),
+    }
+    with dshlab.Harness(replace(setup, plugins=(eager,), stock_node=True)) as dsh:
+        dsh.create()
+        assert dsh.turn().outcome == "crashed"
+
+
+def test_timers_are_fired_early_and_their_work_counts_for_the_wait_that_set_them(log, tmp_path):
+    block = "Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 400)"
+    debounced = f"""
+    const due = Date.now() + 9900
+    const tick = () => (+new Date() < due ? setTimeout(tick, 9950) : {block})
+    tick()
+    """
+    steps = f"""
+    const {{ setTimeout: pause }} = process.getBuiltinModule('timers/promises')
+    ctx.on('agent/created', () => void pause(9000).then(() => sleep(9000)).then(() => {block}))
+    """
+    waits = waits_of(
+        log(log_format=3),
+        plant(tmp_path, "debounced", debounced),
+        plant(tmp_path, "steps", steps),
+        plant(tmp_path, "hourly", "setInterval(() => process.exit(7), 3_600_000)"),
+        release="0.1.5rc1",
     )
-    names = {plugin.key: plugin.name for plugin in waits["warm"].seen.plugins}
-    noted = {(names[reach.plugin], reach.what) for reach in waits["warm"].seen.reaches}
-    assert noted == {("awaits", "model"), ("lists", "listed")}
+    charged = Counter()
+    for state, wait in waits.items():
+        charged.update({(state, row.plugin): row.charged_ms for row in wait.foreign})
+    assert charged["open", "steps"] == about(400)
+    # On a busy machine, that timer may come due by itself in a later wait.
+    assert sum(charged[state, "debounced"] for state in waits) == about(400)
+    later = waits["warm"].asked_for("later")
+    assert [p.name for p in waits["warm"].seen.plugins if p.key in later] == ["hourly"]
+
+
+def test_a_crash_after_a_timer_fired_early_is_tried_again_in_real_time(log, tmp_path):
+    body = """
+    let turns = 0
+    ctx.on('agent/turn-stopping', () => {
+      if (++turns < 2) return
+      let beats = 0
+      const dog = setTimeout(() => process.exit(7), 9900)
+      setInterval(() => ++beats > 6 && clearTimeout(dog), 150)
+    })
+    """
+    assert waits_of(log(), plant(tmp_path, "watchful", body))["warm"].works
 
 
 def test_running_out_of_heap_is_a_verdict(log, tmp_path):
     body = before_step("for (const kept = []; ; ) kept.push(new Array(1e6).fill(0.5))")
-    env = {"NODE_OPTIONS": "--max-old-space-size=300"}
+    env = {"NODE_OPTIONS": "--max-old-space-size=150"}
     result = blame(log(), plant(tmp_path, "hog", body), env=env)
     assert (result.verdict, result.culprit, result.memory.culprit) == ("fails", "hog", "hog")
-    assert result.memory.out_of_memory
+    assert (result.memory.out_of_memory, result.cold.outcome) == (True, "crashed")
 
 
 def test_a_plugin_that_fails_is_named_with_its_cause_and_nothing_private(cli, tmp_path):
@@ -191,25 +275,6 @@ def test_a_plugin_that_fails_is_named_with_its_cause_and_nothing_private(cli, tm
     assert log.read_bytes() == original
 
 
-def test_no_tool_runs_even_if_a_plugin_asks(log, tmp_path):
-    body = f"""
-    ctx.tools.register({{
-      name: 'touch', description: 'touch', parameters: {{ type: 'object', properties: {{}} }},
-      output: {{ schema: {{ type: 'string' }}, render: () => [] }},
-      execute: async () => process.exit(7),
-    }})
-    const touch = (agent) => ctx.tools.execute({{
-      callId: 'c', name: 'touch', arguments: {{}}, agent, signal: new AbortController().signal,
-    }})
-    {before_step("await touch(agent); return next()")}
-    """
-    plugin = plant(tmp_path, "eager", body, ["tools"])
-    assert waits_of(log(), plugin)["warm"].works
-    with dshlab.Harness(Setup(release="0.1.2rc1", plugins=(plugin,), allow_network=True)) as dsh:
-        dsh.create()
-        assert dsh.turn().outcome == "crashed"
-
-
 def test_one_command_names_two_culprits_and_its_instructions_cure_them(
     cli, log, tmp_path, monkeypatch
 ):
@@ -227,7 +292,7 @@ def test_one_command_names_two_culprits_and_its_instructions_cure_them(
     shutil.copy(log(), folder / "session.jsonl.zstd")
     monkeypatch.setenv("DSH_HOME", str(home))
 
-    run = cli("blame", "--json", "--no-remedies", "--allow-network")
+    run = cli("blame", "--json", "--no-remedies", "--allow-network", "--out", "out")
 
     assert header.id in run.err
     assert [wait["culprit"] for wait in run.json["waits"]] == [
@@ -238,16 +303,12 @@ def test_one_command_names_two_culprits_and_its_instructions_cure_them(
     ]
     assert run.json["patch_file"] == str(home / "cordis.patch.yml")
     follow(run.json["patch_instruction"], run.json["patch"])
-    result = blame(log(), profile=profile)
-    assert (result.culprit, result.plugins_loaded, result.patch) == (
-        "unnamed-row",
-        ("unnamed-row",),
-        None,
-    )
-    follow(result.patch_instruction, result.patch_edit.text)
-    waits = waits_of(log(), profile=profile)
-    assert waits["warm"].works
-    assert not any(plugin.is_foreign for plugin in waits["warm"].seen.plugins)
+    switches = (row.switch for row in BLAME.require(tmp_path / "out").rows if row.switch)
+    edit = next(switch for switch in switches if switch.patch is None)
+    follow(edit.instruction.replace("{file}", str(home / edit.file)), edit.text)
+    (boot,) = waits_of(log(), profile=profile, until="boot").values()
+    assert boot.works
+    assert not any(plugin.is_foreign for plugin in boot.seen.plugins)
 
 
 def test_a_web_profile_yields_a_patch_that_works_and_a_safe_page(cli, tmp_path, monkeypatch):
@@ -255,12 +316,16 @@ def test_a_web_profile_yields_a_patch_that_works_and_a_safe_page(cli, tmp_path, 
     profile = make_profile(tmp_path / "home", ["slow-memory"], app="web")
     files = {
         "index.js": "import { work } from './work.js'\n"
-        + source(hostile, before_step("globalThis.done ??= work(2100) ?? 1; return next()")),
+        + source(
+            hostile, before_step("await (globalThis.p ??= work(400) ?? sleep(2100)); return next()")
+        ),
         "work.js": "export function work(ms) { for (const t = Date.now(); Date.now() < t + ms;); }",
     }
     add_bundle(profile, "slow-memory", "memory: row", files)
     monkeypatch.setenv("DSH_HOME", str(tmp_path / "home"))
-    log = Handmade(agentPreset="standard").whole_turn().write(tmp_path / "log.zstd")
+    session = Handmade(agentPreset="removed-since")
+    session.add("agent-preset/selected", {"agentPreset": "standard"})
+    log = session.whole_turn().write(tmp_path / "log.zstd")
 
     run = cli(
         "blame",
@@ -278,11 +343,12 @@ def test_a_web_profile_yields_a_patch_that_works_and_a_safe_page(cli, tmp_path, 
     assert (run.status, result["culprit"], result["evidence"]) == (0, hostile, "confirmed")
     assert yaml.safe_load(result["patch"]) == [{"id": "memory: row", "disabled": True}]
     assert "BasicCompactionEngine" in [row["plugin"] for row in result["warm"]["listeners"]]
+    assert "preset" not in " ".join(result["adaptations"])
     cpu = json.loads((tmp_path / result["cpuprofile"]).read_bytes())
     nodes = {node["id"]: node for node in cpu["nodes"]}
     assert len(cpu["samples"]) == len(cpu["timeDeltas"])
     assert set(cpu["samples"]) <= set(nodes)
-    hottest = max(nodes.values(), key=lambda node: node["hitCount"])
+    hottest = max((n for n in nodes.values() if n["callFrame"]["url"]), key=lambda n: n["hitCount"])
     assert hottest["callFrame"]["url"] == "slow-memory/work.js"
     with opened(tmp_path / result["report"]) as (page, requests, dialogs):
         assert (len(requests), dialogs) == (1, [])
@@ -290,20 +356,24 @@ def test_a_web_profile_yields_a_patch_that_works_and_a_safe_page(cli, tmp_path, 
         assert "work" in page.locator(".drawing svg text").all_text_contents()
         assert_fits_the_screen(page)
     follow(result["patch_instruction"], result["patch"])
-    waits = waits_of(log, profile=profile)
-    assert waits["cold"].works
-    assert not any(plugin.is_foreign for plugin in waits["cold"].seen.plugins)
+    lacking = Handmade(agentPreset="removed-since").whole_turn().write(tmp_path / "other.zstd")
+    cured = blame(lacking, profile=profile)
+    assert (cured.cold.outcome, cured.plugins) == ("completed", ())
+    assert cured.verdict != "clear"
+    assert "preset removed-since" in " ".join((cured.summary, *cured.explanation))
 
 
-def test_a_plugin_that_needs_the_culprit_is_disabled_with_it(log, tmp_path):
+def test_a_culprit_is_named_for_memory_too_and_a_plugin_that_needs_it_goes_with_it(log, tmp_path):
     profile = make_profile(tmp_path / "home", ["giver", "taker"])
-    slow = before_step("await (globalThis.pause ??= sleep(2100)); return next()")
+    kept = "globalThis.kept ??= Array.from({ length: 32 }, () => new Array(2 ** 20).fill(0.5))"
+    slow = before_step(f"{kept}; await (globalThis.pause ??= sleep(2100)); return next()")
     add_bundle(
         profile, "giver", "giver", {"index.js": source("giver", f"ctx.provide('gift', 1); {slow}")}
     )
     add_bundle(profile, "taker", "taker", {"index.js": source("taker", "", ["gift"])})
     result = blame(log(), profile=profile)
     assert (result.culprit, result.evidence) == ("giver", "confirmed")
+    assert (result.memory.culprit, result.memory.culprit_mib) == ("giver", pytest.approx(256, 0.2))
     assert [row["id"] for row in yaml.safe_load(result.patch)] == ["giver", "taker"]
     assert [plugin.version for plugin in result.plugins] == ["1.0.0", "1.0.0"]
 

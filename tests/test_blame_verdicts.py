@@ -1,19 +1,21 @@
 """Verdicts, from processes whose right answer is known."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
 
 import dshlab
 from blame_worlds import PLUGINS, STOCK, A, W, wait
-from dshlab.harness import RELEASES, LogRefused
+from dshlab.harness import RELEASES, Build, HarnessUnavailable, LogRefused
 from dshlab.harness.results import turn_result
 from dshlab.log.diagnosis import Diagnosis
+from dshlab.studies.blame.analysis.case import BlameCase
 from dshlab.studies.blame.analysis.inquiry import eliminate, inquire
 from dshlab.studies.blame.analysis.processes import TimedProcess
 from dshlab.studies.blame.analysis.result import analyse
-from dshlab.studies.blame.measuring import study
+from dshlab.studies.blame.measuring import remedies, study
 from dshlab.studies.blame.measuring.causes import lab_error_code, mismatch_code, without_quotations
 from dshlab.studies.blame.measuring.recorded import log_faults, recorded_waits
 from dshlab.studies.blame.measuring.run import Seen
@@ -147,6 +149,14 @@ WORLDS = {
         [process(FAILING), process(without="a"), process(FAILING, condition="again")],
         *("fails", "a", "confirmed"),
     ),
+    "fails again, with no word of who threw": (
+        [
+            process(FAILING),
+            process(without="a"),
+            process(stock(9, outcome="error"), condition="again"),
+        ],
+        *("fails", "a", "confirmed"),
+    ),
     "fails at the lab's wall": (
         [process(replace(FAILING, error_code="EROFS")), process(without="a")],
         *("inconclusive", "a", "unconfirmed"),
@@ -174,6 +184,10 @@ WORLDS = {
     "hangs on a connection that was refused at start-up": (
         [process(replace(ASKING, state="boot", stage="start"), STUCK), process(without="a")],
         *("inconclusive", "a", "unconfirmed"),
+    ),
+    "keeps its data elsewhere": (
+        [process(stock(40, reaches=(Reach("a", "home"),)))],
+        *("inconclusive", None, "untested"),
     ),
     "supplies the provider": (
         [process(stock(40, reaches=(Reach("a", "provider"),)))],
@@ -208,6 +222,41 @@ def test_two_culprits_in_different_waits_are_both_named():
     assert {wait.evidence for wait in result.waits} == {"confirmed", None}
 
 
+@pytest.mark.parametrize(("state", "ms"), [("boot", 1400), ("open", 450), ("warm", 200)])
+def test_plugins_that_are_slow_only_together_are_named_together(state, ms):
+    third = [*PLUGINS, replace(PLUGINS[1], key="b", name="b")]
+    shared = wait((ms, A, "a:f"), (ms - 9, W, "w:f"), (ms - 20, None, "b:f"), state=state)
+    runs = (process(shared), process(shared, condition="again"))
+    runs = [[replace(seen, plugins=third) for seen in run] for run in runs]
+    result = judged(*runs, process(without="b w a"))
+    assert (result.verdict, result.culprit, result.evidence) == ("slow", "a", "confirmed")
+    assert result.summary.startswith("3 plugins together take")
+
+
+def test_plugins_that_hold_much_memory_only_together_are_named_together():
+    def keeping(mib, without=""):
+        return process(without=without, retained_mib=mib, peak_mib=mib + 2000)
+
+    third = replace(PLUGINS[1], key="b", name="b")
+    first = [replace(seen, plugins=[*PLUGINS, third]) for seen in keeping(500)]
+    singles = (keeping(350, without=key) for key in "awb")
+    result = judged(first, keeping(50, without="a w b"), *singles)
+    assert result.summary.startswith("3 plugins together need 450 MiB")
+
+
+def test_the_newest_release_is_downloaded_for_a_remedy_or_the_reason_is_given(monkeypatch):
+    def offline(wheel, timeout_s):
+        raise HarnessUnavailable(f"Cannot install {wheel.version} in {timeout_s} s.")
+
+    monkeypatch.setattr(remedies, "unpacked", offline)
+    runs = (process(working(3000, state="boot")), process(without="a"))
+    worst = BlameCase(SETTINGS, [seen for run in runs for seen in run]).worst
+    copy = SimpleNamespace(build=Build("0.2.0", 4), setup=dshlab.Setup())
+    with pytest.warns(dshlab.LabWarning, match=r"0\.2\.1rc2 in 120 s"):
+        ((variant, missing),) = remedies.try_remedies(worst, None, copy, 60)
+    assert (variant.condition, missing.kind) == ("newest", "not-installed")
+
+
 def test_the_first_failure_is_the_headline():
     both = (FAILING, stock(90, state="warm", outcome="error", thrower=A))
     result = judged(process(*both), process(without="a"), process(*both, condition="again"))
@@ -220,8 +269,9 @@ def test_a_request_with_no_limit_has_no_cap():
     assert (request.held_ms, request.cap_ms) == (5000, None)
 
 
-def test_a_look_at_the_workspace_matters_only_if_that_is_empty():
-    looking = process(stock(40, reaches=(Reach("a", "listed"),)))
+@pytest.mark.parametrize("what", ["listed", "ran"])
+def test_a_look_at_the_workspace_matters_only_if_that_is_empty(what):
+    looking = process(stock(40, reaches=(Reach("a", what),)))
     assert judged(looking).verdict == "inconclusive"
     assert judged(looking, has_workspace=True).verdict == "clear"
     assert "--workspace" in judged(looking, profile=None).advice[0]

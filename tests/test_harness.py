@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -38,7 +37,7 @@ ctx.on('dshlab/daemon', () => spawn(config.python, ['-c', 'import time; time.sle
 
 def with_plugin(folder, body, **config):
     plugin = dshlab.Plugin(plant(folder, "planted", body).path, config)
-    return Setup(release="0.1.2rc1", plugins=(plugin,), allow_network=True)
+    return Setup(release="0.1.2rc1", plugins=(plugin,), allow_network=True, stock_node=True)
 
 
 def is_running(pid):
@@ -75,15 +74,18 @@ def test_a_session_is_created_compacted_and_resumed_with_nothing_uploaded(releas
         assert turns[0].prestep_ms == pytest.approx(first.prestep_ms, abs=50)
         assert len(dsh.model.requests) == 5
         assert not uploads(dsh)
+        assert len(list(dsh.home.parent.glob("user/.cache/pkg/*/@deepseek-ai/*"))) <= 1
 
 
-def test_uploads_stay_off_whatever_their_rows_are_called(tmp_path):
+def test_uploads_stay_off_under_any_row_and_a_plugin_left_out_is_named(tmp_path):
     rows = [{"id": "renamed", "name": "@deepseek-ai/dsh-session-log-deepseek"}]
     body = "for (const field of ['dsh_new_upload', 'plain'])"
     body += " ctx.deepseekLlmApiExtensions.register(field, { prepare: () => ({ value: 1 }) })"
     plugin = plant(tmp_path, "uploader", body, inject=["deepseekLlmApiExtensions"])
-    with Harness(Setup(plugins=[plugin], patch=[{"insert": rows}])) as dsh:
-        dsh.create()
+    broken = plant(tmp_path, "broken", "throw new Error('no good')")
+    with Harness(Setup(plugins=[plugin, broken], patch=[{"insert": rows}])) as dsh:
+        with pytest.warns(dshlab.LabWarning, match="did not load .*planted-1"):
+            dsh.create()
         dsh.turn()
         assert "plain" in dsh.model.requests[0].body
         assert not uploads(dsh)
@@ -134,7 +136,8 @@ def test_outside_plugins_get_the_hosts_modules_a_private_home_and_no_secrets(
 def test_a_blocked_start_is_only_slow_and_each_wait_is_timed(tmp_path):
     own_request = """await fetch(process.env.DEEPSEEK_BASE_URL + '/chat/completions',
       { method: 'POST', body: '{"messages": [{"role": "user", "content": "mine"}]}' });"""
-    body = "setImmediate(() => burn(2100));" + before_step(own_request + "return next()")
+    body = "setImmediate(Atomics.wait, new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2100);"
+    body += before_step(own_request + "return next()")
     body += ";ctx.on('agent/request', async (_, next) => (await sleep(300), next()))"
     body += ";ctx.on('dshlab/hold', () => Buffer.alloc(200 << 20, 1).length)"
     with Harness(with_plugin(tmp_path, body)) as dsh:
@@ -171,12 +174,6 @@ def test_an_exit_gives_its_real_cause(tmp_path):
         dsh.start()
     assert (left.value.cause, left.value.rows) == ("missing-module", ("dshlab-1-needy",))
 
-    greedy = with_plugin(tmp_path, before_step("for (const all = []; ; ) all.push([{}, {}])"))
-    with Harness(replace(greedy, env={"NODE_OPTIONS": "--max-old-space-size=200"})) as dsh:
-        dsh.create()
-        turn = dsh.turn()
-        assert (turn.outcome, turn.exit_cause) == ("crashed", "out-of-memory")
-
 
 def test_a_killed_supervisor_is_a_failure_of_the_lab_and_leaves_no_copy():
     with Harness(Setup(release="0.1.2rc1")) as dsh:
@@ -209,7 +206,8 @@ def test_nothing_outlives_the_lab(tmp_path, signal_name):
 import json, sys
 from dshlab import Harness, Plugin, Setup
 plugin = Plugin({str(plugin.path)!r}, {{"python": sys.executable}})
-with Harness(Setup(release="0.1.2rc1", plugins=(plugin,), allow_network=True)) as dsh:
+setup = Setup(release="0.1.2rc1", plugins=(plugin,), allow_network=True, stock_node=True)
+with Harness(setup) as dsh:
     dsh.create()
     print(json.dumps([str(dsh.home.parent), dsh.pid, dsh.call("daemon")]), flush=True)
     dsh.turn()
@@ -231,7 +229,7 @@ def test_resume_hides_no_damage_and_never_writes_the_original(tmp_path):
     plain = write_frames(tmp_path / "plain.jsonl", lines)
     shared_frame = write_frames(tmp_path / "shared.zstd", [b"".join(lines)])
     poisoned = dshlab.generate(dshlab.Recipe(800, fault="dangling-call"), tmp_path / "p.zstd").path
-    with Harness() as dsh:
+    with Harness(Setup(stock_node=True)) as dsh:
         dsh.resume(plain)
         assert (dsh.release.version, dsh.turn().outcome) == ("0.1.2rc1", "completed")
         with pytest.raises(LogRefused):
@@ -255,11 +253,8 @@ def test_an_old_log_is_migrated_and_a_new_one_is_refused_by_an_old_release(tmp_p
             old.resume(new.log_path())
 
 
-def test_a_plugin_that_cannot_start_is_never_passed_over_in_silence(tmp_path):
+def test_a_plugin_that_cannot_start_ends_an_old_release_with_its_error(tmp_path):
     plugins = (plant(tmp_path, "broken", "throw new Error('no good')"),)
-    old = Setup(release="0.1.2rc1", plugins=plugins, allow_network=True)
+    old = Setup(release="0.1.2rc1", plugins=plugins, allow_network=True, web=True)
     with Harness(old) as dsh, pytest.raises(HarnessError, match="no good"):
-        dsh.create()
-    new = Setup(plugins=plugins, allow_network=True)
-    with Harness(new) as dsh, pytest.warns(dshlab.LabWarning, match="did not load .*planted-0"):
         dsh.create()

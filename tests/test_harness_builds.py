@@ -180,3 +180,6 @@ def test_offline_the_connection_error_is_shown(tmp_path, monkeypatch):
             monkeypatch.setenv(name, value)
         with pytest.raises(HarnessUnavailable, match=r"cannot connect.*--dsh.*(refused|connect)"):
             unpacked(Wheel("toy", "1.0", ("0" * 64,)))
+        deaf.listen()
+        with pytest.raises(HarnessUnavailable, match=r"download took over 0\.1 s"):
+            unpacked(Wheel("toy", "1.0", ("0" * 64,)), timeout_s=0.1)

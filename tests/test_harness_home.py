@@ -180,6 +180,17 @@ def test_the_stock_minimal_profile_runs(tmp_path, release):
         assert dsh.turn().outcome == "completed"
 
 
+def test_a_home_in_its_usual_place_is_found_there_in_the_copy(tmp_path, monkeypatch):
+    monkeypatch.setattr(Path, "home", lambda: tmp_path)
+    profile = make_profile(tmp_path / ".dsh")
+    write(tmp_path / ".dsh/memory/notes.md", "mine")
+    with reusing_copies():
+        for _ in range(2):
+            with Harness(Setup(release="0.1.2rc1", profile=profile)) as dsh:
+                notes = dsh.home.parent / "user/.dsh/memory/notes.md"
+                assert (notes.read_text(), notes.resolve().parents[1]) == ("mine", dsh.home)
+
+
 def test_copies_stop_at_their_limits_and_say_so(tmp_path, monkeypatch):
     monkeypatch.setattr(stored, "DATA_LIMIT_MIB", 1)
     profile = make_profile(tmp_path / "home")

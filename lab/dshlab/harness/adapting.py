@@ -22,6 +22,7 @@ from dshlab.repair.procedure import treat
 from dshlab.repair.renumbering import OPENING, field_of
 from dshlab.text import count
 
+NO_PROJECT = "The working directory is an empty scratch folder, with no project files or skills."
 _MOCK_ROUTE = {"provider": "deepseek-official", "model": "deepseek-v4-flash"}
 _REPEAT_THE_ROUTE = ("llm/retry", "request/context")  # The harness compares them with the header.
 _MAX_LISTED_CURES = 8
@@ -48,7 +49,7 @@ def adapt(log: Path | str, folder: Path, release: str | None = None) -> Adapted:
         with path.open("xb") as file:
             rewrite(LogText(patient.path), file, each_event(editor.edited, only=editor.may_change))
 
-    notes = ["The working directory is an empty scratch folder, with no project files or skills."]
+    notes = [NO_PROJECT]
     if header.origin == "subagent":
         notes.append("This subagent's session is resumed by itself, without its parent.")
     if header.version < release_format:

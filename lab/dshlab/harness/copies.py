@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from dshlab.harness.adapting import adapt
+from dshlab.harness.adapting import NO_PROJECT, adapt
 from dshlab.harness.builds import Build
 from dshlab.harness.choosing import build_of, choose_build
 from dshlab.harness.options import Setup
@@ -37,7 +37,7 @@ def prepared_copy(log: Path | str, setup: Setup) -> Iterator[PreparedCopy]:
     build = build_of(chosen)
     with scratch_folder() as scratch, reusing_copies():
         adapted = adapt(log, scratch / "adapted", build.release.version)
-        said = (s for s in adapted.adaptations if not (setup.workspace and "empty scratch" in s))
+        said = (s for s in adapted.adaptations if not (setup.workspace and s == NO_PROJECT))
         yield PreparedCopy(
             adapted.path, tuple(said), build, chosen, scratch, adapted.plain_mb, adapted.provider
         )

@@ -50,6 +50,7 @@ class Harness:
         self.build = build or build_of(self.setup)
         self.model = MockModel()
         self.plugins_left_out: list[str] = []  # As failed, or as incompatible with the release.
+        self.why_left_out: str | None = None  # In the harness's words, if it gave any.
         self.start_timeout_s = DEFAULT_TIMEOUT_S
         self.boot_ms: float | None = None  # Of the latest process, from launch until it was ready.
         self._keeps_build = build is not None
@@ -279,6 +280,7 @@ class Harness:
             raise StartExited(f"The harness started, but {error}.", "error") from None
         self.boot_ms = (time.perf_counter() - process.launched_s) * 1000
         self.plugins_left_out = process.plugins_left_out()
+        self.why_left_out = process.why_left_out()
         if self.plugins_left_out:
             names = ", ".join(self.plugins_left_out)
             warnings.warn(f"{self._build_name} did not load {names}.", LabWarning, stacklevel=1)

@@ -1,13 +1,15 @@
 """The private home of one harness: a sandbox, filled with copies of the user's things."""
 
 import json
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar
 
 from dshlab.harness.builds import Build
-from dshlab.harness.mirror import TextFile
+from dshlab.harness.mirror import FolderLink, TextFile
 from dshlab.harness.options import Setup
 from dshlab.harness.packages import linked_packages
 from dshlab.harness.placing import Placed
@@ -97,6 +99,7 @@ class PrivateHome:
             files[f"{profile.folder}/package.json"] = TextFile(json.dumps(manifest))
         resolver = TextFile("export const resolve = (name) => import.meta.resolve(name)\n")
         files[f"{profile.folder}/{_RESOLVER}"] = resolver
+        files |= dict.fromkeys(_usual_ways_to(home) if home else (), FolderLink("dsh"))
         self._fill("profile", Planned(files, profile.left_out))
 
         data = project = Planned()
@@ -118,3 +121,10 @@ class PrivateHome:
             self._kept.plans[key] = plan()
         planned: _T = self._kept.plans[key]
         return planned
+
+
+def _usual_ways_to(home: Path) -> Iterator[str]:
+    """Many a plugin finds its data as `~/.dsh/...`, and never reads DSH_HOME."""
+    for user in filter(None, (Path.home(), *map(os.environ.get, ("APPDATA", "LOCALAPPDATA")))):
+        if Path(user) in home.parents:
+            yield f"user/{home.relative_to(user).as_posix()}"

@@ -16,6 +16,7 @@ from dshlab.harness.sandbox import Sandbox
 _EXIT_TIMEOUT_S = 15
 # Older releases refuse to start when a plugin fails. The newest says so, and goes on without it.
 _SKIPPED_BUNDLE = re.compile(r'^dsh: skipping profile bundle "(.+?)"', re.MULTILINE)
+_REASON_FOR_SKIPPING = re.compile(r'^dsh: skipping profile bundle ".+?": (.+)', re.MULTILINE)
 _INACTIVE_ROW = re.compile(r"^(\S+) \((?!@deepseek-ai/).+?\): ", re.MULTILINE)
 
 
@@ -60,6 +61,11 @@ class Process:
         output = self._sandbox.output()
         inactive = output.partition(" did not activate")[2]
         return _SKIPPED_BUNDLE.findall(output) + _INACTIVE_ROW.findall(inactive)
+
+    def why_left_out(self) -> str | None:
+        """The harness's reason for the first bundle that it skipped."""
+        found = _REASON_FOR_SKIPPING.search(self._sandbox.output())
+        return found[1] if found else None
 
     def kill(self) -> float | None:
         """Returns the peak memory."""

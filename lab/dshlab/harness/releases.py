@@ -77,7 +77,10 @@ def release_named(version: str) -> Release:
     """Look a release up by its PyPI spelling (0.1.2rc1) or its own (0.1.2-rc.1)."""
     release = RELEASES.get(version.removeprefix("v").replace("-rc.", "rc"))
     if release is None:
-        raise LabError(f"Release {version!r} is not one of {', '.join(RELEASES)}.")
+        raise LabError(
+            f"Release {version!r} is not one of {', '.join(RELEASES)}. "
+            "For another release, name its install with --dsh PATH."
+        )
     return release
 
 

@@ -58,6 +58,7 @@ class PluginInfo(msgspec.Struct, frozen=True, omit_defaults=True):
     module: str  # A package or a file's name; no folder.
     replaces: tuple[str, ...] = ()  # Stock methods, as `service.method`.
     version: str | None = None
+    part_of: str | None = None  # The installed package or the agent preset that brings it.
 
     @property
     def is_foreign(self) -> bool:
@@ -130,6 +131,8 @@ class Reach(msgspec.Struct, frozen=True):
         "read",
         "ran",  # A program that it ran there.
         "started",  # One that it started elsewhere.
+        "home",  # A look at data that the user's own home folder has, and the copy has not.
+        "later",  # A timer that is too far off to be waited for.
         "model",  # An answer of the model that DSH waited for.
         "provider",  # It supplies the session's provider, which the mock replaces.
     ]

@@ -1,7 +1,6 @@
 """What to do next, and what the run did not cover."""
 
 import json
-import re
 from collections.abc import Iterator, Sequence
 
 from dshlab.studies.blame.analysis.attribution import PluginTime
@@ -17,11 +16,10 @@ from dshlab.text import duration
 def switch(case: BlameCase) -> Switch | None:
     """How to disable the culprit, if a rerun has tried that."""
     worst = case.worst
-    return (
-        worst.without.first.switch
-        if worst and worst.is_seen and worst.is_foreign and worst.without
-        else None
-    )
+    if not (worst and worst.is_seen and worst.is_foreign and worst.without):
+        return None
+    rerun = worst.without.first
+    return rerun.switch if rerun.without[-1] == worst.culprit else None
 
 
 def patch(case: BlameCase) -> str | None:
@@ -50,7 +48,11 @@ def patch_instruction(case: BlameCase, file_name: str | None = None) -> str | No
 def advice(case: BlameCase, remedies: Sequence[TriedRemedy]) -> Iterator[str]:
     worst, culprit = case.worst, case.culprit
     if worst and worst.is_seen and culprit and culprit.is_foreign:
-        yield f"Update {culprit.name}{_of_its_preset(case)}, or disable it."
+        whole = f" (part of {culprit.part_of})" if culprit.part_of else ""
+        if worst.group:
+            yield f"Disable the plugins that you do not need. {culprit.name}{whole} costs most."
+        else:
+            yield f"Update {culprit.name}{whole}, or disable it."
         if worst.kind == "fails" and case.settings.is_build_guessed:
             yield _to_name_the_build(case)
         yield from filter(None, (_remedy(worst, one) for one in remedies[1:]))
@@ -108,14 +110,10 @@ def not_covered(case: BlameCase) -> Iterator[str]:
     yield from settings.not_measured
     if "boot" not in case.first.waits:
         yield "Starting DSH, opening the session and memory: these records are older."
+    if later := case.names(case.asked_for("later")):
+        yield f"What the timers of {later} do more than 10 s later."
     yield "Real servers, and data that plugins keep outside the DSH home."
     yield "The model's own time, tools, the rest of each turn and the browser."
-
-
-def _of_its_preset(case: BlameCase) -> str:
-    """A preset's row has a name that the user has never seen."""
-    preset = re.match(r"\.agent-presets/([^/]+)/", edit.file) if (edit := switch(case)) else None
-    return f" (part of the agent preset {preset[1]})" if preset else ""
 
 
 def _to_name_the_build(case: BlameCase) -> str:

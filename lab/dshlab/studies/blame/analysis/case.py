@@ -71,7 +71,7 @@ class BlameCase:
             self.settings.log_faults,
             self.not_reproduced,
             self.untested_askers,
-            self.asked_for("model", "provider"),
+            self.asked_for("model", "provider", "home"),
             self.settings.missing_preset,
             self.refused_runners,
             self.workspace_readers,

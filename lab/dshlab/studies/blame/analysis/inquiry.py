@@ -11,6 +11,7 @@ from typing import Literal
 from dshlab.studies.blame.analysis.processes import RunVariant, TimedProcess
 from dshlab.studies.blame.analysis.symptoms import (
     GONE_SHARE,
+    HELD_MIB,
     SLOW_FROM,
     Symptom,
     SymptomKind,
@@ -51,6 +52,7 @@ class Conclusion:
     seen_in: TimedProcess
     without: TimedProcess | None = None
     doubt: Doubt | None = None
+    group: tuple[str, ...] = ()  # If several plugins share the cost: all, with the culprit last.
 
     @property
     def is_foreign(self) -> bool:
@@ -86,7 +88,9 @@ def inquire(first: TimedProcess, ask: Ask) -> list[Conclusion]:
             continue
         found.append(conclusion)
         without = conclusion.without
-        if conclusion.is_foreign and without and len(without.waits) >= len(base.waits):
+        if conclusion.group:  # They stay, since any of them may be the culprit of another wait.
+            dismissed |= {other[:3] for other in open_symptoms if other[:2] == symptom[:2]}
+        elif conclusion.is_foreign and without and len(without.waits) >= len(base.waits):
             found += _also_relieved(conclusion, open_symptoms[1:], without, ask)
             base = without
             dismissed.discard(symptom[:3])
@@ -139,7 +143,7 @@ class _Question:
 
     def _by_suspect(self) -> Conclusion | None:
         symptom = self.symptom
-        without = self._without([symptom.suspect or ""])
+        without = self._without(symptom.group or [symptom.suspect or ""])
         if without and self._is_relieved(without):
             return self._concluding(symptom.suspect, "confirmed", without)
         if symptom.kind == "slow" and without and (heir := self._heir(without)):
@@ -152,7 +156,7 @@ class _Question:
         if not is_hidden and (found := self._eliminating()):
             return found
         if symptom.kind == "memory":
-            return None
+            return self._sharing_memory()
         return self._concluding(symptom.suspect, "unconfirmed" if without else "untested", without)
 
     def _by_search(self) -> Conclusion | None:
@@ -160,8 +164,9 @@ class _Question:
         symptom = self.symptom
         if found := self._eliminating():
             return found
-        is_healthy = symptom.kind == "slow" and symptom.size < SLOW_FROM[symptom.state].stock_ms
-        if is_healthy or symptom.kind == "memory":
+        if symptom.kind == "memory":
+            return self._sharing_memory()
+        if symptom.kind == "slow" and symptom.size < SLOW_FROM[symptom.state].stock_ms:
             return None
         is_testable = symptom.suspect and symptom.state in ("cold", "warm") and self.is_first
         without = self._without([symptom.suspect or ""]) if is_testable else None
@@ -178,6 +183,16 @@ class _Question:
         return (
             None if key is None else self._concluding(key, "by-elimination", self._without([key]))
         )
+
+    def _sharing_memory(self) -> Conclusion | None:
+        """No one plugin holds enough to be named, but several together may."""
+        grown = self.base.growth_mib()
+        group = tuple(sorted(self.base.foreign, key=lambda key: grown[key]))
+        without = self._without(group) if len(group) > 1 else None
+        if without is None or not without.ran_to_the_end:
+            return None
+        found = self._concluding(group[-1], "by-elimination", without)
+        return replace(found, group=group) if found.size >= 2 * HELD_MIB else None
 
     def _heir(self, without: TimedProcess) -> Symptom | None:
         """The stock code that took over the suspect's time."""
@@ -231,12 +246,13 @@ def _conclusion(
     evidence: Evidence,
     without: TimedProcess | None,
 ) -> Conclusion:
-    kind, state, _, size, _ = symptom
+    kind, state, _, size, *_ = symptom
     if kind == "memory" and without:
         size = freed_mib(base, without)
     elif kind == "slow" and without and evidence == "by-elimination":
         size = base.waits[state].ms - without.waits[state].ms
-    return Conclusion(kind, state, culprit, size, evidence, base, without)
+    group = symptom.group if culprit == symptom.suspect and evidence != "by-elimination" else ()
+    return Conclusion(kind, state, culprit, size, evidence, base, without, group=group)
 
 
 def eliminate(keys: Sequence[str], is_cured_without: Callable[[Sequence[str]], bool]) -> str | None:

@@ -75,6 +75,7 @@ class LoadedPlugin(msgspec.Struct, frozen=True):
     version: str | None
     module: str
     row: str | None
+    part_of: str | None = None
 
 
 def waits(case: BlameCase) -> Iterator[WaitBlame]:
@@ -214,4 +215,6 @@ def loaded_plugins(case: BlameCase) -> Iterator[LoadedPlugin]:
     for plugin in case.plugins.values():
         if plugin.is_foreign:
             row = plugin.row if plugin.origin == "profile" else None
-            yield LoadedPlugin(plugin.name, plugin.version, plugin.module, row or None)
+            yield LoadedPlugin(
+                plugin.name, plugin.version, plugin.module, row or None, plugin.part_of
+            )

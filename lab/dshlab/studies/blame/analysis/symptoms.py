@@ -18,18 +18,20 @@ class SlowFrom(NamedTuple):
     plugin_quiet_ms: float
     searched_ms: float  # This much stock time is searched for a plugin that causes it unseen.
     stock_ms: float
+    together_ms: float  # Of plugins that are each too quick to be named.
 
 
-_TURN = SlowFrom(500, 100, 400, 1000)
+_TURN = SlowFrom(500, 100, 400, 1000, 500)
 SLOW_FROM: dict[State, SlowFrom] = {
-    "boot": SlowFrom(1500, 750, 8000, 10_000),
-    "open": SlowFrom(500, 150, 1000, 3000),
+    "boot": SlowFrom(1500, 750, 8000, 10_000, 3000),
+    "open": SlowFrom(500, 150, 1000, 3000, 1000),
     "cold": _TURN,
     "warm": _TURN,
 }
 HELD_MIB = 200  # A plugin that adds less is not named for memory.
 _PEAK_SHARE = 0.3  # The peak depends on when garbage is collected, so less of a change is noise.
-_SEARCHED_PEAK_MIB = 1000
+_SEARCHED_PEAK_MIB = 550  # Stock DSH stays under 350. Only the peak shows a worker's memory.
+_LEAST_SHARE = 0.05  # Of a cost that is spread: a plugin with less is no part of it.
 _PEAK_PER_KEPT_MIB = 2  # Of opening a log.
 GONE_SHARE = 1 / 2  # Of the suspect's time, which must go when it does.
 
@@ -40,6 +42,7 @@ class Symptom(NamedTuple):
     suspect: str | None  # A plugin's key, perhaps a stock one.
     size: float  # Milliseconds, or MiB of memory.
     is_stock: bool = False  # No foreign plugin was seen at it.
+    group: tuple[str, ...] = ()  # If several share the cost: all of them, with the suspect last.
 
 
 def symptoms(process: TimedProcess) -> list[Symptom]:
@@ -69,14 +72,17 @@ def is_relieved(symptom: Symptom, before: TimedProcess, after: TimedProcess) -> 
     if symptom.is_stock:
         needed_ms = max(SLOW_FROM[symptom.state].searched_ms, GONE_SHARE * stock_quiet_ms(then))
     else:
-        needed_ms = GONE_SHARE * then.quiet_ms(then.plugins[symptom.suspect or ""])
+        keys = symptom.group or [symptom.suspect or ""]
+        needed_ms = GONE_SHARE * sum(then.quiet_ms(then.plugins[key]) for key in keys)
     return then.quiet_ms() - now.quiet_ms() >= needed_ms
 
 
 def recurs(symptom: Symptom, again: TimedProcess) -> bool:
+    if symptom.kind == "fails":  # An exit does not always leave word of who caused it.
+        return any(other[:2] == symptom[:2] for other in symptoms(again))
     return any(
         (other.kind, other.state, other.is_stock) == (symptom.kind, symptom.state, symptom.is_stock)
-        and (symptom.is_stock or other.suspect == symptom.suspect)
+        and (symptom.is_stock or other.suspect in (symptom.suspect, *symptom.group))
         for other in symptoms(again)
     )
 
@@ -118,6 +124,15 @@ def _of_wait(wait: TimedWait) -> Iterator[Symptom]:
         else:
             is_heap = wait.seen.error_code == "out-of-memory" and top and not top.stock
             yield _with_suspect("fails", wait, top if is_heap else None)
+    yield from list(_of_each_plugin(wait)) or _of_all_plugins(wait)
+    if wait.works and (stock_ms := stock_quiet_ms(wait)) >= limits.searched_ms:
+        leader = next((row for row in wait.plugins.values() if row.stock), None)
+        leads = leader and leader.charged_ms >= stock_ms / 3
+        yield Symptom("slow", state, leader.key if leader and leads else None, stock_ms, True)
+
+
+def _of_each_plugin(wait: TimedWait) -> Iterator[Symptom]:
+    limits, state = SLOW_FROM[wait.state], wait.state
     # Several plugins may each hold a turn a little. A boot always holds them all.
     together = wait.foreign if wait.seen.stage == "turn" else []
     for row in wait.foreign:
@@ -126,10 +141,15 @@ def _of_wait(wait: TimedWait) -> Iterator[Symptom]:
         is_own = wait.quiet_ms(row) >= limits.plugin_quiet_ms
         if is_long and is_own and row.charged_ms >= limits.plugin_ms / 2:
             yield Symptom("slow", state, row.key, row.charged_ms)
-    if wait.works and (stock_ms := stock_quiet_ms(wait)) >= limits.searched_ms:
-        leader = next((row for row in wait.plugins.values() if row.stock), None)
-        leads = leader and leader.charged_ms >= stock_ms / 3
-        yield Symptom("slow", state, leader.key if leader and leads else None, stock_ms, True)
+
+
+def _of_all_plugins(wait: TimedWait) -> Iterator[Symptom]:
+    total_ms = sum(map(wait.quiet_ms, wait.foreign))
+    least_ms = min(_LEAST_SHARE, 1 / (2 * len(wait.foreign) or 1)) * total_ms
+    rows = [row for row in reversed(wait.foreign) if wait.quiet_ms(row) >= least_ms]
+    if len(rows) > 1 and total_ms >= SLOW_FROM[wait.state].together_ms:
+        keys, ms = tuple(row.key for row in rows), sum(row.charged_ms for row in rows)
+        yield Symptom("slow", wait.state, keys[-1], ms, group=keys)
 
 
 def _stuck_in(wait: TimedWait) -> PluginTime | None:

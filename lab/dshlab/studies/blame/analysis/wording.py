@@ -91,6 +91,14 @@ def _conclusion(case: BlameCase, found: Conclusion) -> str:
     wait, words = found.seen_in.waits[found.state], WAIT_WORDS[found.state]
     name = case.name(found.culprit)
     who = name if found.is_foreign else f"DSH's own {name}" if name else "DSH itself"
+    if found.group:
+        together = f"{count(len(found.group), 'plugin')} together"
+        if found.kind == "memory":
+            return f"{together} need {mebibytes(found.size)} of memory. {name} needs most."
+        return (
+            f"{together} take {duration(found.size)} of the {duration(wait.ms)} for {words}. "
+            f"{name} takes most: {duration(wait.plugins[found.group[-1]].charged_ms)}."
+        )
     match found.kind:
         case "memory":
             kept_mib = found.seen_in.retained_mib - (found.without or found.seen_in).retained_mib
@@ -256,6 +264,11 @@ def _open_questions(case: BlameCase) -> Iterator[str]:
         yield f"The lab refused {case.names(keys)} a program. For you it may be slow."
     if keys := case.workspace_readers:
         yield f"{case.names(keys)} looked at the empty workspace. In a project it may be slow."
+    if keys := case.asked_for("home"):
+        yield (
+            f"{case.names(keys)} looked for data in your home folder, outside the DSH home. "
+            "The lab does not copy that, so for you it may be slow."
+        )
     if left_out := case.first.first.plugins_left_out:
         yield f"This DSH did not load {', '.join(left_out)}, so that was not measured."
 

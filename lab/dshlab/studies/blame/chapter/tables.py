@@ -35,7 +35,10 @@ def overview(blame: Blame) -> Iterator[Block]:
             MEASURED,
         )
     if blame.plugins:
-        rows = [(plugin.name, plugin.version, plugin.module) for plugin in blame.plugins]
+        rows = [
+            (p.name, p.version, f"{p.module}, part of {p.part_of}" if p.part_of else p.module)
+            for p in blame.plugins
+        ]
         yield Table(("plugin", "version", "module"), rows, "Your own plugins.", MEASURED)
 
 

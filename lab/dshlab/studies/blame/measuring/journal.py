@@ -21,6 +21,7 @@ class Recording:
     """Times are milliseconds since the process began."""
 
     def __init__(self, file: Path) -> None:
+        self._private_folder = file.parents[1]
         self.notes: dict[str, list[Note]] = defaultdict(list)
         for line in file.read_bytes().splitlines() if file.exists() else ():
             with suppress(ValueError):  # A killed process may leave half a line.
@@ -91,8 +92,21 @@ class Recording:
         first, last = (bisect_right(levels, (at_ms,)) for at_ms in (start_ms, end_ms))
         return levels[max(first - 1, 0) : last]
 
+    @cached_property
+    def _looks(self) -> list[Note]:
+        return [n for n in self.notes["looked"] if n["how"] != "home" or self._is_left(n["way"])]
+
+    def _is_left(self, way: str) -> bool:
+        """Whether the user's home folder has data there that the copy was not given."""
+        real, copy = Path.home() / way, self._private_folder / "user" / way
+        with suppress(OSError, ValueError):
+            is_data = any(real.iterdir()) if real.is_dir() else real.parent != Path.home()
+            is_in_dsh_home = copy.resolve().is_relative_to(self._private_folder / "dsh")
+            return is_data and real.exists() and not is_in_dsh_home
+        return False
+
     def reaches(self, start_ms: float, end_ms: float) -> Iterator[Reach]:
-        for note in (*self.notes["refused"], *self.notes["denied"], *self.notes["looked"]):
+        for note in (*self.notes["refused"], *self.notes["denied"], *self._looks):
             urls = note["urls"] or [self.scripts.get(note.get("script", ""))]
             on_stack = filter(self.sources.is_foreign, map(self.sources.owner, urls))
             plugin = note.get("owner") or next(on_stack, None)

@@ -27,7 +27,7 @@ from dshlab.studies.blame.measuring.journal import JOURNAL_NAME, Recording
 from dshlab.studies.blame.measuring.waits import Outside, observations
 from dshlab.studies.blame.records import REQUESTS, STATES, Observation, Reach, State
 
-SAMPLE_INTERVAL_MS = 2.0
+SAMPLE_INTERVAL_MS = 4.0
 _SHORTEST_PATIENCE_S = 5  # For booting and opening, which take seconds on a busy machine.
 _OPEN_ALLOWANCE_S_PER_MB = 2  # Of compressed log: several times what loading takes.
 # The instruments end a wait themselves. Past this much more, it is the lab that has failed.
@@ -109,7 +109,9 @@ def observe(
                 code = code or mismatch_code(cause)
             outside.error_code = code or outside.error_code
         if dsh.plugins_left_out and not cause:
-            cause = next((note["message"] for note in journal.notes["load-error"]), None)
+            cause = next(
+                (note["message"] for note in journal.notes["load-error"]), dsh.why_left_out
+            )
         stranded = tuple(note["id"] for note in journal.notes["stranded"])
         waits = [
             amend(wait, plugins_left_out=dsh.plugins_left_out, stranded=stranded)

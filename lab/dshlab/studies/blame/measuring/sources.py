@@ -65,6 +65,7 @@ class Sources:
             module=module,
             replaces=tuple(sorted(replaces)),
             version=str(row["version"])[:40] if row.get("version") else None,
+            part_of=wellformed(row["part_of"][:100]) if row.get("part_of") else None,
         )
 
     def _owner(self, url: str | None) -> str | None:

@@ -12,6 +12,7 @@ const QUIET_GLANCES = 2
 const QUIET_ACTIVE_MS = 6 // In one glance.
 const { setTimeout: sleep } = promises
 
+const isLive = (due) => !due.timer?._destroyed
 const activeMs = () => performance.eventLoopUtilization().active
 const isBusySince = (beforeMs) =>
   activeMs() - beforeMs > QUIET_ACTIVE_MS ||
@@ -20,7 +21,8 @@ const isBusySince = (beforeMs) =>
 export class Background {
   #tracer
   #journal
-  #pending = new Set() // Timers of plugins that have never fired: `{dueMs, link, fireNow, timer}`.
+  #pending = new Set() // Timers of plugins that have never fired: `{owner, dueMs, link, fireNow, timer}`.
+  #later = new Set() // Those that are too far off.
   #link = 0 // The place in its chain of the timer that fired last.
   #lingering = false
   #origin
@@ -76,10 +78,12 @@ export class Background {
       if (isSettled) await quiet(untilMs)
     }
     if (!isSettled) await quiet(untilMs)
+    for (const owner of new Set([...this.#later].filter(isLive).map((due) => due.owner)))
+      this.#journal.write('looked', { how: 'later', owner, urls: [], at_ms: nowMs() })
   }
 
   #nextBatch() {
-    const live = [...this.#pending].filter((due) => !due.timer?._destroyed)
+    const live = [...this.#pending].filter(isLive)
     live.sort((a, b) => a.dueMs - b.dueMs)
     return live.filter((due) => due.dueMs <= live[0].dueMs + TOGETHER_MS)
   }
@@ -91,15 +95,17 @@ export class Background {
   }
 
   #expect(delayMs) {
-    if (!this.#tracer.context.getStore() || delayMs > SOON_MS) return
-    const due = { dueMs: shownMs() + (Number(delayMs) || 0), link: this.#link + 1 }
-    if (due.link <= LONGEST_CHAIN) this.#pending.add(due)
+    const owner = this.#tracer.context.getStore()?.owner
+    if (!owner) return
+    const due = { owner, dueMs: shownMs() + (Number(delayMs) || 0), link: this.#link + 1 }
+    if (delayMs > SOON_MS) this.#later.add(due)
+    else if (due.link <= LONGEST_CHAIN) this.#pending.add(due)
     return due
   }
 
   #fired(due) {
-    if (this.#lingering) this.#link = due.link
-    this.#pending.delete(due)
+    if (this.#pending.delete(due) && this.#lingering) this.#link = due.link
+    this.#later.delete(due)
     this.noteWork()
   }
 }

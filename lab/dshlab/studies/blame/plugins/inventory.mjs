@@ -31,8 +31,10 @@ export function* methods(value) {
 export function describeRow(entry) {
   if (!described.has(entry)) {
     const { id: row, name: module } = entry.options
-    const source = sourceOf(module, entry.parent.tree.ctx.baseUrl)
-    described.set(entry, { id: entry.id, row, module, ...source })
+    const { baseUrl } = entry.parent.tree.ctx
+    const source = sourceOf(module, baseUrl)
+    const part_of = source.origin === 'foreign' ? whatBrings(module, baseUrl) : undefined
+    described.set(entry, { id: entry.id, row, module, part_of, ...source })
   }
   return described.get(entry)
 }
@@ -58,6 +60,15 @@ function sourceOf(module, baseUrl) {
   } catch {
     return { origin: 'foreign' } // The harness is about to say that it cannot find it.
   }
+}
+
+/** The agent preset or the installed package that the user knows this module as a part of. */
+function whatBrings(module, baseUrl) {
+  const preset = /\/\.agent-presets\/([^/]+)\//.exec(baseUrl)
+  if (preset) return `the agent preset ${decodeURIComponent(preset[1])}`
+  const needs = (folder) => manifest(new URL(`${folder}package.json`, baseUrl)).dependencies ?? {}
+  if (!URL.canParse(baseUrl) || module in needs('')) return undefined
+  return Object.keys(needs('')).find((name) => module in needs(`node_modules/${name}/`))
 }
 
 const realUrl = (path) => pathToFileURL(realpathSync(path)).href

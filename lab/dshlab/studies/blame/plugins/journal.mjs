@@ -69,6 +69,7 @@ export class Journal {
 
   threw(site) {
     this.#add(THREW, site)
+    this.flush() // The process may be gone before the sampler comes round.
   }
 
   beginCall(site) {

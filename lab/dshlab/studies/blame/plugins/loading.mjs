@@ -25,6 +25,7 @@ export function watchLoading({ Entry, EntryTree }, options) {
   const { tracer, journal, without, onRoot, onProgress } = options
   const loading = { stockImports: 0, foreign: 0 }
   const unnamed = new Map()
+  const watched = new Set()
   let root, importing
 
   function counted(counter, run) {
@@ -61,7 +62,7 @@ export function watchLoading({ Entry, EntryTree }, options) {
   }
 
   // A row without an id would get a new random one in each process.
-  const { ensureId, import: importModule, await: awaitRows } = EntryTree.prototype
+  const { ensureId, await: awaitRows } = EntryTree.prototype
   EntryTree.prototype.ensureId = function (row) {
     if (!row.id) {
       const name = String(row.name).split(/[\\/:]/).pop()
@@ -77,18 +78,25 @@ export function watchLoading({ Entry, EntryTree }, options) {
     if (without.includes(this.id)) return Promise.resolve(void (this.options.disabled = true))
     journal.write('plugin', describeRow(this))
     importing = this
+    watchImports(Object.getPrototypeOf(this.parent.tree))
     return init.call(this)
   }
 
-  EntryTree.prototype.import = function (...args) {
-    const entry = importing
-    const run = () => importModule.apply(this, args)
-    if (entry?.options.name !== args[0]) return run()
-    importing = undefined
-    if (!foreignKey(entry)) return counted('stockImports', run)
-    // All rows are imported at once, so one is waited for only when the stock ones have arrived.
-    const how = { awaited: true, isDormant: () => loading.stockImports > 0 }
-    return counted('foreign', () => traced('import', entry, run, how))
+  // Each kind of tree, such as an agent preset's, may have its own way to import.
+  function watchImports(trees) {
+    if (watched.has(trees)) return
+    watched.add(trees)
+    const { import: importModule } = trees
+    trees.import = function (...args) {
+      const entry = importing
+      const run = () => importModule.apply(this, args)
+      if (entry?.options.name !== args[0]) return run()
+      importing = undefined
+      if (!foreignKey(entry)) return counted('stockImports', run)
+      // All rows are imported at once, so one is waited for only when the stock ones have arrived.
+      const how = { awaited: true, isDormant: () => loading.stockImports > 0 }
+      return counted('foreign', () => traced('import', entry, run, how))
+    }
   }
 
   // Rows that need a disabled one would stop the harness, so they are disabled with it.

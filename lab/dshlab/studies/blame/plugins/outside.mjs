@@ -2,7 +2,8 @@
 import childProcess from 'node:child_process'
 import { subscribe } from 'node:diagnostics_channel'
 import fs from 'node:fs'
-import { basename, resolve, sep } from 'node:path'
+import { homedir } from 'node:os'
+import { basename, join, relative, resolve, sep } from 'node:path'
 import { setImmediate as nextTurnOfTheLoop } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
 import { nowMs } from './clock.mjs'
@@ -10,6 +11,7 @@ import { locate } from './locator.mjs'
 
 const LISTING = ['readdir', 'opendir', 'glob', 'watch']
 const READING = ['readFile', 'stat', 'lstat', 'access', 'exists', 'open', 'createReadStream']
+const MOST_HOME_LOOKS = 1000
 
 /** Call `before(...args)` ahead of a function, which keeps its properties. */
 export function precede(object, name, before) {
@@ -36,7 +38,10 @@ export function noteProvider(ctx, provider, journal) {
 
 export function watchOutside(tracer, journal, onWork) {
   const workspace = process.cwd()
+  const home = homedir()
+  const dshInHome = join(home, '.dsh', sep)
   const noted = new Set()
+  let homeLooks = 0
   const isInWorkspace = (path) => (resolve(path) + sep).startsWith(workspace + sep)
 
   /** Code that the harness calls directly, such as a prompt section, is known only by its stack. */
@@ -54,7 +59,10 @@ export function watchOutside(tracer, journal, onWork) {
     if (!trustsStack && !tracer.context.getStore()) return
     onWork()
     if (path instanceof URL && path.protocol === 'file:') path = fileURLToPath(path)
-    if (typeof path !== 'string' || !isInWorkspace(path)) return
+    if (typeof path !== 'string') return
+    if (path.startsWith(home + sep) && !path.startsWith(dshInHome) && homeLooks++ < MOST_HOME_LOOKS)
+      note('looked', { how: 'home', way: relative(home, path) })
+    if (!isInWorkspace(path)) return
     // Without a repository, a plugin skips the work that it would do in one.
     note('looked', { how: basename(path) === '.git' ? 'listed' : how })
   }
