@@ -1,6 +1,6 @@
 """What the instruments of `blame` add to long waits, and what a healthy answer costs.
 
-python benchmarks/blame_overhead.py [--part waits healthy] [--seconds 90]
+python benchmarks/blame_overhead.py [--part waits healthy] [--seconds 96]
 """
 
 import argparse
@@ -27,7 +27,7 @@ export function apply(ctx) {
   ctx.on('dshlab/ready_ms', () => readyMs)
   ctx.on('agent/pre-step', async (_, next) => {
     const rows = Array.from({ length: 1000 }, (_, seq) => ({ seq, text: `row ${seq}` }))
-    if (++turns === 2) for (let n = 0; n < 1800; n++) await structuredClone(rows)
+    if (++turns === 2) for (let n = 0; n < 3600; n++) await structuredClone(rows)
     return next()
   })
 }
@@ -46,6 +46,7 @@ HEALTHY = {
     "v4, 20k seq": dshlab.Recipe(20_000, 4),
 }
 HEALTHY_PAIRS = 3
+PAIR_S = 12  # About what a pair of long waits takes on quiet cores.
 
 Times = dict[str, float]
 Timed = Callable[[Path, Setup], Times]
@@ -96,7 +97,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parts = ["waits", "healthy"]
     parser.add_argument("--part", nargs="+", choices=parts, default=parts)
-    parser.add_argument("--seconds", type=float, default=90, help="for the pairs of long waits")
+    parser.add_argument("--seconds", type=float, default=96, help="for the pairs of long waits")
     args = parser.parse_args()
     rows = []
     with tempfile.TemporaryDirectory() as scratch:
@@ -105,7 +106,7 @@ def main() -> None:
             plugin.write_text(WORKS_IN_THE_WARM_TURN, encoding="utf-8")
             log = dshlab.generate(dshlab.Recipe(LONG_SEQ), Path(scratch, "long")).path
             setup = Setup(release="0.1.2rc1", web=True, plugins=[plugin])
-            found = ratios(instrumented, log, setup, 1000, args.seconds)
+            found = ratios(instrumented, log, setup, round(args.seconds / PAIR_S), 1.2 * args.seconds)
             rows += [("web, v0, 700k seq", *row) for row in found]
         for name, recipe in HEALTHY.items() if "healthy" in args.part else ():
             plugin.write_text(HAS_HARMLESS_TIMERS, encoding="utf-8")

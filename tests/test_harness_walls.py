@@ -14,7 +14,7 @@ from dshlab.cli import harness_options
 from dshlab.harness import Harness, OperationFailed, Setup, can_confine_programs, sandbox
 from planted import add_bundle, make_profile, source
 
-pytestmark = pytest.mark.harness
+pytestmark = [pytest.mark.harness, pytest.mark.xdist_group("walls")]
 
 # Runs code as the plugin, and notes what the guard announces.
 RUNNER = """

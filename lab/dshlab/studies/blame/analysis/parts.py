@@ -203,8 +203,8 @@ def remedies(case: BlameCase) -> Iterator[TriedRemedy]:
         if name != "disabled" and (worst.culprit not in process.plugins or newly_out):
             outcome, wait = "plugin-not-loaded", None
             by_row = {plugin.row: plugin.name for plugin in case.plugins.values()}
-            names = sorted(by_row.get(row, row) for row in newly_out)
-            not_loaded = tuple(names or [case.names([worst.culprit or ""])])
+            left_out = sorted(by_row.get(row, row) for row in newly_out)
+            not_loaded = tuple(left_out or [case.names([worst.culprit or ""])])
         ms, peak_mib = wait.ms if wait else None, process.peak_mib or None
         yield TriedRemedy(
             name, WAIT_NAMES[worst.state], outcome, ms, peak_mib, release, not_loaded=not_loaded

@@ -2,6 +2,7 @@
 import timers from 'node:timers'
 import promises from 'node:timers/promises'
 import { nowMs, putClocksForwardTo, shownMs } from './clock.mjs'
+import { threadCpuMs } from './journal.mjs'
 
 const SOON_MS = 10_000 // A later timer is not waited for.
 const LONGEST_CHAIN = 3 // Of timers that each set the next. A plugin may poll for ever.
@@ -9,13 +10,13 @@ const TOGETHER_MS = 50 // Timers that are due this close fire as one batch.
 const BUSY_LIMIT_MS = 10_000
 const GLANCE_MS = 40
 const QUIET_GLANCES = 2
-const QUIET_ACTIVE_MS = 6 // In one glance.
+const QUIET_CPU_MS = 6 // In one glance.
 const { setTimeout: sleep } = promises
 
 const isLive = (due) => !due.timer?._destroyed
-const activeMs = () => performance.eventLoopUtilization().active
+// Node's own count of idle time is of no use here: each signal of the profiler resets it.
 const isBusySince = (beforeMs) =>
-  activeMs() - beforeMs > QUIET_ACTIVE_MS ||
+  threadCpuMs() - beforeMs > QUIET_CPU_MS ||
   process.getActiveResourcesInfo().some((kind) => kind.startsWith('FSReq'))
 
 export class Background {
@@ -71,7 +72,7 @@ export class Background {
     this.#lingering = true
     await quiet(untilMs)
     for (let batch; nowMs() < untilMs && (batch = this.#nextBatch()).length > 0;) {
-      const beforeMs = activeMs()
+      const beforeMs = threadCpuMs()
       if (skipsAhead) this.#skipTo(batch)
       await sleep(skipsAhead ? 2 : GLANCE_MS)
       isSettled = isBusySince(beforeMs)
@@ -120,7 +121,7 @@ function expire(timer) {
 
 async function quiet(untilMs) {
   for (let glances = 0; glances < QUIET_GLANCES && nowMs() < untilMs;) {
-    const beforeMs = activeMs()
+    const beforeMs = threadCpuMs()
     await sleep(GLANCE_MS)
     glances = isBusySince(beforeMs) ? 0 : glances + 1
   }

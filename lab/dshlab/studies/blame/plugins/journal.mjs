@@ -9,7 +9,7 @@ const [HOLD, CALL, RETURN, THREW] = KINDS.keys()
 const MAX_ENTRIES = 600_000
 const MAX_ENTRIES_FOR_CALLS = 200_000 // The rest is kept for holds, which the answer needs more.
 
-function threadCpuMs() {
+export function threadCpuMs() {
   const { user, system } = process.threadCpuUsage?.() ?? process.cpuUsage()
   return (user + system) / 1000
 }
