@@ -106,7 +106,9 @@ def main() -> None:
             plugin.write_text(WORKS_IN_THE_WARM_TURN, encoding="utf-8")
             log = dshlab.generate(dshlab.Recipe(LONG_SEQ), Path(scratch, "long")).path
             setup = Setup(release="0.1.2rc1", web=True, plugins=[plugin])
-            found = ratios(instrumented, log, setup, round(args.seconds / PAIR_S), 1.2 * args.seconds)
+            found = ratios(
+                instrumented, log, setup, round(args.seconds / PAIR_S), 1.2 * args.seconds
+            )
             rows += [("web, v0, 700k seq", *row) for row in found]
         for name, recipe in HEALTHY.items() if "healthy" in args.part else ():
             plugin.write_text(HAS_HARMLESS_TIMERS, encoding="utf-8")

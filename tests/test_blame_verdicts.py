@@ -321,9 +321,16 @@ def test_a_remedy_that_was_not_tried_is_said_to_be():
     assert "9.9 could not be downloaded" in judged(*found, [offline]).advice[-1]
 
 
-@pytest.mark.parametrize(("ms", "words"), [(2900, "does not cure it"), (100, "helps")])
-def test_a_remedy_is_said_to_help_only_if_it_did(ms, words):
-    compacted = process(working(ms), condition="compacted")
+@pytest.mark.parametrize(
+    ("then", "words"),
+    [
+        (working(2900), "does not cure it"),
+        (working(2900, state="boot"), "does not cure it"),
+        (working(100), "helps"),
+    ],
+)
+def test_a_remedy_is_said_to_help_only_if_it_did(then, words):
+    compacted = process(then, condition="compacted")
     result = judged(process(working(3000)), process(without="a"), compacted)
     assert result.advice[1].startswith(f"`/compact` {words}: ")
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 
 from dshlab.studies.blame.analysis.attribution import PluginTime
-from dshlab.studies.blame.analysis.case import BlameCase
+from dshlab.studies.blame.analysis.case import WAIT_NAMES, BlameCase
 from dshlab.studies.blame.analysis.inquiry import Conclusion
 from dshlab.studies.blame.analysis.parts import TriedRemedy
 from dshlab.studies.blame.analysis.symptoms import GONE_SHARE
@@ -150,9 +150,11 @@ def _remedy(worst: Conclusion, remedy: TriedRemedy) -> str | None:
             result = f"the peak is {mebibytes(remedy.peak_mib or 0)}"
             helps = worst.seen_in.peak_mib - (remedy.peak_mib or 0) >= GONE_SHARE * worst.size
         case "completed":
-            result = f"{WAIT_WORDS[worst.state]} takes {duration(remedy.ms or 0)}"
+            state = next(state for state, name in WAIT_NAMES.items() if name == remedy.wait)
+            result = f"{WAIT_WORDS[state]} takes {duration(remedy.ms or 0)}"
             saved_ms = worst.seen_in.waits[worst.state].ms - (remedy.ms or 0)
-            helps = worst.kind != "slow" or saved_ms >= GONE_SHARE * worst.size
+            is_quicker = state == worst.state and saved_ms >= GONE_SHARE * worst.size
+            helps = worst.kind != "slow" or is_quicker
         case _:
             result = "DSH fails"
     return f"{what} {'helps' if helps else 'does not cure it'}: {when}, {result}."

@@ -9,6 +9,7 @@ from dshlab.studies.blame.analysis.attribution import PluginTime, Running
 from dshlab.studies.blame.analysis.case import WAIT_NAMES, BlameCase
 from dshlab.studies.blame.analysis.inquiry import Conclusion, Evidence, remedies_for
 from dshlab.studies.blame.analysis.processes import RunVariant, TimedProcess
+from dshlab.studies.blame.analysis.symptoms import GONE_SHARE
 from dshlab.studies.blame.records import REQUESTS, STATES, State
 
 RemedyName = Literal["disabled", "compacted", "newest"]
@@ -196,7 +197,8 @@ def remedies(case: BlameCase) -> Iterator[TriedRemedy]:
                 name, WAIT_NAMES[worst.state], "not-run", release=release, reason=reason
             )
             continue
-        wait = process.waits.get(worst.state)
+        state = _wait_that_pays(worst, process)
+        wait = process.waits.get(state)
         outcome = (wait or [*process.waits.values()][-1]).seen.outcome
         newly_out = set(process.first.plugins_left_out) - set(worst.seen_in.first.plugins_left_out)
         not_loaded: tuple[str, ...] = ()
@@ -207,8 +209,22 @@ def remedies(case: BlameCase) -> Iterator[TriedRemedy]:
             not_loaded = tuple(left_out or [case.names([worst.culprit or ""])])
         ms, peak_mib = wait.ms if wait else None, process.peak_mib or None
         yield TriedRemedy(
-            name, WAIT_NAMES[worst.state], outcome, ms, peak_mib, release, not_loaded=not_loaded
+            name, WAIT_NAMES[state], outcome, ms, peak_mib, release, not_loaded=not_loaded
         )
+
+
+def _wait_that_pays(worst: Conclusion, process: TimedProcess) -> State:
+    """The slow wait, unless the culprit's time has only moved to another."""
+
+    def charged_ms(run: TimedProcess, state: State) -> float:
+        row = run.waits[state].plugins.get(worst.culprit or "") if state in run.waits else None
+        return row.charged_ms if row else 0
+
+    gained_ms = {s: charged_ms(process, s) - charged_ms(worst.seen_in, s) for s in STATES}
+    has_left = gained_ms[worst.state] <= -GONE_SHARE * worst.size
+    heir = max(STATES, key=gained_ms.__getitem__)
+    has_moved = worst.kind == "slow" and has_left and gained_ms[heir] >= GONE_SHARE * worst.size
+    return heir if has_moved else worst.state
 
 
 def loaded_plugins(case: BlameCase) -> Iterator[LoadedPlugin]:

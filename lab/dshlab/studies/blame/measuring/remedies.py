@@ -27,13 +27,12 @@ def try_remedies(
 ) -> Iterator[tuple[RunVariant, Seen | Missing]]:
     scheduler = Scheduler("remedies", time_limit_s=LIMIT_S)
     without, wanted = worst.seen_in.variant.without, remedies_for(worst)
-    is_late = (
-        worst.kind == "memory" or worst.seen_in.waits[worst.state].background_ms > worst.size / 2
-    )
+    # In a quicker run, a plugin's timer may fire in a later wait, or after the last.
+    is_whole = worst.kind in ("slow", "memory")
 
     def run(log: Path, setup: Setup) -> Seen:
-        limit_s, until = scheduler.timeout_s(timeout_s), "warm" if is_late else worst.state
-        return observe(log, setup, limit_s, without=without, until=until, linger=is_late)
+        limit_s, until = scheduler.timeout_s(timeout_s), "warm" if is_whole else worst.state
+        return observe(log, setup, limit_s, without=without, until=until, linger=is_whole)
 
     if "compacted" in wanted:
         seen = scheduler.attempt(lambda: run(_compacted(copy), copy.setup))
