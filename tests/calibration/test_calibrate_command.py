@@ -1,9 +1,14 @@
 """`dshlab calibrate` from history, end to end."""
 
+import subprocess
+import sys
+
 import pytest
 import yaml
 
 import dshlab
+from calibration_proof import new_profile
+from dshlab import LabError, Recipe, generate
 from dshlab.scanning.guard_settings import load_guard_settings
 from dshlab.scanning.tracing import write_csv
 from dshlab.studies.calibration.analysis import from_history
@@ -212,3 +217,38 @@ def test_measuring_after_a_path_takes_that_session_and_not_the_homes(cli, tmp_pa
     monkeypatch.setattr("dshlab.cli.calibrate.calibrate_by_measuring", measure)
     cli("calibrate", given, FIELD_TURNS, "--measure")
     assert measured == [given]
+
+
+@pytest.mark.parametrize(
+    ("words", "has_profile"),
+    [
+        (["--measure"], True),
+        (["--measure", "synthetic-v3"], True),
+        (["home", "--measure"], False),
+        (["--measure", "home/sessions/p/synthetic-v3-200-0"], False),
+    ],
+)
+def test_only_a_session_found_in_the_home_gets_its_plugins(
+    cli, tmp_path, monkeypatch, words, has_profile
+):
+    recipe, setups = Recipe(200, 3), []
+    generate(recipe, tmp_path / "home/sessions/p" / recipe.session_id / "session.v3.jsonl.zstd")
+    profile = new_profile(tmp_path / "home", "sdk")
+    monkeypatch.setenv("DSH_HOME", str(tmp_path / "home"))
+
+    def measure(*_, setup, **__):
+        setups.append(setup)
+        raise LabError("Enough.")
+
+    monkeypatch.setattr("dshlab.cli.calibrate.calibrate_by_measuring", measure)
+    assert "Enough." in cli("calibrate", *words).err
+    assert [setup.profile for setup in setups] == [profile if has_profile else None]
+
+
+def test_a_history_with_nothing_to_fit_or_draw_loads_neither_library(tmp_path):
+    log = generate(Recipe(300, restarts=0), tmp_path / "log.zstd").path
+    words = [sys.executable, "-X", "importtime", "-m", "dshlab", "calibrate", log]
+    run = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
+    assert "numpy" in imported
+    assert not imported & {"scipy.special._ufuncs", "matplotlib"}

@@ -61,19 +61,19 @@ def _stages(folder: Path, quick: bool, logs: Paths, own: Trace) -> list[_Stage]:
         _Stage(
             "replay",
             "The replay study",
-            12 if quick else 35,
+            8 if quick else 30,
             lambda: record_replay_study(folder, quick, logs, own),
         ),
         _Stage(
             "stall",
             "The stall study",
-            20 if quick else 450,
+            21 if quick else 410,
             lambda: record_stall(folder, "cheapest" if quick else "full"),
         ),
         _Stage(
             "calibration",
             "The calibration",
-            1 if quick else 55,
+            1 if quick else 40,
             lambda: record_example(folder, quick, own),
         ),
     ]

@@ -36,7 +36,7 @@ _COMPACT_TIMEOUT_S = 4  # Past the point where the published cold /compact could
 _BLOCKS: dict[Level, int] = {"cheapest": 3, "quick": 3, "full": 5}
 # The stalled session's surface is unknown. 91 nodes is the lowest density of the field logs at its
 # seq; the lower levels take fewer to save time.
-_SURFACE_NODES: dict[Level, int] = {"cheapest": 12, "quick": 40, "full": 91}
+_SURFACE_NODES: dict[Level, int] = {"cheapest": 8, "quick": 40, "full": 91}
 
 _COLD: tuple[Step, ...] = ("cold",)
 _COLD_AND_WARM: tuple[Step, ...] = ("cold", "warm")
