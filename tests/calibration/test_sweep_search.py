@@ -67,6 +67,19 @@ def test_the_report_opens_with_the_decision_and_guard_json_agrees_with_it(tmp_pa
     assert json.loads((tmp_path / "guard.json").read_bytes())["warnSeq"] == found.warn.low
 
 
+def test_the_lines_of_an_example_are_shown_but_not_as_advice(tmp_path):
+    rig = PlantedRig(replace(BY_NODES, warm_share=1), 0)
+    found = rig.calibrate()
+    with SWEEP.create(tmp_path, structs.replace(rig.settings, subject="our session")) as save:
+        for row in rig.rows:
+            save(row)
+    report = build_report(tmp_path)
+    [answer] = report.answers
+    assert (answer.verdict, answer.code) == (found.decision.verdict, None)
+    assert "do not copy" in answer.action
+    assert found.stock.patch in report.markdown.read_text(encoding="utf-8")
+
+
 def test_the_guard_is_offered_only_where_it_can_work_and_gains():
     def offered(truth, **settings):
         (rig := PlantedRig(truth, 0)).calibrate()
