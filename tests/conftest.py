@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from dataclasses import dataclass
@@ -9,6 +10,9 @@ from hypothesis import HealthCheck, settings
 
 from dshlab.cli.main import main
 from dshlab.harness.cache import cache_folder
+
+gc.set_threshold(50_000)  # As the program does.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin in every process.
 
 settings.register_profile(
     "seeded",

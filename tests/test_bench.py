@@ -19,6 +19,15 @@ from stall_worlds import World
 ROOT = Path(__file__).parents[1]
 PROMPT, FOLDER = "my-private-prompt", "my-private-folder"
 HOSTILE_ID = "<script>alert(1)</script>|$x$"
+# Every arm runs, but once, and the ladder ends early. Other tests judge whole runs and ladders.
+SHORTER_DSHLAB = """
+import runpy
+from dshlab.studies.replay import entry
+from dshlab.studies.stall.measuring import design
+design._BLOCKS["cheapest"] = 1
+entry.ladder = lambda quick, whole=entry.ladder: whole(quick)[:3]
+runpy.run_module("dshlab", run_name="__main__")
+"""
 
 
 def private_logs(folder):
@@ -42,7 +51,7 @@ def test_an_installed_wheel_runs_the_quick_bench_and_leaks_nothing(tmp_path):
     paths = os.pathsep.join([str(site), str(Path(pytest.__file__).parents[1])])
     words = ["bench", "--quick", "--logs", private_logs(tmp_path / "home"), "--json"]
     run = subprocess.run(
-        [sys.executable, "-S", "-m", "dshlab", *words],
+        [sys.executable, "-S", "-c", SHORTER_DSHLAB, *words],
         cwd=tmp_path,
         env={**os.environ, "PYTHONPATH": paths},
         capture_output=True,

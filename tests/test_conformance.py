@@ -26,8 +26,9 @@ def running():
 
 @contextmanager
 def opened(dsh, log):
+    """With no log, a new session."""
     try:
-        yield dsh.resume(log)
+        yield dsh.resume(log) if log else dsh.create()
     finally:
         dsh.unload()
 
@@ -99,10 +100,12 @@ def test_planted_faults_behave_as_real_ones_do(tmp_path, running, seed, fault, o
 
 
 @each_format
-def test_meter_and_trace_follow_a_session_that_the_harness_writes(tmp_path, version):
+def test_meter_and_trace_follow_a_session_that_the_harness_writes(tmp_path, running, version):
     rng = Random(version)
-    with Harness(Setup(release=RELEASE_OF[version])) as dsh:
-        dsh.create()
+    dsh = running(version)
+    dsh.place(Handmade(version).write(tmp_path / "empty.zstd"))  # A log chooses the release.
+    with opened(dsh, None):
+        assert dsh.release.version == RELEASE_OF[version]
         (dsh.workspace / "a.txt").write_text(random_text(rng, 900), encoding="utf-8")
         read = ToolCall("read", '{"file_path": "a.txt"}')
         presteps_ms = []

@@ -8,6 +8,7 @@ import pytest
 
 from dshlab import build_report, compare
 
+pytestmark = pytest.mark.xdist_group("reference")
 ROOT = Path(__file__).parents[1]
 REFERENCE = ROOT / "results/reference"
 FIGURE = re.compile(r"\d[\d,.]* (?:ms|s|µs)\b|\d{1,3}(?:,\d{3})+")
