@@ -1,11 +1,13 @@
 """The `dshlab` program."""
 
 import gc
+import os
 import sys
 
 
 def run() -> int:
     gc.set_threshold(50_000)  # Importing makes many objects and no garbage.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Our matrices are tiny; idle threads spin.
     _import_msgspec()
     from dshlab.cli.main import main
 
