@@ -183,6 +183,7 @@ def test_what_a_plugin_wants_and_the_copy_lacks_is_noted_and_no_tool_runs(
             plant(tmp_path, name, ask + before_step(f"{step}; return next()"), ["llm"])
             for name, step in steps.items()
         ),
+        plant(tmp_path, "ticks", "setInterval(() => {}, 20)"),
         plant(tmp_path, "lists", section, ["systemPrompt"]),
         plant(tmp_path, "supplies", f"(async () => {{ {supply} }})()", ["llm"]),
     ]
@@ -194,6 +195,7 @@ def test_what_a_plugin_wants_and_the_copy_lacks_is_noted_and_no_tool_runs(
         ("awaits", "model"),
         ("lists", "listed"),
         ("runs", "ran"),
+        ("ticks", "leftover"),
         ("logs", "unwritten"),
         ("has-data", "home"),
         ("supplies", "provider"),

@@ -257,6 +257,13 @@ def test_the_newest_release_is_downloaded_for_a_remedy_or_the_reason_is_given(mo
     assert (variant.condition, missing.kind) == ("newest", "not-installed")
 
 
+def test_work_from_the_boot_that_lands_in_a_turn_is_said_to_be_that():
+    for reaches in ((), (Reach("a", "leftover"),)):
+        landed = wait((3000, STOCK, "a:f"), reaches=reaches)
+        result = judged(process(landed), process(without="a"))
+        assert ("at start-up" in " ".join(result.explanation)) == bool(reaches)
+
+
 def test_the_first_failure_is_the_headline():
     both = (FAILING, stock(90, state="warm", outcome="error", thrower=A))
     result = judged(process(*both), process(without="a"), process(*both, condition="again"))

@@ -166,12 +166,15 @@ def _what_it_does(row: PluginTime, wait: TimedWait) -> Iterator[str]:
     doing = "works" if row.cpu_ms >= row.wait_ms else "waits"
     where = f", mostly in {row.where}" if row.where else ""
     yield f"{row.plugin} {doing} for {duration(max(row.cpu_ms, row.wait_ms))}{where}."
+    is_outside = row.outside_listeners_ms > row.charged_ms / 2
     later_ms = sum(one.charged_ms for one in wait.background if one.key == row.key)
     if later_ms > (1 - _WORTH_MENTIONING) * row.charged_ms:
         yield "It does that in the background just afterwards, and keeps DSH busy meanwhile."
     elif later_ms > _WORTH_MENTIONING * row.charged_ms:
         yield f"It does {duration(later_ms)} of that in the background, and keeps DSH busy."
-    elif row.replaces and row.outside_listeners_ms > row.charged_ms / 2:
+    elif row.key in wait.asked_for("leftover") and is_outside and not row.replaces:
+        yield "It set that work off at start-up, so in another run it may hold up another wait."
+    elif row.replaces and is_outside:
         cover = f", so its time looks like that of {row.mostly_under}" if row.mostly_under else ""
         yield f"It replaces {', '.join(row.replaces)}{cover}."
 

@@ -25,6 +25,7 @@ export class Background {
   #pending = new Set() // Timers of plugins that have never fired: `{owner, dueMs, link, fireNow, timer}`.
   #later = new Set() // Those that are too far off.
   #link = 0 // The place in its chain of the timer that fired last.
+  #leftovers = new Map() // For each plugin, the latest wait in which work from its boot ran.
   #lingering = false
   #origin
 
@@ -60,8 +61,9 @@ export class Background {
 
   /** The running code is a plugin's: from now on, background time is of the wait that started it. */
   noteWork = () => {
-    const wait = this.#lingering && this.#tracer.context.getStore()?.wait
-    if (!wait || wait === this.#origin) return
+    const { owner, wait } = this.#tracer.context.getStore() ?? {}
+    if (wait === 'boot' && this.#tracer.wait !== 'boot') this.#noteLeftover(owner)
+    if (!this.#lingering || !wait || wait === this.#origin) return
     this.#journal.write('origin', { wait: (this.#origin = wait), at_ms: nowMs() })
   }
 
@@ -81,6 +83,12 @@ export class Background {
     if (!isSettled) await quiet(untilMs)
     for (const owner of new Set([...this.#later].filter(isLive).map((due) => due.owner)))
       this.#journal.write('looked', { how: 'later', owner, urls: [], at_ms: nowMs() })
+  }
+
+  #noteLeftover(owner) {
+    if (this.#leftovers.get(owner) === this.#tracer.wait) return
+    this.#leftovers.set(owner, this.#tracer.wait)
+    this.#journal.write('looked', { how: 'leftover', owner, urls: [], at_ms: nowMs() })
   }
 
   #nextBatch() {
