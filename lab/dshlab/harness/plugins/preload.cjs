@@ -13,5 +13,10 @@ if (isMainThread && process.env.DSHLAB_STARTED === undefined) {
   if (orders.errand) require('./errands.cjs')
   else require('./rows.cjs')
   if (orders.anchor) require('./host-modules.cjs')
-  for (const { path, config } of orders.modules ?? []) require(path).preload?.(config)
+  for (const { path, config } of orders.modules ?? []) {
+    // An instrument can then tell how long it took to load.
+    const { user, system } = process.threadCpuUsage?.() ?? process.cpuUsage()
+    const setUp = { sinceMs: performance.now(), sinceCpuMs: (user + system) / 1000 }
+    require(path).preload?.(config, setUp)
+  }
 }

@@ -11,13 +11,15 @@ const BUSY_LIMIT_MS = 10_000
 const GLANCE_MS = 40
 const QUIET_GLANCES = 2
 const QUIET_CPU_MS = 6 // In one glance.
+const PEEK_MS = 8 // After a timer: did it start anything?
+const PEEK_CPU_MS = 2
 const { setTimeout: sleep } = promises
 
 const isLive = (due) => !due.timer?._destroyed
 // Node's own count of idle time is of no use here: each signal of the profiler resets it.
-const isBusySince = (beforeMs) =>
-  threadCpuMs() - beforeMs > QUIET_CPU_MS ||
-  process.getActiveResourcesInfo().some((kind) => kind.startsWith('FSReq'))
+const isBusySince = (beforeMs, cpuMs) =>
+  threadCpuMs() - beforeMs > cpuMs ||
+  process.getActiveResourcesInfo().some((kind) => /^(FSReq|Immediate)/.test(kind))
 
 export class Background {
   #tracer
@@ -70,17 +72,14 @@ export class Background {
   /** Let the timers that are due soon fire in their order, each when the event loop is quiet. */
   async linger(skipsAhead) {
     const untilMs = nowMs() + BUSY_LIMIT_MS + (skipsAhead ? 0 : SOON_MS)
-    let isSettled = true
     this.#lingering = true
     await quiet(untilMs)
     for (let batch; nowMs() < untilMs && (batch = this.#nextBatch()).length > 0;) {
       const beforeMs = threadCpuMs()
       if (skipsAhead) this.#skipTo(batch)
-      await sleep(skipsAhead ? 2 : GLANCE_MS)
-      isSettled = isBusySince(beforeMs)
-      if (isSettled) await quiet(untilMs)
+      await sleep(skipsAhead ? PEEK_MS : GLANCE_MS)
+      if (isBusySince(beforeMs, PEEK_CPU_MS)) await quiet(untilMs)
     }
-    if (!isSettled) await quiet(untilMs)
     for (const owner of new Set([...this.#later].filter(isLive).map((due) => due.owner)))
       this.#journal.write('looked', { how: 'later', owner, urls: [], at_ms: nowMs() })
   }
@@ -131,6 +130,6 @@ async function quiet(untilMs) {
   for (let glances = 0; glances < QUIET_GLANCES && nowMs() < untilMs;) {
     const beforeMs = threadCpuMs()
     await sleep(GLANCE_MS)
-    glances = isBusySince(beforeMs) ? 0 : glances + 1
+    glances = isBusySince(beforeMs, QUIET_CPU_MS) ? 0 : glances + 1
   }
 }

@@ -23,13 +23,12 @@ const SAMPLER_PATIENCE_MS = 30_000
 const NEGLIGIBLE_MIB = 32 // Less growth in a turn is not worth a collection.
 
 /** `timeoutsMs` has the limit of each wait. `without` has the keys of the rows to disable. */
-export function preload({ journalName, intervalUs, timeoutsMs, without, hasPlugins, provider }) {
+export function preload(config, setUp) {
+  const { journalName, intervalUs, timeoutsMs, without, hasPlugins, provider } = config
   const journal = new Journal(openSync(join(process.env.DSH_HOME, journalName), 'a'))
   const tracer = new Tracer(journal)
   const background = new Background(tracer, journal)
-  const sampler = journal.outsideTheBoot(() =>
-    startSampler(journal, { intervalUs, blockedMs: timeoutsMs.boot, locates: hasPlugins }),
-  )
+  const sampler = startSampler(journal, intervalUs, timeoutsMs.boot, hasPlugins)
   let session, retainedMib, collect
   let isWaiting = true
   let hasStepped = false
@@ -172,15 +171,16 @@ export function preload({ journalName, intervalUs, timeoutsMs, without, hasPlugi
   whenLoaderLoads((loader) =>
     watchLoading(loader, { tracer, journal, without, onRoot, onProgress }),
   )
+  journal.leaveOutOfTheBoot(setUp)
 }
 
 /** Returns when the profiler runs. The inspector can reach a thread that is in `Atomics.wait`. */
-function startSampler(journal, options) {
+function startSampler(journal, intervalUs, blockedMs, locates) {
   const { descriptor, buffer } = journal
   const started = new Int32Array(new SharedArrayBuffer(4))
   const originUs = Number(process.hrtime.bigint() / 1000n) - nowMs() * 1000
   const sampler = new Worker(new URL('./sampler.mjs', import.meta.url), {
-    workerData: { descriptor, buffer, originUs, started, ...options },
+    workerData: { descriptor, buffer, originUs, started, intervalUs, blockedMs, locates },
   })
   sampler.on('error', () => journal.write('broken', {})).unref()
   if (Atomics.wait(started, 0, 0, SAMPLER_PATIENCE_MS) === 'timed-out') journal.write('broken', {})

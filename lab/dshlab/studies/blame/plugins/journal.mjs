@@ -53,13 +53,10 @@ export class Journal {
     this.write('mark', { name, at_ms: nowMs(), cpu_ms: threadCpuMs(), peak_mib })
   }
 
-  /** The boot began with the process, so it is made shorter by the time that this takes. */
-  outsideTheBoot(setUp) {
-    const [beforeMs, beforeCpuMs] = [nowMs(), threadCpuMs()]
-    const result = setUp()
-    const [at_ms, cpu_ms] = [nowMs() - beforeMs, threadCpuMs() - beforeCpuMs]
+  /** The boot began with the process, so it is made shorter by the time that the set-up took. */
+  leaveOutOfTheBoot({ sinceMs, sinceCpuMs }) {
+    const [at_ms, cpu_ms] = [nowMs() - sinceMs, threadCpuMs() - sinceCpuMs]
     this.write('mark', { name: 'boot begin', at_ms, cpu_ms, peak_mib: 0 })
-    return result
   }
 
   /** From now on the harness is waiting for this site; -1 is none. */
