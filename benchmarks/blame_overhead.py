@@ -27,7 +27,7 @@ export function apply(ctx) {
   ctx.on('dshlab/ready_ms', () => readyMs)
   ctx.on('agent/pre-step', async (_, next) => {
     const rows = Array.from({ length: 1000 }, (_, seq) => ({ seq, text: `row ${seq}` }))
-    if (++turns === 2) for (let n = 0; n < 3600; n++) await structuredClone(rows)
+    if (++turns === 2) for (let n = 0; n < 4200; n++) await structuredClone(rows)
     return next()
   })
 }
