@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from dshlab.harness.cache import cache_folder, cached, damaged, derived_name, unpacked
+from dshlab.harness.cache import cached, damaged, derived_name, unpacked
 from dshlab.harness.errands import ErrandFailed, run_errand
 from dshlab.harness.errors import HarnessUnavailable
 from dshlab.harness.finding import DSH_PACKAGE, locate_install
@@ -73,7 +73,7 @@ class Build:
                 raise HarnessUnavailable(f"Cannot unpack {self.label}: {error}.") from None
 
         if self.install is None:
-            return _unpacked_earlier(self.version) or cached(f"js-{self.version}", export)
+            return cached(f"js-{self.version}", export)
         return cached(derived_name("js", self.install), export)
 
 
@@ -103,12 +103,6 @@ def _described(found: Path, _modified_ns: int) -> Build:
     packed = facts["is_packed"]  # A script that starts a tree is passed over for the tree.
     where = found if packed else Path(facts["folder"])
     return Build(facts["version"], facts["log_format"], where, packed, facts["has_sdk"])
-
-
-def _unpacked_earlier(version: str) -> Path | None:
-    """Version 0.1.0 of the lab kept the same files under a name too long for Windows."""
-    folder = cache_folder() / f"deepseek-harness-source-{version}" / "node"
-    return folder if folder.is_dir() else None
 
 
 def _entry_script(package: Path, cached_source: Path | None = None) -> Path:
