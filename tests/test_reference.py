@@ -52,7 +52,7 @@ def unsupported(text, source):
 def test_the_findings_quote_the_records(rebuilt):
     findings, report = read(ROOT / "docs/findings.md"), read(rebuilt / "report.md")
     assert unsupported(findings, report) == []
-    assert unsupported(findings.replace("140 ms", "141 ms"), report)
+    assert unsupported(re.sub(r"\d+ ms", "987 ms", findings, count=2), report)
     copied = [row for row in findings.splitlines() if re.match(r"\|.*(It fits|Yes: )", row)]
     assert len(copied) == 8
     assert [row for row in copied if row not in report] == []

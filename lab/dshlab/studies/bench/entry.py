@@ -67,19 +67,19 @@ def _stages(folder: Path, quick: bool, logs: Paths, own: Trace) -> list[_Stage]:
         _Stage(
             "stall",
             "The stall study",
-            21 if quick else 410,
+            21 if quick else 360,
             lambda: record_stall(folder, "cheapest" if quick else "full"),
         ),
         _Stage(
             "calibration",
             "The calibration",
-            1 if quick else 40,
+            1 if quick else 30,
             lambda: record_example(folder, quick, own),
         ),
     ]
     if not quick:
         stages += [
-            _Stage("poison", "The poisoning study", 50, lambda: record_poison(folder)),
+            _Stage("poison", "The poisoning study", 35, lambda: record_poison(folder)),
             _Stage("speed", "The test of the lab's own speed", 20, lambda: record_speed(folder)),
         ]
     return stages
