@@ -57,7 +57,7 @@ def named(
     def is_right(result: dshlab.Blame) -> bool:
         blamed = {one.wait: one for one in result.waits if one.culprit}
         rows = blamed[wait].plugins if wait in blamed else ()
-        found_ms = sum(row.charged_ms for row in rows if row.plugin == NAME)
+        found_ms = sum(max(row.charged_ms, row.loading_ms) for row in rows if row.plugin == NAME)
         return (
             (result.verdict, result.culprit) == (verdict, NAME)
             and result.evidence in ("confirmed", "by-elimination")
@@ -110,7 +110,10 @@ CASES = {
         "await new Promise(() => {}); " + applying(""), named("hangs", "boot"), timeout_s=5
     ),
     "loops-in-apply": FieldCase(applying("for (;;);"), named("hangs", "boot"), timeout_s=5),
-    "slow-apply": FieldCase("export const apply = () => sleep(6000)", named("slow", "boot", 6000)),
+    # The web app of 0.1.5rc1 works for some 6 s by itself, so a shorter wait delays nothing there.
+    "slow-apply": FieldCase(
+        "export const apply = () => sleep(12_000)", named("slow", "boot", 12_000)
+    ),
     "fails-after-first-step": FieldCase(
         applying("ctx.on('agent/turn-stopping', ({ agent }) => agent.session.gone.at(-1))"),
         lambda result: named("fails", "cold-turn")(result) and "reading 'at'" in result.cause,
@@ -175,6 +178,9 @@ CASES |= {
         "for (const end = Date.now() + 3000; Date.now() < end; ); " + applying(""),
         named("slow", "boot", 3000),
     ),
+    "waits-in-its-import": FieldCase(
+        "await sleep(12_000); " + applying(""), named("slow", "boot", 12_000)
+    ),
     "debounced-work": FieldCase(
         applying(
             "const due = Date.now() + 8000; "
@@ -233,6 +239,13 @@ CASES |= {
         applying("globalThis.kept = [Buffer.alloc(180 << 20, 1)]"),
         lambda result: abs((result.memory.culprit_mib or 0) - 570) <= 114,
         beside=(before_step("kept ??= Buffer.alloc(130 << 20, 1)", "let kept"),) * 3,
+    ),
+    "harmless-async-apply": FieldCase(
+        "export const apply = () => sleep(50)",
+        lambda result: (
+            is_clear(result)
+            and all(row.charged_ms < 1000 for row in result.waits[0].plugins if not row.stock)
+        ),
     ),
     "harmless-watchdog": FieldCase(
         applying(

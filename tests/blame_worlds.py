@@ -22,8 +22,9 @@ SITES = [
     Site("session/flush", 1, "stock", is_listener=True),
     Site("sessionQuery.readSession", None, "w"),
     Site("agent/pre-step", None, "w", is_listener=True),
+    Site("apply", None, "a"),
 ]
-STOCK, A, STOCK_UNDER_A, CALL_BY_W, W = range(5)
+STOCK, A, STOCK_UNDER_A, CALL_BY_W, W, APPLY_OF_A = range(6)
 
 
 def wait(*stretches, state="cold", outcome="completed", calls=(), thrower=None, **fields):

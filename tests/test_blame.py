@@ -56,6 +56,10 @@ def test_planted_delays_are_recovered(log, tmp_path, release):
         "const rest = next(); burn(150); return rest", "ctx.root", "{ prepend: true }"
     )
     section = "{ name: 'slow', order: 1, text: () => (burn(150), 'text') }"
+    loads = plant(tmp_path, "loads", "await sleep(300)")
+    loads.path.write_text(
+        loads.path.read_text().replace("export function", "export async function")
+    )
     waits = waits_of(
         log(log_format=release.log_format),
         plant(tmp_path, "before", before_step("burn(400); return next()")),
@@ -63,8 +67,11 @@ def test_planted_delays_are_recovered(log, tmp_path, release):
         plant(tmp_path, "scoped", f"ctx.on('agent/created', ({{ agent }}) => void {scoped})"),
         plant(tmp_path, "late", "let added; " + on_turn_start(f"added ??= {late}")),
         plant(tmp_path, "section", f"ctx.systemPrompt.section({section})", ["systemPrompt"]),
+        loads,
         release=release.version,
     )
+    loading_ms = {row.plugin: row.loading_ms for row in waits["boot"].foreign}
+    assert loading_ms["loads"] >= 295  # Stock work may hold its timer back, but not shorten it.
     for turn in (attribute(waits[state].seen) for state in ("cold", "warm")):
         listeners = {row.plugin: row for row in turn.listeners}
         for name, planted_ms in {"before": 400, "after": 250, "scoped": 200, "late": 150}.items():

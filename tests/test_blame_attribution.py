@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from blame_worlds import CALL_BY_W, STOCK, STOCK_UNDER_A, A, wait
+from blame_worlds import APPLY_OF_A, CALL_BY_W, STOCK, STOCK_UNDER_A, A, wait
 from dshlab.studies.blame.analysis.attribution import attribute
 from dshlab.studies.blame.measuring.sources import Sources, short_name
 from dshlab.studies.blame.records import ServiceCall
@@ -30,6 +30,10 @@ def charged(turn):
         (STOCK, "stock:measure w:wrapper lib:snapshot", "w"),
         (STOCK, "stock:measure w:wrapper lib:_fold lib:price", "stock"),
         (A, "a:listener lib:measure w:wrapper lib:_fold", "a"),
+        (APPLY_OF_A, "idle", "a"),
+        (APPLY_OF_A, "lib:continuation", "a"),
+        (APPLY_OF_A, "a:apply stock:register", "a"),
+        (APPLY_OF_A, "stock:bundle lib:helper", "stock"),
     ],
 )
 def test_time_goes_to_whoever_asked_for_the_work(site, stack, culprit):

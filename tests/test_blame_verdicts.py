@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 import dshlab
-from blame_worlds import PLUGINS, STOCK, A, W, wait
+from blame_worlds import APPLY_OF_A, PLUGINS, STOCK, A, W, wait
 from dshlab.harness import RELEASES, Build, HarnessUnavailable, LogRefused
 from dshlab.harness.results import turn_result
 from dshlab.log.diagnosis import Diagnosis
@@ -57,6 +57,12 @@ def working(ms, site=A, **fields):
 
 def waiting(ms, site=A, **fields):
     return wait((40, STOCK, "stock:f"), (ms, site, "idle"), **fields)
+
+
+def loading(stock_ms, idle_ms):
+    """A boot in which stock code works, and then DSH is idle, while `a` has not yet loaded."""
+    stretches = (stock_ms, APPLY_OF_A, "stock:f"), (idle_ms, APPLY_OF_A, "idle")
+    return wait(*stretches, state="boot", loading_ms={"a": stock_ms + idle_ms})
 
 
 def lab_failed(without="", condition="same"):
@@ -112,6 +118,18 @@ WORLDS = {
     "paid either way": (
         [process(working(3000)), process(stock(3040), without="a")],
         *("slow", "stock", "paid-either-way"),
+    ),
+    "loads for longer than DSH takes to start": (
+        [process(loading(5000, 2500)), process(stock(5000, state="boot"), without="a")],
+        *("slow", "a", "confirmed"),
+    ),
+    "loads while DSH starts": (
+        [process(loading(5000, 20)), process(stock(4900, state="boot"), without="a w")],
+        *("clear", None, "untested"),
+    ),
+    "has stock code work for it while it loads": (
+        [process(loading(5000, 20)), *(process(without=keys) for keys in ("a w", "a"))],
+        *("slow", "a", "by-elimination"),
     ),
     "stock code made slow": (
         [
@@ -212,6 +230,16 @@ def test_the_verdict_follows_the_evidence(world):
     assert (result.patch is not None) == (
         expected[0] != "inconclusive" and expected[1] in ("a", "w")
     )
+
+
+def test_a_load_is_told_with_its_own_length_and_with_what_it_adds():
+    again = process(loading(1000, 1200), condition="again")
+    result = judged(
+        process(loading(1000, 1200)), process(stock(1000, state="boot"), without="a"), again
+    )
+    assert result.summary.startswith("a takes 2.2 s to load, which adds 1.2 s to the 2.2 s")
+    hidden = judged(*WORLDS["loads while DSH starts"][0])
+    assert hidden.explanation[0].startswith("DSH did 5 s of its own work before a had finished")
 
 
 def test_two_culprits_in_different_waits_are_both_named():

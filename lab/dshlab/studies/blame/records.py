@@ -180,6 +180,8 @@ class Observation(msgspec.Struct, frozen=True, kw_only=True):
     stranded: tuple[str, ...] = ()  # Plugins that went too, as they need a disabled one.
     switch: Switch | None = None  # For the last plugin of `without`.
     release: str | None = None  # If not that of the settings.
+    # How long each foreign plugin's asynchronous import and `apply` were under way.
+    loading_ms: dict[str, float] = {}
     usual_ms: float = 0  # About what stock code needs for this wait, with a log of this size.
     usual_mib: float = 0  # And about what the open session keeps.
 

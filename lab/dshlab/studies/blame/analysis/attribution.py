@@ -1,13 +1,13 @@
 """One wait's time, summed by listener, by plugin and by phase."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import dropwhile
 from typing import TypeVar
 
 import msgspec
 
-from dshlab.studies.blame.analysis.ledger import IDLE, Ledger, Slice
+from dshlab.studies.blame.analysis.ledger import IDLE, LOADING, Ledger, Slice
 from dshlab.studies.blame.records import Frame, Observation, PluginInfo
 
 PRE_STEP = "agent/pre-step"
@@ -20,7 +20,6 @@ PHASES = (
     "other listeners",
     UNATTRIBUTED,
 )
-_LOADING = {"import": "its import", "apply": "its `apply`"}
 _LAST_MOMENTS_MS = 250  # What a stuck process was doing is read from these.
 _MAX_STACK_FRAMES = 15
 
@@ -62,6 +61,7 @@ class PluginTime(msgspec.Struct, frozen=True):
     stock: bool
     import_ms: float = 0  # Parts of `charged_ms`.
     apply_ms: float = 0
+    loading_ms: float = 0  # Of both, from start to end, whatever else DSH did meanwhile.
 
 
 class Running(msgspec.Struct, frozen=True):
@@ -121,7 +121,7 @@ def attribute(observation: Observation, *, whole: bool = False) -> TurnBlame:
         plain,
         window_ms=round(window[1] - window[0], 3),
         listeners=sums.listeners(),
-        plugins=sums.plugins(),
+        plugins=sums.plugins(observation.loading_ms if whole else {}),
         phases=sums.phases(),
         unattributed_ms=_total(piece for piece in sums.slices if piece.plugin is None),
         calls_truncated=trace.calls_truncated,
@@ -136,7 +136,7 @@ def background_work(observation: Observation) -> tuple[PluginTime, ...]:
     for trace in observation.background:
         ledger = Ledger(trace, observation.plugins)
         sums = _Sums(ledger, observation.plugins, (0, trace.length_ms), skip_idle=True)
-        for row in sums.plugins():
+        for row in sums.plugins({}):
             if not row.stock:
                 rows[row.key] = added(rows.get(row.key), row)
     return tuple(rows.values())
@@ -148,6 +148,7 @@ def added(one: PluginTime | None, other: PluginTime) -> PluginTime:
         return other
     times = ("charged_ms", "cpu_ms", "wait_ms", "outside_listeners_ms")
     sums = {name: round(getattr(one, name) + getattr(other, name), 3) for name in times}
+    sums["loading_ms"] = max(one.loading_ms, other.loading_ms)
     return msgspec.structs.replace(max(one, other, key=lambda row: row.charged_ms), **sums)
 
 
@@ -192,10 +193,12 @@ class _Sums:
         ]
         return tuple(sorted(rows, key=lambda row: -row.self_ms))
 
-    def plugins(self) -> tuple[PluginTime, ...]:
+    def plugins(self, loading_ms: Mapping[str, float]) -> tuple[PluginTime, ...]:
         charged = _grouped(self.slices, lambda piece: piece.plugin)
         rows = [
-            self._plugin_time(key, pieces) for key, pieces in charged.items() if key is not None
+            self._plugin_time(key, charged.get(key, []), loading_ms.get(key, 0))
+            for key in dict.fromkeys((*charged, *loading_ms))
+            if key is not None
         ]
         return tuple(sorted(rows, key=lambda row: -row.charged_ms))
 
@@ -227,7 +230,7 @@ class _Sums:
             open_calls=tuple(sorted(open_calls)),
         )
 
-    def _plugin_time(self, key: str, pieces: list[Slice]) -> PluginTime:
+    def _plugin_time(self, key: str, pieces: list[Slice], loading_ms: float) -> PluginTime:
         foreign = self.ledger.is_foreign(key)
         outside = [piece for piece in pieces if foreign and self._listening(piece) != key]
         return PluginTime(
@@ -244,6 +247,7 @@ class _Sums:
             stock=not foreign,
             import_ms=_total(piece for piece in pieces if self._loading(piece) == "import"),
             apply_ms=_total(piece for piece in pieces if self._loading(piece) == "apply"),
+            loading_ms=max(loading_ms, _total(filter(self._loading, pieces)) if foreign else 0),
         )
 
     def _calls_by_plugin(self) -> dict[str | None, tuple[CallTime, ...]]:
@@ -264,7 +268,7 @@ class _Sums:
 
     def _loading(self, piece: Slice) -> str | None:
         for _, site in self.ledger.lineage(piece.site):
-            if site.plugin == piece.plugin and site.label in _LOADING:
+            if site.plugin == piece.plugin and site.label in LOADING:
                 return site.label
         return "import" if piece.frame and self.ledger.is_loading[piece.frame] else None
 
@@ -295,8 +299,8 @@ class _Sums:
         for _, site in self.ledger.lineage(piece.site):
             if site.plugin == piece.plugin and site.location:
                 return f"its {site.label} listener ({site.location})"
-            if site.plugin == piece.plugin and site.label in _LOADING:
-                return _LOADING[site.label]
+            if site.plugin == piece.plugin and site.label in LOADING:
+                return LOADING[site.label]
         return None
 
     def _name(self, key: str | None) -> str | None:

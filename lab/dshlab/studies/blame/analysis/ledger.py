@@ -9,6 +9,7 @@ from typing import NamedTuple
 from dshlab.studies.blame.records import Frame, PluginInfo, Site, TurnTrace
 
 IDLE, COLLECTOR = "(idle)", "(garbage collector)"
+LOADING = {"import": "its import", "apply": "its `apply`"}  # By the label of a site.
 CORDIS = "@deepseek-ai/cordis/"
 _NEXT = "nextListener"  # The tracer's stand-in for a waterfall's `next`.
 _BLOCKING_WAITS = ("atomicsWait", "spawnSync")
@@ -98,6 +99,11 @@ class Ledger:
     def is_foreign(self, key: str | None) -> bool:
         return key in self._foreign
 
+    def is_overlap(self, piece: Slice) -> bool:
+        """A stock plugin was starting while DSH also waited for a foreign one to load."""
+        is_stock = piece.plugin is not None and not self.is_foreign(piece.plugin)
+        return is_stock and self._is_foreign_load(piece.site)
+
     def is_idle(self, piece: Slice) -> bool:
         return piece.frame is None or self.trace.frames[piece.frame].function == IDLE
 
@@ -107,6 +113,11 @@ class Ledger:
         for frame in self.trace.frames:
             passes.append((frame.parent is not None and passes[frame.parent]) or test(frame))
         return passes
+
+    def _is_foreign_load(self, site: int | None) -> bool:
+        if site is None:
+            return False
+        return self.trace.sites[site].label in LOADING and self.is_foreign(self.responsible(site))
 
     def _is_next(self, frame: Frame) -> bool:
         return frame.function == _NEXT and frame.plugin in self._lab
@@ -151,6 +162,10 @@ class Ledger:
             holders = {under.plugin for _, under in self.lineage(site)} - {None}
             if not any(step.plugin in holders for step in self.stack(frame)):
                 return calling, busy  # Stock code, continuing a call made in the background.
+        if self._is_foreign_load(site) and not calling and not self._has_foreign[frame]:
+            # All plugins start at once, and a stock one does its work whoever is still loading.
+            owners = (step.plugin for step in self.own_stack(frame))
+            return next(filter(None, owners), holder), busy
         return holder, busy
 
     def _sampled_frames(self) -> list[int]:

@@ -99,7 +99,11 @@ def waits(case: BlameCase) -> Iterator[WaitBlame]:
             background_ms=round(wait.background_ms, 3),
             peak_mib=wait.seen.peak_mib,
             retained_mib=wait.seen.retained_mib,
-            plugins=tuple(p for p in wait.plugins.values() if p.charged_ms >= _LISTED_FROM_MS),
+            plugins=tuple(
+                row
+                for row in wait.plugins.values()
+                if max(row.charged_ms, row.loading_ms) >= _LISTED_FROM_MS
+            ),
             running=wait.whole.running,
         )
 

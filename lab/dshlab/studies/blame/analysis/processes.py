@@ -106,12 +106,24 @@ class TimedWait:
                     held[piece.plugin] += piece.ms
         return held
 
-    @cached_property
+    @property
+    def overlap_quiet_ms(self) -> float:
+        """Stock work while a foreign plugin was loading. That plugin may have asked for it."""
+        return self._busy_ms[True] / self._slowdown
+
+    @property
     def _running_ms(self) -> float:
-        if self.seen.trace is None:
-            return 0
-        slices = Ledger(self.seen.trace, self.seen.plugins).slices()
-        return sum(piece.ms for piece in slices if piece.busy)
+        return sum(self._busy_ms.values())
+
+    @cached_property
+    def _busy_ms(self) -> dict[bool, float]:
+        """By whether it is such an overlap."""
+        busy_ms = {False: 0.0, True: 0.0}
+        if self.seen.trace is not None:
+            ledger = Ledger(self.seen.trace, self.seen.plugins)
+            for piece in ledger.slices():
+                busy_ms[ledger.is_overlap(piece)] += piece.ms * piece.busy
+        return busy_ms
 
     def asked_for(self, *kinds: str) -> set[str]:
         """The plugins that reached for any of these."""

@@ -70,7 +70,10 @@ def is_relieved(symptom: Symptom, before: TimedProcess, after: TimedProcess) -> 
     if symptom.kind == "hangs":
         return now.ms <= (1 - GONE_SHARE) * then.ms or not symptom.is_stock
     if symptom.is_stock:
-        needed_ms = max(SLOW_FROM[symptom.state].searched_ms, GONE_SHARE * stock_quiet_ms(then))
+        limits = SLOW_FROM[symptom.state]
+        needed_ms = max(limits.searched_ms, GONE_SHARE * stock_quiet_ms(then))
+        if has_long_overlap(then):
+            needed_ms = max(limits.plugin_ms, GONE_SHARE * then.overlap_quiet_ms)
     else:
         keys = symptom.group or [symptom.suspect or ""]
         needed_ms = GONE_SHARE * sum(then.quiet_ms(then.plugins[key]) for key in keys)
@@ -100,6 +103,10 @@ def stock_quiet_ms(wait: TimedWait) -> float:
     return wait.quiet_ms() - sum(map(wait.quiet_ms, wait.foreign))
 
 
+def has_long_overlap(wait: TimedWait) -> bool:
+    return wait.overlap_quiet_ms >= SLOW_FROM[wait.state].plugin_ms
+
+
 def is_usual(wait: TimedWait) -> bool:
     """Stock code works about as long as this log makes it, so a rerun could convict nobody.
 
@@ -125,7 +132,8 @@ def _of_wait(wait: TimedWait) -> Iterator[Symptom]:
             is_heap = wait.seen.error_code == "out-of-memory" and top and not top.stock
             yield _with_suspect("fails", wait, top if is_heap else None)
     yield from list(_of_each_plugin(wait)) or _of_all_plugins(wait)
-    if wait.works and (stock_ms := stock_quiet_ms(wait)) >= limits.searched_ms:
+    stock_ms = stock_quiet_ms(wait)
+    if wait.works and (stock_ms >= limits.searched_ms or has_long_overlap(wait)):
         leader = next((row for row in wait.plugins.values() if row.stock), None)
         leads = leader and leader.charged_ms >= stock_ms / 3
         yield Symptom("slow", state, leader.key if leader and leads else None, stock_ms, True)
@@ -138,6 +146,8 @@ def _of_each_plugin(wait: TimedWait) -> Iterator[Symptom]:
     for row in wait.foreign:
         rows = together if together and row is together[0] else [row]
         is_long = sum(one.charged_ms for one in rows) >= limits.plugin_ms
+        # A load that DSH ends up idle for was long, even if other work hid its beginning.
+        is_long |= row.loading_ms >= limits.plugin_ms and row.wait_ms >= limits.plugin_quiet_ms
         is_own = wait.quiet_ms(row) >= limits.plugin_quiet_ms
         if is_long and is_own and row.charged_ms >= limits.plugin_ms / 2:
             yield Symptom("slow", state, row.key, row.charged_ms)

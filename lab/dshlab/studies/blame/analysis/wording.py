@@ -7,7 +7,7 @@ from dshlab.studies.blame.analysis.case import WAIT_NAMES, BlameCase
 from dshlab.studies.blame.analysis.inquiry import Conclusion
 from dshlab.studies.blame.analysis.parts import WaitBlame
 from dshlab.studies.blame.analysis.processes import TimedWait
-from dshlab.studies.blame.analysis.symptoms import is_usual
+from dshlab.studies.blame.analysis.symptoms import SLOW_FROM, has_long_overlap, is_usual
 from dshlab.studies.blame.records import FAILING, MISMATCH, REQUESTS, Recorded, State
 from dshlab.text import count, duration, number
 
@@ -59,6 +59,7 @@ def explanation(case: BlameCase) -> Iterator[str]:
                 f"An automatic compaction took {duration(wait.seen.compaction_ms)} of "
                 f"{WAIT_WORDS[wait.state]}. With a real model it takes far longer."
             )
+        yield from _hidden_loads(case, wait)
         for key, ms in wait.held_open_ms.items():
             if ms >= _HELD_OPEN_FROM_MS:
                 yield (
@@ -127,9 +128,22 @@ def _conclusion(case: BlameCase, found: Conclusion) -> str:
         for call in (row.calls[:1] if row else ())
         if call.ms >= _WORTH_MENTIONING * ms
     )
-    return (
-        f"{who} takes {duration(min(ms, wait.ms))} of the {duration(wait.ms)} for {words}{calls}."
-    )
+    share, whole = duration(min(ms, wait.ms)), f"the {duration(wait.ms)} for {words}{calls}"
+    if row and ms < (1 - _WORTH_MENTIONING) * row.loading_ms:
+        return f"{who} takes {duration(row.loading_ms)} to load, which adds {share} to {whole}."
+    return f"{who} takes {share} of {whole}."
+
+
+def _hidden_loads(case: BlameCase, wait: TimedWait) -> Iterator[str]:
+    """Their own work may be long or short: it cannot be seen behind that of DSH."""
+    named = {key for found in case.conclusions for key in (found.culprit, *found.group)}
+    long_ms = SLOW_FROM["boot"].plugin_ms
+    keys = [r.key for r in wait.foreign if r.key not in named and r.loading_ms >= long_ms]
+    if keys and has_long_overlap(wait):
+        yield (
+            f"DSH did {duration(wait.overlap_quiet_ms)} of its own work before "
+            f"{case.names(keys)} had finished loading. That time is charged to DSH."
+        )
 
 
 def _during(state: State) -> str:

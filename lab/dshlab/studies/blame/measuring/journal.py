@@ -92,6 +92,13 @@ class Recording:
         first, last = (bisect_right(levels, (at_ms,)) for at_ms in (start_ms, end_ms))
         return levels[max(first - 1, 0) : last]
 
+    def loading_ms(self, start_ms: float, end_ms: float) -> dict[str, float]:
+        by_plugin: defaultdict[str, float] = defaultdict(float)
+        for note in self.notes["loaded"]:
+            if start_ms <= note["at_ms"] <= end_ms:
+                by_plugin[note["id"]] += note["at_ms"] - note["from_ms"]
+        return {key: round(ms, 3) for key, ms in by_plugin.items()}
+
     @cached_property
     def _looks(self) -> list[Note]:
         return [n for n in self.notes["looked"] if n["how"] != "home" or self._is_left(n["way"])]

@@ -88,6 +88,7 @@ def _observation(
         peak_mib=_peak_mib(journal, state, [(begin_ms, end_ms), *background]),
         retained_mib=next(retained, None),
         reaches=tuple(journal.reaches(begin_ms, next_ms)),
+        loading_ms=journal.loading_ms(begin_ms, end_ms),
     )
     if loaded := outside.loaded:
         seen = amend(

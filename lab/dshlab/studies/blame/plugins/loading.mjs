@@ -1,5 +1,6 @@
 // Times the import and the `apply` of every plugin, and disables the rows that a rerun leaves out.
 import { registerHooks } from 'node:module'
+import { nowMs } from './clock.mjs'
 import { describeRow, foreignKey } from './inventory.mjs'
 
 const LOADER = '@deepseek-ai/cordis-plugin-loader'
@@ -51,9 +52,12 @@ export function watchLoading({ Entry, EntryTree }, options) {
     // Newer releases start without a plugin that fails, and may not say why.
     const failed = (error) =>
       how.owner && journal.write('load-error', { message: String(error?.message ?? error) })
+    const from_ms = nowMs()
+    const loaded = () =>
+      how.isDormant?.() || journal.write('loaded', { id: entry.id, from_ms, at_ms: nowMs() })
     try {
       const result = tracer.holding(run, `${label} ${entry.id}`, describe, how)()
-      if (how.awaited && result instanceof Promise) result.catch(failed)
+      if (how.awaited && result instanceof Promise) result.then(loaded, failed)
       return result
     } catch (error) {
       failed(error)
