@@ -22,12 +22,6 @@ from dshlab.records.store import RecordFile
 
 TESTS = Path(__file__).parent
 RECORDS_V1 = sorted(TESTS.glob("records-v1/*.records.jsonl"))
-# Settings of 0.1.0 for methods that the lab does not use. No observation may be listed here.
-UNUSED_SETTINGS = {
-    "$.settings.turn_lengths_seq",
-    "$.settings.rules.planted_recovery",
-    "$.settings.rules.sham_within_factor",
-}
 
 # Each documented name, with the parameters that the docs showed.
 NAMES = {
@@ -125,7 +119,7 @@ def read_whole(monkeypatch):
             heading, *rows = map(json.loads, path.read_bytes().splitlines())
             del heading["dshlab_records"]
             records = json.loads(msgspec.json.encode(loaded[path]))
-            assert lost(heading | {"rows": rows}, records) - UNUSED_SETTINGS == set(), path.name
+            assert lost(heading | {"rows": rows}, records) == set(), path.name
         return results
 
     monkeypatch.setattr(RecordFile, "load", noting)

@@ -135,6 +135,7 @@ class SweepSettings(msgspec.Struct, frozen=True):
     adaptations: tuple[str, ...] = ()  # How the copy differs from the log.
     web: bool = False
     outlook: Outlook | None = None  # Older records measured no threshold in tokens.
+    turn_lengths_seq: list[int] | msgspec.UnsetType = msgspec.UNSET  # Only in records of 0.1.0.
 
 
 class SweepRun(msgspec.Struct, frozen=True, tag="run", tag_field="kind"):

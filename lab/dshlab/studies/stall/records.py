@@ -128,6 +128,9 @@ class Rules(msgspec.Struct, frozen=True):
     fits_within_factor: float = 3  # The published table comes from another machine.
     near_within_factor: float = 1.5  # Of a published row's seq.
     best_fit_lead_rows: int = 2
+    # Only the records of 0.1.0 have these.
+    planted_recovery: tuple[float, float] | msgspec.UnsetType = msgspec.UNSET
+    sham_within_factor: float | msgspec.UnsetType = msgspec.UNSET
 
 
 class Design(msgspec.Struct, frozen=True):
