@@ -178,6 +178,10 @@ CASES |= {
         "for (const end = Date.now() + 3000; Date.now() < end; ); " + applying(""),
         named("slow", "boot", 3000),
     ),
+    "waits-while-dsh-starts": FieldCase(
+        "export const apply = () => sleep(3000)",
+        lambda result: result.verdict in ("slow", "inconclusive") and NAME in result.summary,
+    ),
     "waits-in-its-import": FieldCase(
         "await sleep(12_000); " + applying(""), named("slow", "boot", 12_000)
     ),

@@ -56,7 +56,7 @@ def test_planted_delays_are_recovered(log, tmp_path, release):
         "const rest = next(); burn(150); return rest", "ctx.root", "{ prepend: true }"
     )
     section = "{ name: 'slow', order: 1, text: () => (burn(150), 'text') }"
-    loads = plant(tmp_path, "loads", "await sleep(300)")
+    loads = plant(tmp_path, "loads", "await sleep(1500)")
     loads.path.write_text(
         loads.path.read_text().replace("export function", "export async function")
     )
@@ -71,7 +71,10 @@ def test_planted_delays_are_recovered(log, tmp_path, release):
         release=release.version,
     )
     loading_ms = {row.plugin: row.loading_ms for row in waits["boot"].foreign}
-    assert loading_ms["loads"] >= 295  # Stock work may hold its timer back, but not shorten it.
+    assert loading_ms["loads"] >= 1495  # Stock work may hold its timer back, but not shorten it.
+    assert waits["boot"].asked_for("slept") == {
+        row.key for row in waits["boot"].foreign if row.plugin == "loads"
+    }
     for turn in (attribute(waits[state].seen) for state in ("cold", "warm")):
         listeners = {row.plugin: row for row in turn.listeners}
         for name, planted_ms in {"before": 400, "after": 250, "scoped": 200, "late": 150}.items():

@@ -127,6 +127,13 @@ WORLDS = {
         [process(loading(5000, 20)), process(stock(4900, state="boot"), without="a w")],
         *("clear", None, "untested"),
     ),
+    "sleeps while DSH starts": (
+        [
+            process(replace(loading(5000, 20), reaches=(Reach("a", "slept"),))),
+            process(stock(4900, state="boot"), without="a w"),
+        ],
+        *("inconclusive", None, "untested"),
+    ),
     "has stock code work for it while it loads": (
         [process(loading(5000, 20)), *(process(without=keys) for keys in ("a w", "a"))],
         *("slow", "a", "by-elimination"),
@@ -238,8 +245,6 @@ def test_a_load_is_told_with_its_own_length_and_with_what_it_adds():
         process(loading(1000, 1200)), process(stock(1000, state="boot"), without="a"), again
     )
     assert result.summary.startswith("a takes 2.2 s to load, which adds 1.2 s to the 2.2 s")
-    hidden = judged(*WORLDS["loads while DSH starts"][0])
-    assert hidden.explanation[0].startswith("DSH did 5 s of its own work before a had finished")
 
 
 def test_two_culprits_in_different_waits_are_both_named():
@@ -270,6 +275,13 @@ def test_plugins_that_hold_much_memory_only_together_are_named_together():
     singles = (keeping(350, without=key) for key in "awb")
     result = judged(first, keeping(50, without="a w b"), *singles)
     assert result.summary.startswith("3 plugins together need 450 MiB")
+
+
+def test_memory_that_a_slow_plugin_shares_with_others_is_still_found():
+    first = process(working(3000), retained_mib=500, peak_mib=700, usual_mib=100)
+    without_a = process(without="a", retained_mib=330, peak_mib=530, usual_mib=100)
+    result = judged(first, without_a, process(without="a w", retained_mib=50, peak_mib=250))
+    assert (result.culprit, result.memory.culprit_mib) == ("a", 450)
 
 
 def test_the_newest_release_is_downloaded_for_a_remedy_or_the_reason_is_given(monkeypatch):

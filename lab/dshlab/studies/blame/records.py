@@ -133,6 +133,7 @@ class Reach(msgspec.Struct, frozen=True):
         "started",  # One that it started elsewhere.
         "home",  # A look at data that the user's own home folder has, and the copy has not.
         "later",  # A timer that is too far off to be waited for.
+        "slept",  # A long timer that fired while the boot was waiting for it to load.
         "leftover",  # Work that it began in the boot ran during this wait.
         "model",  # An answer of the model that DSH waited for.
         "provider",  # It supplies the session's provider, which the mock replaces.

@@ -86,6 +86,8 @@ def advice(case: BlameCase, remedies: Sequence[TriedRemedy]) -> Iterator[str]:
         yield "Run again with `--workspace DIR`. That gives the plugins a copy of your project."
     if settings.profile is None:
         yield "If DSH is slower for you, run again with `--profile`. That loads your own plugins."
+    if keys := case.hidden_sleepers:
+        yield f"To see what {case.names(keys)} costs you, disable it and restart DSH."
     if worst and worst.doubt == "not-repeated":
         yield "Run again when the machine is less busy."
     if case.first.first.plugins_left_out:

@@ -74,6 +74,7 @@ class BlameCase:
             self.asked_for("model", "provider", "home"),
             self.settings.missing_preset,
             self.refused_runners,
+            self.hidden_sleepers,
             self.workspace_readers,
             self.first.first.plugins_left_out,
         )
@@ -99,6 +100,12 @@ class BlameCase:
         """Plugins that may have been spared the time of a program, as the lab refused it."""
         refused = self.asked_for("denied")
         return [key for key in self.asked_for("ran", "started") if key in refused]
+
+    @property
+    def hidden_sleepers(self) -> list[str]:
+        """Plugins whose load outlasted a long timer of theirs, and yet delayed nothing here."""
+        named = {key for found in self.conclusions for key in (found.culprit, *found.group)}
+        return [key for key in self.asked_for("slept") if key not in named]
 
     @property
     def untested_askers(self) -> list[str]:

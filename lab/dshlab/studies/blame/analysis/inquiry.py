@@ -94,6 +94,10 @@ def inquire(first: TimedProcess, ask: Ask) -> list[Conclusion]:
             found += _also_relieved(conclusion, open_symptoms[1:], without, ask)
             base = without
             dismissed.discard(symptom[:3])
+    # Plugins that went for their time may have shared a cost in memory with those that stayed.
+    held = next((symptom for symptom in symptoms(first) if symptom.kind == "memory"), None)
+    if held and base is not first and not any(c.kind == "memory" for c in found):
+        found += filter(None, [_Question(held, first, ask, is_first=False).sharing_memory()])
     # A plugin that failed for want of its server is the first that may wait for it.
     doubted = (c.seen_in for c in found if c.doubt in ("confined", "not-repeated"))
     found += _network_waits(next(doubted, base), ask)
@@ -156,7 +160,7 @@ class _Question:
         if not is_hidden and (found := self._eliminating()):
             return found
         if symptom.kind == "memory":
-            return self._sharing_memory()
+            return self.sharing_memory()
         return self._concluding(symptom.suspect, "unconfirmed" if without else "untested", without)
 
     def _by_search(self) -> Conclusion | None:
@@ -165,7 +169,7 @@ class _Question:
         if found := self._eliminating():
             return found
         if symptom.kind == "memory":
-            return self._sharing_memory()
+            return self.sharing_memory()
         if symptom.kind == "slow" and symptom.size < SLOW_FROM[symptom.state].stock_ms:
             return None
         is_testable = symptom.suspect and symptom.state in ("cold", "warm") and self.is_first
@@ -184,7 +188,7 @@ class _Question:
             None if key is None else self._concluding(key, "by-elimination", self._without([key]))
         )
 
-    def _sharing_memory(self) -> Conclusion | None:
+    def sharing_memory(self) -> Conclusion | None:
         """No one plugin holds enough to be named, but several together may."""
         grown = self.base.growth_mib()
         group = tuple(sorted(self.base.foreign, key=lambda key: grown[key]))

@@ -7,7 +7,7 @@ from dshlab.studies.blame.analysis.case import WAIT_NAMES, BlameCase
 from dshlab.studies.blame.analysis.inquiry import Conclusion
 from dshlab.studies.blame.analysis.parts import WaitBlame
 from dshlab.studies.blame.analysis.processes import TimedWait
-from dshlab.studies.blame.analysis.symptoms import SLOW_FROM, has_long_overlap, is_usual
+from dshlab.studies.blame.analysis.symptoms import is_usual
 from dshlab.studies.blame.records import FAILING, MISMATCH, REQUESTS, Recorded, State
 from dshlab.text import count, duration, number
 
@@ -48,7 +48,7 @@ def explanation(case: BlameCase) -> Iterator[str]:
             yield from _evidence(case, found)
         told.add(subject)
     is_headline = case.verdict == "inconclusive"
-    yield from list(_open_questions(case))[is_headline:]
+    yield from list(dict.fromkeys(_open_questions(case)))[is_headline:]
     awaiting = [c.culprit for c in case.conclusions if c.kind == "network"]
     idle = [k for k in case.asked_for(*REQUESTS) if k not in (*awaiting, *case.untested_askers)]
     if idle:
@@ -59,7 +59,6 @@ def explanation(case: BlameCase) -> Iterator[str]:
                 f"An automatic compaction took {duration(wait.seen.compaction_ms)} of "
                 f"{WAIT_WORDS[wait.state]}. With a real model it takes far longer."
             )
-        yield from _hidden_loads(case, wait)
         for key, ms in wait.held_open_ms.items():
             if ms >= _HELD_OPEN_FROM_MS:
                 yield (
@@ -132,18 +131,6 @@ def _conclusion(case: BlameCase, found: Conclusion) -> str:
     if row and ms < (1 - _WORTH_MENTIONING) * row.loading_ms:
         return f"{who} takes {duration(row.loading_ms)} to load, which adds {share} to {whole}."
     return f"{who} takes {share} of {whole}."
-
-
-def _hidden_loads(case: BlameCase, wait: TimedWait) -> Iterator[str]:
-    """Their own work may be long or short: it cannot be seen behind that of DSH."""
-    named = {key for found in case.conclusions for key in (found.culprit, *found.group)}
-    long_ms = SLOW_FROM["boot"].plugin_ms
-    keys = [r.key for r in wait.foreign if r.key not in named and r.loading_ms >= long_ms]
-    if keys and has_long_overlap(wait):
-        yield (
-            f"DSH did {duration(wait.overlap_quiet_ms)} of its own work before "
-            f"{case.names(keys)} had finished loading. That time is charged to DSH."
-        )
 
 
 def _during(state: State) -> str:
@@ -269,6 +256,11 @@ def _open_questions(case: BlameCase) -> Iterator[str]:
         yield (
             f"DSH waits while {case.names(keys)} asks the model. The lab's mock answers at once, "
             "but a real model takes seconds."
+        )
+    if keys := case.hidden_sleepers:
+        yield (
+            f"{case.names(keys)} seems to wait for a timer of over a second while it loads. DSH's "
+            "own start hid that here, but on a faster or less busy machine it may not."
         )
     if keys := case.asked_for("provider"):
         yield (

@@ -5,6 +5,7 @@ import { nowMs, putClocksForwardTo, shownMs } from './clock.mjs'
 import { threadCpuMs } from './journal.mjs'
 
 const SOON_MS = 10_000 // A later timer is not waited for.
+const LONG_SLEEP_MS = 1500 // A load that takes this long is slow.
 const LONGEST_CHAIN = 3 // Of timers that each set the next. A plugin may poll for ever.
 const TOGETHER_MS = 50 // Timers that are due this close fire as one batch.
 const BUSY_LIMIT_MS = 10_000
@@ -24,7 +25,7 @@ const isBusySince = (beforeMs, cpuMs) =>
 export class Background {
   #tracer
   #journal
-  #pending = new Set() // Timers of plugins that have never fired: `{owner, dueMs, link, fireNow, timer}`.
+  #pending = new Set() // Timers of plugins that have never fired. See `#expect`.
   #later = new Set() // Those that are too far off.
   #link = 0 // The place in its chain of the timer that fired last.
   #leftovers = new Map() // For each plugin, the latest wait in which work from its boot ran.
@@ -105,7 +106,7 @@ export class Background {
   #expect(delayMs) {
     const owner = this.#tracer.context.getStore()?.owner
     if (!owner) return
-    const due = { owner, dueMs: shownMs() + (Number(delayMs) || 0), link: this.#link + 1 }
+    const due = { owner, delayMs, dueMs: shownMs() + (Number(delayMs) || 0), link: this.#link + 1 }
     if (delayMs > SOON_MS) this.#later.add(due)
     else if (due.link <= LONGEST_CHAIN) this.#pending.add(due)
     return due
@@ -114,6 +115,9 @@ export class Background {
   #fired(due) {
     if (this.#pending.delete(due) && this.#lingering) this.#link = due.link
     this.#later.delete(due)
+    const { owner, delayMs } = due
+    if (delayMs >= LONG_SLEEP_MS && this.#tracer.isLoading(owner))
+      this.#journal.write('looked', { how: 'slept', owner, urls: [], at_ms: nowMs() })
     this.noteWork()
   }
 }

@@ -35,6 +35,11 @@ export class Tracer {
     return this.#awaited.some((span) => span.owner === owner && isWaitedFor(span))
   }
 
+  /** Even if stock imports are still keeping the boot waiting too. */
+  isLoading(owner) {
+    return this.wait === 'boot' && this.#awaited.some((span) => span.owner === owner)
+  }
+
   /**
    * A stand-in for `callback` that holds the wait while it runs and, if `awaited`, until its promise
    * settles. With `waterfall`, the last argument is `next`, and it lets go for as long as that takes.
