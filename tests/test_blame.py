@@ -243,6 +243,14 @@ def test_timers_are_fired_early_and_their_work_counts_for_the_wait_that_set_them
     assert [p.name for p in waits["warm"].seen.plugins if p.key in later] == ["hourly"]
 
 
+def test_the_labs_collection_is_left_out_and_a_keeper_of_presets_is_noted(log, tmp_path):
+    look = "process.getBuiltinModule('fs').existsSync(process.env.DSH_HOME + '/.agent-presets/p')"
+    collector = plant(tmp_path, "collector", "globalThis.gc = () => burn(500)")
+    boot = waits_of(log(), collector, plant(tmp_path, "keeper", look), until="open")["boot"]
+    assert boot.background_ms < 250
+    assert [p.name for p in boot.seen.plugins if p.key in boot.asked_for("presets")] == ["keeper"]
+
+
 def test_a_crash_after_a_timer_fired_early_is_tried_again_in_real_time(log, tmp_path):
     body = """
     let turns = 0

@@ -28,6 +28,7 @@ from dshlab.studies.blame.records import (
     Reach,
     Recorded,
     Settings,
+    Switch,
 )
 from handmade import Handmade
 
@@ -182,6 +183,14 @@ WORLDS = {
         ],
         *("fails", "a", "confirmed"),
     ),
+    "fails, and hides the later error of another": (
+        [
+            process(FAILING),
+            process(FAILING, condition="again"),
+            process(replace(stock(15, outcome="error", thrower=W), prestep_ms=9), without="a"),
+        ],
+        *("fails", "a", "confirmed"),
+    ),
     "fails at the lab's wall": (
         [process(replace(FAILING, error_code="EROFS")), process(without="a")],
         *("inconclusive", "a", "unconfirmed"),
@@ -302,6 +311,17 @@ def test_work_from_the_boot_that_lands_in_a_turn_is_said_to_be_that():
         landed = wait((3000, STOCK, "a:f"), reaches=reaches)
         result = judged(process(landed), process(without="a"))
         assert ("at start-up" in " ".join(result.explanation)) == bool(reaches)
+
+
+@pytest.mark.parametrize("is_kept", [False, True])
+def test_a_row_of_a_preset_is_edited_only_if_no_plugin_may_undo_that(is_kept):
+    plugins = [replace(p, part_of="the agent preset p") if p.key == "a" else p for p in PLUGINS]
+    reaches = (Reach("a", "presets"), *[Reach("w", "presets")] * is_kept)
+    first = [replace(seen, plugins=plugins) for seen in process(working(3000), reaches=reaches)]
+    edit = Switch("p.yml", "insert", 2, 1, "disabled: true", "Edit {file}:", None)
+    result = judged(first, process(without="a", switch=edit))
+    assert (result.patch, result.patch_instruction is None) == (None, is_kept)
+    assert result.advice[0].startswith("Choose another agent preset, or update w") == is_kept
 
 
 def test_the_first_failure_is_the_headline():

@@ -64,6 +64,10 @@ class PluginInfo(msgspec.Struct, frozen=True, omit_defaults=True):
     def is_foreign(self) -> bool:
         return self.origin in ("file", "profile")
 
+    @property
+    def is_of_a_preset(self) -> bool:
+        return (self.part_of or "").startswith("the agent preset ")
+
 
 class Site(msgspec.Struct, frozen=True, omit_defaults=True):
     """A listener, a service call or a phase, as it runs under another site."""
@@ -133,6 +137,7 @@ class Reach(msgspec.Struct, frozen=True):
         "started",  # One that it started elsewhere.
         "home",  # A look at data that the user's own home folder has, and the copy has not.
         "later",  # A timer that is too far off to be waited for.
+        "presets",  # It read or wrote the files of agent presets during the boot.
         "slept",  # A long timer that fired while the boot was waiting for it to load.
         "leftover",  # Work that it began in the boot ran during this wait.
         "model",  # An answer of the model that DSH waited for.

@@ -16,7 +16,7 @@ from dshlab.text import duration
 def switch(case: BlameCase) -> Switch | None:
     """How to disable the culprit, if a rerun has tried that."""
     worst = case.worst
-    if not (worst and worst.is_seen and worst.is_foreign and worst.without):
+    if not (worst and worst.is_seen and worst.is_foreign and worst.without) or case.preset_keepers:
         return None
     rerun = worst.without.first
     return rerun.switch if rerun.without[-1] == worst.culprit else None
@@ -27,6 +27,8 @@ def patch(case: BlameCase) -> str | None:
     if edit := switch(case):
         return edit.patch
     if not (plugin and worst and worst.is_seen and plugin.is_foreign and plugin.row):
+        return None
+    if plugin.is_of_a_preset:  # No patch reaches it.
         return None
     # A file given on the command line has no row of the user's yet.
     row = plugin.name if plugin.origin == "file" else plugin.row
@@ -51,6 +53,11 @@ def advice(case: BlameCase, remedies: Sequence[TriedRemedy]) -> Iterator[str]:
         whole = f" (part of {culprit.part_of})" if culprit.part_of else ""
         if worst.group:
             yield f"Disable the plugins that you do not need. {culprit.name}{whole} costs most."
+        elif keepers := case.names(case.preset_keepers):
+            yield (
+                f"Choose another agent preset, or update {keepers}. {culprit.name} is part of "
+                f"{culprit.part_of}, and {keepers} may undo an edit of that when DSH starts."
+            )
         else:
             yield f"Update {culprit.name}{whole}, or disable it."
         if worst.kind == "fails" and case.settings.is_build_guessed:
@@ -90,7 +97,7 @@ def advice(case: BlameCase, remedies: Sequence[TriedRemedy]) -> Iterator[str]:
         yield f"To see what {case.names(keys)} costs you, disable it and restart DSH."
     if worst and worst.doubt == "not-repeated":
         yield "Run again when the machine is less busy."
-    if case.first.first.plugins_left_out:
+    if case.first.first.plugins_left_out or settings.missing_preset:
         yield "Install or update what did not load, or run again with your own DSH: `--dsh PATH`."
 
 

@@ -102,6 +102,13 @@ class BlameCase:
         return [key for key in self.asked_for("ran", "started") if key in refused]
 
     @property
+    def preset_keepers(self) -> list[str]:
+        """If the culprit is a row of an agent preset: the plugins that may undo an edit of it."""
+        if not (self.culprit and self.culprit.is_of_a_preset):
+            return []
+        return [key for key in self.asked_for("presets") if not self.plugins[key].is_of_a_preset]
+
+    @property
     def hidden_sleepers(self) -> list[str]:
         """Plugins whose load outlasted a long timer of theirs, and yet delayed nothing here."""
         named = {key for found in self.conclusions for key in (found.culprit, *found.group)}

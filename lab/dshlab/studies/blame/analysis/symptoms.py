@@ -63,6 +63,8 @@ def is_relieved(symptom: Symptom, before: TimedProcess, after: TimedProcess) -> 
     if symptom.kind == "memory":
         return after.ran_to_the_end and freed_mib(before, after) >= HELD_MIB
     then, now = before.waits[symptom.state], after.waits.get(symptom.state)
+    if now is not None and symptom.kind == "fails" and fails_for_another(then, now):
+        return True
     if now is None or not now.works:
         return False
     if symptom.kind == "fails":
@@ -78,6 +80,16 @@ def is_relieved(symptom: Symptom, before: TimedProcess, after: TimedProcess) -> 
         keys = symptom.group or [symptom.suspect or ""]
         needed_ms = GONE_SHARE * sum(then.quiet_ms(then.plugins[key]) for key in keys)
     return then.quiet_ms() - now.quiet_ms() >= needed_ms
+
+
+def fails_for_another(then: TimedWait, now: TimedWait) -> bool:
+    """One plugin's error has gone, and the turn gets further, to the error of another."""
+    foreign = {
+        plugin.key for wait in (then, now) for plugin in wait.seen.plugins if plugin.is_foreign
+    }
+    throwers = {then.whole.thrown_by, now.whole.thrown_by}
+    got_further = then.seen.prestep_ms is None and now.seen.prestep_ms is not None
+    return got_further and len(throwers & foreign) == 2
 
 
 def recurs(symptom: Symptom, again: TimedProcess) -> bool:

@@ -185,7 +185,7 @@ def _evidence(case: BlameCase, found: Conclusion) -> Iterator[str]:
         if found.is_foreign:
             yield "Not confirmed: there is no run without it."
         elif found.kind == "slow" and is_usual(found.seen_in.waits[found.state]):
-            yield "That is usual for a log of this size, so no second run was needed."
+            yield "That is usual for a log of this size."
         return
     removed = case.names(found.without.variant.without)
     label = "Confirmed" if found.evidence in ("confirmed", "by-elimination") else "Not confirmed"
@@ -194,7 +194,8 @@ def _evidence(case: BlameCase, found: Conclusion) -> Iterator[str]:
         before, after = found.seen_in.peak_mib, found.without.peak_mib
         result = f"the peak is {mebibytes(after)}, and not {mebibytes(before)}"
     elif found.kind == "fails" and label == "Confirmed":
-        result = f"{WAIT_WORDS[found.state]} works"
+        works = found.without.waits[found.state].works
+        result = f"{WAIT_WORDS[found.state]} {'works' if works else 'gets past that error'}"
     if found.evidence == "paid-either-way":
         yield f"A plugin only sets that work off earlier. Without {removed}, {result}."
     else:

@@ -49,10 +49,22 @@ def observations(journal: Recording, outside: Outside) -> Iterator[Observation]:
         background += [(state, start, end) for (state, start), (_, end) in pairwise(cuts)]
     for span in spans:
         windows = [
-            (start, end) for state, start, end in background if state == span.state and start < end
+            window
+            for state, start, end in background
+            if state == span.state
+            for window in _around_collections(journal, start, end)
         ]
         seen = _observation(journal, span, windows, outside, is_cut=span is last)
         yield amend(seen, slowdown=_slowdown(journal, seen))
+
+
+def _around_collections(
+    journal: Recording, start_ms: float, end_ms: float
+) -> list[tuple[float, float]]:
+    """The lab collects garbage between waits, which would be charged to whatever ran last."""
+    forced = (note for note in journal.notes["retained"] if start_ms <= note["from_ms"] < end_ms)
+    edges = [start_ms, *(note[edge] for note in forced for edge in ("from_ms", "at_ms")), end_ms]
+    return [(start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if start < end]
 
 
 def _observation(

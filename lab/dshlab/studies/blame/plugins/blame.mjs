@@ -96,6 +96,7 @@ export function preload(config, setUp) {
       const { used_heap_size, external_memory } = getHeapStatistics()
       return (used_heap_size + external_memory) / 2 ** 20
     }
+    const from_ms = nowMs()
     if (['boot', 'open'].includes(tracer.wait) || usedMib() > retainedMib + NEGLIGIBLE_MIB) {
       collect ??= garbageCollector()
       collect()
@@ -103,7 +104,7 @@ export function preload(config, setUp) {
       if (getHeapStatistics().external_memory > NEGLIGIBLE_MIB * 2 ** 20) collect()
       retainedMib = usedMib()
     }
-    journal.write('retained', { wait: tracer.wait, mib: retainedMib })
+    journal.write('retained', { wait: tracer.wait, mib: retainedMib, from_ms, at_ms: nowMs() })
   }
 
   function onRoot(ctx) {

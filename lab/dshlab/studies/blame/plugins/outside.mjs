@@ -11,6 +11,7 @@ import { locate } from './locator.mjs'
 
 const LISTING = ['readdir', 'opendir', 'glob', 'watch']
 const READING = ['readFile', 'stat', 'lstat', 'access', 'exists', 'open', 'createReadStream']
+const WRITING = ['writeFile', 'copyFile', 'cp']
 const MOST_HOME_LOOKS = 1000
 
 /** Call `before(...args)` ahead of a function, which keeps its properties. */
@@ -60,11 +61,18 @@ export function watchOutside(tracer, journal, onWork) {
     onWork()
     if (path instanceof URL && path.protocol === 'file:') path = fileURLToPath(path)
     if (typeof path !== 'string') return
+    touched(path)
     if (path.startsWith(home + sep) && !path.startsWith(dshInHome) && homeLooks++ < MOST_HOME_LOOKS)
       note('looked', { how: 'home', way: relative(home, path) })
     if (!isInWorkspace(path)) return
     // Without a repository, a plugin skips the work that it would do in one.
     note('looked', { how: basename(path) === '.git' ? 'listed' : how })
+  }
+
+  /** A plugin that brings an agent preset may write it again at each start. */
+  function touched(path) {
+    if (tracer.wait === 'boot' && tracer.context.getStore() && `${path}`.includes('.agent-presets'))
+      note('looked', { how: 'presets' })
   }
 
   function ran(command, cwd) {
@@ -77,6 +85,12 @@ export function watchOutside(tracer, journal, onWork) {
     const before = (path) => looked(how, path)
     precede(fs, name, before)
     precede(fs, `${name}Sync`, (path) => looked(how, path, how === 'listed'))
+    precede(fs.promises, name, before)
+  }
+  for (const name of WRITING) {
+    const before = (first, second) => touched(name === 'writeFile' ? first : second)
+    precede(fs, name, before)
+    precede(fs, `${name}Sync`, before)
     precede(fs.promises, name, before)
   }
   precede(childProcess.ChildProcess.prototype, 'spawn', ({ args, cwd }) => ran(args, cwd))
