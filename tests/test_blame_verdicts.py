@@ -311,6 +311,16 @@ def test_work_from_the_boot_that_lands_in_a_turn_is_said_to_be_that():
         landed = wait((3000, STOCK, "a:f"), reaches=reaches)
         result = judged(process(landed), process(without="a"))
         assert ("at start-up" in " ".join(result.explanation)) == bool(reaches)
+        afterwards = stock(40, background=[landed.trace], reaches=reaches)
+        result = judged(process(afterwards), process(without="a"))
+        assert ("at start-up" in " ".join(result.explanation)) == bool(reaches)
+
+
+@pytest.mark.parametrize(("ms", "is_told"), [(12_000, True), (4000, False)])
+def test_a_wait_that_looks_slow_only_on_a_busy_machine_says_so(ms, is_told):
+    result = judged(process(stock(ms, state="boot", slowdown=1.8)))
+    assert (result.verdict, "busy machine" in result.summary) == ("clear", is_told)
+    assert ("1.8 times" in " ".join(result.explanation)) == is_told
 
 
 @pytest.mark.parametrize("is_kept", [False, True])

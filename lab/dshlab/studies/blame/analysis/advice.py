@@ -161,6 +161,8 @@ def _remedy(worst: Conclusion, remedy: TriedRemedy) -> str | None:
         case "completed":
             state = next(state for state, name in WAIT_NAMES.items() if name == remedy.wait)
             result = f"{WAIT_WORDS[state]} takes {duration(remedy.ms or 0)}"
+            if state != worst.state:
+                result = f"the cost moves, and {result}"
             saved_ms = worst.seen_in.waits[worst.state].ms - (remedy.ms or 0)
             is_quicker = state == worst.state and saved_ms >= GONE_SHARE * worst.size
             helps = worst.kind != "slow" or is_quicker

@@ -1,7 +1,7 @@
 """Cuts a window into slices, and decides for each who held the turn and who is to answer for it."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from functools import cache
 from itertools import accumulate, pairwise, takewhile
 from typing import NamedTuple
@@ -100,9 +100,9 @@ class Ledger:
         return key in self._foreign
 
     def is_overlap(self, piece: Slice) -> bool:
-        """A stock plugin was starting while DSH also waited for a foreign one to load."""
+        """Stock work while a foreign `apply` was under way. An import cannot ask for any."""
         is_stock = piece.plugin is not None and not self.is_foreign(piece.plugin)
-        return is_stock and self._is_foreign_load(piece.site)
+        return is_stock and self._is_foreign_load(piece.site, ["apply"])
 
     def is_idle(self, piece: Slice) -> bool:
         return piece.frame is None or self.trace.frames[piece.frame].function == IDLE
@@ -114,10 +114,10 @@ class Ledger:
             passes.append((frame.parent is not None and passes[frame.parent]) or test(frame))
         return passes
 
-    def _is_foreign_load(self, site: int | None) -> bool:
+    def _is_foreign_load(self, site: int | None, labels: Container[str] = LOADING) -> bool:
         if site is None:
             return False
-        return self.trace.sites[site].label in LOADING and self.is_foreign(self.responsible(site))
+        return self.trace.sites[site].label in labels and self.is_foreign(self.responsible(site))
 
     def _is_next(self, frame: Frame) -> bool:
         return frame.function == _NEXT and frame.plugin in self._lab

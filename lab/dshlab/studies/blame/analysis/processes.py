@@ -108,7 +108,7 @@ class TimedWait:
 
     @property
     def overlap_quiet_ms(self) -> float:
-        """Stock work while a foreign plugin was loading. That plugin may have asked for it."""
+        """Stock work during a foreign `apply`. That plugin may have asked for it."""
         return self._busy_ms[True] / self._slowdown
 
     @property

@@ -7,9 +7,9 @@ from dshlab.studies.blame.analysis.case import WAIT_NAMES, BlameCase
 from dshlab.studies.blame.analysis.inquiry import Conclusion
 from dshlab.studies.blame.analysis.parts import WaitBlame
 from dshlab.studies.blame.analysis.processes import TimedWait
-from dshlab.studies.blame.analysis.symptoms import is_usual
+from dshlab.studies.blame.analysis.symptoms import SLOW_FROM, is_usual
 from dshlab.studies.blame.records import FAILING, MISMATCH, REQUESTS, Recorded, State
-from dshlab.text import count, duration, number
+from dshlab.text import count, duration, number, rounded
 
 WAIT_WORDS: dict[State, str] = {
     "boot": "starting DSH",
@@ -29,7 +29,7 @@ def summary(case: BlameCase) -> str:
     if case.verdict == "clear":
         longest = max(case.first.waits.values(), key=lambda wait: wait.ms)
         words = WAIT_WORDS[longest.state]
-        busy = ", on a busy machine" * (case.first.first.slowdown >= _BUSY_MACHINE)
+        busy = ", on a busy machine" * _is_drawn_out(longest)
         return f"No wait is slow here. The longest is {words}: {duration(longest.ms)}{busy}."
     return next(_open_questions(case))
 
@@ -65,8 +65,15 @@ def explanation(case: BlameCase) -> Iterator[str]:
                     f"After the model's request, {case.name(key)} keeps {WAIT_WORDS[wait.state]} "
                     f"waiting for {duration(ms)} more. The verdict does not count that."
                 )
-    if (slowdown := case.first.first.slowdown) >= _BUSY_MACHINE:
-        yield f"This machine was busy, so work took about {slowdown:.0f} times its CPU time."
+    if drawn_out := list(filter(_is_drawn_out, case.first.waits.values())):
+        slowdown = rounded(max(drawn_out, key=lambda wait: wait.ms).seen.slowdown)
+        yield f"This machine was busy, so work took about {slowdown:g} times its CPU time."
+
+
+def _is_drawn_out(wait: TimedWait) -> bool:
+    """Other programs made it much longer, or long enough to look slow."""
+    looks_slow = wait.quiet_ms() < SLOW_FROM[wait.state].stock_ms <= wait.ms
+    return looks_slow or (wait.state == "boot" and wait.seen.slowdown >= _BUSY_MACHINE)
 
 
 def in_brief(wait: TimedWait | None) -> str:
@@ -173,11 +180,13 @@ def _what_it_does(row: PluginTime, wait: TimedWait) -> Iterator[str]:
         yield "It does that in the background just afterwards, and keeps DSH busy meanwhile."
     elif later_ms > _WORTH_MENTIONING * row.charged_ms:
         yield f"It does {duration(later_ms)} of that in the background, and keeps DSH busy."
-    elif row.key in wait.asked_for("leftover") and is_outside and not row.replaces:
-        yield "It set that work off at start-up, so in another run it may hold up another wait."
     elif row.replaces and is_outside:
         cover = f", so its time looks like that of {row.mostly_under}" if row.mostly_under else ""
         yield f"It replaces {', '.join(row.replaces)}{cover}."
+    # What runs after the last wait is already charged to the one that set it off.
+    is_traced = wait.state == "warm" and later_ms > _WORTH_MENTIONING * row.charged_ms
+    if row.key in wait.asked_for("leftover") and is_outside and not (row.replaces or is_traced):
+        yield "It set that work off at start-up, so in another run it may hold up another wait."
 
 
 def _evidence(case: BlameCase, found: Conclusion) -> Iterator[str]:
@@ -273,7 +282,7 @@ def _open_questions(case: BlameCase) -> Iterator[str]:
     if keys := case.refused_runners:
         yield f"The lab refused {case.names(keys)} a program. For you it may be slow."
     if keys := case.workspace_readers:
-        yield f"{case.names(keys)} looked at the empty workspace. In a project it may be slow."
+        yield f"{case.names(keys)} looked at the empty workspace. In a project that may be slow."
     if keys := case.asked_for("home"):
         yield (
             f"{case.names(keys)} looked for data in your home folder, outside the DSH home. "
