@@ -50,14 +50,14 @@ def before_step(body: str, state: str = "") -> str:
 
 
 def named(
-    verdict: str, wait: str | None, ms: float | None = None
+    verdict: str, wait: str | None, ms: float | None = None, figure: str = "charged_ms"
 ) -> Callable[[dshlab.Blame], bool]:
     """The plugin is confirmed in that wait and no other, with `ms` recovered within 10%."""
 
     def is_right(result: dshlab.Blame) -> bool:
         blamed = {one.wait: one for one in result.waits if one.culprit}
         rows = blamed[wait].plugins if wait in blamed else ()
-        found_ms = sum(max(row.charged_ms, row.loading_ms) for row in rows if row.plugin == NAME)
+        found_ms = sum(getattr(row, figure) for row in rows if row.plugin == NAME)
         return (
             (result.verdict, result.culprit) == (verdict, NAME)
             and result.evidence in ("confirmed", "by-elimination")
@@ -112,7 +112,7 @@ CASES = {
     "loops-in-apply": FieldCase(applying("for (;;);"), named("hangs", "boot"), timeout_s=5),
     # The web app of 0.1.5rc1 works for some 6 s by itself, so a shorter wait delays nothing there.
     "slow-apply": FieldCase(
-        "export const apply = () => sleep(12_000)", named("slow", "boot", 12_000)
+        "export const apply = () => sleep(12_000)", named("slow", "boot", 12_000, "loading_ms")
     ),
     "fails-after-first-step": FieldCase(
         applying("ctx.on('agent/turn-stopping', ({ agent }) => agent.session.gone.at(-1))"),
@@ -183,7 +183,7 @@ CASES |= {
         lambda result: result.verdict in ("slow", "inconclusive") and NAME in result.summary,
     ),
     "waits-in-its-import": FieldCase(
-        "await sleep(12_000); " + applying(""), named("slow", "boot", 12_000)
+        "await sleep(12_000); " + applying(""), named("slow", "boot", 12_000, "loading_ms")
     ),
     "debounced-work": FieldCase(
         applying(
