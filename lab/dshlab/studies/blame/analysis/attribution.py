@@ -233,6 +233,8 @@ class _Sums:
     def _plugin_time(self, key: str, pieces: list[Slice], loading_ms: float) -> PluginTime:
         foreign = self.ledger.is_foreign(key)
         outside = [piece for piece in pieces if foreign and self._listening(piece) != key]
+        by_load = _grouped(pieces, self._loading)
+        imported, applied = by_load.get("import", []), by_load.get("apply", [])
         return PluginTime(
             plugin=self._plugins[key].name,
             key=key,
@@ -245,9 +247,9 @@ class _Sums:
             calls=self._calls.get(key, ()),
             replaces=self._plugins[key].replaces,
             stock=not foreign,
-            import_ms=_total(piece for piece in pieces if self._loading(piece) == "import"),
-            apply_ms=_total(piece for piece in pieces if self._loading(piece) == "apply"),
-            loading_ms=max(loading_ms, _total(filter(self._loading, pieces)) if foreign else 0),
+            import_ms=_total(imported),
+            apply_ms=_total(applied),
+            loading_ms=max(loading_ms, _total(imported + applied) if foreign else 0),
         )
 
     def _calls_by_plugin(self) -> dict[str | None, tuple[CallTime, ...]]:

@@ -95,9 +95,10 @@ def inquire(first: TimedProcess, ask: Ask) -> list[Conclusion]:
             base = without
             dismissed.discard(symptom[:3])
     # Plugins that went for their time may have shared a cost in memory with those that stayed.
-    held = next((symptom for symptom in symptoms(first) if symptom.kind == "memory"), None)
-    if held and base is not first and not any(c.kind == "memory" for c in found):
-        found += filter(None, [_Question(held, first, ask, is_first=False).sharing_memory()])
+    if base is not first and not any(c.kind == "memory" for c in found):
+        held = next((symptom for symptom in symptoms(first) if symptom.kind == "memory"), None)
+        if held and (shared := _Question(held, first, ask, is_first=False).sharing_memory()):
+            found.append(shared)
     # A plugin that failed for want of its server is the first that may wait for it.
     doubted = (c.seen_in for c in found if c.doubt in ("confined", "not-repeated"))
     found += _network_waits(next(doubted, base), ask)

@@ -1,7 +1,7 @@
 """Cuts a window into slices, and decides for each who held the turn and who is to answer for it."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import accumulate, pairwise, takewhile
 from typing import NamedTuple
@@ -102,7 +102,7 @@ class Ledger:
     def is_overlap(self, piece: Slice) -> bool:
         """Stock work while a foreign `apply` was under way. An import cannot ask for any."""
         is_stock = piece.plugin is not None and not self.is_foreign(piece.plugin)
-        return is_stock and self._is_foreign_load(piece.site, ["apply"])
+        return is_stock and self._foreign_load(piece.site) == "apply"
 
     def is_idle(self, piece: Slice) -> bool:
         return piece.frame is None or self.trace.frames[piece.frame].function == IDLE
@@ -114,10 +114,10 @@ class Ledger:
             passes.append((frame.parent is not None and passes[frame.parent]) or test(frame))
         return passes
 
-    def _is_foreign_load(self, site: int | None, labels: Container[str] = LOADING) -> bool:
-        if site is None:
-            return False
-        return self.trace.sites[site].label in labels and self.is_foreign(self.responsible(site))
+    def _foreign_load(self, site: int | None) -> str | None:
+        """The site's label, if it is the import or the `apply` of a foreign plugin."""
+        label = None if site is None else self.trace.sites[site].label
+        return label if label in LOADING and self.is_foreign(self.responsible(site)) else None
 
     def _is_next(self, frame: Frame) -> bool:
         return frame.function == _NEXT and frame.plugin in self._lab
@@ -162,7 +162,7 @@ class Ledger:
             holders = {under.plugin for _, under in self.lineage(site)} - {None}
             if not any(step.plugin in holders for step in self.stack(frame)):
                 return calling, busy  # Stock code, continuing a call made in the background.
-        if self._is_foreign_load(site) and not calling and not self._has_foreign[frame]:
+        if self._foreign_load(site) and not calling and not self._has_foreign[frame]:
             # All plugins start at once, and a stock one does its work whoever is still loading.
             owners = (step.plugin for step in self.own_stack(frame))
             return next(filter(None, owners), holder), busy

@@ -31,6 +31,11 @@ class RunVariant(NamedTuple):
         return frozenset(self.without), self.condition
 
 
+class _RunningTime(NamedTuple):
+    ms: float
+    overlap_ms: float  # A part of that.
+
+
 class TimedWait:
     """A *quiet* time is what it would be with a core to itself, and can be compared across runs."""
 
@@ -82,17 +87,17 @@ class TimedWait:
         """Of one plugin, or else of the whole wait."""
         if row is not None:
             return row.wait_ms + row.cpu_ms / self._slowdown
-        running_ms = self._running_ms + sum(row.cpu_ms for row in self.background)
+        running_ms = self._running.ms + sum(row.cpu_ms for row in self.background)
         return self.ms - running_ms + running_ms / self._slowdown
 
     @property
     def idle_ms(self) -> float:
-        return self.whole.window_ms - self._running_ms
+        return self.whole.window_ms - self._running.ms
 
     @property
     def idle_to_the_end_ms(self) -> float:
         """Time not spent running. All of a turn after its request counts."""
-        return max(self.whole.window_ms, self.seen.total_ms or 0) - self._running_ms
+        return max(self.whole.window_ms, self.seen.total_ms or 0) - self._running.ms
 
     @property
     def held_open_ms(self) -> dict[str, float]:
@@ -109,21 +114,16 @@ class TimedWait:
     @property
     def overlap_quiet_ms(self) -> float:
         """Stock work during a foreign `apply`. That plugin may have asked for it."""
-        return self._busy_ms[True] / self._slowdown
-
-    @property
-    def _running_ms(self) -> float:
-        return sum(self._busy_ms.values())
+        return self._running.overlap_ms / self._slowdown
 
     @cached_property
-    def _busy_ms(self) -> dict[bool, float]:
-        """By whether it is such an overlap."""
-        busy_ms = {False: 0.0, True: 0.0}
-        if self.seen.trace is not None:
-            ledger = Ledger(self.seen.trace, self.seen.plugins)
-            for piece in ledger.slices():
-                busy_ms[ledger.is_overlap(piece)] += piece.ms * piece.busy
-        return busy_ms
+    def _running(self) -> _RunningTime:
+        if self.seen.trace is None:
+            return _RunningTime(0, 0)
+        ledger = Ledger(self.seen.trace, self.seen.plugins)
+        busy = [piece for piece in ledger.slices() if piece.busy]
+        overlaps = filter(ledger.is_overlap, busy)
+        return _RunningTime(sum(piece.ms for piece in busy), sum(piece.ms for piece in overlaps))
 
     def asked_for(self, *kinds: str) -> set[str]:
         """The plugins that reached for any of these."""

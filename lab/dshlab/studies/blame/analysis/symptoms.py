@@ -63,18 +63,18 @@ def is_relieved(symptom: Symptom, before: TimedProcess, after: TimedProcess) -> 
     if symptom.kind == "memory":
         return after.ran_to_the_end and freed_mib(before, after) >= HELD_MIB
     then, now = before.waits[symptom.state], after.waits.get(symptom.state)
-    if now is not None and symptom.kind == "fails" and fails_for_another(then, now):
-        return True
-    if now is None or not now.works:
+    if now is None:
         return False
     if symptom.kind == "fails":
-        return True
+        return now.works or _fails_for_another(then, now)
+    if not now.works:
+        return False
     if symptom.kind == "hangs":
         return now.ms <= (1 - GONE_SHARE) * then.ms or not symptom.is_stock
     if symptom.is_stock:
         limits = SLOW_FROM[symptom.state]
         needed_ms = max(limits.searched_ms, GONE_SHARE * stock_quiet_ms(then))
-        if has_long_overlap(then):
+        if _has_long_overlap(then):
             needed_ms = max(limits.plugin_ms, GONE_SHARE * then.overlap_quiet_ms)
     else:
         keys = symptom.group or [symptom.suspect or ""]
@@ -82,7 +82,7 @@ def is_relieved(symptom: Symptom, before: TimedProcess, after: TimedProcess) -> 
     return then.quiet_ms() - now.quiet_ms() >= needed_ms
 
 
-def fails_for_another(then: TimedWait, now: TimedWait) -> bool:
+def _fails_for_another(then: TimedWait, now: TimedWait) -> bool:
     """One plugin's error has gone, and the turn gets further, to the error of another."""
     foreign = {
         plugin.key for wait in (then, now) for plugin in wait.seen.plugins if plugin.is_foreign
@@ -115,7 +115,7 @@ def stock_quiet_ms(wait: TimedWait) -> float:
     return wait.quiet_ms() - sum(map(wait.quiet_ms, wait.foreign))
 
 
-def has_long_overlap(wait: TimedWait) -> bool:
+def _has_long_overlap(wait: TimedWait) -> bool:
     return wait.overlap_quiet_ms >= SLOW_FROM[wait.state].plugin_ms
 
 
@@ -145,7 +145,7 @@ def _of_wait(wait: TimedWait) -> Iterator[Symptom]:
             yield _with_suspect("fails", wait, top if is_heap else None)
     yield from list(_of_each_plugin(wait)) or _of_all_plugins(wait)
     stock_ms = stock_quiet_ms(wait)
-    if wait.works and (stock_ms >= limits.searched_ms or has_long_overlap(wait)):
+    if wait.works and (stock_ms >= limits.searched_ms or _has_long_overlap(wait)):
         leader = next((row for row in wait.plugins.values() if row.stock), None)
         leads = leader and leader.charged_ms >= stock_ms / 3
         yield Symptom("slow", state, leader.key if leader and leads else None, stock_ms, True)

@@ -82,13 +82,13 @@ export class Background {
       if (isBusySince(beforeMs, PEEK_CPU_MS)) await quiet(untilMs)
     }
     for (const owner of new Set([...this.#later].filter(isLive).map((due) => due.owner)))
-      this.#journal.write('looked', { how: 'later', owner, urls: [], at_ms: nowMs() })
+      this.#journal.looked('later', { owner })
   }
 
   #noteLeftover(owner) {
     if (this.#leftovers.get(owner) === this.#tracer.wait) return
     this.#leftovers.set(owner, this.#tracer.wait)
-    this.#journal.write('looked', { how: 'leftover', owner, urls: [], at_ms: nowMs() })
+    this.#journal.looked('leftover', { owner })
   }
 
   #nextBatch() {
@@ -117,7 +117,7 @@ export class Background {
     this.#later.delete(due)
     const { owner, delayMs } = due
     if (delayMs >= LONG_SLEEP_MS && this.#tracer.isLoading(owner))
-      this.#journal.write('looked', { how: 'slept', owner, urls: [], at_ms: nowMs() })
+      this.#journal.looked('slept', { owner })
     this.noteWork()
   }
 }

@@ -47,6 +47,11 @@ export class Journal {
     writeSync(this.descriptor, JSON.stringify({ kind, ...details }) + '\n')
   }
 
+  /** A note on a plugin that is known without a stack: by its `owner`, or by its `script`. */
+  looked(how, plugin) {
+    this.write('looked', { how, ...plugin, urls: [], at_ms: nowMs() })
+  }
+
   /** A boundary of a wait. */
   mark(name) {
     const peak_mib = process.resourceUsage().maxRSS / 1024

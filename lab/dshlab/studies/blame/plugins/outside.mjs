@@ -11,7 +11,6 @@ import { locate } from './locator.mjs'
 
 const LISTING = ['readdir', 'opendir', 'glob', 'watch']
 const READING = ['readFile', 'stat', 'lstat', 'access', 'exists', 'open', 'createReadStream']
-const WRITING = ['writeFile', 'copyFile', 'cp']
 const MOST_HOME_LOOKS = 1000
 
 /** Call `before(...args)` ahead of a function, which keeps its properties. */
@@ -22,19 +21,24 @@ export function precede(object, name, before) {
   })
 }
 
+/** The same for each of the three forms of a function of `fs`. */
+function precedeFs(name, before, beforeSync = before) {
+  precede(fs, name, before)
+  precede(fs, `${name}Sync`, beforeSync)
+  precede(fs.promises, name, before)
+}
+
 /** Pass on the model's answer to a plugin, and note whether the harness is held up meanwhile. */
 export async function* notingWaitForModel(stream, owner, tracer, journal) {
   await nextTurnOfTheLoop() // By then, a listener that does not await the answer has let go.
-  if (tracer.isWaitingFor(owner))
-    journal.write('looked', { how: 'model', owner, urls: [], at_ms: nowMs() })
+  if (tracer.isWaitingFor(owner)) journal.looked('model', { owner })
   yield* stream
 }
 
 /** The mock stands in for the session's provider. If a plugin supplies that, its code never runs. */
 export function noteProvider(ctx, provider, journal) {
   const stream = ctx.get('llm')?.adapters?.get?.(provider)?.adapter?.stream
-  if (typeof stream === 'function')
-    journal.write('looked', { how: 'provider', ...locate(stream), urls: [], at_ms: nowMs() })
+  if (typeof stream === 'function') journal.looked('provider', locate(stream))
 }
 
 export function watchOutside(tracer, journal, onWork) {
@@ -83,16 +87,10 @@ export function watchOutside(tracer, journal, onWork) {
   for (const name of [...LISTING, ...READING]) {
     const how = LISTING.includes(name) ? 'listed' : 'read'
     const before = (path) => looked(how, path)
-    precede(fs, name, before)
-    precede(fs, `${name}Sync`, (path) => looked(how, path, how === 'listed'))
-    precede(fs.promises, name, before)
+    precedeFs(name, before, (path) => looked(how, path, how === 'listed'))
   }
-  for (const name of WRITING) {
-    const before = (first, second) => touched(name === 'writeFile' ? first : second)
-    precede(fs, name, before)
-    precede(fs, `${name}Sync`, before)
-    precede(fs.promises, name, before)
-  }
+  precedeFs('writeFile', touched)
+  for (const name of ['copyFile', 'cp']) precedeFs(name, (_, target) => touched(target))
   precede(childProcess.ChildProcess.prototype, 'spawn', ({ args, cwd }) => ran(args, cwd))
   for (const name of ['spawnSync', 'execSync', 'execFileSync'])
     precede(childProcess, name, (...args) => ran(args, args.find((arg) => arg?.cwd)?.cwd))
