@@ -38,7 +38,7 @@ def main() -> int:
         plugins = tuple(Plugin(folder / f"{name}.mjs") for name in PLANTED)
         for version, release in RELEASES.items():
             log = dshlab.generate(dshlab.Recipe(2000, release.log_format), folder / version).path
-            setup = Setup(plugins=plugins, allow_network=True)
+            setup = Setup(plugins=plugins, trust_plugins=True)
             result = dshlab.blame(log, folder, setup=setup, remedies=False)
             found = {listener.plugin: listener for listener in result.cold.listeners}
             for name, (_, cpu_ms, wait_ms) in PLANTED.items():

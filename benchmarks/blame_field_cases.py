@@ -289,7 +289,7 @@ def run_case(case: FieldCase, app: str, release: str, folder: Path) -> dshlab.Bl
         target.mkdir(parents=True)
         shutil.move(log, target / f"session{f'.v{log_format}' * bool(log_format)}.jsonl.zstd")
     log = dshlab.generate(dshlab.Recipe(600, log_format), folder / "log.zstd").path
-    setup = Setup(release=release, profile=profile, allow_network=True)
+    setup = Setup(release=release, profile=profile, trust_plugins=True)
     return dshlab.blame(log, folder / "out", setup=setup, timeout_s=case.timeout_s, remedies=False)
 
 

@@ -32,7 +32,7 @@ def log(tmp_path):
 
 
 def blame(log, *plugins, timeout_s=60, remedies=False, **setup):
-    setup = Setup(plugins=plugins, allow_network=True, **setup)
+    setup = Setup(plugins=plugins, trust_plugins=True, **setup)
     return dshlab.blame(
         log, log.parent / "out", setup=setup, timeout_s=timeout_s, remedies=remedies
     )
@@ -40,7 +40,7 @@ def blame(log, *plugins, timeout_s=60, remedies=False, **setup):
 
 def waits_of(log, *plugins, timeout_s=60, release="0.1.2rc1", until="warm", **setup):
     """One process, with no rerun."""
-    setup = Setup(release=release, plugins=plugins, allow_network=True, **setup)
+    setup = Setup(release=release, plugins=plugins, trust_plugins=True, **setup)
     return TimedProcess(observe(log, setup, timeout_s, until=until).waits).waits
 
 
@@ -197,7 +197,7 @@ def test_what_a_plugin_wants_and_the_copy_lacks_is_noted_and_no_tool_runs(
         plant(tmp_path, "lists", section, ["systemPrompt"]),
         plant(tmp_path, "supplies", f"(async () => {{ {supply} }})()", ["llm"]),
     ]
-    setup = Setup(release="0.1.2rc1", plugins=(*plugins, eager), allow_network=True)
+    setup = Setup(release="0.1.2rc1", plugins=(*plugins, eager), trust_plugins=True)
     warm = observe(log(), setup, 60, provider="own").waits[-1]
     names = {plugin.key: plugin.name for plugin in warm.plugins}
     assert (warm.state, warm.outcome) == ("warm", "completed")
@@ -284,7 +284,7 @@ def test_a_plugin_that_fails_is_named_with_its_cause_and_nothing_private(cli, tm
     ctx.on('agent/created', () => void fetch('http://127.0.0.1:9999/PRIVATE').catch(() => {}))
     """
     plugin = plant(folder, "thrower", body).path
-    run = cli("blame", log, "--plugin", plugin, "--out", "out", "--allow-network", "--no-remedies")
+    run = cli("blame", log, "--plugin", plugin, "--out", "out", "--trust-plugins", "--no-remedies")
     assert run.status == 1
     assert run.out.startswith("Fails: thrower makes the cold turn fail after its first step.")
     assert "Cause: the index is broken" in run.out
@@ -312,7 +312,7 @@ def test_one_command_names_two_culprits_and_its_instructions_cure_them(
     shutil.copy(log(), folder / "session.jsonl.zstd")
     monkeypatch.setenv("DSH_HOME", str(home))
 
-    run = cli("blame", "--json", "--no-remedies", "--allow-network", "--out", "out")
+    run = cli("blame", "--json", "--no-remedies", "--trust-plugins", "--out", "out")
 
     assert header.id in run.err
     assert [wait["culprit"] for wait in run.json["waits"]] == [
@@ -355,7 +355,7 @@ def test_a_web_profile_yields_a_patch_that_works_and_a_safe_page(cli, tmp_path, 
         "--json",
         "--out",
         "out",
-        "--allow-network",
+        "--trust-plugins",
         "--no-remedies",
     )
 

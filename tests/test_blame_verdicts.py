@@ -358,7 +358,7 @@ def test_a_program_that_was_refused_is_not_cleared_by_a_workspace():
     refused = process(stock(40, reaches=(Reach("a", "ran"), Reach("a", "denied"))))
     result = judged(refused, has_workspace=True, network_isolated=False)
     assert result.verdict == "inconclusive"
-    assert "--allow-network" in result.advice[0]
+    assert "--trust-plugins" in result.advice[0]
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ ctx.on('dshlab/daemon', () => spawn(config.python, ['-c', 'import time; time.sle
 
 def with_plugin(folder, body, **config):
     plugin = dshlab.Plugin(plant(folder, "planted", body).path, config)
-    return Setup(release="0.1.2rc1", plugins=(plugin,), allow_network=True, stock_node=True)
+    return Setup(release="0.1.2rc1", plugins=(plugin,), trust_plugins=True, stock_node=True)
 
 
 def is_running(pid):
@@ -206,7 +206,7 @@ def test_nothing_outlives_the_lab(tmp_path, signal_name):
 import json, sys
 from dshlab import Harness, Plugin, Setup
 plugin = Plugin({str(plugin.path)!r}, {{"python": sys.executable}})
-setup = Setup(release="0.1.2rc1", plugins=(plugin,), allow_network=True, stock_node=True)
+setup = Setup(release="0.1.2rc1", plugins=(plugin,), trust_plugins=True, stock_node=True)
 with Harness(setup) as dsh:
     dsh.create()
     print(json.dumps([str(dsh.home.parent), dsh.pid, dsh.call("daemon")]), flush=True)
@@ -255,6 +255,6 @@ def test_an_old_log_is_migrated_and_a_new_one_is_refused_by_an_old_release(tmp_p
 
 def test_a_plugin_that_cannot_start_ends_an_old_release_with_its_error(tmp_path):
     plugins = (plant(tmp_path, "broken", "throw new Error('no good')"),)
-    old = Setup(release="0.1.2rc1", plugins=plugins, allow_network=True, web=True)
+    old = Setup(release="0.1.2rc1", plugins=plugins, trust_plugins=True, web=True)
     with Harness(old) as dsh, pytest.raises(HarnessError, match="no good"):
         dsh.create()

@@ -146,7 +146,7 @@ def test_a_profile_starts_no_program_and_changes_nothing_of_the_users(tmp_path, 
     before = files_in(home)
 
     unsandboxed = {"DSH_PERMISSION_MODE": "danger-full-access"}  # Or hooks need bubblewrap.
-    setup = Setup(release=release, profile=profile, env=unsandboxed, allow_network=True)
+    setup = Setup(release=release, profile=profile, env=unsandboxed, trust_plugins=True)
     with Harness(setup) as dsh:
         dsh.resume(log)
         assert dsh.turn().outcome == "completed"
@@ -288,5 +288,5 @@ def test_a_session_of_another_home_is_run_with_that_homes_profile(tmp_path, monk
     log = add_session(tmp_path / "desktop", "ours", "/project")
     blame.add_arguments(parser := ArgumentParser())
     for was_found, expected in ((True, profile), (False, None)):
-        args = parser.parse_args(["--allow-network"])
+        args = parser.parse_args(["--trust-plugins"])
         assert setup_for_session(args, log, was_found=was_found).profile == expected

@@ -198,7 +198,7 @@ def test_programs_and_native_modules_run_only_behind_the_namespaces(dsh):
 
 
 def test_held_requests_send_nothing_and_consent_frees_only_programs(tmp_path, listeners):
-    with confined(tmp_path, namespaces=False, hold_network=True, allow_network=True) as dsh:
+    with confined(tmp_path, namespaces=False, hold_network=True, trust_plugins=True) as dsh:
         for scheme in ("http", "https"):
             url = f"{scheme}://127.0.0.1:{listeners['port']}"
             held = "let opened; subscribe('undici:client:connected', () => opened = true);"
@@ -212,7 +212,7 @@ def test_held_requests_send_nothing_and_consent_frees_only_programs(tmp_path, li
 
 
 def test_where_programs_cannot_be_confined_the_user_is_asked(tmp_path, monkeypatch, capsys):
-    with pytest.raises(LabError, match="--allow-network"):
+    with pytest.raises(LabError, match="--trust-plugins"):
         confined(tmp_path, namespaces=False, run_programs=True)
     monkeypatch.setattr(harness_options, "can_confine_programs", lambda: False)
     setup = Setup(profile=tmp_path)
@@ -220,6 +220,6 @@ def test_where_programs_cannot_be_confined_the_user_is_asked(tmp_path, monkeypat
         stdin = io.StringIO(typed + "\n")
         stdin.isatty = lambda is_terminal=is_terminal: is_terminal
         monkeypatch.setattr(sys, "stdin", stdin)
-        answered = harness_options.with_consent(setup, Namespace(allow_network=False))
-        assert answered.allow_network == allowed
+        answered = harness_options.with_consent(setup, Namespace(trust_plugins=False))
+        assert answered.trust_plugins == allowed
         assert ("[y/N]" in capsys.readouterr().err) == is_terminal

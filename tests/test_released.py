@@ -41,7 +41,7 @@ NAMES = {
     "Plugin": "path config",
     "Recipe": "seq format seed surface_nodes result_tokens restarts compactions forks fault",
     "Recipe.uniform": "seq surface_nodes format result_tokens",
-    "Setup": "release plugins profile patch env web stock_node allow_network "
+    "Setup": "release plugins profile patch env web stock_node trust_plugins "
     "dsh workspace run_programs hold_network preload",
     "TokenMeter": "format_version home",
     "bench": "logs quick out",

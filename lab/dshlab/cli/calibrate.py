@@ -30,7 +30,7 @@ from dshlab.studies.calibration.entry import calibrate_by_measuring, calibrate_f
 from dshlab.studies.calibration.records import DEFAULT_BUDGETS, DEFAULT_GROWTH, Budgets
 
 _ONLY_WHEN_MEASURING = (
-    *("release", "dsh", "plugin", "profile", "workspace", "run_programs", "allow_network"),
+    *("release", "dsh", "plugin", "profile", "workspace", "run_programs", "trust_plugins"),
     *("time_limit", "growth"),
 )
 

@@ -37,7 +37,7 @@ def build_from(args: argparse.Namespace) -> Setup:
 
 def add_consent(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--allow-network",
+        "--trust-plugins",
         action="store_true",
         help="let plugins start programs and load native modules even where those cannot be "
         "kept from the network and your files",
@@ -46,12 +46,12 @@ def add_consent(parser: argparse.ArgumentParser) -> None:
 
 def with_consent(setup: Setup, args: argparse.Namespace) -> Setup:
     """Asks on the terminal where a wall cannot be had. Without one, the answer is no."""
-    if args.allow_network:
-        return replace(setup, allow_network=True)
+    if args.trust_plugins:
+        return replace(setup, trust_plugins=True)
     if not (setup.runs_foreign_code and sys.stdin.isatty()) or can_confine_programs():
         return setup
     print(_QUESTION, end="", file=sys.stderr, flush=True)
-    return replace(setup, allow_network=sys.stdin.readline().strip().lower() in ("y", "yes"))
+    return replace(setup, trust_plugins=sys.stdin.readline().strip().lower() in ("y", "yes"))
 
 
 def add_build_and_plugins(parser: argparse.ArgumentParser, verb: str = "load") -> None:

@@ -235,7 +235,7 @@ class Harness:
         if self.setup.run_programs and not allows_programs(self.setup, self._sandbox):
             raise LabError(
                 "MCP servers and hooks cannot be confined on this machine: they could reach the "
-                "network and change your files. To start them anyway, pass --allow-network."
+                "network and change your files. To start them anyway, pass --trust-plugins."
             )
 
     def _current(self) -> Placed:

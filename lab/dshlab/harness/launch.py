@@ -22,7 +22,7 @@ class BootOptions:
 
 
 def allows_programs(setup: Setup, sandbox: Sandbox) -> bool:
-    return sandbox.confines_programs or setup.allow_network or not setup.runs_foreign_code
+    return sandbox.confines_programs or setup.trust_plugins or not setup.runs_foreign_code
 
 
 def launch(setup: Setup, private: PrivateHome, options: BootOptions, model_url: str) -> Process:

@@ -60,7 +60,7 @@ class Setup:
     run_programs: bool = False  # Start the profile's MCP servers and hooks.
     hold_network: bool = False  # Leave requests to servers unanswered, where they would be refused.
     # Without Linux namespaces, let plugins start programs and load native modules, unconfined.
-    allow_network: bool = False
+    trust_plugins: bool = False
 
     def __post_init__(self) -> None:
         if self.release is not None:

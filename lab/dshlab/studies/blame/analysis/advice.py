@@ -87,7 +87,7 @@ def advice(case: BlameCase, remedies: Sequence[TriedRemedy]) -> Iterator[str]:
     if keys := case.asked_for("provider"):
         yield f"To see what {case.names(keys)} costs you, try a model of another provider."
     if case.refused_runners and not settings.network_isolated:
-        yield "If you trust your plugins' programs, run again with `--allow-network`."
+        yield "If you trust your plugins' programs, run again with `--trust-plugins`."
     may_be_the_project = case.not_reproduced and settings.profile and not settings.has_workspace
     if case.workspace_readers or may_be_the_project:
         yield "Run again with `--workspace DIR`. That gives the plugins a copy of your project."
