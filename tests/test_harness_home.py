@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from argparse import ArgumentParser
 from dataclasses import replace
@@ -208,10 +209,31 @@ def test_copies_stop_at_their_limits_and_say_so(tmp_path, monkeypatch):
         assert (dsh.home / "skills/skill.md").read_text() == "skill"
         assert not [path for path in dsh.home.rglob("*") if path.is_symlink()]
         assert not (dsh.home / "large").exists()
+        assert dsh.copied.data_left_out == ("large",)
         assert {LogText(log).header.id for log in dshlab.find_logs(dsh.home)} == {"new", "ours"}
         dsh.place(logs[1])  # It was there as a copy, and is now the one under test.
         assert LogText(dsh.log_path()).header.id == "new"
         assert ["large" in dsh.not_measured[0], "1 older" in dsh.not_measured[1]] == [True, True]
+
+
+def test_stored_data_that_cannot_be_read_is_named(tmp_path, monkeypatch):
+    profile = make_profile(tmp_path)
+    for name in ("memory/closed/a", "memory/closed.db", "memory/open.db"):
+        write(tmp_path / name, "data")
+
+    def refusing(read):  # No mode stops root, or Windows.
+        def refuse(path, *more):
+            if not isinstance(path, int) and Path(path).stem == "closed":
+                raise PermissionError
+            return read(path, *more)
+
+        return refuse
+
+    monkeypatch.setattr(os, "scandir", refusing(os.scandir))
+    monkeypatch.setattr(shutil, "copy2", refusing(shutil.copy2))
+    with Harness(Setup(release="0.1.2rc1", profile=profile)) as dsh:
+        assert dsh.copied.data_left_out == ("memory/closed", "memory/closed.db")
+        assert dsh.not_measured == ["2 files of your data could not be copied."]
 
 
 def test_the_project_is_copied_with_no_way_back_to_it(tmp_path, monkeypatch):

@@ -67,8 +67,8 @@ class Mirror:
         self._long_root = Path(f"\\\\?\\{root}") if os.name == "nt" else root
         self._written: dict[str, _Written] = {}
 
-    def fill(self, part: str, plan: Plan) -> int:
-        """Write the plan in place of the part's earlier one. Returns how many files failed."""
+    def fill(self, part: str, plan: Plan) -> list[str]:
+        """Write the plan in place of the part's earlier one. Returns the files that failed."""
         for name, written in list(self._written.items()):
             if written.part == part and plan.get(name) != written.item:
                 del self._written[name]
@@ -80,7 +80,7 @@ class Mirror:
             (self._long_root / folder).mkdir(parents=True, exist_ok=True)
         # Links come last, since a junction needs its target.
         wanted.sort(key=lambda name: isinstance(plan[name], FolderLink))
-        return sum(not self._write(name, plan[name], part) for name in wanted)
+        return [name for name in wanted if not self._write(name, plan[name], part)]
 
     def sweep(self) -> None:
         """Remove all that a run has added or changed."""
@@ -96,7 +96,7 @@ class Mirror:
             if error.errno in (errno.ENOSPC, errno.EDQUOT):
                 raise LabError(
                     f"{self._root.parent} has no room for the copy of your DSH home. "
-                    "Set TMPDIR to a folder with 3 GB free."
+                    "Set TMPDIR to a folder with more room."
                 ) from None
         return name in self._written
 

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,6 +14,7 @@ from dshlab.harness.options import Setup
 from dshlab.harness.packages import linked_packages
 from dshlab.harness.placing import Placed
 from dshlab.harness.profile import BootProfile, home_of, plan_profile
+from dshlab.harness.results import Copied
 from dshlab.harness.sandbox import Sandbox
 from dshlab.harness.stored import Planned, list_sessions, plan_data, plan_sessions
 from dshlab.harness.workspaces import plan_workspace
@@ -75,9 +76,12 @@ class PrivateHome:
         return [sentence for part in self._parts.values() for sentence in part.left_out]
 
     @property
-    def copied(self) -> dict[str, int]:
-        """How many files each part has: profile, data, sessions and workspace."""
-        return {name: len(part.files) for name, part in self._parts.items()}
+    def copied(self) -> Copied:
+        copied = Copied({name: len(part.files) for name, part in self._parts.items()})
+        data = self._parts["data"]
+        missing = (name.removeprefix("dsh/") for name in (*data.too_large, *data.unreadable))
+        copied.data_left_out = tuple(sorted(missing))
+        return copied
 
     def add_sessions(self, placed: Placed | None, build: Build) -> None:
         """Copy the user's other sessions beside the one under test."""
@@ -111,9 +115,9 @@ class PrivateHome:
         self._fill("workspace", project)
 
     def _fill(self, name: str, part: Planned) -> None:
-        if failed := self.sandbox.mirror.fill(name, part.files):
-            note = f"{count(failed, 'file')} of your {name} could not be copied."
-            part = Planned(part.files, (*part.left_out, note))
+        if failed := (*part.unreadable, *self.sandbox.mirror.fill(name, part.files)):
+            note = f"{count(len(failed), 'file')} of your {name} could not be copied."
+            part = replace(part, left_out=(*part.left_out, note), unreadable=failed)
         self._parts[name] = part
 
     def _once(self, key: object, plan: Callable[[], _T]) -> _T:

@@ -12,6 +12,13 @@ from dshlab.meter import Measurement
 Mark = dict[str, Any]
 
 
+class Copied(dict[str, int]):
+    """How many files each part of the copy has: profile, data, sessions and workspace."""
+
+    # Stored data that was too large or could not be read, by its path within the DSH home.
+    data_left_out: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True, slots=True)
 class Loaded(Tabular):
     session_id: str

@@ -2,6 +2,8 @@
 
 import json
 import re
+import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -18,7 +20,7 @@ from dshlab.log.homes import current_log_name, session_folder
 from dshlab.log.text import LogText
 from dshlab.text import count
 
-DATA_LIMIT_MIB = 512
+DATA_LIMIT_MIB = 4096
 SESSIONS_LIMIT_MIB = 1024
 
 _NOT_DATA = re.compile(r"profiles|sessions|logs|node_modules|\.anonymous-user-id|.*\.ya?ml.+")
@@ -30,22 +32,25 @@ _SCRUBBED = (".json", ".yml", ".yaml", ".toml", ".ini")
 class Planned:
     files: dict[str, Item] = field(default_factory=dict)
     left_out: tuple[str, ...] = ()  # Sentences for the user.
+    too_large: tuple[str, ...] = ()  # By path within the private folder, as `files` are.
+    unreadable: tuple[str, ...] = ()
 
 
 def plan_data(home: Path, profile: Path, boot_folder: str) -> Planned:
     """Each folder is copied whole or not at all, since half a store is a damaged one."""
     trees, too_large = [], []
+    limit_bytes = min(DATA_LIMIT_MIB * 2**20, shutil.disk_usage(tempfile.gettempdir()).free // 2)
     for name in {p.name for p in home.iterdir() if not _NOT_DATA.fullmatch(p.name)} - {*SETTINGS}:
         # Planned from the home, so that the rules for secret files apply to its own entries.
         def leaves_out(inner: str, name: str = name) -> bool:
             return inner.split("/")[1] != name or bool(_LOCK.search(inner))
 
         try:
-            trees.append((name, Tree(home, "dsh", DATA_LIMIT_MIB * 2**20, leaves_out).planned()))
+            trees.append((name, Tree(home, "dsh", limit_bytes, leaves_out).planned()))
         except TooLarge:
             too_large.append(name)
     files: dict[str, Item] = {}
-    room_bytes = DATA_LIMIT_MIB * 2**20
+    room_bytes = limit_bytes
     for name, tree in sorted(trees, key=lambda named: named[1].size_bytes):
         room_bytes -= tree.size_bytes
         if room_bytes < 0:
@@ -57,8 +62,14 @@ def plan_data(home: Path, profile: Path, boot_folder: str) -> Planned:
     for name, item in list(files.items()):
         if isinstance(item, Copy) and not re.search("/(session_projcache|node_modules)/", name):
             files[name] = _scrubbed(item, Scrubber(swaps, is_data=not _is_settings(name)))
-    note = f"Stored data past {DATA_LIMIT_MIB} MiB was not copied: {', '.join(sorted(too_large))}."
-    return Planned(files, (note,) if too_large else ())
+    too_large.sort()
+    note = f"Stored data past {limit_bytes >> 20:,} MiB was not copied: {', '.join(too_large)}."
+    return Planned(
+        files,
+        (note,) if too_large else (),
+        tuple(f"dsh/{name}" for name in too_large),
+        tuple(name for _, tree in trees for name in tree.unreadable),
+    )
 
 
 def _is_settings(name: str) -> bool:

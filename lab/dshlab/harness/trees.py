@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -37,6 +36,7 @@ class Tree:
     items: dict[str, Item] = field(default_factory=dict)
     size_bytes: int = 0
     links_left_out: int = 0
+    unreadable: list[str] = field(default_factory=list)
 
     def planned(self) -> "Tree":
         """Raises `TooLarge` as soon as the limit is passed."""
@@ -46,7 +46,7 @@ class Tree:
 
     def _add(self, path: Path | os.DirEntry[str], name: str, followed: tuple[Path, ...]) -> None:
         """`followed` holds the real folders whose copy this is a part of."""
-        with suppress(OSError):
+        try:
             if is_link(path):
                 self._add_link(Path(os.path.realpath(path)), name, followed)
             elif path.is_dir():
@@ -56,6 +56,10 @@ class Tree:
                 self.size_bytes += max(path.stat().st_size, _SMALLEST_FILE_BYTES)
                 if self.size_bytes > self.limit_bytes:
                     raise TooLarge
+        except FileNotFoundError:
+            pass
+        except OSError:
+            self.unreadable.append(self.target + name)
 
     def _add_folder(self, path: os.PathLike[str], name: str, followed: tuple[Path, ...]) -> None:
         with os.scandir(path) as found:

@@ -46,7 +46,7 @@ def plan_workspace(project: Path) -> Planned:
             notes.append("A git worktree or submodule was copied without its repository.")
     if tree.links_left_out:
         notes.append(f"The copy of the project lacks {count(tree.links_left_out, 'outward link')}.")
-    return Planned(files, tuple(dict.fromkeys(notes)))
+    return Planned(files, tuple(dict.fromkeys(notes)), unreadable=tuple(tree.unreadable))
 
 
 def _tree(project: Path, *left_out: re.Pattern[str]) -> Tree:
