@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import shutil
 import sys
 import time
@@ -19,6 +20,7 @@ from repair_sessions import Session
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs fork, flock or file modes")
 UPGRADE = Aim(4)
+REPAIRED = ["", ".bak", ".bak.run"]
 # One of each kind of cure, so that the repair takes all its passes.
 EVERY_CURE = (
     "second end-seed",
@@ -47,7 +49,8 @@ class Home:
         ).written.read_bytes()
 
     def names(self):
-        return sorted(path.name.removeprefix(self.log.name) for path in self.log.parent.iterdir())
+        names = (path.name.removeprefix(self.log.name) for path in self.log.parent.iterdir())
+        return sorted(re.sub(r"\d+\.run$", "run", name) for name in names)
 
     def assert_whole(self):
         """Returns whether the log is the new one."""
@@ -77,7 +80,7 @@ def test_apply_keeps_a_backup_and_the_mode_and_a_second_run_changes_nothing(cli,
     home.cache.write_bytes(b"fresh")
     before = files.fingerprint(home.log)
     assert cli("repair", home.log, "--apply", "--json").json["changes"] == []
-    assert (files.fingerprint(home.log), home.names()) == (before, ["", ".bak"])
+    assert (files.fingerprint(home.log), home.names()) == (before, REPAIRED)
     assert home.cache.exists()
 
 
@@ -92,7 +95,7 @@ def test_an_earlier_backup_is_never_overwritten(home, monkeypatch, has_hard_link
     earlier.write_bytes(b"earlier")
     backup = dshlab.repair_log(home.log, apply=True).backup
     assert (earlier.read_bytes(), backup.read_bytes()) == (b"earlier", home.old)
-    assert (home.log.read_bytes(), home.names()) == (home.new, ["", ".2.bak", ".bak"])
+    assert (home.log.read_bytes(), home.names()) == (home.new, ["", ".2.bak", ".2.bak.run", ".bak"])
 
 
 def test_a_copy_that_came_out_wrong_never_replaces_the_log(home, monkeypatch):
@@ -147,7 +150,7 @@ def test_a_locked_log_is_refused_until_the_lock_is_released(cli, home):
         run = cli("repair", home.log, "--apply")
         assert (run.status, "locked" in run.err, home.assert_whole()) == (2, True, False)
     assert cli("repair", home.log, "--apply").status == 0
-    assert home.names() == ["", ".bak", "session.lock"]
+    assert home.names() == [*REPAIRED, "session.lock"]
 
 
 @pytest.mark.parametrize("moment", ["fsync", "replace"])
@@ -218,7 +221,7 @@ def test_a_kill_before_any_line_leaves_one_log_or_the_other(tmp_path):
                 break
             time.sleep(0.01)
         outcomes.add((status, home.assert_whole()))
-        assert home.names() in ([""], ["", ".bak"])
+        assert home.names() in ([""], ["", ".bak.run"], REPAIRED)
         if status != 9:
             break
         if home.names() != [""]:
@@ -246,7 +249,7 @@ def test_a_disk_that_fills_during_the_write(tmp_path, faults, share):
 
 def test_no_space_from_any_system_call_on(tmp_path, monkeypatch):
     outcomes, real_open = set(), os.open
-    for first_failure in range(8):
+    for first_failure in range(9):
         home, calls = Home(tmp_path / str(first_failure)), count()
 
         def failing(real, calls=calls, first_failure=first_failure):
@@ -266,6 +269,6 @@ def test_no_space_from_any_system_call_on(tmp_path, monkeypatch):
             except OSError:
                 reported = False
         assert home.assert_whole() == reported
-        assert home.names() == (["", ".bak"] if reported else [""])
+        assert home.names() == (REPAIRED if reported else [""])
         outcomes.add(reported)
     assert outcomes == {False, True}

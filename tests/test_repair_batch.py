@@ -45,7 +45,7 @@ def test_a_home_is_repaired_in_one_batch_and_a_failure_stops_nothing(cli, tmp_pa
     before = {log: log.read_bytes() for log in home.rglob("*.zstd")}
 
     def files():
-        return {path: path.read_bytes() for path in home.rglob("*") if path.is_file()}
+        return {path: path.read_bytes() for path in home.rglob("*.zstd*") if path.suffix != ".run"}
 
     plan = cli("repair", home, "--release", "0.2.1rc2")
     assert "5 sessions: 2 can be repaired; 2 refused or failed; 1 with nothing" in plan.out
@@ -137,7 +137,7 @@ def test_undo_keeps_a_log_that_has_gained_other_events(cli, tmp_path, event):
     repaired = log.read_bytes()
     run = cli("repair", log, "--undo")
     assert (run.status, log.read_bytes()) == (0, before)
-    kept = [path for path in log.parent.iterdir() if path != log]
+    kept = [path for path in log.parent.iterdir() if path != log and path.suffix != ".run"]
     assert [path.read_bytes() for path in kept] == [repaired] * (event == "feedback/record")
     assert all(path.name.endswith(".undone") and str(path) in run.out for path in kept)
 

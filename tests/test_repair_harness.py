@@ -160,3 +160,13 @@ def test_an_idle_harness_that_takes_no_lock_stops_the_repair(tmp_path):
         with pytest.raises(dshlab.LabError, match="DSH is running"):
             dshlab.repair_log(log, apply=True)
         assert log.read_bytes() == before
+
+
+def test_a_log_gets_the_same_verdict_alone_and_in_its_home(cli, tmp_path):
+    session = Session(4, id="a", cwd="/ws").poisoned_turn()
+    session.add("some/plugin")
+    log = session.write(tmp_path / "home/sessions/--ws--/a/session.v4.jsonl.zstd")
+    alone = cli("repair", log, "--verify", "--json").json["verification"]
+    batch = cli("repair", tmp_path / "home", "--verify")
+    assert (alone["passed"], batch.status) == (True, 0)
+    assert all("'some/plugin' is unknown" in str(said) for said in (alone, batch.out))

@@ -1,6 +1,7 @@
 """Joins `repair`, which knows nothing of the harness, to the harness's releases and its check."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -8,9 +9,8 @@ from dshlab.log.discovery import Paths, Survey, find_logs
 from dshlab.log.errors import LabError
 from dshlab.log.files import archive_of
 from dshlab.parallel import map_logs
-from dshlab.repair import Aim, Judge, Repair, Repairs, files, rewrite_log, undo_repair
+from dshlab.repair import Aim, Judge, Repair, Repairs, files, rewrite_log, runs, undo_repair
 from dshlab.repair.running import require_no_dsh_on
-from dshlab.repair.undoing import has_backup
 from dshlab.scanning.layout import faults_of_homes
 from dshlab.text import count
 
@@ -33,14 +33,9 @@ def repair_log(
     `failed`. `split` makes a session of each branch, where two processes both did real work.
     `mark_ignorable` takes an unfamiliar event in a v4 log for a plugin's, as `release` does.
     """
-    repair = rewrite_log(
-        log,
-        output=output,
-        apply=apply,
-        verify=_judge(release, dsh) if verify else None,
-        aim=_aim(release, dsh, mark_ignorable),
-        split=split,
-    )
+    aim = _aim(release, dsh, mark_ignorable)
+    with _judge(verify, release, dsh) as judge:
+        repair = rewrite_log(log, output=output, apply=apply, verify=judge, aim=aim, split=split)
     repair.left += faults_of_homes([repair.path])
     if archive_of(repair.path) and (others := len(find_logs(log)) - 1):
         repair.notes.append(
@@ -66,34 +61,35 @@ def repair_logs(
     Only the logs that change are verified.
     """
     survey = Survey(paths)
-    repair = partial(rewrite_log, aim=_aim(release, dsh, mark_ignorable), split=split)
+    aim = _aim(release, dsh, mark_ignorable)
     if apply:
         _require_writable(survey.logs)
-    if not verify:
-        return _each(partial(repair, apply=apply), survey, workers)
-    from dshlab.harness.verification import Verifier
-
-    with Verifier(release, dsh) as verifier:  # One process of the harness serves every log.
-        verify_changed = partial(
-            repair, apply=apply, verify=lambda log, _: verifier.verify(log), verify_unchanged=False
-        )
-        return _each(verify_changed, survey, 1)
+    with _judge(verify, release, dsh) as judge:
+        repair = partial(rewrite_log, apply=apply, aim=aim, split=split, run=runs.new_run())
+        work = partial(repair, verify=judge, verify_unchanged=False)
+        return _each(work, survey, 1 if verify else workers)
 
 
 def undo_repairs(paths: Paths = None) -> Repairs:
-    """`undo_repair` for every session at or under the paths that has a backup."""
+    """Take back the last run that changed any session at or under the paths, and no earlier one."""
     survey = Survey(paths)
     _require_writable(survey.logs)
-    survey.logs = list(filter(has_backup, survey.logs))
-    if not survey.logs:
+    backups = runs.last_run(survey.logs)
+    if not backups:
         raise LabError("None of these sessions has a backup, so there is nothing to undo.")
-    return _each(undo_repair, survey, 1)
+    survey.logs = [log for log, backup in backups.items() if backup.exists()]
+    if not survey.logs:
+        raise LabError(
+            "The last repair is undone already, or its backups are gone, so there is nothing to "
+            "undo. To go back to an older backup, name one session."
+        )
+    return _each(lambda log: undo_repair(log, only=backups[log]), survey, 1)
 
 
 def _require_writable(logs: list[Path]) -> None:
     if not any(map(Path.exists, logs)):
         files.require_on_disk(logs[0])
-    require_no_dsh_on({home for log in logs for home in files.homes_of(log)})
+    require_no_dsh_on(logs)
 
 
 def _each(work: Callable[[Path], Repair], survey: Survey, workers: int | None) -> Repairs:
@@ -121,7 +117,13 @@ def _aim(release: str | None, dsh: Path | str | None, mark_ignorable: bool) -> A
     return Aim(build.release.log_format, mark_ignorable or dsh is None)
 
 
-def _judge(release: str | None, dsh: Path | str | None) -> Judge:
-    from dshlab.harness.verification import verify_log
+@contextmanager
+def _judge(verify: bool, release: str | None, dsh: Path | str | None) -> Iterator[Judge | None]:
+    """One process of the harness serves every log."""
+    if not verify:
+        yield None
+        return
+    from dshlab.harness.verification import Verifier
 
-    return partial(verify_log, release=release, dsh=dsh)
+    with Verifier(release, dsh) as verifier:
+        yield verifier.verify_repaired

@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-o", "--output", type=options.path, metavar="FILE", help="write a repaired copy of one log"
     )
     where.add_argument("--apply", action="store_true", help="replace each log, keeping a backup")
-    where.add_argument("--undo", action="store_true", help="put the newest backup back")
+    where.add_argument("--undo", action="store_true", help="take back the last repair")
     build = parser.add_mutually_exclusive_group()
     build.add_argument("--release", metavar="R", help="make the log acceptable to this release too")
     build.add_argument(
@@ -175,6 +175,8 @@ def _print_batch(batch: Repairs) -> None:
         if repair.restored and repair.backup:
             say(f"  The repaired log had gained other events, so it is kept as {repair.backup}")
         _print_branches(repair)
+        if repair.verification and repair.verification.adaptations:
+            _print_verification(repair.verification)
     if changes := [change for repair in changed for change in repair.changes]:
         say("In all:")
         _print_changes(changes, with_seqs=False)

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 from textwrap import shorten
 from typing import Self
 
 from dshlab.harness import Harness, LogRefused, Setup, build_of
-from dshlab.harness.copies import prepared_copy
+from dshlab.harness.adapting import adapt
 from dshlab.harness.errors import HarnessError, HarnessUnavailable
 from dshlab.log.diagnosis.findings import Finding
 from dshlab.log.errors import LabError
@@ -16,6 +16,7 @@ from dshlab.log.header import Header
 from dshlab.log.text import LogText
 from dshlab.progress import progress
 from dshlab.scanning.verification import NOT_CHECKED, Verification
+from dshlab.scratch import scratch_folder
 
 _LOGS_IN_A_PROCESS = 300  # The harness keeps something of every session that it has opened.
 _REASON_WIDTH = 400  # Some are pages of JSON.
@@ -62,6 +63,20 @@ class Verifier:
         with suppress(HarnessError):  # One more try, in a new process.
             return self._attempt(log, header)
         return self._attempt(log, header)
+
+    def verify_repaired(self, log: Path, left: Sequence[Finding]) -> Verification:
+        """`left` holds the findings that the log still has."""
+        version = LogText(log).header.version
+        build = build_of(self.setup, version)
+        # The user's own harness has the plugin that wrote such events; a stock one has not.
+        has_unknown = any(found.code == "unknown-event" for found in left)
+        if not has_unknown or self.setup.dsh or build.log_format != version:
+            return self.verify(log)
+        with scratch_folder() as scratch:
+            adapted = adapt(log, scratch, build.release.version)
+            check = self.verify(adapted.path)
+        check.adaptations.extend(adapted.adaptations)
+        return check
 
     def verify_all(self, logs: Sequence[Path]) -> list[Verification]:
         """In the order of `logs`. Where the lab fails, the outcome is `not-checked`."""
@@ -133,21 +148,3 @@ def _needs_of(log: Path) -> tuple[int, bool]:
     except LabError:
         return 0, False
     return text.header.version, text.compressed
-
-
-def verify_log(
-    log: Path, left: Sequence[Finding], release: str | None, dsh: Path | str | None = None
-) -> Verification:
-    """Resume a copy and run one turn. `left` holds the findings that the log still has."""
-    version = LogText(log).header.version
-    with Verifier(release, dsh) as verifier, ExitStack() as stack:
-        setup = verifier.setup
-        adaptations: tuple[str, ...] = ()
-        # The user's own harness has the plugin that wrote such events; a stock one has not.
-        has_unknown = any(found.code == "unknown-event" for found in left)
-        if has_unknown and not dsh and build_of(setup, version).log_format == version:
-            adapted = stack.enter_context(prepared_copy(log, setup))
-            log, adaptations = adapted.path, adapted.adaptations
-        check = verifier.verify(log)
-    check.adaptations.extend(adaptations)
-    return check

@@ -45,7 +45,7 @@ def find_homes() -> list[Path]:
 
 def home_holding(log: Path) -> Path | None:
     """The DSH home in which the log lies, if it lies in one. Links are not followed."""
-    folders = log.absolute().parents
+    folders = Path(os.path.abspath(log)).parents  # noqa: PTH100
     return folders[3] if len(folders) > 3 and folders[2].name.lower() == "sessions" else None
 
 

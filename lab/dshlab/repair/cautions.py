@@ -6,7 +6,7 @@ from dshlab.log.diagnosis.findings import quoted
 from dshlab.log.diagnosis.rules import NEWEST_RELEASE
 from dshlab.log.formats import FORMATS
 from dshlab.repair.curing import Patient
-from dshlab.repair.files import homes_of
+from dshlab.repair.places import homes_of
 from dshlab.repair.renumbering import KNOWN_PLUGIN_TYPES
 
 

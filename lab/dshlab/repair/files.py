@@ -11,9 +11,10 @@ from pathlib import Path
 
 from dshlab.log.errors import LabError
 from dshlab.log.files import archive_of
-from dshlab.log.homes import PROJECT_KEY, expanded, home_holding
+from dshlab.log.homes import PROJECT_KEY, expanded, find_homes
 from dshlab.repair.drafts import Drafts
 from dshlab.repair.lock import LogInUseError
+from dshlab.repair.places import homes_of
 
 Fingerprint = tuple[int, int, int]
 
@@ -44,8 +45,9 @@ def checked_output(output: Path | str) -> Path:
         raise LabError(f"{target} lies in a zip, which is never written. Name a file outside it.")
     if not target.parent.is_dir():
         raise LabError(f"There is no folder {target.parent} to write {target.name} into.")
+    roots = {(home / "sessions").resolve() for home in find_homes()}
     for folders in (target.absolute().parts[:-1], target.resolve().parts[:-1]):
-        in_reach = "sessions" in map(str.lower, folders[-3:])
+        in_reach = "sessions" in map(str.lower, folders[-3:]) or Path(*folders) in roots
         if in_reach or any(map(PROJECT_KEY.fullmatch, folders)):
             raise LabError(
                 f"{target} lies in a sessions folder, where one stray log can stop every session "
@@ -65,6 +67,21 @@ def require_on_disk(log: Path) -> None:
 def fingerprint(log: Path) -> Fingerprint:
     status = log.stat()
     return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+@contextmanager
+def reading(log: Path) -> Iterator[None]:
+    """A log is opened many times. If it is replaced meanwhile, what was read says nothing of it."""
+
+    def inode() -> int | None:
+        return log.stat().st_ino if log.exists() else None
+
+    before = inode()
+    try:
+        yield
+    finally:
+        if inode() != before:
+            raise LogInUseError(log, _CHANGED)
 
 
 def settle(staged: Path, like: Path) -> None:
@@ -92,9 +109,9 @@ def publish(staged: Path, target: Path) -> None:
         staged.replace(target)
 
 
-def swap_in(staged: Path, log: Path, before: Fingerprint, caches: list[Path]) -> Path:
-    """Replace the log, unless it has changed since `before`. Returns the backup."""
-    backup = back_up(log)
+def swap_in(staged: Path, log: Path, backup: Path, before: Fingerprint, caches: list[Path]) -> None:
+    """Replace the log and keep it as `backup`, unless it has changed since `before`."""
+    _back_up(log, backup)
     try:
         _sync_folder(log.parent)
         if fingerprint(log) != before:
@@ -107,25 +124,10 @@ def swap_in(staged: Path, log: Path, before: Fingerprint, caches: list[Path]) ->
         raise
     # The backup is the old file itself, so it shows a write that slipped in after the check.
     if backup.stat().st_size != before[1]:
+        publish(log, staged)  # In an undo, this is the user's backup.
         backup.replace(log)
         raise LogInUseError(log, _CHANGED)
     _sync_folder(log.parent)
-    return backup
-
-
-def put_back(backup: Path, log: Path, before: Fingerprint, caches: list[Path]) -> None:
-    """Make a backup the log again, unless the log has changed since `before`."""
-    if fingerprint(log) != before:
-        raise LogInUseError(log, _CHANGED)
-    for cache in caches:
-        cache.unlink(missing_ok=True)
-    backup.replace(log)
-    _sync_folder(log.parent)
-
-
-def homes_of(log: Path) -> set[Path]:
-    """The DSH home that the log lies in, if any; two if a link leads out of one."""
-    return {home.resolve() for home in map(home_holding, (log, log.resolve())) if home}
 
 
 def projection_caches(log: Path, session_id: str) -> list[Path]:
@@ -143,9 +145,12 @@ def backups(log: Path, ending: str = "bak") -> dict[int, Path]:
     return {int(match[1] or 1): log.with_name(match[0]) for match in found if match}
 
 
-def back_up(log: Path, ending: str = "bak") -> Path:
+def next_backup(log: Path, ending: str = "bak") -> Path:
     number = max(backups(log, ending), default=0) + 1
-    backup = log.with_name(f"{log.name}{f'.{number}' if number > 1 else ''}.{ending}")
+    return log.with_name(f"{log.name}{f'.{number}' if number > 1 else ''}.{ending}")
+
+
+def _back_up(log: Path, backup: Path) -> None:
     try:
         os.link(log, backup)  # Whole at once, and it needs no space.
     except OSError:
@@ -154,7 +159,6 @@ def back_up(log: Path, ending: str = "bak") -> Path:
             shutil.copyfile(log, copy)
             settle(copy, log)
             publish(copy, backup)
-    return backup
 
 
 def _sync_folder(folder: Path) -> None:

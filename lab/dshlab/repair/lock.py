@@ -3,11 +3,11 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from dshlab.log.errors import LabError
-from dshlab.log.homes import find_homes
+from dshlab.repair.places import places_of
 
 _LOCK_NAME = "session.lock"
 
@@ -17,33 +17,37 @@ class LogInUseError(LabError):
         super().__init__(f"{log} {sign}, so it was left as it is. Quit DSH and try again.")
 
 
-_HELD = "is locked by a running DSH"
+_HELD = "is locked by a running DSH or by another repair"
+
+
+def _folders(log: Path) -> set[Path]:
+    """A link and its target may each lie in a session's folder."""
+    return {path.parent for path in (log, log.resolve(), *places_of(log))}
 
 
 def semaphore_names(log: Path) -> set[str]:
     """On Windows, DSH names the lock after the path as it spells it, with links not followed."""
     import hashlib
 
-    folders = {log.parent, log.parent.resolve(), log.resolve().parent}
-    for home in find_homes():
-        for folder in tuple(folders):
-            spelled = home.joinpath("sessions", *folder.parts[-2:])
-            if spelled.resolve() == folder.resolve():
-                folders.add(spelled)
+    folders = _folders(log)
+    folders |= {folder.resolve() for folder in folders}
     paths = (os.path.abspath(folder / _LOCK_NAME).lower() for folder in folders)  # noqa: PTH100
     return {f"Local\\dsh-session-lock-{hashlib.sha256(os.fsencode(p)).hexdigest()}" for p in paths}
 
 
 @contextmanager
 def session_lock(log: Path) -> Iterator[None]:
-    """A link and its target may each lie in a session's folder, so both are locked."""
     with ExitStack() as stack:
         if sys.platform == "win32":
             for name in semaphore_names(log):
                 stack.enter_context(_semaphore(name, log))
         else:
-            for folder in {log.parent.resolve(), log.resolve().parent}:
-                stack.enter_context(_flock(folder, log))
+            for folder in {folder.resolve() for folder in _folders(log)}:
+                # The file outlives its holders. If there is none, no such release has been here.
+                with suppress(FileNotFoundError):
+                    stack.enter_context(_flock(folder / _LOCK_NAME, log))
+            with suppress(OSError):  # Against another repair. A network disk may not allow it.
+                stack.enter_context(_flock(log, log))
         yield
 
 
@@ -71,16 +75,8 @@ else:
     import fcntl
 
     @contextmanager
-    def _flock(folder: Path, log: Path) -> Iterator[None]:
-        """The lock file outlives its holders. If there is none, no such release has been here."""
-        try:
-            descriptor = os.open(folder / _LOCK_NAME, os.O_RDONLY)
-        except FileNotFoundError:
-            descriptor = None
-        if descriptor is None:
-            yield
-            return
-        with os.fdopen(descriptor, "rb") as file:
+    def _flock(path: Path, log: Path) -> Iterator[None]:
+        with path.open("rb") as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:

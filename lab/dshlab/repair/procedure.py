@@ -15,7 +15,7 @@ from dshlab.log.files import open_log
 from dshlab.log.homes import session_folder
 from dshlab.log.text import LogText
 from dshlab.logwriter import decode_row, header_line
-from dshlab.repair import files
+from dshlab.repair import files, runs
 from dshlab.repair.cautions import cautions
 from dshlab.repair.cures import Cure
 from dshlab.repair.cures.branches import RowTree
@@ -23,6 +23,7 @@ from dshlab.repair.curing import Aim, Patient, Purpose
 from dshlab.repair.drafts import Drafts
 from dshlab.repair.lock import session_lock
 from dshlab.repair.outcome import Branch, Change, Repair
+from dshlab.repair.places import places_of
 from dshlab.repair.running import require_no_dsh_on
 from dshlab.scanning.layout import misplacement
 from dshlab.scanning.verification import Verification
@@ -42,8 +43,12 @@ def rewrite_log(
     verify_unchanged: bool = True,
     aim: Aim = _OWN_RELEASE,
     split: bool = False,
+    run: int | None = None,
 ) -> Repair:
-    """Plan a repair, and write it if asked to and if `verify` does not fail it."""
+    """Plan a repair, and write it if asked to and if `verify` does not fail it.
+
+    The repairs of one batch share a `run`, and are undone together.
+    """
     path = resolve_log(log)
     if apply and output is not None:
         raise LabError("Choose one of --output and --apply.")
@@ -57,7 +62,7 @@ def rewrite_log(
         drafts = stack.enter_context(Drafts(destination and destination.parent))
         named = f"the new {destination}" if apply else destination or "a temporary copy"
         purpose: Purpose = "replacement" if apply else "copy" if destination or verify else "plan"
-        with files.writing(named, path):
+        with files.reading(path), files.writing(named, path):
             repair, patients = treat(path, aim, drafts, split=split, purpose=purpose)
         if repair.refused:
             return repair
@@ -71,14 +76,19 @@ def rewrite_log(
         if not destination or repair.failed or (apply and not repair.changes):
             return repair
         if apply:
-            require_no_dsh_on(files.homes_of(path))
+            require_no_dsh_on([path])
         with files.writing(named, path):
             staged = patients[0].path if repair.changes else _copied(path, drafts)
             files.settle(staged, path)
             for branch, patient in zip(repair.branches[1:], patients[1:], strict=True):
-                branch.written = _publish_branch(branch.session_id, patient.path, path, destination)
+                place = _session_beside(path, branch.session_id) if apply else None
+                name = f"{_folder_name(branch.session_id)}.{destination.name}"
+                branch.written = place or destination.with_name(name)
+                _publish_branch(patient.path, branch.written, path)
             if apply:
-                repair.backup = files.swap_in(staged, destination, before, caches)
+                repair.backup = files.next_backup(destination)
+                with runs.marking(repair.backup, run or runs.new_run()):
+                    files.swap_in(staged, destination, repair.backup, before, caches)
             else:
                 files.publish(staged, destination)
         repair.written = destination
@@ -130,7 +140,7 @@ def _cured_branch(
         header = (decode_row(header_line(log)) or {}) | {"id": next(ids)}
         patient = Patient(log.path, aim, drafts)
         patient.treat(replace(cure, header=header))
-        taken = _session_beside(log.path.resolve(), header["id"])
+        taken = _session_beside(log.path, header["id"])
         if not (taken and any(taken.parent.glob("*.jsonl*"))) or _is_copy(patient.path, taken):
             return patient
 
@@ -150,24 +160,22 @@ def _folder_name(session_id: str) -> str:
 
 def _session_beside(log: Path, session_id: str) -> Path | None:
     """Where another session's log belongs, if this one lies in a home."""
-    folder = log.absolute().parent
-    return folder.with_name(_folder_name(session_id)) / log.name if files.homes_of(log) else None
+    for place in places_of(log):
+        return place.parent.with_name(_folder_name(session_id)) / place.name
+    return None
 
 
 def _is_copy(draft: Path, other: Path) -> bool:
     return other.is_file() and filecmp.cmp(draft, other, shallow=False)
 
 
-def _publish_branch(session_id: str, draft: Path, log: Path, beside: Path) -> Path:
-    """As a session of the same project, or else as a file in the same folder."""
-    path = _session_beside(beside, session_id)
-    path = path or beside.with_name(f"{_folder_name(session_id)}.{beside.name}")
+def _publish_branch(draft: Path, path: Path, log: Path) -> None:
     if not _is_copy(draft, path):
         files.settle(draft, log)
-        path.parent.mkdir(exist_ok=True)
-        files.copy_permissions(path.parent, beside.parent)
+        if not path.parent.exists():
+            path.parent.mkdir()
+            files.copy_permissions(path.parent, log.parent)
         files.publish(draft, path)
-    return path
 
 
 def _copied(log: Path, drafts: Drafts) -> Path:

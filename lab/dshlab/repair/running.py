@@ -7,18 +7,16 @@ from pathlib import Path
 
 from dshlab.log.errors import LabError
 from dshlab.log.homes import find_homes
+from dshlab.repair.places import places_in
 
 _DSH = re.compile(r"(dsh|deepseek[-_ ]harness)([-_ .].*)?", re.IGNORECASE)
 _INTERPRETER = re.compile(r"(node|nodejs|bun|deno|electron)(\.exe)?", re.IGNORECASE)
 _SCRIPT_WORDS = 8
 
 
-def require_no_dsh_on(homes: Collection[Path]) -> None:
-    if not homes:
-        return
+def require_no_dsh_on(logs: Collection[Path]) -> None:
     import psutil
 
-    roots = {(home / "sessions").resolve() for home in homes}
     for process in psutil.process_iter(["cmdline", "username"]):
         command = process.info["cmdline"]
         if not command or not is_dsh(command):
@@ -31,7 +29,7 @@ def require_no_dsh_on(homes: Collection[Path]) -> None:
             is_mine = process.info["username"] in (None, psutil.Process().username())
             used = find_homes() if is_mine else []
         for home in used:
-            if (home / "sessions").resolve() in roots:
+            if any(places_in([home], log) for log in logs):
                 raise LabError(
                     f"DSH is running on {home} (process {process.pid}), so nothing was changed. "
                     "It would go on writing from the old log, and break the new one. "

@@ -1,20 +1,20 @@
 """Putting back the log from before its last repair."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from dshlab.log.diagnosis.findings import Finding
 from dshlab.log.discovery import resolve_log
 from dshlab.log.errors import LabError, LogError
-from dshlab.log.formats import FORMATS
 from dshlab.log.homes import current_log_name
 from dshlab.log.text import LogText
 from dshlab.logwriter import decode_row
-from dshlab.repair import files
+from dshlab.repair import files, runs
 from dshlab.repair.lock import session_lock
 from dshlab.repair.outcome import Repair
+from dshlab.repair.places import places_of
 from dshlab.repair.renumbering import field_of
 from dshlab.repair.running import require_no_dsh_on
 from dshlab.text import count
@@ -22,10 +22,11 @@ from dshlab.text import count
 _MESSAGE_TYPES = ("user/message", "assistant/message")
 
 
-def undo_repair(log: Path | str) -> Repair:
+def undo_repair(log: Path | str, only: Path | None = None) -> Repair:
     """Make the newest backup the log again. It is refused if the conversation has gone on since.
 
     A log that has gained only other events, such as a new title, is kept as `NAME.undone`.
+    With `only`, it is also refused if the newest backup is not that one.
     """
     path = resolve_log(log)
     files.require_on_disk(path)
@@ -35,9 +36,9 @@ def undo_repair(log: Path | str) -> Repair:
         current = LogText(target)
         repair = Repair(path, current.header.id)
         backups = files.backups(target)
-        if not backups and not has_backup(target):
+        if not backups and not any(map(Path.exists, runs.last_run([target]).values())):
             raise LabError(f"There is no backup beside {target}, so there is nothing to undo.")
-        newest = _newest_generation(target)
+        newest = max(map(_newest_generation, [target, *places_of(path)]), key=os.path.getmtime)
         if not backups or newest.stat().st_mtime > target.stat().st_mtime:
             return _refused(
                 repair,
@@ -45,6 +46,8 @@ def undo_repair(log: Path | str) -> Repair:
                 "The backup lacks whatever was added there.",
             )
         backup = backups[max(backups)]
+        if only and only.name != backup.name:
+            return _refused(repair, f"The newest backup is {backup.name}, of another run.")
         if (old := LogText(backup)).header.id != current.header.id:
             return _refused(repair, f"{backup.name} holds another session.")
         turns, messages, events = _gained(current, old)
@@ -52,21 +55,17 @@ def undo_repair(log: Path | str) -> Repair:
             what = count(turns, "turn") if turns else count(messages, "message")
             reason = f"The session has gained {what} since the repair, which {backup.name} lacks."
             return _refused(repair, reason)
-        require_no_dsh_on(files.homes_of(path))
-        with files.writing(target, path):
-            repair.backup = files.back_up(target, "undone") if events else None
-            files.put_back(backup, target, before, files.projection_caches(path, repair.session_id))
+        require_no_dsh_on([path])
+        caches = files.projection_caches(path, repair.session_id)
+        with files.writing(target, path), runs.remembering(backup, target):
+            kept = files.next_backup(target, "undone")
+            files.swap_in(backup, target, kept, before, caches)
+        if events:
+            repair.backup = kept
+        else:
+            kept.unlink()
         repair.written, repair.restored = target, backup
     return repair
-
-
-def has_backup(log: Path) -> bool:
-    """Of this log, or of the older one that it was migrated from."""
-    with suppress(OSError):
-        log = log.resolve()
-        older = (each.file_name for each in FORMATS.values())
-        return any(map(files.backups, (log, *map(log.with_name, older))))
-    return False
 
 
 def _refused(repair: Repair, reason: str) -> Repair:
