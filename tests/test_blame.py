@@ -1,7 +1,10 @@
 """`blame` against plugins planted in the real harness. The whole matrix is a benchmark."""
 
 import json
+import os
 import shutil
+import subprocess
+import sys
 from collections import Counter
 from dataclasses import replace
 
@@ -12,6 +15,7 @@ import dshlab
 from blame_field_cases import CASES, run_case
 from browser import assert_fits_the_screen, opened
 from dshlab.harness import RELEASES, Setup, bundled_plugin
+from dshlab.harness.options import PACKAGE
 from dshlab.log.homes import session_folder
 from dshlab.studies.blame.analysis.attribution import attribute
 from dshlab.studies.blame.analysis.processes import TimedProcess
@@ -279,7 +283,9 @@ def test_a_plugin_that_fails_is_named_with_its_cause_and_nothing_private(cli, tm
     folder.mkdir()
     body = """
     ctx.on('agent/turn-stopping', async ({ agent }) => {
-      throw new Error('the index is broken: PRIVATE words' + JSON.stringify(agent.session.header))
+      const said = agent.session.snapshotEvents().find((event) => event.type === 'user/message')
+      const quote = said.data.content[0].text.slice(0, 7)
+      throw new Error('the index is broken: ' + quote + JSON.stringify(agent.session.header))
     })
     ctx.on('agent/created', () => void fetch('http://127.0.0.1:9999/PRIVATE').catch(() => {}))
     """
@@ -293,6 +299,33 @@ def test_a_plugin_that_fails_is_named_with_its_cause_and_nothing_private(cli, tm
     assert not any(words in written for words in ("the index is broken", "127.0.0.1"))
     assert "PRIVATE" not in run.out + run.err + written
     assert log.read_bytes() == original
+
+
+def run_installed(code_folder, *words, **options):
+    command = [sys.executable, "-m", "dshlab", *map(str, words)]
+    env = {**os.environ, "PYTHONPATH": str(code_folder)}
+    return subprocess.run(command, capture_output=True, text=True, env=env, **options)
+
+
+def test_the_lab_may_be_installed_in_any_folder(log, tmp_path):
+    folder = tmp_path / "Program Files (x86)" / "me@home~1 中"
+    shutil.copytree(PACKAGE, folder / "dshlab")
+    run = run_installed(folder, "blame", log(), "--json", "--out", tmp_path / "out")
+    result = json.loads(run.stdout)
+    assert (result["warm"]["outcome"], result["plugins"]) == ("completed", [])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces this limit")
+def test_a_limit_on_memory_that_stops_the_lab_gives_no_verdict(log, tmp_path):
+    import resource
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
+
+    dshlab.harness.install("0.1.2rc1", stock_node=True)
+    run = run_installed(PACKAGE.parent, "blame", log(), "--out", tmp_path / "out", preexec_fn=limit)
+    assert (run.returncode, run.stdout) == (2, "")
+    assert "even on a small session with no plugin" in run.stderr
 
 
 def test_one_command_names_two_culprits_and_its_instructions_cure_them(

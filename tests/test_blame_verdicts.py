@@ -8,17 +8,16 @@ from msgspec.structs import replace
 
 import dshlab
 from blame_worlds import APPLY_OF_A, PLUGINS, STOCK, A, W, wait
-from dshlab.harness import RELEASES, Build, HarnessUnavailable, LogRefused
+from dshlab.harness import RELEASES, Build, HarnessUnavailable
 from dshlab.harness.results import turn_result
 from dshlab.log.diagnosis import Diagnosis
 from dshlab.studies.blame.analysis.case import BlameCase
 from dshlab.studies.blame.analysis.inquiry import eliminate, inquire
 from dshlab.studies.blame.analysis.processes import TimedProcess
 from dshlab.studies.blame.analysis.result import analyse
-from dshlab.studies.blame.measuring import remedies, study
-from dshlab.studies.blame.measuring.causes import lab_error_code, mismatch_code, without_quotations
+from dshlab.studies.blame.measuring import remedies
+from dshlab.studies.blame.measuring.causes import lab_error_code, mismatch_code
 from dshlab.studies.blame.measuring.recorded import log_faults, recorded_waits
-from dshlab.studies.blame.measuring.run import Seen
 from dshlab.studies.blame.measuring.sources import Sources
 from dshlab.studies.blame.records import (
     MISMATCH,
@@ -108,7 +107,7 @@ WORLDS = {
     ),
     "the lab fails in the repeat": (
         [process(working(900)), process(without="a"), lab_failed(condition="again")],
-        *("inconclusive", None, "unconfirmed"),
+        *("inconclusive", "a", "unconfirmed"),
     ),
     "a busy machine": (
         [process(working(2000, state="boot", slowdown=5))],
@@ -246,6 +245,24 @@ def test_the_verdict_follows_the_evidence(world):
     assert (result.patch is not None) == (
         expected[0] != "inconclusive" and expected[1] in ("a", "w")
     )
+
+
+def test_a_repeat_that_never_started_is_not_said_to_have_shown_anything():
+    crashed = process(stock(9, state="boot", outcome="crashed"), condition="again")
+    for again in (lab_failed(condition="again"), crashed):
+        result = judged(process(FAILING), process(without="a"), again)
+        assert result.summary.endswith("The lab could not repeat that.")
+
+
+def test_a_store_that_was_not_copied_is_never_clear():
+    result = judged(process(), data_left_out=("memory-index",))
+    assert (result.verdict, "memory-index" in result.summary) == ("inconclusive", True)
+
+
+def test_a_remedy_is_not_credited_with_a_fall_in_load():
+    compacted = process(working(1000), condition="compacted")
+    result = judged(process(working(3000), slowdown=3), process(without="a"), compacted)
+    assert result.advice[1].startswith("`/compact` does not cure it")
 
 
 def test_a_load_is_told_with_its_own_length_and_with_what_it_adds():
@@ -459,6 +476,10 @@ def test_a_wait_after_the_request_is_told_but_is_no_verdict():
     [
         ("agent.session.events is not iterable", True, False),
         ("Unexpected token 'x', is not valid JSON", False, False),
+        ("invalid sort_key", False, False),
+        ("no page_token", False, False),
+        ("invalid api_key", False, True),
+        ("GITHUB_TOKEN is required", False, True),
         ("MEM0_API_KEY is not set", False, True),
         ("未配置密钥", False, True),
         ("Connection is closed.", True, True),
@@ -516,35 +537,3 @@ def test_the_longest_waits_of_a_log_are_read(tmp_path):
 def test_elimination_ends_on_the_guilty_plugin_alone(guilty):
     assert eliminate("abcde", lambda group: guilty in group) == guilty
     assert eliminate("abcde", lambda group: {guilty, "a", "e"} <= set(group)) is None
-
-
-@pytest.mark.parametrize(
-    ("message", "shown"),
-    [
-        ("x.events is not a function", "x.events is not a function"),
-        ("cannot index: my salary is private", "cannot index:[left out]"),
-        ("bad prompt 我的密码是一二三!", "bad prompt [left out]!"),
-        ('bad event {"text":"anything"}', "bad event [left out]"),
-        ("bad prompt: s3cret", "bad prompt: [left out]"),
-        ('"Note that "... is not valid JSON', "[left out] is not valid JSON"),
-    ],
-)
-def test_an_error_is_shown_without_what_it_quotes_from_the_session(tmp_path, message, shown):
-    session = Handmade()
-    for text in ("Note that my salary is\nprivate, please", "请记住我的密码是一二三。", "s3cret"):
-        session.whole_turn(text)
-    assert without_quotations(message, session.write(tmp_path / "log.zstd")) == shown
-
-
-def test_a_refused_log_is_an_error_that_quotes_none_of_it(tmp_path, monkeypatch):
-    log = Handmade().whole_turn("my salary is private").write(tmp_path / "log.zstd")
-    waits = [replace(seen, plugins=PLUGINS[:1]) for seen in process(stock(9, state="open"))[:2]]
-    waits[1] = replace(waits[1], outcome="error")
-    error = LogRefused("bad row: my salary is private")
-
-    def observe(*_, **__):
-        return Seen(waits, error, str(error), "a build", (), network_isolated=True)
-
-    monkeypatch.setattr(study, "observe", observe)
-    with pytest.raises(LogRefused, match=r"^bad row: \[left out\]$"):
-        dshlab.blame(log, tmp_path / "out")

@@ -1,14 +1,23 @@
 """The unit of an experiment: one fresh harness that opens a copy of a log and takes its turns."""
 
 import shutil
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from dshlab.harness import Harness, HarnessTimeout, Loaded, Setup, TurnResult, WallRefusal
+from dshlab.harness import (
+    Harness,
+    HarnessError,
+    HarnessTimeout,
+    Loaded,
+    Setup,
+    TurnResult,
+    WallRefusal,
+)
 from dshlab.harness.driver import DEFAULT_TIMEOUT_S
+from dshlab.harness.quoting import code_files, fixed_words
 from dshlab.stats.wait import Wait
 
 Stage = Literal["open", "cold", "warm"]
@@ -58,7 +67,7 @@ def run_process(
     open_timeout_s = open_timeout_s or timeout_s
     turns: list[TurnResult] = []
     loaded, opened = None, Wait(open_timeout_s * 1000, censored=True)
-    with Harness(setup) as harness:
+    with Harness(setup) as harness, _errors_in_fixed_words(harness):
         harness.start_timeout_s = start_timeout_s
         harness.place(log)
         before(harness)
@@ -70,7 +79,11 @@ def run_process(
             opened = Wait(loaded.load_ms)
             after(harness, "open")
         while loaded and len(turns) <= warm_turns and harness.pid is not None:
-            turns.append(harness.turn(timeout_s=timeout_s))
+            turn = harness.turn(timeout_s=timeout_s)
+            if words := turn.error_message:
+                code = code_files(setup, harness.build)
+                turn = replace(turn, error_message=fixed_words(words, code))
+            turns.append(turn)
             if harness.pid is not None:
                 after(harness, "cold" if len(turns) == 1 else "warm")
             if turns[-1].outcome != "completed":
@@ -81,9 +94,20 @@ def run_process(
         )
 
 
+@contextmanager
+def _errors_in_fixed_words(harness: Harness) -> Iterator[None]:
+    try:
+        yield
+    except HarnessError as error:
+        code = code_files(harness.setup, harness.build)
+        error.args = (fixed_words(str(error), code, getattr(error, "rows", ())),)
+        raise
+
+
 def migrated(log: Path, setup: Setup, folder: Path) -> Path:
     """A copy in the format of the setup's build, so that no timed run pays for the migration."""
-    with Harness(Setup(release=setup.release, dsh=setup.dsh)) as harness:
+    stock = Setup(release=setup.release, dsh=setup.dsh)
+    with Harness(stock) as harness, _errors_in_fixed_words(harness):
         harness.resume(log)
         written = harness.log_path()
         return Path(shutil.copyfile(written, folder / written.name))

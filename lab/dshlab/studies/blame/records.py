@@ -46,6 +46,7 @@ class Settings(msgspec.Struct, frozen=True):
     is_build_guessed: bool = False  # The profile's own DSH was not found, so a release ran.
     has_plugin_events: bool = False  # Stock DSH refuses the log, but the user's own may not.
     missing_preset: str | None = None  # The session's agent preset, if the profile lacks it.
+    data_left_out: tuple[str, ...] = ()  # Plugins' stored data that the copy lacks, by name.
 
 
 class PluginInfo(msgspec.Struct, frozen=True, omit_defaults=True):

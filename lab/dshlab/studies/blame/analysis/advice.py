@@ -7,6 +7,7 @@ from dshlab.studies.blame.analysis.attribution import PluginTime
 from dshlab.studies.blame.analysis.case import WAIT_NAMES, BlameCase
 from dshlab.studies.blame.analysis.inquiry import Conclusion
 from dshlab.studies.blame.analysis.parts import TriedRemedy
+from dshlab.studies.blame.analysis.processes import RunVariant
 from dshlab.studies.blame.analysis.symptoms import GONE_SHARE
 from dshlab.studies.blame.analysis.wording import WAIT_WORDS, mebibytes
 from dshlab.studies.blame.records import FAILING, Switch
@@ -62,7 +63,7 @@ def advice(case: BlameCase, remedies: Sequence[TriedRemedy]) -> Iterator[str]:
             yield f"Update {culprit.name}{whole}, or disable it."
         if worst.kind == "fails" and case.settings.is_build_guessed:
             yield _to_name_the_build(case)
-        yield from filter(None, (_remedy(worst, one) for one in remedies[1:]))
+        yield from filter(None, (_remedy(case, worst, one) for one in remedies[1:]))
         yield from _for_the_author(worst)
         others = [
             c.culprit or ""
@@ -93,9 +94,11 @@ def advice(case: BlameCase, remedies: Sequence[TriedRemedy]) -> Iterator[str]:
         yield "Run again with `--workspace DIR`. That gives the plugins a copy of your project."
     if settings.profile is None:
         yield "If DSH is slower for you, run again with `--profile`. That loads your own plugins."
+    if case.data_left_out:
+        yield "To see what a plugin with much data costs you, disable it and restart DSH."
     if keys := case.hidden_sleepers:
         yield f"To see what {case.names(keys)} costs you, disable it and restart DSH."
-    if worst and worst.doubt == "not-repeated":
+    if worst and worst.doubt in ("not-repeated", "no-second-run"):
         yield "Run again when the machine is less busy."
     if case.first.first.plugins_left_out or settings.missing_preset:
         yield "Install or update what did not load, or run again with your own DSH: `--dsh PATH`."
@@ -140,7 +143,7 @@ def _for_the_log(case: BlameCase) -> Iterator[str]:
         yield "Run `dshlab scan` on this session, to see how it fails."
 
 
-def _remedy(worst: Conclusion, remedy: TriedRemedy) -> str | None:
+def _remedy(case: BlameCase, worst: Conclusion, remedy: TriedRemedy) -> str | None:
     release, is_compacting = remedy.release, remedy.remedy == "compacted"
     if remedy.outcome == "not-run":  # With no release, the newest is the one that ran.
         if is_compacting:
@@ -163,12 +166,24 @@ def _remedy(worst: Conclusion, remedy: TriedRemedy) -> str | None:
             result = f"{WAIT_WORDS[state]} takes {duration(remedy.ms or 0)}"
             if state != worst.state:
                 result = f"the cost moves, and {result}"
-            saved_ms = worst.seen_in.waits[worst.state].ms - (remedy.ms or 0)
-            is_quicker = state == worst.state and saved_ms >= GONE_SHARE * worst.size
-            helps = worst.kind != "slow" or is_quicker
+            helps = worst.kind != "slow" or (state == worst.state and _saves(case, worst, remedy))
         case _:
             result = "DSH fails"
     return f"{what} {'helps' if helps else 'does not cure it'}: {when}, {result}."
+
+
+def _saves(case: BlameCase, worst: Conclusion, remedy: TriedRemedy) -> bool:
+    """Half of the cost must go by the clock and in quiet time: a change of load moves only one."""
+    assert remedy.remedy != "disabled"
+    tried = case.process(RunVariant(worst.seen_in.variant.without, remedy.remedy))
+    if tried is None:
+        return False
+    then, now = worst.seen_in.waits[worst.state], tried.waits[worst.state]
+    needed_ms = GONE_SHARE * worst.size
+    return (
+        then.ms - now.ms >= needed_ms
+        and then.quiet_ms() - now.quiet_ms() >= needed_ms * then.quiet_ms() / then.ms
+    )
 
 
 def _for_the_author(worst: Conclusion) -> Iterator[str]:

@@ -73,6 +73,7 @@ class BlameCase:
             self.untested_askers,
             self.asked_for("model", "provider", "home"),
             self.settings.missing_preset,
+            self.data_left_out,
             self.refused_runners,
             self.hidden_sleepers,
             self.workspace_readers,
@@ -89,6 +90,11 @@ class BlameCase:
             if (recorded.ms or 0) >= _RECORDED_SLOW_MS or not recorded.finished
             if not self._matches(recorded)
         ]
+
+    @property
+    def data_left_out(self) -> tuple[str, ...]:
+        """The largest stores are the likeliest to make their plugins slow."""
+        return self.settings.data_left_out if self.first.foreign else ()
 
     @property
     def workspace_readers(self) -> list[str]:

@@ -38,7 +38,7 @@ Evidence = Literal[
     "untested",
 ]
 # Why a symptom may be the lab's doing, and not the plugin's.
-Doubt = Literal["not-repeated", "confined", "other-build"]
+Doubt = Literal["not-repeated", "no-second-run", "confined", "other-build"]
 Ask = Callable[[RunVariant], TimedProcess | None]
 
 
@@ -100,7 +100,7 @@ def inquire(first: TimedProcess, ask: Ask) -> list[Conclusion]:
         if held and (shared := _Question(held, first, ask, is_first=False).sharing_memory()):
             found.append(shared)
     # A plugin that failed for want of its server is the first that may wait for it.
-    doubted = (c.seen_in for c in found if c.doubt in ("confined", "not-repeated"))
+    doubted = (c.seen_in for c in found if c.doubt not in (None, "other-build"))
     found += _network_waits(next(doubted, base), ask)
     return sorted(
         found,
@@ -228,7 +228,7 @@ class _Question:
         if symptom.kind == "fails" or is_brief or is_unexplained:
             again = self.ask(RunVariant(self.base.variant.without, "again"))
             if again is not None and not recurs(symptom, again):
-                return "not-repeated"
+                return "not-repeated" if symptom.state in again.waits else "no-second-run"
         return None
 
     def _without(self, keys: Sequence[str]) -> TimedProcess | None:

@@ -238,6 +238,8 @@ def _open_questions(case: BlameCase) -> Iterator[str]:
                 f"{name} does not start on release {case.settings.release}. It seems to be "
                 "written for another version of DSH, so it may work for you."
             )
+        elif found.doubt == "no-second-run":
+            yield f"{name} {did} {_during(found.state)} in one run. The lab could not repeat that."
         elif found.doubt:
             yield f"DSH {did} {_during(found.state)} in one run, but a second run did not show it."
     faults = case.settings.log_faults
@@ -279,6 +281,11 @@ def _open_questions(case: BlameCase) -> Iterator[str]:
         )
     if preset := case.settings.missing_preset:
         yield f"This DSH did not load the agent preset {preset}, so that was not measured."
+    if stores := case.data_left_out:
+        yield (
+            f"The copy lacks {', '.join(stores)} of your DSH home. A plugin that reads that data "
+            "may be slow for you."
+        )
     if keys := case.refused_runners:
         yield f"The lab refused {case.names(keys)} a program. For you it may be slow."
     if keys := case.workspace_readers:

@@ -20,6 +20,7 @@ from dshlab.harness import (
     Setup,
     bundled_plugin,
 )
+from dshlab.harness.quoting import code_files, fixed_words
 from dshlab.log.errors import LabWarning
 from dshlab.studies.blame.analysis.attribution import PRE_STEP
 from dshlab.studies.blame.measuring.causes import lab_error_code, mismatch_code
@@ -45,6 +46,7 @@ class Seen:
     not_measured: tuple[str, ...]
     network_isolated: bool
     missing_preset: str | None = None  # The web app mounted its default in place of this one.
+    data_left_out: tuple[str, ...] = ()
 
 
 def observe(
@@ -90,7 +92,8 @@ def observe(
             outside.ending = "error" if isinstance(raised, LogRefused) else "crashed"
             outside.error_code = getattr(raised, "cause", None)
         except OperationFailed as raised:
-            raise HarnessUnavailable(f"`blame` cannot watch this harness: {raised}.") from None
+            reason = fixed_words(str(raised), code_files(setup, dsh.build))
+            raise HarnessUnavailable(f"`blame` cannot watch this harness: {reason}.") from None
         journal = Recording(dsh.home / JOURNAL_NAME)
         turns = outside.turns.values()
         cause = next((turn.error_message for turn in turns if turn.error_message), cause)
@@ -112,6 +115,12 @@ def observe(
             cause = next(
                 (note["message"] for note in journal.notes["load-error"]), dsh.why_left_out
             )
+        if cause:
+            code_that_ran = list(code_files(setup, dsh.build))
+            rows = getattr(error, "rows", ())
+            cause = fixed_words(cause, code_that_ran, rows)
+            if error:
+                error.args = (fixed_words(str(error), code_that_ran, rows),)
         stranded = tuple(note["id"] for note in journal.notes["stranded"])
         waits = [
             amend(wait, plugins_left_out=dsh.plugins_left_out, stranded=stranded)
@@ -127,6 +136,7 @@ def observe(
             tuple(dsh.not_measured),
             dsh.network_isolated,
             None if is_mounted else dsh.wanted_preset,
+            dsh.copied.data_left_out,
         )
     if outside.ending != "crashed" or not journal.notes["skipped-ahead"]:
         return seen

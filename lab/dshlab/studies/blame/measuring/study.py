@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace as amend
 
 from dshlab.experiment.scheduler import Missing, Scheduler
-from dshlab.harness import Setup
+from dshlab.harness import HarnessUnavailable, Setup
 from dshlab.harness.copies import PreparedCopy, prepared_copy
 from dshlab.harness.releases import NEWEST
 from dshlab.log.diagnosis import Diagnosis
@@ -15,7 +15,6 @@ from dshlab.progress import progress
 from dshlab.studies.blame.analysis.inquiry import Conclusion, inquire
 from dshlab.studies.blame.analysis.processes import RunVariant, TimedProcess
 from dshlab.studies.blame.analysis.symptoms import symptoms
-from dshlab.studies.blame.measuring.causes import without_quotations
 from dshlab.studies.blame.measuring.recorded import has_plugin_events, log_faults, recorded_waits
 from dshlab.studies.blame.measuring.remedies import try_remedies
 from dshlab.studies.blame.measuring.run import SAMPLE_INTERVAL_MS, Seen, observe
@@ -30,6 +29,7 @@ from dshlab.studies.blame.records import (
     PluginInfo,
     Settings,
 )
+from dshlab.synth import Recipe, generate
 
 _SLOW_MACHINE_ALLOWANCE_S = 60
 
@@ -65,6 +65,7 @@ def record_blame(
             missing_preset=wellformed(seen.missing_preset[:80])
             if seen.missing_preset and setup.profile
             else None,
+            data_left_out=seen.data_left_out,
         )
         known: dict[object, TimedProcess] = {}
         causes: dict[RunVariant, str | None] = {}
@@ -90,12 +91,13 @@ def record_blame(
                 for variant, result in try_remedies(conclusions[0], log, copy, timeout_s):
                     keep(variant, result)
         failure = next((found for found in conclusions if found.kind == "fails"), None)
-        if failure and seen.error and _is_no_verdict(failure):
+        error: Exception | None = seen.error if failure and _is_no_verdict(failure) else None
+        if failure and not failure.is_foreign:
+            error = runner.fault_of_the_lab() or error
+        if error:
             BLAME.path(folder).unlink()
-            seen.error.args = (without_quotations(str(seen.error), copy.path),)
-            raise seen.error
-        cause = causes[failure.seen_in.variant] if failure else seen.cause
-        return cause and without_quotations(cause, copy.path)
+            raise error
+        return causes[failure.seen_in.variant] if failure else seen.cause
 
 
 class _Runner:
@@ -117,6 +119,20 @@ class _Runner:
             self._boot_timeout_s = self._timeout_s + _SLOW_MACHINE_ALLOWANCE_S
             return self._attempt(variant)
         return self._attempt(variant) if boot.error_code in ("unknown", "killed") else seen
+
+    def fault_of_the_lab(self) -> HarnessUnavailable | None:
+        """A failure says nothing of a session if a tiny one fails too, with no plugin."""
+        copy = self._copy
+        log = generate(Recipe(200, copy.release.log_format), copy.scratch / "control.zstd").path
+        stock = Setup(release=copy.setup.release, dsh=copy.setup.dsh)
+        seen = self._scheduler.attempt(lambda: observe(log, stock, _SLOW_MACHINE_ALLOWANCE_S))
+        if isinstance(seen, Seen) and seen.waits[-1].outcome == "completed":
+            return None
+        return HarnessUnavailable(
+            "The lab cannot run DSH here, even on a small session with no plugin: "
+            f"{seen.cause if isinstance(seen, Seen) else seen.error} "
+            "Check this machine's limits on memory, such as `ulimit -v`."
+        )
 
     def _attempt(self, variant: RunVariant) -> Seen | Missing:
         is_held = variant.condition == "held"

@@ -6,7 +6,7 @@ import { fileURLToPath, pathToFileURL } from 'node:url'
 import { locate } from './locator.mjs'
 
 export const ORIGINAL = Symbol.for('cordis.original')
-const LAB_PLUGINS = new URL('../../../harness/plugins/', import.meta.url).href
+const LAB_PLUGINS = fileURLToPath(new URL('../../../harness/plugins/', import.meta.url))
 const described = new WeakMap()
 const manifests = new Map()
 
@@ -44,7 +44,9 @@ export const foreignKey = (entry) =>
   entry && describeRow(entry).origin === 'foreign' ? entry.id : undefined
 
 function sourceOf(module, baseUrl) {
-  if (module.startsWith(LAB_PLUGINS)) return { origin: 'lab' }
+  // As paths, since Python and Node spell signs such as `(` differently in a URL.
+  if (module.startsWith('file:///') && fileURLToPath(module).startsWith(LAB_PLUGINS))
+    return { origin: 'lab' }
   if (module.startsWith('cordis:')) return { origin: 'stock' }
   const name = module.split('/', 2).join('/')
   const isInstalled = () => manifest(new URL('package.json', baseUrl)).dependencies?.[name]
