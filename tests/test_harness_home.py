@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from argparse import ArgumentParser
@@ -13,9 +14,20 @@ import pytest
 import dshlab
 from dshlab.cli import blame
 from dshlab.cli.session_setup import setup_for_session
-from dshlab.harness import Harness, Setup, find_profile, reusing_copies, stored, workspaces
+from dshlab.harness import (
+    Harness,
+    Setup,
+    StartFailed,
+    build_of,
+    config_files,
+    find_profile,
+    reusing_copies,
+    stored,
+    workspaces,
+)
 from dshlab.harness.config_files import read_config
 from dshlab.harness.mirror import Copy
+from dshlab.harness.packages import read_package
 from dshlab.harness.scrubbing import Scrubber
 from dshlab.log.homes import session_folder
 from dshlab.log.text import LogText
@@ -27,14 +39,19 @@ SECRET_SETTINGS = [
     "password: 31415926",
     "API_KEY_2: SECRET",
     "credentials: {user: me, value: [SECRET]}",
-    "headers: {X-Anything: SECRET}",
-    "env: {UNUSUAL: SECRET}",
+    "headers: {X-Anything: SECRET9f3Ab7Qx2}",
+    "env: {UNUSUAL: SECRET9f3Ab7Qx2}",
     "args: [--token, SECRET, --api-key=SECRET, -e, GITHUB_TOKEN=SECRET, --pin, 31415926]",
     "args: [--header, 'Authorization: Bearer SECRET']",
     "command: run --password SECRET --secret 'a SECRET'",
     "url: postgres://me:SECRET@db/x",
-    "args: [-y, https://h/sse?x=1&key=SECRET&unusual=SECRET-SECRET]",
+    "args: [-y, https://h/sse?x=1&key=SECRET&unusual=SECRET9f3Ab7Qx2]",
     "hook: https://h/bot31415926:SECRETSECRETSECRET/send",
+    "serviceKey: SECRET9f3Ab7Qx2",
+    "signingKeys: [SECRET9f3Ab7Qx2]",
+    "env: {GITHUB_TOKEN: SECRET}",
+    "signer: {kty: EC, d: SECRET}",
+    "serviceKey: !!js process.env.A ?? 'SECRET9f3Ab7Qx2'",
     "unusual: sk-SECRET0123456789",
     "apiKey: !!js process.env.KEY ?? 'SECRET'",
     "unusual: !!js process.env.MY_TOKEN || 'SECRET'",
@@ -43,6 +60,16 @@ SECRET_SETTINGS = [
 KEPT_SETTINGS = [
     "maxTokens: 64",
     "maxToken: 64",
+    "budgetToken: 4000",
+    "indexKeys: [title, createdAt, embedding_v2]",
+    "stopToken: <|endoftext|>",
+    "key: conversationHistoryIndex",
+    "cacheKey: 9f3Ab7Qx2Lm8Zr4T",
+    "auth: none",
+    "env: {MODEL: text-embedding-3-small, BUDGET_TOKEN: '4000', DIR: /srv/9f3Ab7Qx2Lm8Zr4T}",
+    "headers: {Content-Type: application/json}",
+    "url: https://h/models/text-embedding-3-small?format=markdown-table",
+    "args: [--index-key, title, --budget-token=4000, npm_config_registry_path]",
     "apiKeyEnv: MEMORY_KEY",
     "hotkey: ctrl+k",
     "auth: {type: bearer, enabled: true, timeoutMs: 500}",
@@ -84,12 +111,149 @@ def test_a_patch_is_read_as_the_harness_reads_it(tmp_path):
     patch += "  b: [-y, https://h/sse?x=1]\r\n  c: !!js 1 + 1\r\n  d:\r\n"
     quickly = read_config(write(tmp_path / "quick.yml", patch))
     assert quickly[0]["a"] == ["no", "1:30", 755, 31, 1000, "1", "2", None, "2026-01-01"]
-    assert read_config(write(tmp_path / "tabs.yml", patch + "\t# only js-yaml allows\n")) == quickly
+    tabs = write(tmp_path / "tabs.yml", patch + "\t# only js-yaml allows\n")
+    assert read_config(tabs, build_of(Setup())) == quickly
     with pytest.raises(dshlab.LabError, match=r"not valid YAML.*line 2") as error:
         read_config(write(tmp_path / "bad.yml", "[]\n- token: SECRET"))
     assert "SECRET" not in str(error.value)
 
 
+def test_reading_a_patch_starts_no_harness_unless_it_is_given_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(config_files, "run_errand", lambda *_, **__: pytest.fail("It started."))
+    with pytest.raises(dshlab.LabError, match=r"tabs\.yml.*line 2"):
+        read_config(write(tmp_path / "tabs.yml", "- a: 1\n\t# only js-yaml allows\n"))
+
+
+@pytest.mark.harness
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("profiles/mine/cordis.patch.yml", "- id: a\n  config: {token: SECRET, token: SECRET}"),
+        ("cordis.patch.yml", "- id: a\n  config: !SECRET {}"),
+        ("profiles/mine/package.json", "\ufeff{}"),
+    ],
+    ids=["duplicate-key", "unknown-tag", "byte-order-mark"],
+)
+def test_a_file_that_stops_dsh_is_named(tmp_path, file, text):
+    profile = make_profile(tmp_path)
+    write(tmp_path / file, text)
+    with pytest.raises(dshlab.LabError, match="is not valid") as error:
+        Harness(Setup(profile=profile))
+    assert str(tmp_path / file) in str(error.value)
+    assert "SECRET" not in str(error.value)
+
+
+@pytest.mark.harness
+def test_faulty_settings_stop_only_the_releases_that_they_stop_at_home(tmp_path):
+    profile = make_profile(tmp_path)
+    write(tmp_path / "settings.yaml", "a: {b: SECRET}\na: {}")
+    with Harness(Setup(release="0.2.1rc2", profile=profile)) as dsh:
+        assert "SECRET" not in (dsh.home / "settings.yaml").read_text()
+        dsh.start()
+        assert "settings.yaml is not valid YAML: DUPLICATE_KEY in line 2" in dsh.not_measured[0]
+    older = Harness(Setup(release="0.1.2rc1", profile=profile))
+    with older, pytest.raises(StartFailed, match=r"settings\.yaml"):
+        older.start()
+
+
+BODY = "SECRET" * 11
+PEM = f"-----BEGIN PRIVATE KEY-----\n{BODY}\n-----END PRIVATE KEY-----\n"
+KEY_FILES = {
+    "privkey.pem": PEM,
+    "bundle.crt": f"-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n{PEM}",
+    "deploy": PEM.replace("PRIVATE", "OPENSSH PRIVATE"),
+    "mail.asc": PEM.replace("PRIVATE KEY", "PGP PRIVATE KEY BLOCK"),
+    "host.ppk": f"PuTTY-User-Key-File-3: ssh-rsa\n{BODY}\nPrivate-MAC: 00",
+    "age.txt": f"AGE-SECRET-KEY-1{BODY}",
+    "sign.der": "\x30\x2e\x02\x01\x00\x30SECRET",
+    "sign.jwk": json.dumps({"kty": "EC", "d": BODY}),
+    "account.json": json.dumps({"unusual": PEM}),
+    "node_modules/kit/own.pem": PEM,
+}
+
+
+@pytest.mark.parametrize("place", ["home/profiles/mine", "home/memory", "project"])
+def test_a_private_key_is_known_by_its_content(tmp_path, place):
+    profile = make_profile(tmp_path / "home")
+    kept = {"cert.pem": PEM.replace("PRIVATE", "PUBLIC"), "code.js": PEM, "store.db": f"\0{PEM}"}
+    (tmp_path / "project").mkdir()
+    for name, text in KEY_FILES.items():
+        write(tmp_path / place / name, text)
+    for name, text in kept.items():
+        write(tmp_path / place / name, text)
+    with Harness(Setup(profile=profile, workspace=tmp_path / "project")) as dsh:
+        copied = files_in(dsh.home) | files_in(dsh.workspace)
+        assert {path.name for path, text in copied.items() if b"SECRET" in text} == {*kept}
+        assert [name for name in KEY_FILES if name not in " ".join(dsh.not_measured)] == []
+
+
+@pytest.mark.parametrize("place", ["profiles/mine", "memory"])
+def test_settings_in_any_dialect_lose_their_secrets_and_nothing_else(tmp_path, place):
+    profile = make_profile(tmp_path)
+    secret = {
+        "commented.json": '{\n// mine\n"apiKey": "SECRET", "limit": 7,\n}',
+        "config.json5": "{credentials: {user: 'SECRET'}, limit: 7}",
+        "old.jsonc": '{/* "apiKey": "SECRET" */ "limit": 7}',
+        "torn.json": '{"limit": 7, "apiKey":\n"SECRET", "a',
+        "a.toml": 'limit = 7\npassword = """\nSECRET\n"""',
+        "a.ini": "password =\nlimit = 7\napi_key = SECRET",
+    }
+    plain = {"plain.json5": "// mine\n{indexKeys: ['title'], budgetToken: 4000}"}
+    for name, text in (secret | plain).items():
+        write(tmp_path / place / name, text)
+    with Harness(Setup(profile=profile)) as dsh:
+        copy = dsh.home / place.replace("mine", "sdk")
+        for name in secret:
+            text = (copy / name).read_text()
+            assert re.search(r"limit\W+7", text), name
+            assert "SECRET" not in text, name
+        assert (copy / "plain.json5").read_text() == plain["plain.json5"]
+        (note,) = dsh.not_measured
+        assert [name for name in secret | plain if f"{place}/{name}" in note] == [*secret]
+        assert "commented.json (apiKey)" in note
+
+
+def test_a_note_quotes_no_name_that_is_itself_private(tmp_path):
+    profile = make_profile(tmp_path)
+    token = "sk-9f3Ab7Qx2Lm8Zr4T"
+    write(tmp_path / "memory/a.json", json.dumps({"PRIVATE_password": "x", "PRIVATE": token}))
+    write(tmp_path / "memory/config.json", json.dumps({"PRIVATE9f3Ab7Qx2": token}))
+    with Harness(Setup(profile=profile)) as dsh:
+        assert dsh.not_measured == [
+            "Secrets were replaced by dummies in: memory/a.json (a value, password), "
+            "memory/config.json (a value)."
+        ]
+
+
+def test_no_link_or_backup_brings_a_secret_in(tmp_path):
+    home = tmp_path / "home"
+    profile = make_profile(home)
+    targets = {
+        "inside": write(home / ".credentials.yaml", "a: SECRET"),
+        "outside": write(tmp_path / ".env", "SECRET"),
+        "below": write(tmp_path / ".ssh/config", "SECRET"),
+        "renamed": write(tmp_path / "config.json", '{"apiKey": "SECRET"}'),
+        "renamed.json": write(tmp_path / "config", '{"apiKey": "SECRET"}'),
+    }
+    write(home / "memory/config.json.bak", '{"apiKey": "SECRET"}')
+    write(home / "settings.yaml.imported", "a: SECRET")
+    write(profile / "cordis.patch.yml.2026-01-01", "a: SECRET")
+    write(profile / "node_modules/kit/.env", "SECRET")
+    for name, target in targets.items():
+        (home / "memory" / name).symlink_to(target)
+    with Harness(Setup(profile=profile)) as dsh:
+        assert not [path for path, text in files_in(dsh.home).items() if b"SECRET" in text]
+        assert [name for name in targets if f"memory/{name}" not in str(dsh.not_measured)] == []
+
+
+@pytest.mark.parametrize("name", ["../../../../out", "@a/../../out", "/out", "..", "a\\..\\b"])
+def test_a_package_name_cannot_leave_node_modules(tmp_path, name):
+    write(tmp_path / "package.json", json.dumps({"name": name}))
+    with pytest.raises(dshlab.LabError, match="npm would refuse"):
+        read_package(tmp_path)
+
+
+@pytest.mark.harness
 def test_a_profile_is_copied_without_secrets_or_the_users_folders(tmp_path):
     home = tmp_path / "home"
     config = {"apiKey": "SECRET", "dataDir": str(home / "memory"), "notes": str(Path.home() / "n")}
@@ -97,7 +261,8 @@ def test_a_profile_is_copied_without_secrets_or_the_users_folders(tmp_path):
     profile = make_profile(home, patch=json.dumps(patch))
     for name in (".env", ".npmrc", "cordis.patch.yml.bak", "more.yml", "../../.credentials.yaml"):
         write(profile / name, "token: SECRET")
-    write(home / "settings.yaml", "llm-deepseek: {baseURL: SECRET}\nm-auth: {token: SECRET, n: 3}")
+    sections = "llm-deepseek: {baseURL: SECRET}\nm-auth: {token: SECRET, n: 3}\n"
+    write(home / "settings.yaml", sections + "my-llm-memory: {limit: .inf}")
     write(home / ".agent-presets/mine/rows.yml", "[{config: {token: SECRET}}]")
     write(home / "memory/auth.json", "SECRET")
     write(home / "memory/id_ed25519", "SECRET")
@@ -109,11 +274,15 @@ def test_a_profile_is_copied_without_secrets_or_the_users_folders(tmp_path):
         assert row["name"] == (home / "outside.mjs").as_uri()
         assert row["config"]["dataDir"] == str(dsh.home / "memory")
         assert Path(row["config"]["notes"]).is_relative_to(dsh.home.parent)
-        assert read_config(dsh.home / "settings.yaml") == {"m-auth": {"token": "dummy", "n": 3}}
+        kept = {"m-auth": {"token": "dummy", "n": 3}, "my-llm-memory": {"limit": ".inf"}}
+        assert read_config(dsh.home / "settings.yaml") == kept
         store = read_config(dsh.home / "memory/store.json")
         assert store == {"apiKey": "dummy", "key": "a", "at": str(dsh.home)}
-        assert "4 secrets" in dsh.not_measured[0]
-        assert "1 path outside" in dsh.not_measured[1]
+        said = " ".join(dsh.not_measured)
+        named = ["profiles/mine/cordis.patch.yml (apiKey)", "settings.yaml (token)", "llm-deepseek"]
+        named += ["profiles/mine/.env", "patch.yml.bak", "memory/auth.json", "1 path outside"]
+        assert [name for name in named if name not in said] == []
+        assert "SECRET" not in said
 
 
 @pytest.mark.harness
@@ -258,7 +427,7 @@ def test_the_project_is_copied_with_no_way_back_to_it(tmp_path, monkeypatch):
         listed = subprocess.check_output(["git", "ls-files"], cwd=dsh.workspace, text=True)
         assert listed.split() == ["code.py", "new.py"]
         assert not [path for path, text in files_in(dsh.workspace).items() if b"SECRET" in text]
-        assert len(dsh.not_measured) == 3
+        assert len(dsh.not_measured) == 4
     assert files_in(project) == before
     write(project / "big", "x" * 2**20)
     with pytest.raises(dshlab.LabError, match="larger than 1 MiB"):

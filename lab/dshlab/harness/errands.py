@@ -18,7 +18,7 @@ class ErrandFailed(HarnessUnavailable):
 
 
 def run_errand(
-    command: Sequence[str], name: str, *, writable: Sequence[Path] = (), **params: str
+    command: Sequence[str], name: str, *, writable: Sequence[Path] = (), **params: object
 ) -> Any:
     with Sandbox() as sandbox:
         file = sandbox.root / "answer.json"

@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from dshlab.harness.builds import pinned_build
 from dshlab.harness.config_files import read_config
 from dshlab.harness.mirror import FolderLink, Item
 from dshlab.harness.options import Plugin
 from dshlab.harness.profile import BootProfile
+from dshlab.harness.releases import NEWEST
 from dshlab.log.errors import LabError
 
 Row = dict[str, Any]
@@ -43,7 +45,8 @@ def read_package(folder: Path) -> Package:
     if patches is None:
         return Package(name, None)
     files = [patches] if isinstance(patches, str) else patches
-    entries = [entry for file in files for entry in read_config(folder / file) or []]
+    build = pinned_build(NEWEST)
+    entries = [entry for file in files for entry in read_config(folder / file, build) or []]
     return Package(name, [row for entry in entries for row in entry.get("insert", [])])
 
 

@@ -104,7 +104,7 @@ class PrivateHome:
         resolver = TextFile("export const resolve = (name) => import.meta.resolve(name)\n")
         files[f"{profile.folder}/{_RESOLVER}"] = resolver
         files |= dict.fromkeys(_usual_ways_to(home) if home else (), FolderLink("dsh"))
-        self._fill("profile", Planned(files, profile.left_out))
+        self._fill("profile", Planned(files, profile.left_out, unreadable=profile.unreadable))
 
         data = project = Planned()
         if home and (source := setup.profile):

@@ -3,32 +3,31 @@
 import json
 import os
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 from typing import Any
 
 from dshlab.harness.builds import Build
-from dshlab.harness.config_files import read_config
+from dshlab.harness.config_files import Parsed, parse_as_harness
 from dshlab.harness.mirror import ROOT_MARK, Copy, Item, TextFile
 from dshlab.harness.patch_edits import PATCH_NAME
-from dshlab.harness.scrubbing import LARGEST_SCRUBBED_BYTES, Scrubber, without_url_secrets
+from dshlab.harness.scrubbing import Scrubber, without_url_secrets
+from dshlab.harness.settings_files import is_backup, notes_on_secrets, scrubbed_file, settings_kind
 from dshlab.harness.trees import Tree
 from dshlab.log.errors import LabError
 from dshlab.text import count
 
 SETTINGS = (PATCH_NAME, "settings.yaml", ".agent-presets")  # Of the home.
+_HOME_SETTINGS = "dsh/settings.yaml"
 
 _WEB_APP, _SDK_APP = "@deepseek-ai/dsh-web-app", "@deepseek-ai/dsh-sdk-app"
 _SERVES_SDK = (_SDK_APP, "@deepseek-ai/dsh-sdk-minimal")
 # Apps that would run a task of their own, or leave when they get none.
 _OTHER_APPS = ("@deepseek-ai/dsh-headless", "@deepseek-ai/dsh-acp-app")
 _LISTS_PACKAGES = ("package.json", "compatibility.json")
-# The harness makes its links to the installation anew. Old copies of settings hold their secrets.
-_LEFT_OUT = re.compile(
-    r"/(\.dsh-module-fallback|\.git|\.bin|pnpm-lock\.yaml|package-lock\.json)$"
-    r"|^(?!.*/node_modules/).*(\.ya?ml|\.json)[^/]*(\.bak|backup|\.orig|\.old|\.tmp|~|\d)[^/]*$"
-)
+# The harness makes its links to the installation anew.
+_LEFT_OUT = re.compile(r"/(\.dsh-module-fallback|\.git|\.bin|pnpm-lock\.yaml|package-lock\.json)$")
+_MODEL_SECTION = re.compile(r"llm-(deepseek(-account|-api-key)?|pi-ai)")  # They set the endpoint.
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +36,7 @@ class BootProfile:
     manifest: dict[str, Any] | None = None  # Its package.json. None leaves that to the harness.
     files: dict[str, Item] = field(default_factory=dict)
     left_out: tuple[str, ...] = ()  # Sentences for the user.
+    unreadable: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -69,31 +69,40 @@ def plan_profile(source: Path, build: Build) -> BootProfile:
     manifest = _manifest(source)
     profile = BootProfile(_WEB_APP in manifest["dsh"]["profile"]["bundles"], manifest)
 
+    home = home_of(source)
+
     def is_left_out(name: str) -> bool:
         return name == "/package.json" or bool(_LEFT_OUT.search(name))
 
     # A copy, not a link: plugins import the harness's modules from the folders above their own, and
     # must find this build's. Only a plugin under development, installed with `link:`, stays put.
-    files = (
-        Tree(source, profile.folder, leaves_out=is_left_out, keeps_link=_is_package).planned().items
-    )
-    for name in [name for name in files if _leads_to_harness(files[name])]:
-        del files[name]
-    home = home_of(source)
-    for name in SETTINGS if home else ():
-        files |= Tree(Path(home or "", name), f"dsh/{name}", leaves_out=is_left_out).planned().items
+    places = {profile.folder: source} | {f"dsh/{name}": home / name for name in SETTINGS if home}
+    trees = [
+        Tree(real, to, leaves_out=is_left_out, keeps_link=_is_package).planned()
+        for to, real in places.items()
+    ]
+    unreadable = tuple(name for tree in trees for name in tree.unreadable)
+    for name, real in {**places, f"{profile.folder}/{PATCH_NAME}": source / PATCH_NAME}.items():
+        if name in unreadable:
+            raise LabError(f"Cannot read {real}.")
+    files = {n: item for t in trees for n, item in t.items.items() if not _leads_to_harness(item)}
+    backups = [name for name in files if is_backup(name)]  # They hold old secrets.
+    files = {name: item for name, item in files.items() if name not in backups}
+    settings = _Settings(source, profile.folder)
+    files |= settings.scrubbed(files, build)
 
-    scrubber = Scrubber(private_folders(source, profile.folder))
-    for name, item in list(files.items()):
-        is_settings = name.endswith((".yml", ".yaml", ".json")) and "/node_modules/" not in name
-        if is_settings and isinstance(item, Copy):
-            files[name] = _scrubbed(name, item, source, scrubber, build)
-    return BootProfile(profile.is_web, manifest, files, tuple(_notes(scrubber, home or source)))
+    def shown(name: str) -> str:
+        return name.replace(profile.folder, f"profiles/{source.name}", 1)
+
+    secrets = [*backups, *(name for tree in trees for name in tree.secrets)]
+    replaced = {shown(name): names for name, names in settings.replaced.items()}
+    notes = (*notes_on_secrets([*map(shown, secrets)], replaced), *settings.notes)
+    return replace(profile, files=files, left_out=notes, unreadable=unreadable)
 
 
 def _manifest(source: Path) -> dict[str, Any]:
     try:
-        text = (source / "package.json").read_text(encoding="utf-8-sig")
+        text = (source / "package.json").read_text(encoding="utf-8")
         manifest: dict[str, Any] = json.loads(without_url_secrets(text))
         bundles = [b for b in manifest["dsh"]["profile"]["bundles"] if b not in _OTHER_APPS]
     except json.JSONDecodeError as error:
@@ -116,31 +125,76 @@ def _leads_to_harness(item: Item) -> bool:
     return target.is_absolute() and "/node_modules/@deepseek-ai/" in target.as_posix()
 
 
-def _scrubbed(name: str, item: Copy, profile: Path, scrubber: Scrubber, build: Build) -> Item:
-    """It is written as JSON, which is YAML too."""
-    file, is_of_home = Path(item.source), name.count("/") == 1
-    is_patch = name.endswith(f"/{PATCH_NAME}") and (is_of_home or name.count("/") == 3)
-    is_data = file.suffix == ".json" and file.stat().st_size > LARGEST_SCRUBBED_BYTES
-    if is_data or file.name in _LISTS_PACKAGES:
-        return item
-    try:
-        settings = read_config(file, build)
-    except LabError:
-        if is_patch or is_of_home:
-            raise
-        return TextFile(scrubber.scrubbed(file.read_text(encoding="utf-8", errors="replace")))
-    if is_patch:
-        _anchor_modules(settings, profile.parent.parent if is_of_home else profile, profile)
-    if is_of_home and isinstance(settings, dict):
-        # A section is named for its plugin, and so is no secret. Those of models set the endpoint.
-        settings = {
-            section: scrubber.scrubbed(values, "" if isinstance(values, dict) else section)
-            for section, values in settings.items()
-            if "llm-" not in section
+@dataclass(slots=True)
+class _Settings:
+    """YAML is parsed by the harness itself, and is written as JSON, which is YAML too."""
+
+    profile: Path
+    boot_folder: str
+    replaced: dict[str, set[str]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def scrubbed(self, files: dict[str, Item], build: Build) -> dict[str, Item]:
+        home = home_of(self.profile) or self.profile
+        patches = {f"{self.boot_folder}/{PATCH_NAME}": self.profile, f"dsh/{PATCH_NAME}": home}
+        copies = {
+            name: (item, kind)
+            for name, item in files.items()
+            if isinstance(item, Copy) and Path(name).name not in _LISTS_PACKAGES
+            if (
+                kind := "yaml"
+                if name in (*patches, _HOME_SETTINGS)
+                else settings_kind(name, item.source)
+            )
         }
-    else:
-        settings = scrubber.scrubbed(settings)
-    return TextFile("" if settings is None else json.dumps(settings, indent=1))
+        yamls = {name: Path(item.source) for name, (item, kind) in copies.items() if kind == "yaml"}
+        parsed = parse_as_harness(yamls.values(), build, yamls.get(_HOME_SETTINGS))
+        swaps, swapped = private_folders(self.profile, self.boot_folder), set[PurePath]()
+        clean: dict[str, Item] = {}
+        for name, (item, kind) in copies.items():
+            scrubber = Scrubber(swaps, folders_swapped=swapped)
+            read = parsed[yamls[name]] if name in yamls else None
+            if read and name in patches:
+                if read.fault:
+                    raise LabError(
+                        f"{item.source} is not valid YAML, so DSH would not start: {read.fault}."
+                    )
+                _anchor_modules(read.value, patches[name], self.profile)
+            if read and name == _HOME_SETTINGS:
+                clean[name] = self._of_home(read, scrubber)
+            elif read and not read.fault:
+                clean[name] = _as_yaml(scrubber.scrubbed(read.value))
+            else:  # A fault stays, for whoever reads the file to judge.
+                clean[name] = scrubbed_file(item, "text" if read else kind, scrubber)
+            self.replaced[name] = scrubber.replaced
+        if outside := [path for path in swapped if not path.is_relative_to(home)]:
+            self.notes.append(
+                f"Your settings name {count(len(outside), 'path')} outside the DSH home. "
+                "Plugins found nothing there."
+            )
+        return clean
+
+    def _of_home(self, read: Parsed, scrubber: Scrubber) -> TextFile:
+        if read.fault:  # Some releases start all the same, so this one is given a fault to meet.
+            self.notes.append(f"Your settings.yaml is not valid YAML: {read.fault}.")
+            return TextFile("]\n")
+        if not isinstance(read.value, dict):
+            return _as_yaml(scrubber.scrubbed(read.value))
+        if models := [*filter(_MODEL_SECTION.fullmatch, read.value)]:
+            self.notes.append(f"The mock model replaces {', '.join(models)} of settings.yaml.")
+        # A section is named for its plugin, and so is no secret.
+        return _as_yaml(
+            {
+                section: scrubber.scrubbed(values, "" if isinstance(values, dict) else section)
+                for section, values in read.value.items()
+                if section not in models
+            }
+        )
+
+
+def _as_yaml(value: object) -> TextFile:
+    text = "" if value is None else json.dumps(value, indent=1)
+    return TextFile(re.sub(r"Infinity(?=,?$)", ".inf", text, flags=re.MULTILINE))
 
 
 def _anchor_modules(rows: object, folder: Path, profile: Path) -> None:
@@ -152,14 +206,4 @@ def _anchor_modules(rows: object, folder: Path, profile: Path) -> None:
                 row["name"] = module.as_uri()
         _anchor_modules(
             row.get("insert") or (row.get("group") and row.get("config")), folder, profile
-        )
-
-
-def _notes(scrubber: Scrubber, home: Path) -> Iterator[str]:
-    if scrubber.secrets_replaced:
-        yield f"Your settings were copied without {count(scrubber.secrets_replaced, 'secret')}."
-    if outside := [path for path in scrubber.folders_swapped if not path.is_relative_to(home)]:
-        yield (
-            f"Your settings name {count(len(outside), 'path')} outside the DSH home. "
-            "Plugins found nothing there."
         )

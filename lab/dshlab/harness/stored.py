@@ -1,6 +1,5 @@
 """What plugins read in the user's home: their stored data, and the other sessions."""
 
-import json
 import re
 import shutil
 import tempfile
@@ -10,10 +9,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from dshlab.harness.builds import Build
-from dshlab.harness.mirror import Copy, Item, TextFile
+from dshlab.harness.mirror import Copy, Item
 from dshlab.harness.placing import Placed, write_moved
 from dshlab.harness.profile import SETTINGS, private_folders
-from dshlab.harness.scrubbing import LARGEST_SCRUBBED_BYTES, Scrubber
+from dshlab.harness.scrubbing import Scrubber
+from dshlab.harness.settings_files import notes_on_secrets, scrubbed_file, settings_kind
 from dshlab.harness.trees import TooLarge, Tree
 from dshlab.log.errors import LogError
 from dshlab.log.homes import current_log_name, session_folder
@@ -23,9 +23,10 @@ from dshlab.text import count
 DATA_LIMIT_MIB = 4096
 SESSIONS_LIMIT_MIB = 1024
 
-_NOT_DATA = re.compile(r"profiles|sessions|logs|node_modules|\.anonymous-user-id|.*\.ya?ml.+")
+_NOT_DATA = re.compile(r"profiles|sessions|logs|node_modules|\.anonymous-user-id")
+_OLD_SETTINGS = re.compile(r".*\.ya?ml[.~_ -].*")
+_NAMED_AS_SETTINGS = re.compile(r"(config|settings|mcp)[^/]*$", re.IGNORECASE)
 _LOCK = re.compile(r"\.(lock|pid)$")  # They would make the copy wait for the user's running DSH.
-_SCRUBBED = (".json", ".yml", ".yaml", ".toml", ".ini")
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +41,9 @@ def plan_data(home: Path, profile: Path, boot_folder: str) -> Planned:
     """Each folder is copied whole or not at all, since half a store is a damaged one."""
     trees, too_large = [], []
     limit_bytes = min(DATA_LIMIT_MIB * 2**20, shutil.disk_usage(tempfile.gettempdir()).free // 2)
-    for name in {p.name for p in home.iterdir() if not _NOT_DATA.fullmatch(p.name)} - {*SETTINGS}:
+    names = {p.name for p in home.iterdir() if not _NOT_DATA.fullmatch(p.name)} - {*SETTINGS}
+    secrets = [*filter(_OLD_SETTINGS.fullmatch, names)]
+    for name in names - {*secrets}:
         # Planned from the home, so that the rules for secret files apply to its own entries.
         def leaves_out(inner: str, name: str = name) -> bool:
             return inner.split("/")[1] != name or bool(_LOCK.search(inner))
@@ -50,46 +53,31 @@ def plan_data(home: Path, profile: Path, boot_folder: str) -> Planned:
         except TooLarge:
             too_large.append(name)
     files: dict[str, Item] = {}
-    room_bytes = limit_bytes
+    room_bytes, unreadable = limit_bytes, []
     for name, tree in sorted(trees, key=lambda named: named[1].size_bytes):
         room_bytes -= tree.size_bytes
         if room_bytes < 0:
             too_large.append(name)
         else:
             files |= tree.items
+            secrets += tree.secrets
+            unreadable += tree.unreadable
     swaps = private_folders(profile, boot_folder)
     swaps.pop(Path.home())  # Data names projects there, and plugins compare those with a log's.
+    replaced = {}
     for name, item in list(files.items()):
-        if isinstance(item, Copy) and not re.search("/(session_projcache|node_modules)/", name):
-            files[name] = _scrubbed(item, Scrubber(swaps, is_data=not _is_settings(name)))
+        if isinstance(item, Copy) and (kind := settings_kind(name, item.source)):
+            is_data = kind.startswith("json") and not _NAMED_AS_SETTINGS.search(name)
+            scrubber = Scrubber(swaps, is_data=is_data)
+            try:
+                files[name], replaced[name] = scrubbed_file(item, kind, scrubber), scrubber.replaced
+            except OSError:
+                del files[name]
+                unreadable.append(name)
     too_large.sort()
     note = f"Stored data past {limit_bytes >> 20:,} MiB was not copied: {', '.join(too_large)}."
-    return Planned(
-        files,
-        (note,) if too_large else (),
-        tuple(f"dsh/{name}" for name in too_large),
-        tuple(name for _, tree in trees for name in tree.unreadable),
-    )
-
-
-def _is_settings(name: str) -> bool:
-    return bool(re.search(r"(config|settings|mcp)[^/]*$", name, re.IGNORECASE))
-
-
-def _scrubbed(item: Copy, scrubber: Scrubber) -> Item:
-    file = Path(item.source)
-    with suppress(OSError, ValueError, RecursionError):
-        if file.suffix in _SCRUBBED and file.stat().st_size <= LARGEST_SCRUBBED_BYTES:
-            text = file.read_text(encoding="utf-8-sig")
-            if file.suffix != ".json":
-                return item if (clean := Scrubber({}).scrubbed(text)) == text else TextFile(clean)
-            stored = json.loads(text)
-            return (
-                item
-                if (clean := scrubber.scrubbed(stored)) == stored
-                else TextFile(json.dumps(clean))
-            )
-    return item
+    notes = (*[note] * bool(too_large), *notes_on_secrets(secrets, replaced))
+    return Planned(files, notes, tuple(f"dsh/{name}" for name in too_large), tuple(unreadable))
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,21 +1,15 @@
 """Planning the copy of one of the user's folders: without credentials, and with no way back."""
 
 import os
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from dshlab.harness.links import is_link
 from dshlab.harness.mirror import Copy, EmptyFolder, FolderLink, Item
+from dshlab.harness.secret_files import has_secret_name, holds_private_key
+from dshlab.harness.settings_files import settings_kind
 
-_SECRET_FILE = re.compile(
-    r"\.env(\..*|rc)?|.*\.env|\.(npmrc|netrc|pypirc|git-credentials|ssh|aws|gnupg)"
-    r"|id_(rsa|ecdsa|ed25519)|.*\.(key|p12|pfx)|\.credentials.*"
-    r"|\.?(credentials?|secrets?|auth|tokens?|cookies)\.(json|ya?ml|toml|txt)",
-    re.IGNORECASE,
-)
-_SECRET_IN_A_PACKAGE = re.compile(r"\.env(\..*)?|\.npmrc|\.credentials.*")
 _SMALLEST_FILE_BYTES = 4096  # What even an empty file costs to copy.
 
 
@@ -32,10 +26,12 @@ class Tree:
     limit_bytes: float = float("inf")
     leaves_out: Callable[[str], object] = lambda _: False
     keeps_link: Callable[[str], object] = lambda _: False
+    is_scrubbed: bool = True  # Whether settings files will lose their keys, and so may be copied.
     follows_links: bool = True  # Out of the source, to copy what is there.
     items: dict[str, Item] = field(default_factory=dict)
     size_bytes: int = 0
     links_left_out: int = 0
+    secrets: list[str] = field(default_factory=list)  # The files left out as such.
     unreadable: list[str] = field(default_factory=list)
 
     def planned(self) -> "Tree":
@@ -52,31 +48,43 @@ class Tree:
             elif path.is_dir():
                 self._add_folder(path, name, followed)
             elif path.is_file():
-                self.items[self.target + name] = Copy(os.fspath(path))
-                self.size_bytes += max(path.stat().st_size, _SMALLEST_FILE_BYTES)
-                if self.size_bytes > self.limit_bytes:
-                    raise TooLarge
+                self._add_file(os.fspath(path), name, path.stat().st_size)
         except FileNotFoundError:
             pass
         except OSError:
             self.unreadable.append(self.target + name)
+
+    def _add_file(self, file: str, name: str, size_bytes: int) -> None:
+        is_scrubbed = self.is_scrubbed and settings_kind(self.target + name, file)
+        if holds_private_key(file, size_bytes) and not is_scrubbed:
+            self.secrets.append(self.target + name)
+            return
+        self.items[self.target + name] = Copy(file)
+        self.size_bytes += max(size_bytes, _SMALLEST_FILE_BYTES)
+        if self.size_bytes > self.limit_bytes:
+            raise TooLarge
 
     def _add_folder(self, path: os.PathLike[str], name: str, followed: tuple[Path, ...]) -> None:
         with os.scandir(path) as found:
             entries = list(found)
         if not entries:
             self.items[self.target + name] = EmptyFolder()
-        secret = _SECRET_IN_A_PACKAGE if "/node_modules/" in name else _SECRET_FILE
         for entry in entries:
             inner = f"{name}/{entry.name}"
-            if not secret.fullmatch(entry.name) and not self.leaves_out(inner):
+            if self.leaves_out(inner):
+                continue
+            if has_secret_name(entry.name, is_in_package="/node_modules/" in name):
+                self.secrets.append(self.target + inner)
+            else:
                 self._add(entry, inner, followed)
 
     def _add_link(self, real: Path, name: str, followed: tuple[Path, ...]) -> None:
         is_inside = real.is_relative_to(self.source)
-        if not real.exists() or _SECRET_FILE.fullmatch(real.name):
+        if not real.exists():
             return
-        if is_inside and real.is_dir():
+        if any(has_secret_name(part) for part in real.parts if part not in self.source.parts):
+            self.secrets.append(self.target + name)
+        elif is_inside and real.is_dir():
             way = real.relative_to(self.source).as_posix()
             self.items[self.target + name] = FolderLink(f"{self.target}/{way}")
         elif real.is_dir() and self.keeps_link(name):

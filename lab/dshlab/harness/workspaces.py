@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from dshlab.harness.mirror import TextFile
+from dshlab.harness.settings_files import notes_on_secrets
 from dshlab.harness.stored import Planned
 from dshlab.harness.trees import TooLarge, Tree
 from dshlab.log.errors import LabError
@@ -46,6 +47,7 @@ def plan_workspace(project: Path) -> Planned:
             notes.append("A git worktree or submodule was copied without its repository.")
     if tree.links_left_out:
         notes.append(f"The copy of the project lacks {count(tree.links_left_out, 'outward link')}.")
+    notes += notes_on_secrets(tree.secrets, {})
     return Planned(files, tuple(dict.fromkeys(notes)), unreadable=tuple(tree.unreadable))
 
 
@@ -54,7 +56,9 @@ def _tree(project: Path, *left_out: re.Pattern[str]) -> Tree:
         return any(pattern.search(name) for pattern in left_out)
 
     limit_bytes = WORKSPACE_LIMIT_MIB * 2**20
-    return Tree(project, "workspace", limit_bytes, leaves_out, follows_links=False).planned()
+    return Tree(
+        project, "workspace", limit_bytes, leaves_out, follows_links=False, is_scrubbed=False
+    ).planned()
 
 
 def _git_config(file: Path) -> str:

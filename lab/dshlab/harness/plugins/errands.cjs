@@ -54,24 +54,51 @@ const errands = {
 
   export: ({ to }) => copy(path.join(findPackage(DSH), '../../..'), to),
 
-  yaml({ file }) {
-    const boot = findPackage(DSH, `${DSH}-app-boot`)
-    const yaml = createRequire(path.join(boot, 'package.json'))('js-yaml')
-    const construct = (code) => ({ __jsExpr: code })
-    const expression = new yaml.Type('tag:yaml.org,2002:js', { kind: 'scalar', construct })
-    return yaml.load(fs.readFileSync(file, 'utf8'), { schema: yaml.JSON_SCHEMA.extend(expression) })
-  },
+  yaml: ({ files, settings }) =>
+    files.map((file) => {
+      const parse = file === settings ? settingsParser() : rowsParser()
+      const text = fs.readFileSync(file, 'utf8')
+      try {
+        const value = parse(text) ?? null
+        JSON.stringify(value) // An anchor may hold itself.
+        return { value }
+      } catch (error) {
+        // Its message quotes the file, which may hold secrets. So may a reason, after a quote.
+        const reason = error.reason?.split(/["!:]/)[0].trim() ?? error.code ?? 'a fault'
+        const line = error.mark ? error.mark.line + 1 : error.linePos?.[0].line
+        return { fault: line ? `${reason} in line ${line}` : reason }
+      }
+    }),
 }
+
+const requireFrom = (...names) => createRequire(path.join(findPackage(...names), 'package.json'))
+
+function rowsParser() {
+  const yaml = requireFrom(DSH, `${DSH}-app-boot`)('js-yaml')
+  const construct = (code) => ({ __jsExpr: code })
+  const resolve = (code) => typeof code === 'string'
+  const type = new yaml.Type('tag:yaml.org,2002:js', { kind: 'scalar', resolve, construct })
+  return (text) => yaml.load(text, { schema: yaml.JSON_SCHEMA.extend(type) })
+}
+
+function settingsParser() {
+  const base = requireFrom(DSH, `${DSH}-base`)
+  const hasFile = `${DSH}-settings-file` in base('./package.json').dependencies
+  const reader = `${DSH}-settings${hasFile ? '-file' : ''}`
+  const yaml = requireFrom(DSH, `${DSH}-base`, reader)('yaml')
+  return (text) => yaml.parse(text, { logLevel: 'error' })
+}
+
+// JSON has no word for infinity, but Python reads such a number as that.
+const keepInfinity = (_, value) =>
+  value === Infinity || value === -Infinity ? JSON.rawJSON(`${Math.sign(value)}e999`) : value
 
 process.on('exit', () => {
   let answer
   try {
     answer = { result: errands[errand.name](errand.params) ?? null }
   } catch (error) {
-    // A YAML error quotes the file, which may hold secrets.
-    answer = {
-      error: error.mark ? `${error.reason} in line ${error.mark.line + 1}` : error.message,
-    }
+    answer = { error: error.message }
   }
-  fs.writeFileSync(errand.answer, JSON.stringify(answer))
+  fs.writeFileSync(errand.answer, JSON.stringify(answer, keepInfinity))
 })
