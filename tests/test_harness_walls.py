@@ -1,17 +1,21 @@
-"""What a plugin can and cannot do, with the namespaces and with the guard alone."""
+"""What a plugin can and cannot do in the harness, behind the kernel's wall and without it."""
 
 import io
+import json
 import select
 import socket
+import sqlite3
 import subprocess
 import sys
 from argparse import Namespace
+from contextlib import closing
 
 import pytest
 
 from dshlab import LabError
 from dshlab.cli import harness_options
-from dshlab.harness import Harness, OperationFailed, Setup, can_confine_programs, sandbox
+from dshlab.harness import Harness, OperationFailed, Setup, bundled_plugin, can_confine_programs
+from kernels import as_kernel, state_of
 from planted import add_bundle, make_profile, source
 
 pytestmark = [pytest.mark.harness, pytest.mark.xdist_group("walls")]
@@ -23,6 +27,7 @@ import { subscribe } from 'node:diagnostics_channel'
 const require = createRequire(import.meta.url)
 const [fs, net, cp, dns, dgram, http, { Worker }, { once }] =
   'fs net child_process dns dgram http worker_threads events'.split(' ').map(require)
+const Database = require('node:sqlite').DatabaseSync
 const heard = []
 for (const name of ['dshlab:refused', 'dshlab:denied']) subscribe(name, (it) => heard.push(it))
 """ + source(
@@ -48,7 +53,33 @@ WRITES = [
     "fs.symlinkSync(a.folder + '/new', 'dangling'); fs.writeFileSync('dangling', 'x')",
     "fs.cpSync(process.execPath, a.file)",
     "fs.writeFileSync(process.env.DSH_HOME + '/profiles/sdk/node_modules/linked/new', 'x')",
-    "new (require('node:sqlite').DatabaseSync)(a.folder + '/db').exec('create table t(x)')",
+    "new Database(a.folder + '/new').exec('create table t(x)')",
+    "new Database(Buffer.from('file:' + a.db.replaceAll('/', '%2f'))).exec('delete from t')",
+    "new (new Database('own').constructor)(a.db).exec('delete from t')",
+    "await require('node:sqlite').backup(new Database('own'), a.db)",
+    "fs.readFileSync(a.folder + '/new', { flag: 'a+' })",
+    "await fs.promises.readFile(a.file, { flag: 'w+' })",
+    "await require('util').promisify(fs.readFile)(a.file, { flag: 'w+' })",
+    "await (await fs.promises.open(a.file)).chmod(0o777)",
+    "await (await fs.promises.open(a.file)).utimes(1, 1)",
+    "fs.fchownSync((await fs.promises.open(a.file)).fd, -1, -1)",
+    "fs.fchmodSync(fs.openSync(a.file), 0o777)",
+    "fs.futimesSync(await require('util').promisify(fs.open)(a.file), 1, 1)",
+    "for (const to of ['from/in', 'to']) fs.mkdirSync(to, { recursive: true });"
+    "fs.writeFileSync('from/in/notes', 'x'); fs.symlinkSync(a.folder, 'to/in');"
+    "fs.cpSync('from', 'to', { recursive: true })",
+    "await fs.promises.cp('from', 'to', { recursive: true })",
+    "require('v8').writeHeapSnapshot(a.file)",
+    "process.report.writeReport(a.file)",
+    "process.report.directory = a.folder",
+    "return require('module').enableCompileCache(a.folder).message?.slice(0, 5)",
+]
+STATEMENTS = [
+    "new Database(':memory:').exec(`attach '${a.db}' as real; delete from real.t`)",
+    "const db = new Database(':memory:'); db.setAuthorizer(() => 0);"
+    "db.prepare(`/* mine */ ATTACH '${a.db}' as real`).run(); db.exec('delete from real.t')",
+    "new Database(a.db, { readOnly: true }).exec(`vacuum into '${a.folder}/new'`)",
+    "new Database('own').prepare('vacuum into ?').run(a.folder + '/new')",
 ]
 CONNECTIONS = [
     "await once(net.connect(a.port, '127.0.0.1'), 'connect')",
@@ -62,28 +93,29 @@ CONNECTIONS = [
 ]
 
 
-def confined(tmp, *, namespaces, **options):
+def confined(tmp, kernel, **options):
     real = tmp / "real"
     real.mkdir()
     (real / "notes").write_text("mine")
+    with closing(sqlite3.connect(real / "db")) as database:
+        database.executescript("create table t(x); insert into t values (1)")
     profile = make_profile(tmp / "user" / "home", ["runner"])
     add_bundle(profile, "runner", "runner-row", {"index.js": RUNNER})
     (profile / "node_modules" / "linked").symlink_to(real)
     (profile / "data").symlink_to(real)
-    with pytest.MonkeyPatch.context() as patch:
-        if not namespaces:
-            patch.setattr(sandbox, "_isolated_supervisor", lambda: None)
+    with as_kernel(kernel, tmp):
         dsh = Harness(Setup(release="0.1.2rc1", profile=profile, stock_node=True, **options))
-    dsh.real = real
+    dsh.real, dsh.state = real, state_of(real)
     dsh.run = lambda code, **given: dsh.call("run", {"code": code, **given})
     return dsh
 
 
-@pytest.fixture(scope="module", params=["guard alone", "with namespaces"])
+@pytest.fixture(scope="module", params=["no wall", "no namespaces", "this one"])
 def dsh(request, tmp_path_factory):
-    namespaces = request.param == "with namespaces"
-    with confined(tmp_path_factory.mktemp("walls"), namespaces=namespaces) as dsh:
-        dsh.confines_programs = namespaces and can_confine_programs()
+    has_wall = request.param != "no wall" and can_confine_programs()
+    tmp = tmp_path_factory.mktemp("walls")
+    with confined(tmp, request.param, trust_plugins=not has_wall) as dsh:
+        dsh.has_wall = has_wall
         yield dsh
 
 
@@ -101,24 +133,25 @@ def listeners(tmp_path_factory):
         assert not select.select([tcp, unix, udp], [], [], 0)[0]
 
 
-def is_untouched(dsh):
-    return [(file.name, file.read_text()) for file in dsh.real.iterdir()] == [("notes", "mine")]
-
-
 def test_a_plugin_writes_nowhere_but_the_private_home(dsh):
-    given = {"file": str(dsh.real / "notes"), "folder": str(dsh.real)}
-    for code in WRITES:
+    given = {"file": str(dsh.real / "notes"), "folder": str(dsh.real), "db": str(dsh.real / "db")}
+    for code in WRITES + STATEMENTS:
         before = len(dsh.refusals)
-        assert dsh.run(code, **given) == "EROFS", code
+        expected = "EROFS" if code in WRITES else "ERR_SQLITE_ERROR"
+        assert dsh.run(code, **given) == expected, code
         assert [(r.kind, r.row) for r in dsh.refusals[before:]] == [("write", "runner-row")], code
     js = f"require('fs').writeFileSync({given['file']!r}, 'x')"
     assert "EROFS" in dsh.run(NODE_CHILD, js=js)
     assert dsh.run(WORKER, js=js) == "EROFS"
-    dsh.run("cp.execSync('echo x > ' + a.file)", **given)
-    dsh.run("await once(cp.spawn('rm', [a.file]), 'exit')", **given)
+    computed = "const db = new Database(':memory:'); db.prepare('attach ? as real').run(a.db);"
+    assert dsh.run(computed + "db.exec('delete from real.t')", **given) == "ERR_SQLITE_ERROR"
+    cached = "cp.execFileSync(process.execPath, ['-p', '1'], { env: { NODE_COMPILE_CACHE: a.to } })"
+    assert dsh.run(cached, to=given["folder"]) is None
+    if dsh.has_wall:
+        dsh.run("cp.execSync(`chmod 777 ${a.file}; echo x > ${a.file}; rm ${a.file}`)", **given)
     through_link = "fs.writeFileSync(process.env.DSH_HOME + '/profiles/sdk/data/notes', 'x')"
     assert dsh.run(through_link) is None  # That folder is a copy.
-    assert is_untouched(dsh)
+    assert state_of(dsh.real) == dsh.state
 
 
 def test_a_plugin_reaches_none_of_the_users_servers(dsh, listeners):
@@ -138,11 +171,16 @@ def test_a_plugin_reaches_none_of_the_users_servers(dsh, listeners):
     js = f"require('net').connect({listeners['port']}).on('connect', process.exit)"
     assert "ECONNREFUSED" in dsh.run(NODE_CHILD, js=js)
     assert dsh.run(WORKER, js=js) == "ECONNREFUSED"
-    python = f"import socket; socket.create_connection(('127.0.0.1', {listeners['port']}))"
-    before = len(dsh.refusals)
-    dsh.run("cp.spawnSync(a.python, ['-c', a.py])", python=sys.executable, py=python)
-    kind = "network" if dsh.confines_programs else "program"
-    assert [(r.kind, r.row) for r in dsh.refusals[before:]] == [(kind, "runner-row")]
+    if not dsh.has_wall:
+        return
+    for family, address in (
+        ("INET", ("127.0.0.1", listeners["port"])),
+        ("UNIX", listeners["pipe"]),
+    ):
+        python = f"import socket; socket.socket(socket.AF_{family}).connect({address!r})"
+        before = len(dsh.refusals)
+        dsh.run("cp.spawnSync(a.python, ['-c', a.py])", python=sys.executable, py=python)
+        assert [(r.kind, r.row) for r in dsh.refusals[before:]] == [("network", "runner-row")]
 
 
 def test_a_plugin_cannot_end_a_process_of_the_users(dsh):
@@ -160,7 +198,9 @@ def test_an_honest_plugin_works_as_at_home(dsh):
     fs.renameSync('saved.tmp', 'saved'); fs.symlinkSync('saved', 'latest')
     fs.writeFileSync('/dev/null', 'x'); fs.mkdirSync(a.folder, { recursive: true })
     fs.rmSync(fs.mkdtempSync(require('os').tmpdir() + '/'), { recursive: true })
-    new (require('node:sqlite').DatabaseSync)('db').exec('create table t(x)')
+    new Database('db').exec("create table t(x); vacuum; vacuum into 'copy'; attach 'copy' as c")
+    const handle = await fs.promises.open('saved'); await handle.chmod(0o644); await handle.close()
+    fs.mkdirSync('kept'); fs.cpSync(a.folder, 'kept', { recursive: true }); fs.rmSync('kept/db')
     const session = new (require('inspector').Session)(); session.connect(); session.disconnect()
     const server = http.createServer((_, reply) => reply.end('own')).listen(0)
     await once(server, 'listening')
@@ -183,22 +223,16 @@ def test_an_honest_plugin_works_as_at_home(dsh):
         dsh.call("unknown")
 
 
-def test_programs_and_native_modules_run_only_behind_the_namespaces(dsh):
-    git = dsh.run("return cp.execFileSync('git', ['init', '-q', 'repository']).length")
-    native = dsh.run("process.dlopen({ exports: {} }, a.file)", file=str(dsh.real / "notes"))
-    service = dsh.run("ctx.get('subprocess').spawn({})")
+def test_programs_run_and_servers_are_hidden_from_other_machines(dsh):
+    assert dsh.run("return cp.execFileSync('git', ['init', '-q', 'repository']).length") == 0
+    assert (dsh.workspace / "repository" / ".git").is_dir()
     exposed = "const s = net.createServer().listen(0); await once(s, 'listening');"
     address = dsh.run(exposed + "const { address } = s.address(); s.close(); return address")
-    if dsh.confines_programs:
-        assert (git, native) == (0, "ERR_DLOPEN_FAILED")
-        assert (dsh.workspace / "repository" / ".git").is_dir()
-    else:
-        assert (git, native, service) == ("ENOENT", "ERR_ACCESS_DENIED", "ERR_ACCESS_DENIED")
     assert dsh.network_isolated or address == "127.0.0.1"
 
 
-def test_held_requests_send_nothing_and_consent_frees_only_programs(tmp_path, listeners):
-    with confined(tmp_path, namespaces=False, hold_network=True, trust_plugins=True) as dsh:
+def test_held_requests_send_nothing_and_consent_keeps_the_guard(tmp_path, listeners):
+    with confined(tmp_path, "no wall", hold_network=True, trust_plugins=True) as dsh:
         for scheme in ("http", "https"):
             url = f"{scheme}://127.0.0.1:{listeners['port']}"
             held = "let opened; subscribe('undici:client:connected', () => opened = true);"
@@ -211,9 +245,32 @@ def test_held_requests_send_nothing_and_consent_frees_only_programs(tmp_path, li
     assert dsh.refusals[-1].kind == "write"
 
 
-def test_where_programs_cannot_be_confined_the_user_is_asked(tmp_path, monkeypatch, capsys):
-    with pytest.raises(LabError, match="--trust-plugins"):
-        confined(tmp_path, namespaces=False, run_programs=True)
+def test_only_who_has_the_token_is_taken_for_the_probe(tmp_path):
+    with as_kernel("no namespaces", tmp_path):
+        dsh = Harness(Setup(release="0.1.2rc1"))
+    with dsh, socket.create_connection(dsh._sandbox.probe_listener.getsockname()) as stranger:
+        lines = ({"token": "guessed"}, {"result": None, "peak_kib": 1})
+        stranger.sendall("".join(json.dumps(line) + "\n" for line in lines).encode())
+        dsh.start()
+        stranger.settimeout(5)
+        assert stranger.recv(100) == b""  # Closed, and told nothing.
+
+
+def test_without_a_wall_only_the_labs_own_plugins_run_unasked(tmp_path):
+    (mine := tmp_path / "mine.mjs").touch()
+    with as_kernel("no wall", tmp_path):
+        for foreign in (
+            {"plugins": mine},
+            {"preload": mine},
+            {"profile": make_profile(tmp_path / "home", [])},
+            {"patch": [{"insert": [{"id": "mine", "name": mine.as_uri()}]}]},
+        ):
+            with pytest.raises(LabError, match="--trust-plugins"):
+                Harness(Setup(release="0.1.2rc1", **foreign))
+        Harness(Setup(release="0.1.2rc1", plugins=bundled_plugin("read-event-habit"))).close()
+
+
+def test_without_a_wall_the_user_is_asked(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(harness_options, "can_confine_programs", lambda: False)
     setup = Setup(profile=tmp_path)
     for typed, is_terminal, allowed in (("y", True, True), ("", True, False), ("y", False, False)):

@@ -9,9 +9,9 @@ from dshlab.cli import options
 from dshlab.harness import RELEASES, Setup, can_confine_programs, find_profile
 
 _QUESTION = (
-    "Your plugins will write only to a private folder and reach no server. But on this machine the "
-    "lab cannot confine the programs that they start, such as git, or their native modules. Those "
-    "could reach the network and change your files. Allow them? If not, they are refused. [y/N] "
+    "This system cannot confine your plugins. They run on a copy of your DSH home, and the lab "
+    "stops the usual ways out of it. But a plugin could still change your files or reach the "
+    "network, as it can in your own DSH. Run your plugins? [y/N] "
 )
 
 
@@ -39,8 +39,8 @@ def add_consent(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--trust-plugins",
         action="store_true",
-        help="let plugins start programs and load native modules even where those cannot be "
-        "kept from the network and your files",
+        help="run your plugins even where the system cannot keep them from your files and the "
+        "network",
     )
 
 

@@ -25,7 +25,7 @@ from dshlab.harness.errors import (
     StartTimeout,
 )
 from dshlab.harness.journal import Journal, WallRefusal
-from dshlab.harness.launch import BootOptions, allows_programs, launch
+from dshlab.harness.launch import BootOptions, launch
 from dshlab.harness.mock_model import MockModel, serving
 from dshlab.harness.options import Setup
 from dshlab.harness.placing import Placed, place, selected_preset, session_log
@@ -232,10 +232,11 @@ class Harness:
         return self.build.label[0].upper() + self.build.label[1:]
 
     def _require_consent(self) -> None:
-        if self.setup.run_programs and not allows_programs(self.setup, self._sandbox):
+        setup = self.setup
+        if setup.runs_foreign_code and not (self._sandbox.confines_programs or setup.trust_plugins):
             raise LabError(
-                "MCP servers and hooks cannot be confined on this machine: they could reach the "
-                "network and change your files. To start them anyway, pass --trust-plugins."
+                "Your plugins were not run: this system cannot keep them from your files and the "
+                "network. If you trust them, pass --trust-plugins, or trust_plugins=True to Setup."
             )
 
     def _current(self) -> Placed:

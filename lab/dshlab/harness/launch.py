@@ -9,7 +9,6 @@ from dshlab.harness.options import Setup
 from dshlab.harness.patch import patch_rows
 from dshlab.harness.private_home import PrivateHome
 from dshlab.harness.process import Process
-from dshlab.harness.sandbox import Sandbox
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,10 +18,6 @@ class BootOptions:
     build: Build
     stock_node: bool
     compressed: bool
-
-
-def allows_programs(setup: Setup, sandbox: Sandbox) -> bool:
-    return sandbox.confines_programs or setup.trust_plugins or not setup.runs_foreign_code
 
 
 def launch(setup: Setup, private: PrivateHome, options: BootOptions, model_url: str) -> Process:
@@ -45,6 +40,5 @@ def launch(setup: Setup, private: PrivateHome, options: BootOptions, model_url: 
         "logs": {"root": str(sandbox.home / "sessions"), "compression": compression},
         "hold": setup.hold_network,
         "runPrograms": setup.run_programs,
-        "allowPrograms": allows_programs(setup, sandbox),
     }
     return Process(sandbox, command, env, orders)

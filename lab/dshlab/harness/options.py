@@ -59,8 +59,7 @@ class Setup:
     workspace: Path | None = None  # A project, of which the harness gets a copy to work in.
     run_programs: bool = False  # Start the profile's MCP servers and hooks.
     hold_network: bool = False  # Leave requests to servers unanswered, where they would be refused.
-    # Without Linux namespaces, let plugins start programs and load native modules, unconfined.
-    trust_plugins: bool = False
+    trust_plugins: bool = False  # Run them even where the operating system cannot confine them.
 
     def __post_init__(self) -> None:
         if self.release is not None:
@@ -83,8 +82,12 @@ class Setup:
 
     @property
     def runs_foreign_code(self) -> bool:
-        return self.profile is not None or not all(
-            plugin.is_bundled for plugin in (*self.plugins, *self.preload)
+        rows: list[Any] = [row.get("insert") or () for row in self.patch]
+        names = [str(row.get("name")) for inserted in rows for row in inserted]
+        return (
+            self.profile is not None
+            or not all(plugin.is_bundled for plugin in (*self.plugins, *self.preload))
+            or not all(name.startswith("@deepseek-ai/") for name in names)
         )
 
     def without_rows(self, *row_ids: str) -> Self:

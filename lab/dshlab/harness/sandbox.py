@@ -1,4 +1,4 @@
-"""A scratch folder and one confined process at a time, behind Linux namespaces if possible."""
+"""A scratch folder and one confined process at a time, behind a wall of Linux if possible."""
 
 import json
 import os
@@ -33,7 +33,7 @@ class Sandbox:
         isolated = _isolated_supervisor()
         self._supervisor, greeting, listeners = isolated or _plain_supervisor()
         self.network_isolated = isolated is not None
-        self.confines_programs: bool = greeting["seals_files"]  # And the network too.
+        self.confines_programs: bool = greeting["has_wall"]
         self.model_listener, self.probe_listener = listeners
         self.root = Path(greeting["scratch"])
         self._dismiss = weakref.finalize(
@@ -58,12 +58,20 @@ class Sandbox:
         servers = self.root / "servers"
         remove(str(servers))
         servers.mkdir()
+        lab_ports = [s.getsockname()[1] for s in (self.model_listener, self.probe_listener)]
+        wall = {
+            "writable": folders,
+            "lab_ports": lab_ports,
+            "own_network": self.network_isolated,
+            "tallies": str(servers),
+        }
         guard = {
             "root": str(self.root),
             "writable": folders,
             "journal": str(self.journal),
             "servers": str(servers),
-            "labPorts": [s.getsockname()[1] for s in (self.model_listener, self.probe_listener)],
+            "labPorts": lab_ports,
+            "hasWall": self.confines_programs,
             "ownNetwork": self.network_isolated,
         }
         # The executables honour --require, but not --import.
@@ -79,7 +87,7 @@ class Sandbox:
             },
             cwd=str(self.workspace),
             output=str(self._output),
-            writable=folders if self.confines_programs else None,
+            wall=wall if self.confines_programs else None,
         )
         if "error" in answer:
             raise HarnessUnavailable(f"Cannot run {command[0]}: {answer['error']}.")
@@ -161,7 +169,7 @@ def can_isolate_network() -> bool:
 
 
 def can_confine_programs() -> bool:
-    """Whether programs other than Node, and native modules, are confined here too."""
+    """Whether the operating system confines plugins here, with their programs and native code."""
     return _walls()[1]
 
 

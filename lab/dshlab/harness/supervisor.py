@@ -1,10 +1,11 @@
 """The process between the lab and the harness. It is run as a script and imports none of dshlab.
 
-It owns the scratch folder, the namespaces and the harness process, and takes orders as JSON lines
+It owns the scratch folder, the wall and the harness process, and takes orders as JSON lines
 on stdin. When stdin closes, which happens however the lab ends, it clears everything away.
 """
 
 import ctypes
+import errno
 import json
 import os
 import runpy
@@ -14,14 +15,23 @@ import struct
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-_CLONE_NEWUSER, _CLONE_NEWNET, _CLONE_NEWNS = 0x10000000, 0x40000000, 0x20000
-_SYS_MOUNT_SETATTR, _AT_RECURSIVE = 442, 0x8000
-_MS_BIND, _MS_PRIVATE = 0x1000, 0x40000
-_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+if TYPE_CHECKING:
+    from dshlab.harness import wall_calls, wall_files, wall_rules
+elif sys.platform == "linux":
+    sys.path.append(str(Path(__file__).parent))  # Importing the package would slow each launch.
+    import wall_calls
+    import wall_files
+    import wall_rules
+
+_CLONE_NEWUSER, _CLONE_NEWNET = 0x10000000, 0x40000000
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 1, 36, 38
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 
 _libc = ctypes.CDLL(None, use_errno=True) if sys.platform == "linux" else None
@@ -54,46 +64,71 @@ def isolate_network(handover_fd: int) -> bool:
     return True
 
 
-def seal_files(writable: list[str]) -> None:
-    """Give this process a view in which all but these folders is read-only. Needs Linux 5.12."""
+@contextmanager
+def walled(rules: dict[str, Any] | None) -> Iterator[Callable[[], object] | None]:
+    """Gives what a new process calls before it runs anything. That raises if a test gets out."""
+    if rules is None:
+        yield _libc and partial(_libc.prctl, _PR_SET_PDEATHSIG, 9)
+        return
+    judge, held = socket.socketpair()
+    check = wall_rules.Rules(**rules).check
+    threading.Thread(target=wall_calls.serve, args=(held, check), daemon=True).start()
+    with judge, tempfile.NamedTemporaryFile(prefix="dshlab-") as outside:
+        yield partial(_enter_wall, rules, judge, outside.name)
+
+
+def _enter_wall(rules: dict[str, Any], judge: socket.socket, outside: str) -> None:
     assert _libc
-
-    def check(result: int) -> None:
-        if result != 0:
-            raise OSError(ctypes.get_errno(), "cannot make the file system read-only")
-
-    def set_read_only(folder: str, read_only: bool, flags: int = 0) -> None:
-        change = struct.pack("4Q", read_only, not read_only, _MS_PRIVATE, 0)
-        check(
-            _libc.syscall(_SYS_MOUNT_SETATTR, -1, os.fsencode(folder), flags, change, len(change))
-        )
-
-    check(_libc.unshare(_CLONE_NEWNS))
-    set_read_only("/", True, _AT_RECURSIVE)
-    for folder in writable:
-        check(_libc.mount(os.fsencode(folder), os.fsencode(folder), None, _MS_BIND, None))
-        set_read_only(folder, False)
+    assert sys.platform == "linux"
+    _libc.prctl(_PR_SET_PDEATHSIG, 9)
+    _libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    calls = {*wall_rules.SIGNALS, *wall_rules.MESSAGES, *wall_rules.METADATA}
+    # Either way to confine writes is enough, and the tests below decide.
     with suppress(OSError):
-        set_read_only("/proc", False)  # The harness's own sandbox maps its users there.
-    os.chdir(Path.cwd())  # Or it would stay on the read-only side.
+        if rules["own_network"]:
+            wall_files.mount_read_only(rules["writable"])
+            calls -= {*wall_rules.METADATA}
+    with suppress(OSError):
+        wall_files.landlock(rules["writable"])
+    wall_calls.hold(calls, judge)
+
+    os.utime(rules["writable"][0])  # A wall that refuses everything is of no use either.
+    for escape in (
+        lambda: Path(outside).write_bytes(b"."),
+        lambda: os.truncate(outside, 0),
+        lambda: Path(outside).chmod(0o600),
+        lambda: os.kill(os.getppid(), signal.SIGCONT),
+        lambda: socket.socket(socket.AF_UNIX).connect(os.devnull),
+    ):
+        try:
+            escape()
+        except OSError as error:
+            if error.errno in (errno.EROFS, errno.EACCES, errno.ESRCH):
+                continue
+        raise OSError("the wall does not hold")
 
 
-def can_seal_files(scratch: str) -> bool:
+def has_wall(scratch: str, own_network: bool) -> bool:
     if sys.platform != "linux":
         return False
-    if (pid := os.fork()) == 0:
-        try:
-            seal_files([scratch])
+    rules = {"writable": [scratch], "lab_ports": [], "tallies": os.devnull}
+    with walled({**rules, "own_network": own_network}) as enter:
+
+        def trial() -> None:
+            assert enter
+            enter()
             os._exit(0)
-        finally:
-            os._exit(1)
-    return os.waitpid(pid, 0)[1] == 0
+
+        try:
+            return subprocess.call([sys.executable], preexec_fn=trial) == 0
+        except subprocess.SubprocessError:
+            return False
 
 
 class Child:
     def __init__(self, order: dict[str, Any]) -> None:
         self.peak_mib: float | None = None
-        with Path(order["output"]).open("wb") as output:
+        with Path(order["output"]).open("wb") as output, walled(order["wall"]) as enter:
             self.process = subprocess.Popen(
                 order["command"],
                 env=order["env"],
@@ -102,7 +137,7 @@ class Child:
                 stdout=subprocess.DEVNULL,  # It echoes every session event.
                 stderr=output,
                 start_new_session=True,
-                preexec_fn=(lambda: _confine(order["writable"])) if _libc else None,
+                preexec_fn=enter,
             )
 
     def status(self, *, wait: bool = False) -> int | None:
@@ -134,13 +169,6 @@ class Child:
         psutil.wait_procs(descendants, timeout=5)
 
 
-def _confine(writable: list[str] | None) -> None:
-    assert _libc
-    _libc.prctl(_PR_SET_PDEATHSIG, 9)
-    if writable:
-        seal_files(writable)
-
-
 def answer(**fields: object) -> None:
     print(json.dumps(fields), flush=True)
 
@@ -154,7 +182,7 @@ def main() -> None:
     child = None
     scratch = os.path.realpath(tempfile.mkdtemp(prefix="dshlab-"))
     try:
-        answer(scratch=scratch, seals_files=len(sys.argv) > 1 and can_seal_files(scratch))
+        answer(scratch=scratch, has_wall=has_wall(scratch, own_network=len(sys.argv) > 1))
         for line in sys.stdin:
             order = json.loads(line)
             if order["do"] == "quit":

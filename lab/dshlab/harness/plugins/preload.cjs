@@ -4,6 +4,8 @@ const { isMainThread } = require('node:worker_threads')
 const orders = require('./orders.cjs')
 
 require('./guard/files.cjs')
+require('./guard/sqlite.cjs')
+require('./guard/diagnostics.cjs')
 require('./guard/network.cjs')
 require('./guard/programs.cjs')
 syncBuiltinESMExports()

@@ -2,7 +2,6 @@
 // group or an agent preset. The probe's row calls `attach` before any row is applied.
 const { writeSync } = require('node:fs')
 const { unpackOnlyTheAddonsPackage } = require('./addons.cjs')
-const { requireProgramsAllowed } = require('./guard/programs.cjs')
 const { wrap } = require('./guard/refusals.cjs')
 const { record } = require('./journal.cjs')
 const { logs, runPrograms } = require('./orders.cjs')
@@ -42,7 +41,6 @@ function attach(ctx) {
       if (UPLOADS.test(module)) return original(NOTHING, {}, ...rest)
       if (module === '@deepseek-ai/dsh-session-persistence-jsonl') config = logs
       if (module === '@deepseek-ai/dsh-deepseek-llm-api-extensions') dropUploadFields(plugin)
-      if (module === '@deepseek-ai/dsh-subprocess-local') confineSubprocesses(plugin)
       if (module) configs.set(entry.options.id, config)
       return original(plugin, config, ...rest)
     },
@@ -62,15 +60,6 @@ function dropUploadFields(service) {
   wrap(service.prototype ?? {}, 'register', (original, args) =>
     String(args[0]).startsWith('dsh_') ? () => {} : original(...args),
   )
-}
-
-/** On Windows, and for terminals, this service starts programs without node:child_process. */
-function confineSubprocesses(service) {
-  for (const name of ['spawn', 'spawnTerminal'])
-    wrap(service.prototype ?? {}, name, (original, args) => {
-      requireProgramsAllowed()
-      return original(...args)
-    })
 }
 
 process[Symbol.for('dshlab.rows')] = { attach, configs, isAttached: () => isAttached }

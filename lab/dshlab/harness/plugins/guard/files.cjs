@@ -33,9 +33,10 @@ function entry(file, links = 0) {
 }
 
 function isPrivate(given, locate = destination) {
-  const isPath = typeof given === 'string' || Buffer.isBuffer(given) || given?.protocol === 'file:'
+  const isPath =
+    typeof given === 'string' || given instanceof Uint8Array || given?.protocol === 'file:'
   if (!isPath) return true // A descriptor, which was checked when it was opened.
-  const file = given.protocol ? fileURLToPath(given) : String(given)
+  const file = given.protocol ? fileURLToPath(given) : String(Buffer.from(given))
   if (NO_FILE.test(file)) return true
   const found = locate(path.isAbsolute(file) ? file : process.cwd() + path.sep + file)
   return writable.some((folder) => isWithin(folder, found))
@@ -49,12 +50,18 @@ const opensToWrite = (flags) =>
 const first = (file) => isPrivate(file)
 const second = (_, file) => isPrivate(file)
 const firstItself = (file) => isPrivate(file, entry)
+// Even a file that was opened only to be read can be given another mode, owner or time.
+const openedAs = new Map()
+const firstOpened = (descriptor) => isPrivate(openedAs.get(descriptor))
 const ALLOWED = {
   appendFile: first,
   chmod: first,
   chown: first,
   copyFile: second,
   cp: second,
+  fchmod: firstOpened,
+  fchown: firstOpened,
+  futimes: firstOpened,
   lchmod: firstItself,
   lchown: firstItself,
   link: (from, to) => isPrivate(from) && isPrivate(to, entry),
@@ -63,6 +70,7 @@ const ALLOWED = {
   mkdtemp: (prefix) => isPrivate(typeof prefix === 'string' ? prefix + 'X' : prefix, entry),
   mkdtempDisposable: (prefix) => ALLOWED.mkdtemp(prefix),
   open: (file, flags) => !opensToWrite(flags) || isPrivate(file),
+  readFile: (file, options) => ALLOWED.open(file, options?.flag),
   rename: (from, to) => isPrivate(from, entry) && isPrivate(to, entry),
   rm: firstItself,
   rmdir: firstItself,
@@ -99,23 +107,41 @@ for (const [name, allowed] of Object.entries(ALLOWED)) {
 
 wrap(fs, 'createWriteStream', notingCaller)
 
-// SQLite opens its files by itself. Loading it here must not use up its "experimental" warning.
-const { emitWarning } = process
-process.emitWarning = () => {}
-const sqlite = process.getBuiltinModule?.('node:sqlite')
-process.emitWarning = emitWarning
-if (sqlite) {
-  const isWritable = (file) =>
-    isPrivate(typeof file === 'string' ? file.replace(/^file:(\/\/)?/, '') : file)
-  sqlite.DatabaseSync = new Proxy(sqlite.DatabaseSync, {
-    construct(original, args, subclass) {
-      if (!args[1]?.readOnly && !isWritable(args[0])) throw readOnly('open')
-      return Reflect.construct(original, args, subclass)
-    },
-  })
-  wrap(sqlite, 'backup', (original, args) =>
-    isWritable(args[1]) ? original(...args) : Promise.reject(readOnly('open')),
-  )
+function opened(descriptor, file) {
+  openedAs.set(descriptor, file)
+  return descriptor
 }
+wrap(fs, 'openSync', (original, args) => opened(original(...args), args[0]))
+wrap(fs, 'open', (original, args) => {
+  const callback = args.at(-1)
+  if (typeof callback !== 'function') return original(...args)
+  const noting = (error, fd) => (error ? callback(error) : callback(null, opened(fd, args[0])))
+  return original(...args.slice(0, -1), noting)
+})
+wrap(fs.promises, 'open', async (original, args) => {
+  const handle = await original(...args)
+  opened(handle.fd, args[0])
+  for (const name of ['chmod', 'chown', 'utimes'])
+    wrap(handle, name, (change, given) =>
+      firstOpened(handle.fd) ? change(...given) : Promise.reject(readOnly(name)),
+    )
+  return handle
+})
+
+// A folder that is there already may hold links that lead out.
+function copyChecked(original, [from, to, ...rest]) {
+  if (!existsSync(to)) return original(from, to, ...rest)
+  const options = typeof rest[0] === 'function' ? {} : rest.shift()
+  const filter = (source, target) => {
+    const isWanted = options?.filter ? options.filter(source, target) : true
+    const isLink = !options?.dereference && lstatSync(source).isSymbolicLink()
+    if (isWanted && !isPrivate(target, isLink ? entry : destination)) throw readOnly('cp')
+    return isWanted
+  }
+  return original(from, to, { ...options, filter }, ...rest)
+}
+wrap(fs, 'cpSync', copyChecked)
+wrap(fs, 'cp', copyChecked)
+wrap(fs.promises, 'cp', copyChecked)
 
 module.exports = { isPrivate, readOnly }

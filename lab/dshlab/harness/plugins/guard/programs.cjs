@@ -1,48 +1,51 @@
-// Workers and Node children get the guard too. Other programs and native modules are beyond it, so
-// they run only behind the kernel's wall, or with the user's consent.
+// Workers and Node children get the guard too. Other programs and native modules are beyond it:
+// only the kernel's wall confines those.
 const { AsyncResource } = require('node:async_hooks')
 const { ChildProcess } = require('node:child_process')
-const { readFileSync } = require('node:fs')
+const { readFileSync, statSync } = require('node:fs')
 const path = require('node:path')
 const threads = require('node:worker_threads')
-const { allowPrograms, isHostFile, isWithin, ownNetwork, root } = require('../orders.cjs')
+const { hasWall, ownNetwork, servers } = require('../orders.cjs')
+const { isPrivate } = require('./files.cjs')
 const { refuse, stackHere, systemError, wrap } = require('./refusals.cjs')
 
 const { DSHLAB_PRELOAD } = process.env
 const REQUIRE = `--require ${JSON.stringify(path.join(__dirname, '..', 'preload.cjs'))}`
-const NOT_A_PROGRAM = path.join(root, 'refused-by-dshlab')
+const OUTPUT_FOLDERS = ['NODE_COMPILE_CACHE', 'NODE_V8_COVERAGE'] // Node writes there by itself.
 
 function guarded(env) {
   const options = env.NODE_OPTIONS ?? ''
   const NODE_OPTIONS = options.includes(REQUIRE) ? options : `${REQUIRE} ${options}`
-  return { ...env, NODE_OPTIONS, DSHLAB_PRELOAD, DSHLAB_STARTED: '1' }
+  const kept = Object.entries(env).filter(
+    ([name, value]) => !OUTPUT_FOLDERS.includes(name) || isPrivate(value),
+  )
+  return { ...Object.fromEntries(kept), NODE_OPTIONS, DSHLAB_PRELOAD, DSHLAB_STARTED: '1' }
 }
 
-const isNode = (file) => file === process.execPath || /^node(\.exe)?$/i.test(path.basename(file))
-
-/** A refused program is one that is not installed, which plugins are ready for. */
 function confined(options) {
   const pairs = options.envPairs ?? Object.entries(process.env).map((pair) => pair.join('='))
   const env = Object.fromEntries(pairs.map((pair) => pair.split(/(?<=.)=(.*)/s)))
   const envPairs = Object.entries(guarded(env)).map((pair) => pair.join('='))
-  if (allowPrograms || isNode(options.file)) return { ...options, envPairs }
-  refuse('program')
-  return { ...options, envPairs, file: NOT_A_PROGRAM }
+  return { ...options, envPairs }
 }
 
-/** What the namespace has turned away. The guard stops Node sooner, so it is other programs'. */
+/** What the kernel's wall has turned away. The guard stops Node sooner, so it is other programs'. */
 function failedConnections() {
-  const lines = readFileSync('/proc/net/snmp', 'latin1').split('\n')
+  const lines = ownNetwork ? readFileSync('/proc/net/snmp', 'latin1').split('\n') : []
   const counter = (table, name) => {
     const [names, values] = lines.filter((line) => line.startsWith(table)).map((l) => l.split(' '))
-    return Number(values?.[names.indexOf(name)])
+    return Number(values?.[names.indexOf(name)] ?? 0)
   }
-  return { remote: counter('Ip:', 'OutNoRoutes'), local: counter('Tcp:', 'AttemptFails') }
+  const tally = (name) => statSync(path.join(servers, name), { throwIfNoEntry: false })?.size ?? 0
+  return {
+    remote: tally('remote') + counter('Ip:', 'OutNoRoutes'),
+    local: tally('local') + counter('Tcp:', 'AttemptFails'),
+  }
 }
 
 /** Returns what to call when the program has ended. */
 function watchConnections() {
-  if (!ownNetwork) return () => {}
+  if (!hasWall && !ownNetwork) return () => {}
   const [before, stack] = [failedConnections(), stackHere()]
   return AsyncResource.bind(() => {
     const after = failedConnections()
@@ -83,21 +86,3 @@ threads.Worker = new Proxy(threads.Worker, {
     return Reflect.construct(original, [file, { ...options, env }], subclass)
   },
 })
-
-/** Throws, unless code that the guard cannot see into may run. */
-function requireProgramsAllowed() {
-  if (allowPrograms) return
-  refuse('program')
-  throw systemError('ERR_ACCESS_DENIED', 'spawn', 'dshlab cannot confine this code here')
-}
-
-// The harness unpacks its own native modules into the private home and temporary folder.
-const isHostAddon = (file) =>
-  isHostFile(file) || ['user', 'tmp'].some((folder) => isWithin(path.join(root, folder), file))
-
-wrap(process, 'dlopen', (original, args) => {
-  if (!isHostAddon(args[1].replace(/^\\\\\?\\/, ''))) requireProgramsAllowed()
-  return original(...args)
-})
-
-module.exports = { requireProgramsAllowed }
