@@ -68,7 +68,7 @@ def isolate_network(handover_fd: int) -> bool:
 def walled(rules: dict[str, Any] | None) -> Iterator[Callable[[], object] | None]:
     """Gives what a new process calls before it runs anything. That raises if a test gets out."""
     if rules is None:
-        yield _libc and partial(_libc.prctl, _PR_SET_PDEATHSIG, 9)
+        yield partial(_libc.prctl, _PR_SET_PDEATHSIG, 9) if _libc else None
         return
     judge, held = socket.socketpair()
     check = wall_rules.Rules(**rules).check

@@ -135,7 +135,7 @@ def _own_addresses(kind: str) -> set[object]:
 
     return {
         found.laddr
-        for found in psutil.net_connections(kind)  # type: ignore[arg-type]
+        for found in psutil.net_connections(kind)
         if found.status in (psutil.CONN_LISTEN, psutil.CONN_NONE) and _is_ours(found.pid or 0)
     }
 
