@@ -54,9 +54,9 @@ def test_rows_in_a_new_web_profile_compact_at_the_threshold(tmp_path, release):
     log_format = dshlab.harness.RELEASES[release].log_format
     log = session(tmp_path, log_format, 600, 60)
     tokens = dshlab.measure_log(log).total_tokens
-    engine = Engine(log_format, 262_144, 200_000 if log_format else None, {})
-    rows, threshold = engine.rows(tokens, 2_000)
-    assert 0.99 * tokens < threshold <= tokens
+    engine = Engine(log_format, 262_144, 150_000 if log_format else None)
+    rows = engine.rows({}, tokens, 2_000)
+    assert 0.99 * tokens < rows[0]["config"]["thresholdRatio"] * 262_144 <= tokens
     file = new_profile(tmp_path, "web") / "cordis.patch.yml"
     edit = append_edit(file, rows)
     follow(

@@ -9,7 +9,13 @@ from msgspec import structs
 
 from dshlab.studies.calibration.analysis.from_sweep import analyse_sweep
 from dshlab.studies.calibration.measuring.search import RunFailed
-from dshlab.studies.calibration.records import DEFAULT_BUDGETS, OWN_SESSION, SWEEP, Proposal
+from dshlab.studies.calibration.records import (
+    DEFAULT_BUDGETS,
+    NOT_EARLIER,
+    OWN_SESSION,
+    SWEEP,
+    Proposal,
+)
 from dshlab.studies.reporting import build_report
 from planted_sweep import PRESENT_SEQ, PlantedRig, PlantedSweep
 
@@ -190,3 +196,73 @@ def test_a_busy_machine_is_no_evidence_that_a_threshold_leaves_too_little_contex
     rows = [*rig.rows, structs.replace(repeat, phase="search", prestep_ms=3 * repeat.prestep_ms)]
     decision = analyse_sweep(rig.settings, rows).calibration.decision
     assert (decision.kind, "too busy" in decision.text) == ("unknown", True)
+
+
+class Scripted(PlantedRig):
+    """`changes[phase, n]` alters the nth run of a phase, or loses it if it is None."""
+
+    def __init__(self, truth, changes):
+        super().__init__(replace(truth, noise=0.01), 0)
+        self.changes = changes
+
+    def drawn(self, size, level, phase, timeout_s):
+        change = self.changes.get((phase, sum(run.phase == phase for run in self.runs)), {})
+        if change is None:
+            raise RunFailed("the harness did not start")
+        return structs.replace(super().drawn(size, level, phase, timeout_s), **change)
+
+
+BUSY = {"prestep_ms": 4_900}
+ASKS = {("present", 0): {"network_users": ("x",)}}
+HEALTHY = PlantedSweep(ms_at_present=100)
+
+
+@pytest.mark.parametrize(
+    ("truth", "changes"),
+    [
+        (BY_NODES, {("ladder", 0): BUSY, ("ladder", 1): None}),
+        (BY_NODES, {("after", 0): BUSY, ("after", 1): None}),
+        (HEALTHY, {**ASKS, ("network", 0): BUSY, ("network", 1): None}),
+        (HEALTHY, {**ASKS, ("network", 0): None}),
+    ],
+)
+def test_a_repeat_that_never_started_confirms_nothing(truth, changes):
+    found = Scripted(truth, changes).calibrate()
+    assert (found.decision.kind, found.compaction.verdict) == ("unknown", "unknown")
+    assert "did not start" in found.decision.text
+    assert found.decision.action.startswith("Measure again.")
+    assert "new session" not in found.decision.action or found.warn.status == "calibrated"
+
+
+def test_noise_is_seldom_taken_for_help():
+    """No wait here follows the context, so every `helps` is false."""
+    flat = PlantedSweep(fixed_ms=2_600, ms_at_present=0, spikes=0.3)
+    found = [PlantedRig(flat, seed).calibrate() for seed in range(60)]
+    assert sum(each.compaction.verdict == "helps" for each in found) <= 2
+    assert not any(each.stock.patch for each in found)
+
+
+def test_a_gain_no_larger_than_the_noise_withdraws_the_rows():
+    (rig := PlantedRig(replace(BY_NODES, fixed_ms=2_000, noise=0.01), 0)).calibrate()
+    assert analyse_sweep(rig.settings, rig.rows).calibration.stock.patch
+    tiny = next(run for run in rig.runs if run.phase == "ladder")
+    rows = [*rig.rows, structs.replace(tiny, prestep_ms=7_400)]
+    found = analyse_sweep(rig.settings, rows).calibration
+    assert (found.compaction.verdict, found.stock.patch) == ("unknown", None)
+    assert "too busy" in found.decision.text
+
+
+def test_a_session_that_is_fast_at_the_second_look_needs_nothing():
+    changes = dict.fromkeys([("present", 0), ("present", 1)], BUSY)
+    found = Scripted(HEALTHY, changes).calibrate()
+    assert (found.decision.kind, found.stock.patch) == ("do-nothing", None)
+
+
+def test_rows_that_are_no_earlier_are_not_blamed_on_the_time_limit():
+    class NoEarlier(PlantedRig):
+        def prove(self, largest):
+            raise RunFailed(NOT_EARLIER)
+
+    decision = NoEarlier(BY_NODES, 0).calibrate().decision
+    assert (decision.kind, NOT_EARLIER in decision.text) == ("unknown", True)
+    assert "dshlab blame" in decision.action

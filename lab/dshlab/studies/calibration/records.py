@@ -26,7 +26,11 @@ _UNCOMPACTED_PHASES = ("present", "planned", "ladder", "search", "confirm", "bef
 HistorySource = Literal["from your logs", "from field logs", "published by others", "simulated"]
 
 HISTORY_STUDY = "calibration-history"
-THRESHOLD_SEARCH = "The search for a threshold"  # A note that begins so says why it stopped.
+# Stages of a sweep. A note that begins with one says why it stopped.
+THRESHOLD_SEARCH = "The search for a threshold"
+TINY_TEST = "The test of a tiny session"
+NETWORK_TEST = "The test of the network"
+NOT_EARLIER = "no rows made DSH compact earlier with the same limit for its summary"
 OWN_SESSIONS = "your sessions"
 OWN_SESSION = "this session"  # The subject of any sweep but a worked example.
 
@@ -116,7 +120,7 @@ class Outlook(msgspec.Struct, frozen=True):
     planned: Shape  # Without a lower threshold.
     context_window: int
     window_is_recorded: bool
-    stock_limit_tokens: int  # Where the harness compacts now.
+    stock_limit_tokens: int  # Where the harness compacts now, or the window if it never does.
     line: ContextLine
     pace: Pace
 

@@ -17,8 +17,11 @@ _MUCH_SHORTER = 4  # Times, in seq.
 # A turn that takes more of the budget than this would miss it now and then.
 USABLE_SHARE = 0.9
 _CLEARLY_WITHIN_SHARE = 0.7
+_BEYOND_NOISE = 1.2  # Times the largest change that noise was seen to make.
+_SHORT_SHARE = 0.15  # Of the budget. Shorter waits differ many times over, and it means nothing.
 # With this exponent on surface, shrinking it tenfold halves the wait.
 HELPS_ABOVE_EXPONENT = math.log(HELPS_BELOW_RATIO) / math.log(0.1)
+WITHIN_NOISE = "But other runs differed as much for no reason, so the machine was too busy to tell."
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +80,8 @@ def effect_in_trial(runs: Sequence[SweepRun], budget_ms: float) -> CompactionEff
     # Compaction can only touch the part of the wait that grows with size.
     halved_ms = start.net_ms + HELPS_BELOW_RATIO * (before.net_ms - start.net_ms)
     effect = CompactionEffect("helps", reason, after.seq, before.net_ms, after.net_ms)
+    if before.net_ms < _BEYOND_NOISE * _noise_times(grown, budget_ms) * after.net_ms:
+        effect = replace(effect, verdict="unknown", reason=f"{reason} {WITHIN_NOISE}")
     if before.returned and before.net_ms < _GROWN_TIMES * start.net_ms:
         reason += " The smallest session waits nearly as long, so size is not the cause."
         return replace(effect, verdict="does not help", reason=reason, cause="fixed")
@@ -91,6 +96,16 @@ def effect_in_trial(runs: Sequence[SweepRun], budget_ms: float) -> CompactionEff
         reason += " So the wait follows seq, which compaction never lowers."
         return replace(effect, verdict="does not help", reason=reason, cause="seq")
     return effect
+
+
+def _noise_times(grown: Sequence[SweepRun], budget_ms: float) -> float:
+    """The most by which a run was slower than another that was at least as large."""
+    return max(
+        slow.net_ms / max(fast.net_ms, min(slow.net_ms, _SHORT_SHARE * budget_ms), 1)
+        for slow in grown
+        for fast in grown
+        if (fast.returned and fast.shape.covers(slow.shape)) or fast is slow
+    )
 
 
 def _a_much_shorter_session_is_slower(grown: Sequence[SweepRun], after: SweepRun) -> bool:

@@ -11,7 +11,8 @@ from dshlab.text import count, duration
 # Used when the user's logs hold no compaction to time. It is kind to compaction: the one that
 # finished in the field logs took 46 s.
 ASSUMED_COMPACTION_MS = 10_000.0
-STOCK_THRESHOLD_RATIO = 0.8
+# An overflow below this share of the window is early. Logs do not record where DSH compacts.
+EARLY_SHARE = 0.8
 _FAILURES_THAT_ARE_NO_ACCIDENT = 3
 
 
@@ -25,7 +26,7 @@ class CompactionHistory:
     mean_ms: float | None
     tokens_removed: int
     overflows: int  # Turns in which the model refused the context as too long.
-    early_overflows: int  # Those that came before the stock threshold was reached.
+    early_overflows: int  # Those that came well below the configured window.
     # Of the smallest early overflow.
     overflow_tokens: int | None
     context_window: int | None
@@ -79,7 +80,7 @@ def summarise_compactions(turns: Sequence[Turn]) -> CompactionHistory:
     early = [
         turn
         for turn in overflows
-        if (turn.overflow_tokens or 0) < STOCK_THRESHOLD_RATIO * (turn.context_window or 0)
+        if (turn.overflow_tokens or 0) < EARLY_SHARE * (turn.context_window or 0)
     ]
     smallest = min(early, key=lambda turn: turn.overflow_tokens or 0, default=None)
     return CompactionHistory(

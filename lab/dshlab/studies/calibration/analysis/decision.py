@@ -8,7 +8,7 @@ import numpy as np
 
 from dshlab.studies.calibration.analysis.compaction_effect import USABLE_SHARE, CompactionEffect
 from dshlab.studies.calibration.analysis.compaction_history import (
-    STOCK_THRESHOLD_RATIO,
+    EARLY_SHARE,
     CompactionHistory,
 )
 from dshlab.studies.calibration.analysis.history import History
@@ -31,11 +31,12 @@ DecisionKind = Literal[
 
 # With less room than this between compactions, the model forgets what it has just read.
 _COMFORTABLE_ROOM_TOKENS = 6_000
-_BLAME = (
+BLAME = (
     "Run `dshlab blame SESSION` with your `--profile` or `--plugin` to name the slow plugin. "
     "Then update or remove it."
 )
 HOW_TO_MEASURE = "To test a session with your plugins, run `dshlab calibrate --measure --profile`."
+_KEEP_ORDER = "Set `retainRatio` to a fifth of it: DSH refuses one that is not lower."
 _UNTRIED = "This advice was not tried on a copy."
 
 
@@ -48,10 +49,13 @@ class Decision:
 
 
 def misses_budget(runs: Sequence[SweepRun], budget_ms: float) -> bool:
-    """Whether every run of the session as it is, or of it at the planned size, was too slow."""
-    groups = ([run for run in runs if run.phase == phase] for phase in ("present", "planned"))
-    limit_ms = USABLE_SHARE * budget_ms
-    return any(group and not any(run.is_within(limit_ms) for run in group) for group in groups)
+    """Whether the session, now or as planned, was too slow, and no run as large was fast."""
+    whole = [run for run in runs if run.phase in ("present", "planned")]
+    fast = [run for run in whole if run.is_within(USABLE_SHARE * budget_ms)]
+    return any(
+        not any(each.phase == run.phase or each.shape.covers(run.shape) for each in fast)
+        for run in whole
+    )
 
 
 def network_wait(runs: Sequence[SweepRun], budget_ms: float) -> str | None:
@@ -73,12 +77,12 @@ def without_rows(
     warn: Threshold,
     effect: CompactionEffect,
     obstacle: Decision,
+    on_network: str | None,
 ) -> Decision:
     """`obstacle` says why there are no rows, if it turns out that they would have helped."""
     budget = duration(warn.budget_ms)
     planned = [run for run in runs if run.phase == "planned"]
     is_slow = misses_budget(runs, warn.budget_ms) if outlook else bool(warn.seen.over_count)
-    on_network = network_wait(runs, warn.budget_ms)
     if on_network and (not is_slow or effect.cause == "fixed"):
         action = "Check that plugin's server, or remove the plugin."
         return Decision("cannot-help", "compaction cannot help", on_network, action)
@@ -96,13 +100,13 @@ def without_rows(
             return Decision("unknown", "not every plugin was measured", text, action)
         return Decision("do-nothing", "do nothing", text)
     if is_slow and effect.verdict == "does not help":
-        action = _BLAME + (_new_session(warn) if effect.cause == "seq" else "")
+        action = BLAME + (_new_session(warn) if effect.cause == "seq" else "")
         return Decision("cannot-help", "compaction cannot help", effect.reason, action)
     if obstacle.kind == "too-little-context":
-        return Decision(obstacle.kind, obstacle.verdict, obstacle.text, _BLAME + _new_session(warn))
-    return Decision(
-        "unknown", obstacle.verdict, obstacle.text, (obstacle.action + _new_session(warn)).strip()
-    )
+        return Decision(obstacle.kind, obstacle.verdict, obstacle.text, BLAME + _new_session(warn))
+    # A bracket from a measurement that went wrong is no ground for advice.
+    action = obstacle.action + _new_session(warn) * (warn.status == "calibrated")
+    return Decision("unknown", obstacle.verdict, obstacle.text, action.strip())
 
 
 def too_little_context(text: str) -> Decision:
@@ -125,7 +129,7 @@ def with_rows(stock: StockAdvice, economy: Economy, outlook: Outlook, warn: Thre
         f"It would add about {number(rounded(trade.compactions))} compactions, which take "
         f"{rough_duration(trade.compacting_s)}. {basis}"
     )
-    action = _BLAME + _new_session(warn)
+    action = BLAME + _new_session(warn)
     verdict = "remove the slow plugin, or start a new session"
     if economy.room_tokens < max(_COMFORTABLE_ROOM_TOKENS, outlook.pace.surface_tokens_a_turn):
         text = (
@@ -159,14 +163,14 @@ def decide_from_history(
         text = (
             f"{seen} But {count(slow_others, 'other turn')} waited over {duration(warn.budget_ms)}."
         )
-        return Decision("unknown", "find the slow plugin", text, _BLAME)
+        return Decision("unknown", "find the slow plugin", text, BLAME)
     if not slow:
         if cold.finished.any():
             return Decision("do-nothing", "do nothing", seen)
         return Decision("unknown", "too little history to tell", seen, HOW_TO_MEASURE)
     if effect.verdict == "does not help":
         text = f"{seen} {effect.reason}"
-        return Decision("cannot-help", "compaction cannot help", text, _BLAME + _new_session(warn))
+        return Decision("cannot-help", "compaction cannot help", text, BLAME + _new_session(warn))
     if warn.status == "calibrated":
         seen += f" Cold turns begin to miss the budget near {warn.low:,} seq."
     return Decision("unknown", "measure a slow session", seen, HOW_TO_MEASURE)
@@ -175,17 +179,17 @@ def decide_from_history(
 def _compaction_trouble(history: CompactionHistory, seen: str) -> Decision | None:
     if history.overflow_tokens and history.context_window:
         text = (
-            f"{seen} In {count(history.early_overflows, 'turn')} the overflow came before the "
-            f"stock threshold, the smallest at {history.overflow_tokens:,} tokens. So the "
-            f"configured window of {history.context_window:,} tokens is too high for this model."
+            f"{seen} In {count(history.early_overflows, 'turn')} the overflow came well below the "
+            f"configured window of {history.context_window:,} tokens, the smallest at "
+            f"{history.overflow_tokens:,}. So that window may be too high for this model."
         )
+        ratio = EARLY_SHARE * history.overflow_tokens / history.context_window
         action = (
-            f"Set the model's `contextWindow` to its real size, at most {history.overflow_tokens:,}"
-            f" tokens. Or set `thresholdRatio` of the row `compaction-basic` below "
-            f"{STOCK_THRESHOLD_RATIO * history.overflow_tokens / history.context_window:.2g}. "
-            f"{_UNTRIED}"
+            "Check the model's `contextWindow` and `maxTokens` against its provider's figures. Or, "
+            f"if `thresholdRatio` of the row `compaction-basic` is above {ratio:.2g}, lower it to "
+            f"that. {_KEEP_ORDER} {_UNTRIED}"
         )
-        return Decision("lower-window", "lower the context window", text, action)
+        return Decision("lower-window", "check the context window", text, action)
     if not history.keeps_failing:
         return None
     if failing := history.failing_from_tokens:
@@ -197,7 +201,7 @@ def _compaction_trouble(history: CompactionHistory, seen: str) -> Decision | Non
         )
         action = (
             "Lower `thresholdRatio` of the row `compaction-basic`, so that compaction starts by "
-            f"{history.succeeded_at_tokens:,} tokens. {_UNTRIED}"
+            f"{history.succeeded_at_tokens:,} tokens. {_KEEP_ORDER} {_UNTRIED}"
         )
         return Decision("fix-compaction", "lower the threshold", text, action)
     action = (

@@ -4,7 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from dshlab.studies.calibration.analysis import decision as decide
-from dshlab.studies.calibration.analysis.compaction_effect import effect_in_trial
+from dshlab.studies.calibration.analysis.compaction_effect import (
+    WITHIN_NOISE,
+    CompactionEffect,
+    effect_in_trial,
+)
 from dshlab.studies.calibration.analysis.decision import Decision
 from dshlab.studies.calibration.analysis.guard_config import guard_advice, guard_sizes
 from dshlab.studies.calibration.analysis.result import Calibration
@@ -20,7 +24,10 @@ from dshlab.studies.calibration.analysis.stock import (
 from dshlab.studies.calibration.analysis.sweep_threshold import sweep_threshold
 from dshlab.studies.calibration.analysis.wait_model import WaitModel, fit_waits, scatter
 from dshlab.studies.calibration.records import (
+    NETWORK_TEST,
+    NOT_EARLIER,
     THRESHOLD_SEARCH,
+    TINY_TEST,
     SweepNote,
     SweepRow,
     SweepRun,
@@ -49,10 +56,17 @@ def analyse_sweep(settings: SweepSettings, rows: Sequence[SweepRow]) -> SweepAna
     warn = sweep_threshold(runs, model, "warn", budgets)
     danger = sweep_threshold(runs, model, "danger", budgets)
     effect = effect_in_trial(runs, budgets.warn_ms)
+    # A stage that stopped may lack the repeat that would have overturned its first run.
+    went_on = any(run.phase == "context" for run in runs)
+    if (stop := _stop_of(rows, TINY_TEST, THRESHOLD_SEARCH)) and not went_on:
+        effect = CompactionEffect("unknown", stop)
+    on_network = (
+        None if _stop_of(rows, NETWORK_TEST) else decide.network_wait(runs, budgets.warn_ms)
+    )
     notes = _notes(settings, rows, runs)
 
     tried, economy = last_proof(rows), None
-    if outlook and tried and proof_holds(*tried, budgets.warn_ms):
+    if outlook and tried and proof_holds(*tried, budgets.warn_ms) and effect.verdict != "unknown":
         proposal, proof = tried
         economy = Economy(outlook, proposal, model, runs)
         stock = StockAdvice(
@@ -69,11 +83,14 @@ def analyse_sweep(settings: SweepSettings, rows: Sequence[SweepRow]) -> SweepAna
         )
         decision = decide.with_rows(stock, economy, outlook, warn)
     else:
-        decision = decide.without_rows(runs, outlook, warn, effect, _obstacle(settings, rows, runs))
+        obstacle = _obstacle(settings, rows, runs, effect)
+        decision = decide.without_rows(runs, outlook, warn, effect, obstacle, on_network)
+        if decision.kind == "do-nothing" and (stop := _stop_of(rows, NETWORK_TEST)):
+            decision = _unfinished(stop)
         stock = StockAdvice(decision.text)
         if decision.kind == "do-nothing" and not (settings.plugins or settings.profile):
             decision = replace(decision, action=_ONLY_STOCK)
-    if (on_network := decide.network_wait(runs, budgets.warn_ms)) not in (None, decision.text):
+    if on_network not in (None, decision.text):
         notes.insert(0, f"{on_network} No threshold can shorten it.")
 
     sizes = guard_sizes(warn, danger)
@@ -101,8 +118,22 @@ def analyse_sweep(settings: SweepSettings, rows: Sequence[SweepRow]) -> SweepAna
     return SweepAnalysis(calibration, runs, model, economy)
 
 
+def _stop_of(rows: Sequence[SweepRow], *stages: str) -> str | None:
+    notes = (row.text for row in rows if isinstance(row, SweepNote))
+    return next((note for note in notes if note.startswith(stages)), None)
+
+
+def _unfinished(*why: str) -> Decision:
+    text = " ".join(["The measurement did not finish.", *why])
+    longer = ", with a longer `--time-limit`" * ("time limit" in text)
+    return Decision("unknown", _NO_THRESHOLD, text, f"Measure again{longer}.")
+
+
 def _obstacle(
-    settings: SweepSettings, rows: Sequence[SweepRow], runs: Sequence[SweepRun]
+    settings: SweepSettings,
+    rows: Sequence[SweepRow],
+    runs: Sequence[SweepRun],
+    effect: CompactionEffect,
 ) -> Decision:
     """Why there are no rows, for the case that compaction would help."""
     outlook, budget_ms = settings.outlook, settings.budgets.warn_ms
@@ -110,7 +141,11 @@ def _obstacle(
         text = "These records are from a version that did not measure a threshold in tokens."
         return Decision("unknown", _NO_THRESHOLD, text, "Run `dshlab calibrate --measure` again.")
     notes = [row.text for row in rows if isinstance(row, SweepNote)]
-    too_slow = not any(note.startswith(THRESHOLD_SEARCH) for note in notes) and any(
+    if (stop := _stop_of(rows, THRESHOLD_SEARCH)) and NOT_EARLIER in stop:
+        return Decision("unknown", _NO_THRESHOLD, stop, decide.BLAME)
+    if effect.reason.endswith(WITHIN_NOISE):
+        return Decision("unknown", _NO_THRESHOLD, effect.reason, _WHEN_QUIET)
+    too_slow = not stop and any(
         run.phase in ("after", "context")
         and run.surface_tokens <= 1.5 * LEAST_SURFACE_TOKENS
         and not run.is_within(budget_ms / 2)
@@ -134,8 +169,7 @@ def _obstacle(
             "missed the budget, so that threshold is not given."
         )
         return Decision("unknown", _NO_THRESHOLD, text, _WHEN_QUIET)
-    text = " ".join(["The measurement did not finish.", *notes[-1:]])
-    return Decision("unknown", _NO_THRESHOLD, text, "Measure again, with a longer `--time-limit`.")
+    return _unfinished(*([stop] if stop else notes[-1:]))
 
 
 def _guard_growth(

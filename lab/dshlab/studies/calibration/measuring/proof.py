@@ -1,16 +1,21 @@
 """Trying the rows on a copy, which grows through automatic compactions with restarts between."""
 
+import math
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec import structs
 
+from dshlab.experiment.scheduler import Missing
 from dshlab.harness.patch_edits import PATCH_NAME, append_edit, file_for_row, rows_text
 from dshlab.studies.calibration.analysis.stock import PROOF_TURNS, proof_holds
-from dshlab.studies.calibration.measuring.engine import ROW_ID, Engine, PatchRows
+from dshlab.studies.calibration.measuring.engine import ROW_ID, PatchRows
+from dshlab.studies.calibration.measuring.limits import Limits
 from dshlab.studies.calibration.measuring.runner import Runner
+from dshlab.studies.calibration.measuring.search import RunFailed
 from dshlab.studies.calibration.measuring.session_index import Ending, read_ending
 from dshlab.studies.calibration.measuring.variants import Variant, Variants, summary_tokens
-from dshlab.studies.calibration.records import Proposal, Shape, SweepRun, file_in_home
+from dshlab.studies.calibration.records import NOT_EARLIER, Proposal, Shape, SweepRun, file_in_home
 
 _RETAINED_SHARE = 0.2  # Of the conversation, as with the stock settings.
 _JUST_OVER, _JUST_UNDER, _FAR_OVER = 1.02, 0.99, 1.2
@@ -21,17 +26,35 @@ _WITHOUT_PROFILE = (
 )
 
 
+def earlier_rows(
+    rows: PatchRows, now: Limits, observe: Callable[[PatchRows], Limits | Missing]
+) -> tuple[PatchRows, int]:
+    """Rows that are seen to compact earlier and to allow the same summary, and their threshold."""
+    [row] = rows
+    # The limit of a summary may come from a preset or an expression, which the row does not have.
+    pinned = {**row, "config": {**row["config"], "maxTokens": now.summary_tokens}}
+    for candidate in (rows, (pinned,)):
+        seen = observe(candidate)
+        if isinstance(seen, Missing):
+            raise RunFailed(f"{seen.reason}, so the rows were not checked") from seen.error
+        if (seen.threshold_tokens or math.inf) >= (now.threshold_tokens or math.inf):
+            break
+        if seen.threshold_tokens and now.summary_tokens in (None, seen.summary_tokens):
+            return candidate, seen.threshold_tokens
+    raise RunFailed(NOT_EARLIER)
+
+
 class Proof:
     def __init__(
         self,
         runner: Runner,
         variants: Variants,
-        engine: Engine,
+        rows_for: Callable[[int, int], tuple[PatchRows, int]],
         profile: Path | None,
         budget_ms: float,
     ) -> None:
         self.runs: list[SweepRun] = []  # Of the latest try.
-        self._runner, self._variants, self._engine = runner, variants, engine
+        self._runner, self._variants, self._rows_for = runner, variants, rows_for
         self._profile, self._budget_ms = profile, budget_ms
         self._compact_first = False
 
@@ -48,7 +71,7 @@ class Proof:
     def _try(self, largest: Shape) -> bool:
         conversation = largest.surface_tokens - self._variants.whole.fixed_surface_tokens
         retained, summary = round(_RETAINED_SHARE * conversation), summary_tokens(conversation)
-        rows, threshold = self._engine.rows(largest.context_tokens, retained)
+        rows, threshold = self._rows_for(largest.context_tokens, retained)
         kept_tokens = largest.surface_tokens - conversation + retained + summary
         proposal = self._proposal(rows, threshold, largest, kept_tokens)
         self._runner.save(proposal)

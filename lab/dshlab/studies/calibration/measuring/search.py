@@ -15,7 +15,9 @@ from dshlab.studies.calibration.analysis.stock import LEAST_SURFACE_TOKENS
 from dshlab.studies.calibration.analysis.wait_model import fit_waits, scatter
 from dshlab.studies.calibration.measuring.variants import Variant
 from dshlab.studies.calibration.records import (
+    NETWORK_TEST,
     THRESHOLD_SEARCH,
+    TINY_TEST,
     Budgets,
     Level,
     Phase,
@@ -116,15 +118,13 @@ class Search:
                 "The test at the planned size", self._is_fast, self._sessions.planned, "planned"
             )
         if not misses_budget(rig.runs, budget_ms):
-            self._stage("The test of the network", self._hold_network)
+            self._stage(NETWORK_TEST, self._hold_network)
             self._look_further()
             return
-        if self._stage(
-            "The test of a tiny session", self._is_fast, self._sessions.prefixes[0], "ladder"
-        ):
+        if self._stage(TINY_TEST, self._is_fast, self._sessions.prefixes[0], "ladder"):
             self._stage("The search for the warn size", self._find_guard_size, "warn")
             self._stage(THRESHOLD_SEARCH, self._find_threshold)
-        self._stage("The test of the network", self._hold_network)
+        self._stage(NETWORK_TEST, self._hold_network)
         self._is_extra = True
         if any(run.phase == "confirm" for run in rig.runs):
             self._stage("The search for the danger size", self._find_guard_size, "danger")
@@ -177,13 +177,18 @@ class Search:
         was_a_busy_moment = not misses_budget(rig.runs, budget_ms)
         if was_a_busy_moment and self._is_fast(self._sessions.planned, "planned"):
             return
-        contexts = self._sessions.contexts()
+        contexts, planned = self._sessions.contexts(), self._sessions.planned
         self._time(contexts[0], "warn", "after")
         if effect_in_trial(rig.runs, budget_ms).verdict != "helps":
             self._time(contexts[0], "warn", "after")
-            self._control(self._sessions.planned, "planned")
-            if effect_in_trial(rig.runs, budget_ms).verdict != "helps":
-                return
+            self._control(planned, "planned")
+        # One slow run may be a busy moment. The slow session must still be slow after the fast one.
+        while effect_in_trial(rig.runs, budget_ms).verdict == "helps":
+            if rig.runs[-1].phase == "planned" and len(self._tried[planned.shape][1]) > 1:
+                break
+            self._time(planned, "warn", "planned", timeout_budgets=1.1)
+        else:
+            return
         usable = [each for each in contexts if each.shape.surface_tokens >= LEAST_SURFACE_TOKENS]
         usable = usable or list(contexts[-1:])
         sizes = [each.shape.surface_tokens for each in usable]
@@ -194,7 +199,6 @@ class Search:
                 return
             self._require_time(4 * budget_ms)
             if self._sessions.prove(largest.shape):
-                self._control(self._sessions.planned, "planned")
                 for control in self._sessions.controls():
                     self._control(control, "control")
                 return

@@ -1,15 +1,16 @@
 """Preparing a sweep in the real harness, and running it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from dshlab.experiment.process import migrated
 from dshlab.experiment.scheduler import Missing, Scheduler
-from dshlab.harness import Harness, Setup
+from dshlab.harness import Setup
 from dshlab.harness.copies import prepared_copy
+from dshlab.harness.placing import selected_preset
 from dshlab.log.errors import LabError
 from dshlab.log.text import LogText
 from dshlab.log.turns import Turn
@@ -17,8 +18,9 @@ from dshlab.progress import progress
 from dshlab.scanning.tracing import trace_logs
 from dshlab.studies.calibration.analysis.compaction_history import summarise_compactions
 from dshlab.studies.calibration.analysis.history import distinct_turns
-from dshlab.studies.calibration.measuring.engine import DEEPSEEK_WINDOW_TOKENS, ROW_ID, Engine
-from dshlab.studies.calibration.measuring.proof import Proof
+from dshlab.studies.calibration.measuring.engine import DEEPSEEK_WINDOW_TOKENS, Engine, PatchRows
+from dshlab.studies.calibration.measuring.limits import Limits, observe_limits
+from dshlab.studies.calibration.measuring.proof import Proof, earlier_rows
 from dshlab.studies.calibration.measuring.runner import Runner
 from dshlab.studies.calibration.measuring.search import RunFailed, Search
 from dshlab.studies.calibration.measuring.session_index import SessionIndex, read_ending
@@ -45,6 +47,10 @@ _USUAL_BUDGETS, _LEAST_USUAL_S, _REPORT_S = 25, 45.0, 5.0
 # In the field logs, 12 of the 85 turns that followed another were cold. A short history is mixed
 # with this many turns like those.
 _FIELD_COLD_SHARE, _PRIOR_TURNS = 12 / 85, 10
+_NEVER_COMPACTS = (
+    "On the copy, DSH did not compact by itself, even with a full window of {:,} tokens. Either "
+    "that is switched off, or the reply's `maxTokens` and `headroomTokens` leave it no room."
+)
 
 T = TypeVar("T")
 
@@ -72,20 +78,33 @@ def record_sweep(
         scheduler = Scheduler("calibrate", time_limit_s=limit_s)
         if LogText(path).header.version < copy.build.log_format:
             # Once, so that sizes are in the seq that this build will see.
-            path = _required(scheduler, lambda: migrated(copy.path, copy.setup, copy.scratch))
-        is_web, config = _required(scheduler, lambda: _app_and_config(copy.setup))
+            path = _required(scheduler.attempt(lambda: migrated(copy.path, setup, copy.scratch)))
 
         index = SessionIndex(path)
         whole, turns = read_ending(path, index.whole_rows), trace_logs(path, workers=1)[0]
         window = next(
             (turn.context_window for turn in reversed(turns) if turn.context_window), None
         )
-        reply_tokens = (whole.request_header.get("config") or {}).get("maxTokens")
+        request, preset = whole.request_header.get("config"), selected_preset(path)
         engine = Engine(
-            index.header.version, window or DEEPSEEK_WINDOW_TOKENS, reply_tokens, config
+            index.header.version, window or DEEPSEEK_WINDOW_TOKENS, (request or {}).get("maxTokens")
         )
+        with_model = replace(setup, patch=(*setup.patch, *engine.model_rows()))
+
+        def limits_with(rows: PatchRows) -> Limits | Missing:
+            patched = replace(with_model, patch=(*with_model.patch, *rows))
+            return scheduler.attempt(
+                lambda: observe_limits(patched, engine.window_tokens, request, preset)
+            )
+
+        def rows_for(threshold_tokens: int, retained_tokens: int) -> tuple[PatchRows, int]:
+            rows = engine.rows(now.config, threshold_tokens, retained_tokens)
+            return earlier_rows(rows, now, limits_with)
+
+        now = _required(limits_with(()))
+        limit_tokens = now.threshold_tokens or engine.window_tokens
         # In the web app, the row that we enable has no pruner beside it.
-        variants = Variants(index, whole, engine.limit_tokens, pruned=not is_web)
+        variants = Variants(index, whole, limit_tokens, pruned=not now.is_web)
         planned = variants.grown_to(round(growth * index.session_seq))
         settings = SweepSettings(
             budgets=budgets,
@@ -99,13 +118,13 @@ def record_sweep(
             time_limit_s=limit_s,
             first_compaction_seq=index.first_compaction_seq,
             adaptations=copy.adaptations,
-            web=is_web,
+            web=now.is_web,
             outlook=Outlook(
                 present=whole.shape,
                 planned=planned.shape,
                 context_window=engine.window_tokens,
                 window_is_recorded=window is not None,
-                stock_limit_tokens=engine.limit_tokens,
+                stock_limit_tokens=limit_tokens,
                 line=variants.line,
                 pace=_pace(index, distinct_turns([*turns, *history])),
             ),
@@ -118,9 +137,10 @@ def record_sweep(
                     bar.note = f"{row.phase} at {row.seq:,} seq"
                     bar.update()
 
-            with_model = replace(setup, patch=(*setup.patch, *engine.model_rows()))
+            if now.threshold_tokens is None:
+                save(SweepNote(_NEVER_COMPACTS.format(engine.window_tokens)))
             runner = Runner(with_model, copy.scratch, scheduler, index.session_seq, save_and_show)
-            proof = Proof(runner, variants, engine, setup.profile, budgets.warn_ms)
+            proof = Proof(runner, variants, rows_for, setup.profile, budgets.warn_ms)
             sessions = _Sessions(variants, planned, proof)
             try:
                 Search(
@@ -132,20 +152,10 @@ def record_sweep(
                 raise LabError(f"Nothing could be measured: {failure}.{detail}") from None
 
 
-def _required(scheduler: Scheduler, work: Callable[[], T]) -> T:
-    result = scheduler.attempt(work)
+def _required(result: T | Missing) -> T:
     if isinstance(result, Missing):
         raise LabError(f"Nothing could be measured: {result.reason}. {result.error}")
     return result
-
-
-def _app_and_config(setup: Setup) -> tuple[bool, dict[str, Any]]:
-    """Whether the web app runs, and what the user has set for compaction."""
-    with Harness(setup) as harness:
-        config = harness.row_config(ROW_ID) if setup.profile or setup.patch else None
-        # An expression in `!!js` has no value here, and cannot be printed back.
-        plain = {key: value for key, value in (config or {}).items() if not isinstance(value, dict)}
-        return harness.is_web, plain
 
 
 def _pace(index: SessionIndex, turns: Sequence[Turn]) -> Pace:
