@@ -212,7 +212,7 @@ def test_citations_that_a_repair_by_hand_left_stale_are_made_again(tmp_path):
 
 
 def test_a_second_writer_that_began_at_seq_0_is_not_joined_to_the_first(tmp_path):
-    earlier, later = Faulty(), Faulty().tool_turn("a").whole_turn("from the last")
+    earlier, later = Faulty().title(), Faulty().tool_turn("a").whole_turn("from the last")
     for row in later.rows:
         row["time"] += 1000
     header, *first_rows = earlier.lines()
