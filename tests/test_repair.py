@@ -182,6 +182,64 @@ def test_the_results_are_canonical_and_in_model_order(tmp_path, version):
     assert step_end["type"] == "step/end"
 
 
+@pytest.mark.parametrize(
+    ("late", "is_set_aside"),
+    [
+        (POISONINGS["late"], False),
+        (POISONINGS["late, misworded"], True),
+        (lambda s: s.poisoned_turn(announced=()).rejected_turn().compact().result("a"), True),
+    ],
+    ids=["still seen", "reworded", "hidden"],
+)
+def test_a_late_result_that_the_model_will_not_see_is_set_aside(tmp_path, late, is_set_aside):
+    late(session := Session())
+    changes = dshlab.repair_log(session.write(tmp_path / "log.zstd")).changes
+    assert {each.sets_aside for each in changes if each.kind == "move-result"} == {is_set_aside}
+
+
+@pytest.mark.parametrize("name", ["log.jsonl", "log.zstd"])
+@pytest.mark.parametrize("end", [b"\n", b" \n\n", b'\n{"ty'])
+def test_the_plan_for_a_log_with_an_empty_last_line_is_carried_out(tmp_path, name, end):
+    log = write_frames(tmp_path / name, [*Session(4).poisoned_turn().lines(), end])
+    plan = dshlab.repair_log(log).changes
+    assert plan and dshlab.repair_log(log, apply=True).changes == plan
+    assert dshlab.scan(log).sessions[0].is_healthy
+
+
+def test_a_plan_that_cannot_be_carried_out_is_not_shown(tmp_path, monkeypatch):
+    monkeypatch.setattr("dshlab.repair.cures.poison.renumber_blocks", lambda *_: int("fails"))
+    assert dshlab.repair_log(Session().poisoned_turn().write(tmp_path / "log.zstd")).refused
+
+
+def test_a_cut_that_is_padded_with_zeros_keeps_the_same_rows_as_the_cut_alone(tmp_path):
+    session = Session(4).poisoned_turn()
+    lines = session.lines()
+    start = write_frames(tmp_path / "log.zstd", lines).stat().st_size
+    last = b"".join(session.whole_turn().lines()[len(lines) :])
+    log = write_frames(tmp_path / "log.zstd", [*lines, last])
+    whole = log.read_bytes()
+
+    def rows_kept(content):
+        log.write_bytes(content)
+        assert not dshlab.repair_log(log, apply=True).refused
+        return stored_rows(log)
+
+    for cut in (*range(start + 1, start + 11, 2), start + 99, *range(len(whole) - 5, len(whole))):
+        alone = rows_kept(whole[:cut])
+        for size in (len(whole), 4096 + len(whole)):
+            assert rows_kept(whole[:cut].ljust(size, b"\0")) == alone, cut - start
+
+
+def test_a_damaged_frame_whose_checksum_ends_in_zero_is_not_taken_for_a_cut(tmp_path):
+    session = Session()
+    session.add("plan/mode", {"active": False})
+    while not (whole := session.write(tmp_path / "log.zstd").read_bytes()).endswith(b"\0"):
+        session.rows[-1]["time"] += 1
+    assert dshlab.repair_log(tmp_path / "log.zstd").changes == []
+    (tmp_path / "log.zstd").write_bytes(whole[:-9] + bytes([whole[-9] ^ 1]) + whole[-8:])
+    assert dshlab.repair_log(tmp_path / "log.zstd").refused
+
+
 def test_a_late_result_is_moved_with_its_words(tmp_path):
     session = Session().poisoned_turn(announced=()).fork().rejected_turn()
     late = session.rows[session.result("a", [text("done by hand")])]

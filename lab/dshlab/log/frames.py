@@ -6,6 +6,8 @@ from typing import BinaryIO, Literal, NamedTuple
 
 import zstandard
 
+from dshlab.log.limits import max_plain_bytes
+
 MAGIC = b"\x28\xb5\x2f\xfd"
 BLOCK_BYTES = 2**18  # Stays in the CPU's cache while it is parsed.
 
@@ -22,6 +24,7 @@ _SLICE_BYTES = 512  # Bounds what one call can expand to.
 class Framing(NamedTuple):
     complete_bytes: int
     tail: Literal["none", "torn", "zeros", "garbage"]
+    is_padded: bool = False  # Zeros stand for the rest of a torn frame, so it looks corrupt.
 
 
 def is_zstd(start: bytes) -> bool:
@@ -89,13 +92,39 @@ def find_framing(file: BinaryIO, size: int) -> Framing:
         ),
         0,
     )
-    complete = max(frame_ends(file, size, whole), default=0)
-    if complete == size:
-        return Framing(size, "none")
-    if _end_before_zeros(file, complete, size) == complete:
-        return Framing(complete, "zeros")
+    last = complete = whole
+    for end in frame_ends(file, size, whole):
+        last, complete = complete, end
+    written = _end_before_zeros(file, last, size)
+    if written < complete and _is_cut_at(file, last, written, complete):
+        return Framing(last, "torn", is_padded=True)
+    if written <= complete:
+        return Framing(complete, "none" if complete == size else "zeros")
     file.seek(complete)
-    return Framing(complete, "torn" if MAGIC.startswith(file.read(4)) else "garbage")
+    magic = file.read(len(MAGIC))
+    if not MAGIC.startswith(magic[: written - complete]):
+        return Framing(complete, "garbage")
+    return Framing(complete, "torn", is_padded=not MAGIC.startswith(magic))
+
+
+def _is_cut_at(file: BinaryIO, start: int, cut: int, end: int) -> bool:
+    """Whether the zeros from `cut` are all that is wrong with a frame. A sound one may end so."""
+    max_bytes = max_plain_bytes(end)
+    if _has_right_checksum(read_range(file, start, end, _SLICE_BYTES), max_bytes):
+        return False
+    if cut <= end - _CHECKSUM_BYTES:
+        return True
+    # What is left of the checksum must be right. zstd gives one only by compressing.
+    compressor = zstandard.ZstdCompressor(level=1, write_checksum=True).compressobj()
+    try:
+        for text in read_torn_frame(file, start, end - _CHECKSUM_BYTES, max_bytes):
+            compressor.compress(text)
+            if (max_bytes := max_bytes - len(text)) < 0:
+                return False
+    except zstandard.ZstdError:
+        return False
+    file.seek(end - _CHECKSUM_BYTES)
+    return compressor.flush()[-_CHECKSUM_BYTES:].startswith(file.read(cut - file.tell()))
 
 
 def _frame_starts_backwards(file: BinaryIO, start: int, end: int) -> Iterator[int]:
@@ -141,12 +170,12 @@ def read_torn_frame(file: BinaryIO, start: int, size: int, max_bytes: int) -> It
     """What a frame that runs past the end still holds. ZstdError unless it was truly cut short."""
     if next_frame(file, start + 1, size):
         raise zstandard.ZstdError("it runs into the frames after it")
-    if any(
-        _has_right_checksum(frame, max_bytes) for frame in _with_other_headers(file, start, size)
-    ):
+    written = _end_before_zeros(file, start, size)
+    ends = {size, *range(written, min(size, written + _CHECKSUM_BYTES))}
+    others = (frame for end in ends for frame in _with_other_headers(file, start, end))
+    if any(_has_right_checksum(frame, max_bytes) for frame in others):
         raise zstandard.ZstdError("the last one is all there, but a header in it is damaged")
     decompressor = zstandard.ZstdDecompressor().decompressobj()
-    written = _end_before_zeros(file, start, size)
     yield from map(decompressor.decompress, read_range(file, start, written, _SLICE_BYTES))
     try:  # These zeros may be the end of a block, or what a power cut left in place of one.
         yield decompressor.decompress(file.read(min(size - written, _CHECKSUM_BYTES)))

@@ -40,7 +40,7 @@ _MAX_PASSES = 16
 # The reader checks only the fields that it decodes, so a row may be wrong in any other.
 _ODD_SHAPE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
-# A plan needs no last copy. A copy that is to replace the log is always scanned first.
+# A copy that is to replace the log is always scanned first. So is a plan's, so that both agree.
 Purpose = Literal["plan", "copy", "replacement"]
 
 
@@ -205,7 +205,7 @@ class Patient:
     def _obstacles(self) -> list[Finding]:
         if not self._is_examined:
             return []
-        codes = {each.code for each in self._refusals()}
+        codes = {each.finding_code for each in self._refusals()}
         found = self._diagnosis.findings
         return [each for each in found if each.code in codes or each.severity == "damage"]
 

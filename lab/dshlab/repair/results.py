@@ -46,6 +46,7 @@ class MissingResult:
         # Validators accept any other result only for a call that has its `tool/call`.
         self.adds_call = call.call_seq is None and bool(self.late) and late_code != NOT_STARTED.code
         self.moves_call = call.call_seq is not None and call.call_seq >= step.results_before_seq
+        self.is_reworded = False  # Known once `events` has run.
 
     def placements(self) -> Iterator[Placement]:
         before_seq, late = self.step.results_before_seq, self.call.late_result
@@ -66,7 +67,9 @@ class MissingResult:
             late = renumber_event(self.late, seq_map.new_seq, log_format.version)
             late.pop("sourceEventSeqs", None)
             if call_seq is None:
-                late["data"] |= _reworded(late["data"], result["data"])
+                exact = late["data"] | _reworded(late["data"], result["data"])
+                self.is_reworded = exact != late["data"]
+                late["data"] = exact
             result = late
         if call_seq is not None:
             result["sourceEventSeqs"] = [call_seq]

@@ -42,9 +42,9 @@ def ending_findings(reader: CheckingReader) -> list[Finding]:
     seq = reader.event_count
     if isinstance(reader.discarded, SeqBreakError):
         return [stop_finding(reader, reader.discarded)]
-    if reader.framing.tail == "zeros":
+    if reader.framing.tail == "zeros" or reader.framing.is_padded:
         message = (
-            "Zeros follow the last whole frame, as a power cut can leave them. "
+            "The file ends in zeros, as a power cut can leave them. "
             f"The {seq:,} events before them are good."
         )
         return [_refused_by_all(reader, finding("zero-tail", seq, message))]

@@ -16,7 +16,7 @@ class Cure:
     header: Event | None = None
     first_seq: int = 0  # The edit need not see the rows before this one.
     old_seq: Callable[[int], int] | None = None  # From new seqs to old, if it renumbers.
-    # False if `changes` is complete already and no fault can be left: a plan need not run it.
+    # False if no fault can be left, so that a mere copy need not be scanned again.
     needs_check: bool = True
 
 

@@ -46,7 +46,11 @@ def poison_cure(diagnosis: Diagnosis, surface: SurfaceHistory) -> Cure:
         rewriters = dict.fromkeys(touched, rewritten)
         return renumber_blocks(blocks, seq_map.new_seq, log_format.version, rewriters)
 
-    changes = list(map(_describe, answers))
+    hidden = set().union(*slices.values())
+    changes = [
+        _describe(answer, is_hidden=seq in hidden)
+        for answer, seq in zip(answers, owners, strict=True)
+    ]
     what = "Renumber the events from here on, and every field that refers to one."
     changes.append(Change("renumber", touched[0], what))
     what = "Make this compaction hide a result exactly when it hides the call."
@@ -66,7 +70,7 @@ def poison_cure(diagnosis: Diagnosis, surface: SurfaceHistory) -> Cure:
     )
 
 
-def _describe(answer: results.MissingResult) -> Change:
+def _describe(answer: results.MissingResult, *, is_hidden: bool) -> Change:
     call, seq = answer.call, answer.step.results_before_seq
     if call.late_result:
         what = f"Move the result of {quoted(call.id)} from seq {call.late_result.seq} into its step"
@@ -74,7 +78,11 @@ def _describe(answer: results.MissingResult) -> Change:
             what += ", after a tool/call made from the call's block"
         elif call.call_seq is None:
             what += f", in the exact form of {results.NOT_STARTED.code}"
-        return Change("move-result", seq, f"{what}.", call.id)
+        if answer.is_reworded:
+            what += ". Its own words are set aside"
+        elif is_hidden:
+            what += ". A compaction hides that step, so the result is set aside"
+        return Change("move-result", seq, f"{what}.", call.id, is_hidden or answer.is_reworded)
     outcome = results.NOT_STARTED if call.call_seq is None else results.OUTCOME_UNKNOWN
     return Change("insert-result", seq, f"Answer {quoted(call.id)} with {outcome.code}.", call.id)
 

@@ -16,7 +16,7 @@ CURED = {
     "empty-row": ("drop-empty-rows", "Remove the empty rows."),
     "no-final-newline": ("end-last-row", "End the last row with a newline."),
     "torn-tail": ("drop-torn-tail", "Drop the unfinished end, and keep every whole row before it."),
-    "zero-tail": ("drop-zero-tail", "Drop the zeros after the last frame."),
+    "zero-tail": ("drop-zero-tail", "Drop the zeros at the end, and keep every whole row."),
     "wrong-encoding": ("re-encode", "Store the log in the encoding that its name promises."),
 }
 _INSIDE_WHOLE_FRAMES = frozenset({"header-frame", "byte-order-mark", "empty-row", "wrong-encoding"})
@@ -39,8 +39,10 @@ def clean_blocks(diagnosis: Diagnosis, blocks: Iterator[bytes]) -> Iterator[byte
     if diagnosis.reader.discarded and "seq-break" not in codes:
         yield from by_rows(lambda lines: islice(lines, diagnosis.row_count))(blocks)
         return
+    # Empty rows that end a plain log are no finding.
+    has_empty_row = diagnosis.reader.rows_before_empty_one is not None
     for block in blocks:
-        if "empty-row" in codes or b"\r" in block:
+        if has_empty_row or b"\r" in block:
             yield from by_rows()(iter([block]))
         else:
             yield block
