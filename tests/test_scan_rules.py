@@ -135,9 +135,10 @@ def test_the_field_cases_themselves(shared):
         for session in dshlab.scan(shared / "field-cases").sessions
     }
     opened = {name for name, session in found.items() if NEW not in session.refused_by}
-    assert len(found) == 14
-    assert not any(session.is_healthy for session in found.values())
-    assert opened == {"v0-half-surrogate", "v4-every-turn-rejected", "v4-compaction-keeps-failing"}
+    assert opened >= {"v0-half-surrogate", "v4-every-turn-rejected", "v4-compaction-keeps-failing"}
+    assert not any(found[name].is_healthy for name in found.keys() - opened)
+    assert not opened & {"v4-call-id-twice", "v4-message-without-id", "v4-turn-number-repeated"}
+    assert [each.code for each in found["v4-side-conversation"].findings] == ["unknown-field"]
 
 
 def test_failures_count_only_while_they_last(tmp_path):

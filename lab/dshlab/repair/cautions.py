@@ -16,6 +16,11 @@ def cautions(patient: Patient) -> Iterator[str]:
     for later in (each.file_name for each in FORMATS.values() if each.version > version):
         if log.name == reader.header.format.file_name and log.with_name(later).exists():
             yield f"The session was migrated: newer releases read {later}, and not this file."
+    if any(found.code == "unknown-field" for found in patient.left):
+        yield (
+            "An unfamiliar field or value is left alone, as a newer DSH may have written it. "
+            f"To set it aside for DSH {NEWEST_RELEASE}, add --release {NEWEST_RELEASE}."
+        )
     if any(found.code == "unknown-event" for found in patient.left):
         yield (
             "An event of an unfamiliar type is left alone, as a newer DSH may have written it. "

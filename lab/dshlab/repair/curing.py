@@ -50,6 +50,12 @@ class Aim(NamedTuple):
     log_format: int | None = None  # That a later release writes.
     # Whether an event of an unfamiliar type is a plugin's, though a newer build could write it.
     marks_unfamiliar: bool = False
+    may_be_newer: bool = False  # The build is none of the releases whose rules we know.
+
+    @property
+    def drops_unfamiliar(self) -> bool:
+        """Only for a build that was named, and is known to refuse such a field or value."""
+        return self.marks_unfamiliar and self.log_format is not None and not self.may_be_newer
 
 
 class Patient:
@@ -118,6 +124,8 @@ class Patient:
         return list(filter(self._matters, self._diagnosis.refusals))
 
     def _matters(self, refusal: Refusal) -> bool:
+        if refusal.is_unfamiliar:
+            return self._aim.drops_unfamiliar
         if refusal.code == "newer-event":  # The user's own build wrote it, and reads it.
             return self._aim.marks_unfamiliar and self._releases <= set(refusal.releases)
         if refusal.problem == "unfamiliar-type":
@@ -157,19 +165,16 @@ class Patient:
 
     def _apply(self, cure: Cure) -> bool:
         """Write the next copy. False if that would change nothing."""
-        copy = self._drafts.new_file() if cure.needs_check or self._purpose != "plan" else None
-        if copy:
-            self._write(cure, copy)
+        copy = self._drafts.new_file()
+        self._write(cure, copy)
         changes = [*storage.storage_changes(self._diagnosis), *cure.changes]
         if not changes:
-            if copy:
-                self._drafts.discard(copy)
+            self._drafts.discard(copy)
             return False
         self.changes += [replace(change, seq=self._old_seq(change.seq)) for change in changes]
-        if copy:
-            self._drafts.discard(self.path)
-            self.path = copy
-        self._is_examined = cure.needs_check or self._purpose == "replacement"
+        self._drafts.discard(self.path)
+        self.path = copy
+        self._is_examined = cure.needs_check or self._purpose != "copy"
         if cure.old_seq and cure.changes:
             first = min(change.seq or 0 for change in self.changes[-len(cure.changes) :])
             self.renumbered_from = min(first, self.renumbered_from or first)

@@ -48,6 +48,7 @@ class Calls:
         self._row_before = row_before
         self._dangling: dict[str, dict[tuple[int, int], Call]] = {}  # By id, then by step.
         self._repeated: set[str] = set()
+        self.unfamiliar_ids: set[str] = set()  # Of blocks that may be a new kind of call.
         self._crashed: list[PoisonedStep] = []  # Those of the open turn.
         self._interposed: tuple[int, float] | None = None
 
@@ -84,7 +85,7 @@ class Calls:
             late.call_seq = late.call_seq or row.seq
             return True
         if data.call_id and data.call_id not in self._repeated:
-            self._refusals.add("call-differs", row, str(data.call_id))
+            self._refuse("call-differs", row, str(data.call_id))
         return False
 
     def answer(self, row: Any) -> Call | None:
@@ -101,8 +102,11 @@ class Calls:
             call.late_result = row
             del self._dangling[call_id][call.turn, call.step]
         elif call_id and call_id not in self._repeated:
-            self._refusals.add("result-without-call", row, str(call_id))
+            self._refuse("result-without-call", row, str(call_id))
         return call
+
+    def _refuse(self, rule_name: str, row: Any, call_id: str) -> None:
+        self._refusals.add(rule_name, row, call_id, is_unfamiliar=call_id in self.unfamiliar_ids)
 
     def close_step(self, closer: Any) -> None:
         """For a step that ends while calls wait."""

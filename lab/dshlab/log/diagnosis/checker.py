@@ -3,8 +3,11 @@
 from bisect import bisect_left
 from collections.abc import Callable
 from contextlib import suppress
+from math import inf
 from operator import attrgetter
 from typing import Any
+
+from msgspec.structs import replace
 
 from dshlab.log.diagnosis import replies, rules, side_events
 from dshlab.log.diagnosis.calls import Calls
@@ -20,6 +23,11 @@ Handler = Callable[[Any], object]
 
 # What a rule can raise on a row with a wrong field, then or later. The field is reported by itself.
 _MALFORMED = (AttributeError, TypeError, LookupError, ValueError)
+# After an unfamiliar value in one of these fields, the state that those rules test is not known.
+_RULES_THAT_FOLLOW = {
+    "surfaceOp": ("not-on-surface", "uncited-node", "shadowed-seqs", "other-range", "rewind"),
+    "target": ("inbox-order",),
+}
 
 
 class _Handlers(dict[type, Handler]):
@@ -53,6 +61,7 @@ class Checker:
         self._next_turn = self._next_step = 1
         self._awaits_first_step = version < 3
         self._has_met_loose_row = False
+        self._unsure_from_seq: dict[str, int] = {}  # By rule.
         self._is_subagent = False
         self._system_prompt = ""
         self._rows: list[Any] = []
@@ -79,6 +88,9 @@ class Checker:
             self._compactions.settle()
             self._check_open_end()
         self._lineage.finish(event_count)
+        for at, each in enumerate(self.refusals if self._unsure_from_seq else ()):
+            if (each.seq or 0) >= self._unsure_from_seq.get(each.problem, inf):
+                self.refusals[at] = replace(each, is_unfamiliar=True)
         self._by_type.clear()  # These hold the checker, and so the last rows, until a collection.
         self._by_kind.clear()
         self._rows = []
@@ -139,6 +151,13 @@ class Checker:
         if row.type == "agent/inbox/spliced":
             faults = self._inbox.as_applied(faults)
         self.refusals += faults
+        fields = {str(key) for fault in faults if fault.is_unfamiliar for key in fault.path[:2]}
+        is_known = row.type in known_rows(self._version)
+        if not is_known and may_be_newer_stock(row.type, self._version):
+            fields.update(row)  # It may be a new kind of message.
+        for field in fields & _RULES_THAT_FOLLOW.keys():
+            for rule in _RULES_THAT_FOLLOW[field]:
+                self._unsure_from_seq.setdefault(rule, row.seq)
         if self._version == 0 and type(row) is Loose:
             if row.type.startswith("compact/") and not row.ignorable:
                 self._refuse_type(row, "bad-field", "retired-type", lambda reader: reader == 0)
@@ -255,6 +274,7 @@ class Checker:
     def _user_message(self, row: Any) -> None:
         self._add_to_surface(row)
         source = row.data.source
+        self.references.prompt_seqs.add(row.seq)
         if source.kind == "user":
             self.references.human_seqs.add(row.seq)
         elif row.surface_op != "append" and (
@@ -294,6 +314,8 @@ class Checker:
         for block in data.message.content:
             if block.type == "tool-call":
                 self.calls.announce(row, block)
+            elif type(block) is Loose and type(block.id) is str:
+                self.calls.unfamiliar_ids.add(block.id)
         if 2 <= version < 4 and data.stream and not replies.agrees_with_stream(data):
             self.refusals.add("reply-differs", row)
 

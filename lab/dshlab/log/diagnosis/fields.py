@@ -14,6 +14,7 @@ from dshlab.log.diagnosis.reading import known_rows, parse_loosely
 from dshlab.log.diagnosis.refusals import Refusal
 from dshlab.log.diagnosis.shapes import Loose, Shape, Violation, loosened, violations
 from dshlab.log.diagnosis.structs import annotation
+from dshlab.log.formats import FORMATS
 from dshlab.log.legacy import LEGACY_TYPES
 
 _LEGACY_ID = "legacy"
@@ -56,9 +57,10 @@ def _refusals(
     for release, reader in rules.readers_of(version).items():
         for violation in dict.fromkeys(violations(shape_for(version, reader), value)):
             releases.setdefault(violation, []).append(release)
+    is_newest = version == max(FORMATS)  # Only that format still gains fields and values.
     return [
-        Refusal(code, seq, row_type, _shared(*names), path, problem)
-        for (path, problem, code), names in releases.items()
+        Refusal(code, seq, row_type, _shared(*names), path, problem, None, is_newest and is_new)
+        for (path, problem, code, is_new), names in releases.items()
     ]
 
 

@@ -21,15 +21,15 @@ _CODES: dict[Severity, str] = {
     "warning": """
         stalled-turn failing-turns failing-compaction torn-tail no-final-newline lone-surrogate
         unknown-event migration-refused missing-message-id bad-source bad-field bad-header
-        bad-nesting turn-order event-order rewind-marker call-mismatch reply-mismatch
+        bad-nesting turn-order event-order rewind-marker call-mismatch reply-mismatch unknown-field
     """,
     "note": "open-turn slow-turn newer-event",
 }
 SEVERITY: dict[str, Severity] = {
     code: severity for severity, codes in _CODES.items() for code in codes.split()
 }
-# Such a log is whole, and opens in a build that knows the event type.
-_NEVER_DAMAGE = ("unknown-event", "newer-event")
+# Such a log is whole, and opens in a build that knows the event type or the field.
+_NEVER_DAMAGE = ("unknown-event", "unknown-field", "newer-event")
 _MAX_NAME_CHARACTERS = 80
 
 

@@ -17,6 +17,7 @@ class References:
         self.surface = Surface()
         self.surface_is_known = True
         self.system_head: int | None = None
+        self.prompt_seqs: set[int] = set()  # Of every `user/message`, whoever wrote it.
         self.human_seqs: set[int] = set()
         self._refusals = refusals
         self._version = version
@@ -86,7 +87,11 @@ class References:
         seqs = row.data.message_seqs
         by_user = row.type == "session/title" and row.data.source.kind == "user"
         if by_user == bool(seqs) or len(self.human_seqs.intersection(seqs)) != len(seqs):
-            self._refusals.add("title-source", row)
+            if seqs:  # Another kind of source may stand for a person too.
+                is_new = not by_user and set(seqs) <= self.prompt_seqs and len(seqs) == len({*seqs})
+            else:
+                is_new = row.data.source.kind not in ("fallback", "provider")
+            self._refusals.add("title-source", row, is_unfamiliar=is_new)
 
     def command(self, row: Any) -> None:
         data, is_start = row.data, row.type == "command/run"
@@ -97,7 +102,8 @@ class References:
         if not is_start and (source := data.source_event_seq) is not None:
             is_wrong = source >= row.seq or source in self._command_seqs or self._is_chunk(source)
             if is_wrong or data.kind != "success":
-                self._refusals.add("command-source", row)
+                is_new = not is_wrong and data.kind not in ("error", None)
+                self._refusals.add("command-source", row, is_unfamiliar=is_new)
 
     def note_tools(self, row: Any) -> None:
         tools = row.data.header.tools

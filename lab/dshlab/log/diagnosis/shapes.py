@@ -6,7 +6,7 @@ A shape is one of the classes here, or a type annotation that msgspec understand
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 import msgspec
 
@@ -21,6 +21,8 @@ POSITIVE = Annotated[int, msgspec.Meta(ge=1, le=_SAFE)]
 NAME = Annotated[str, msgspec.Meta(min_length=1)]
 TRUE = Literal[True]
 NOT_NULL = str | int | float | bool | list[Any] | dict[str, Any]
+# Known roles and kinds of source. Where one is not allowed it is misplaced, and not new.
+_FAMILIAR = ("user", "assistant", "system", "developer", "tool", "model", "plugin", "system-prompt")
 
 
 class Unchecked(msgspec.Struct, frozen=True):
@@ -171,6 +173,7 @@ class Violation(NamedTuple):
     path: FieldPath
     problem: Problem
     code: str
+    is_unfamiliar: bool = False  # A field or a choice that no rule names, as a newer DSH may add.
 
 
 def violations(
@@ -200,7 +203,12 @@ def violations(
         try:
             msgspec.convert(value, shape)
         except msgspec.ValidationError:
-            yield Violation(path, "invalid", code)
+            yield Violation(path, "invalid", code, _is_new_choice(value, shape))
+
+
+def _is_new_choice(value: object, shape: Shape) -> bool:
+    is_choice = type(value) in map(type, get_args(shape))  # Only a Literal has values as arguments.
+    return is_choice and bool(value) and value not in _FAMILIAR
 
 
 def _in_record(
@@ -216,9 +224,12 @@ def _in_record(
             found += violations(inner, value[key], (*path, key), code)
         elif type(shape) is not Optional and shape is not Never:
             found.append(Violation((*path, key), "missing", _code_of(shape, code)))
+    if any(each.is_unfamiliar and len(each.path) == len(path) + 1 for each in found):
+        # Another kind of record may well need other fields.
+        found = [v._replace(is_unfamiliar=True) if v.problem == "missing" else v for v in found]
     if record.is_exact:
         extra = (key for key in value if key not in record.fields and key != tag)
-        found += [Violation((*path, key), "unexpected", code) for key in extra]
+        found += [Violation((*path, key), "unexpected", code, True) for key in extra]
     # Rules across fields count on each field being right by itself.
     yield from found or _across_fields(record, value, path, code)
 

@@ -212,10 +212,11 @@ def _for_the_rules_of_order(version: int, message: Record) -> dict[str, Shape]:
     dispatch: dict[str, Shape] = dict.fromkeys(("rootCallId", "parentCallId", "subCallId"), NAME)
     dispatch |= {"name": _MAYBE, "arguments": _UNREAD}
     titler = "dsh-session-title-llm"
+    of_titler = Coded("bad-source", having(kind=one_of(titler)))
     title_prompt = having(
         Check("source", lambda m: titler in (m.source.kind, version < 4 and m.source.plugin)),
         role=one_of("user"),
-        source=message.fields["source"],
+        source=of_titler if version >= 4 else message.fields["source"],
         content=ListOf(having(type=one_of("text")), 1, 1),
     )
     return {
