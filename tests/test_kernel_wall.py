@@ -3,6 +3,7 @@
 import json
 import os
 import select
+import shutil
 import socket
 import subprocess
 import sys
@@ -143,6 +144,9 @@ def test_no_message_gets_out(box, tmp_path_factory):
 
 def test_an_honest_program_works_as_at_home(box):
     assert failing(box, HONEST) == []
+    if box.network_isolated and shutil.which("bwrap"):
+        jailed = "bwrap --unshare-pid --ro-bind / / --dev /dev sh -c 'sleep 9 & kill $!'"
+        assert failing(box, [f"if os.system({jailed!r}): raise OSError"]) == []
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import errno
 import json
 import os
 import runpy
+import shutil
 import signal
 import socket
 import struct
@@ -82,14 +83,18 @@ def _enter_wall(rules: dict[str, Any], judge: socket.socket, outside: str) -> No
     assert sys.platform == "linux"
     _libc.prctl(_PR_SET_PDEATHSIG, 9)
     _libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-    calls = {*wall_rules.SIGNALS, *wall_rules.MESSAGES, *wall_rules.METADATA}
+    is_read_only = False
     # Either way to confine writes is enough, and the tests below decide.
     with suppress(OSError):
         if rules["own_network"]:
             wall_files.mount_read_only(rules["writable"])
-            calls -= {*wall_rules.METADATA}
+            is_read_only = True
     with suppress(OSError):
-        wall_files.landlock(rules["writable"])
+        # The harness runs tools and hooks in bubblewrap, which cannot start under Landlock.
+        if not (is_read_only and shutil.which("bwrap")):
+            wall_files.landlock(rules["writable"])
+    metadata = () if is_read_only else wall_rules.METADATA
+    calls = (*wall_rules.SIGNALS, *wall_rules.MESSAGES, *metadata)
     wall_calls.hold(calls, judge)
 
     os.utime(rules["writable"][0])  # A wall that refuses everything is of no use either.
