@@ -236,8 +236,9 @@ def test_a_damaged_frame_whose_checksum_ends_in_zero_is_not_taken_for_a_cut(tmp_
     while not (whole := session.write(tmp_path / "log.zstd").read_bytes()).endswith(b"\0"):
         session.rows[-1]["time"] += 1
     assert dshlab.repair_log(tmp_path / "log.zstd").changes == []
-    (tmp_path / "log.zstd").write_bytes(whole[:-9] + bytes([whole[-9] ^ 1]) + whole[-8:])
-    assert dshlab.repair_log(tmp_path / "log.zstd").refused
+    for at in range(-40, -4):
+        (tmp_path / "log.zstd").write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
+        assert dshlab.repair_log(tmp_path / "log.zstd").refused, at
 
 
 def test_a_late_result_is_moved_with_its_words(tmp_path):
