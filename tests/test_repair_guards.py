@@ -33,6 +33,12 @@ def ready_for(flag, home):
     return log
 
 
+def two_writers(session):
+    at = len(session.rows)
+    session.strays.append((at, second_writer(session, at, Faulty.whole_turn)))
+    session.tool_turn("last")
+
+
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
@@ -73,11 +79,6 @@ def test_a_running_dsh_is_found_however_the_log_is_named(cli, tmp_path, monkeypa
 def test_the_cache_and_a_new_branch_are_those_of_the_home_behind_a_link(
     cli, tmp_path, monkeypatch, depth, told_by
 ):
-    def two_writers(session):
-        at = len(session.rows)
-        session.strays.append((at, second_writer(session, at, Faulty.whole_turn)))
-        session.tool_turn("last")
-
     home = tmp_path / "home"
     log = put(home, "a", two_writers)
     cache = home / "storages/session_projcache/sessions/a.json"

@@ -1,5 +1,7 @@
 """A results folder is held by one run, and only the lab's own files in it are replaced."""
 
+import getpass
+import platform
 import shutil
 import subprocess
 import sys
@@ -9,6 +11,7 @@ import pytest
 
 from dshlab import LabError, Recipe, build_report, generate
 from dshlab.records.folder import results_folder
+from dshlab.records.machine import this_machine
 
 RECORDS = Path(__file__).with_name("records-v1")
 
@@ -38,6 +41,31 @@ def test_a_users_file_is_refused_before_anything_is_measured(cli, tmp_path, name
     assert run.status == 2
     assert name in run.err
     assert {p.name: p.read_text() for p in (tmp_path / "out").iterdir()} == {name: "my notes"}
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [("calibrate", "guard.json"), ("bench", "guard.json"), ("blame", "cold.cpuprofile")],
+)
+def test_a_users_file_of_a_kind_with_no_signature_is_refused(results, command, name):
+    (results / name).write_text("mine")
+    with pytest.raises(LabError, match=name), results_folder(results, command):
+        pass
+
+
+def test_a_report_is_not_written_through_a_link_and_may_fetch_nothing(results, tmp_path):
+    (tmp_path / "mine").touch()
+    (results / "report.html").symlink_to(tmp_path / "mine")
+    build_report(results)
+    assert (tmp_path / "mine").read_text() == ""
+    policy = """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; """
+    assert policy in (results / "report.html").read_text(encoding="utf-8")
+
+
+def test_the_machine_is_recorded_without_host_or_user(monkeypatch):
+    monkeypatch.setattr(platform, "node", lambda: "private-host")
+    monkeypatch.setattr(getpass, "getuser", lambda: "private-user")
+    assert "private-" not in repr(this_machine())
 
 
 def test_a_users_figure_is_kept(results):
