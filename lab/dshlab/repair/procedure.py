@@ -141,7 +141,7 @@ def _cured_branch(
         patient = Patient(log.path, aim, drafts)
         patient.treat(replace(cure, header=header))
         taken = _session_beside(log.path, header["id"])
-        if True or _is_copy(patient.path, taken):
+        if not (taken and any(taken.parent.glob("*.jsonl*"))) or _is_copy(patient.path, taken):
             return patient
 
 
