@@ -8,6 +8,7 @@ import subprocess
 from argparse import ArgumentParser
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -385,6 +386,53 @@ def test_copies_stop_at_their_limits_and_say_so(tmp_path, monkeypatch):
         assert ["large" in dsh.not_measured[0], "1 older" in dsh.not_measured[1]] == [True, True]
 
 
+def test_stored_data_takes_at_most_half_of_the_free_room(tmp_path, monkeypatch):
+    profile = make_profile(tmp_path)
+    write(tmp_path / "memory/store.db", "x" * 2**20)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=3 * 2**19))
+    with Harness(Setup(profile=profile)) as dsh:
+        assert dsh.copied.data_left_out == ("memory",)
+
+
+def test_what_would_stop_or_hold_up_the_harness_stays_behind(tmp_path):
+    profile = make_profile(tmp_path)
+    for name in ("logs/today", "memory/db.lock", "memory/daemon.pid", "profiles/other/a"):
+        write(tmp_path / name, "BEHIND")
+    add_session(tmp_path, "fit", "/project")
+    add_session(tmp_path, "newer", "/project", version=4)
+    plain = session_folder(tmp_path, "/project", "plain")
+    plain.mkdir()
+    Handmade(0, id="plain", cwd="/project").whole_turn().write(plain / "session.jsonl")
+    with Harness(Setup(release="0.1.2rc1", profile=profile)) as dsh:
+        dsh.place(add_session(tmp_path, "ours", "/project"))
+        assert not [path for path, text in files_in(dsh.home).items() if text == b"BEHIND"]
+        assert {folder.name for folder in dsh.home.glob("sessions/*/*")} == {"fit", "ours"}
+        assert "lacks 2 sessions" in dsh.not_measured[0]
+
+
+def test_only_a_package_stays_a_link_and_its_address_loses_its_password(tmp_path):
+    profile = make_profile(tmp_path / "home")
+    checkout = write(tmp_path / "checkout/index.js", "").parent
+    (profile / "node_modules").mkdir()
+    for name in ("node_modules/kit", "notes"):
+        (profile / name).symlink_to(checkout)
+    manifest = json.loads((profile / "package.json").read_text())
+    manifest["dependencies"] = {"other": "git+https://me:SECRET@h/other.git"}
+    write(profile / "package.json", json.dumps(manifest))
+    with Harness(Setup(profile=profile)) as dsh:
+        copy = dsh.home / "profiles/sdk"
+        assert (copy / "node_modules/kit").resolve() == checkout
+        assert (copy / "notes/index.js").resolve(strict=True).is_relative_to(dsh.home)
+        assert '"git+https://h/other.git"' in (copy / "package.json").read_text()
+
+
+@pytest.mark.harness
+def test_the_harness_works_in_the_private_folder(tmp_path):
+    offer = source("where", "ctx.on('dshlab/cwd', () => process.cwd())")
+    with Harness(Setup(release="0.1.2rc1", plugins=[write(tmp_path / "where.mjs", offer)])) as dsh:
+        assert Path(dsh.call("cwd")) == dsh.workspace
+
+
 def test_stored_data_that_cannot_be_read_is_named(tmp_path, monkeypatch):
     profile = make_profile(tmp_path)
     for name in ("memory/closed/a", "memory/closed.db", "memory/open.db"):
@@ -418,7 +466,8 @@ def test_the_project_is_copied_with_no_way_back_to_it(tmp_path, monkeypatch):
         ["config", "a.b", "SECRET"],
     ):
         subprocess.run(["git", *words], cwd=project, check=True)
-    write(project / ".git/hooks/pre-commit", "SECRET")
+    for name in ("hooks/pre-commit", "worktrees/other/gitdir", "objects/info/alternates"):
+        write(project / ".git" / name, "SECRET")
     before = files_in(project)
     monkeypatch.setattr(workspaces, "WORKSPACE_LIMIT_MIB", 1)
     with Harness(Setup(workspace=project)) as dsh:
