@@ -163,6 +163,7 @@ def test_an_overflow_before_the_threshold_means_that_the_window_is_too_high(toke
     found = analyse_history([compacting_turn(1, "", 9, overflow_tokens=tokens)]).calibration
     assert (found.decision.kind == "lower-window") == is_early
     assert ("is above 0.1, lower it" in found.decision.action) == is_early
+    assert ("not tried on a copy" in found.decision.action) == is_early
     assert ("`retainRatio`" in found.decision.action) == is_early
     assert "stock threshold" not in found.decision.text  # No harness ran, so it is not known.
     assert found.stock.patch is None

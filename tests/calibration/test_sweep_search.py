@@ -190,10 +190,14 @@ def test_a_timeout_is_no_evidence_that_the_wait_follows_seq_alone(least_ms):
     assert "follows seq" not in found.decision.text
 
 
-def test_a_busy_machine_is_no_evidence_that_a_threshold_leaves_too_little_context():
+@pytest.mark.parametrize("times", [1.7, 3])
+def test_a_busy_machine_is_no_evidence_that_a_threshold_leaves_too_little_context(times):
     (rig := PlantedRig(PlantedSweep(ms_at_present=300_000), 0)).calibrate()
     repeat = next(run for run in rig.runs if run.phase == "confirm")
-    rows = [*rig.rows, structs.replace(repeat, phase="search", prestep_ms=3 * repeat.prestep_ms)]
+    rows = [
+        *rig.rows,
+        structs.replace(repeat, phase="search", prestep_ms=times * repeat.prestep_ms),
+    ]
     decision = analyse_sweep(rig.settings, rows).calibration.decision
     assert (decision.kind, "too busy" in decision.text) == ("unknown", True)
 
