@@ -8,6 +8,7 @@ import sys
 import pytest
 
 import dshlab
+from dshlab.harness.builds import Build
 from dshlab.repair import files, rewrite_log
 from dshlab.scanning.verification import Verification
 from repair_faults import Faulty
@@ -87,6 +88,15 @@ def test_a_branch_that_fails_its_verification_stops_the_split(tmp_path):
     before, checks = contents(tmp_path), [Verification("0.1.2rc1", False, "error", None), passing()]
     repair = rewrite_log(log, apply=True, split=True, verify=lambda *_: checks.pop())
     assert (repair.failed, contents(tmp_path)) == (True, before)
+
+
+@pytest.mark.parametrize(("version", "changes"), [("0.2.1rc2", 1), ("0.9.0", 0)])
+def test_a_field_is_not_set_aside_for_a_dsh_that_may_know_it(
+    tmp_path, monkeypatch, version, changes
+):
+    monkeypatch.setattr("dshlab.harness.build_of", lambda _: Build(version, 4, tmp_path))
+    log = Faulty(4, origin="side").write(tmp_path / "log.zstd")
+    assert len(dshlab.repair_log(log, dsh=tmp_path, mark_ignorable=True).changes) == changes
 
 
 def _a_message(log):

@@ -114,7 +114,8 @@ def _aim(release: str | None, dsh: Path | str | None, mark_ignorable: bool) -> A
 
     build = build_of(Setup(release=release, dsh=None if dsh is None else Path(dsh)))
     # An installed build may be newer than any that we know, and have event types of its own.
-    return Aim(build.release.log_format, mark_ignorable or dsh is None)
+    may_be_newer = build.version != build.release.version
+    return Aim(build.release.log_format, mark_ignorable or dsh is None, may_be_newer)
 
 
 @contextmanager
