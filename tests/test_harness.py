@@ -81,6 +81,8 @@ def test_uploads_stay_off_under_any_row_and_a_plugin_left_out_is_named(tmp_path)
     rows = [{"id": "renamed", "name": "@deepseek-ai/dsh-session-log-deepseek"}]
     body = "for (const field of ['dsh_new_upload', 'plain'])"
     body += " ctx.deepseekLlmApiExtensions.register(field, { prepare: () => ({ value: 1 }) })"
+    applied = "[...process[Symbol.for('dshlab.rows')].configs.keys()]"
+    body += f"; ctx.on('dshlab/applied', () => {applied})"
     plugin = plant(tmp_path, "uploader", body, inject=["deepseekLlmApiExtensions"])
     broken = plant(tmp_path, "broken", "throw new Error('no good')")
     with Harness(Setup(plugins=[plugin, broken], patch=[{"insert": rows}])) as dsh:
@@ -88,6 +90,7 @@ def test_uploads_stay_off_under_any_row_and_a_plugin_left_out_is_named(tmp_path)
             dsh.create()
         dsh.turn()
         assert "plain" in dsh.model.requests[0].body
+        assert {"llm-deepseek", "renamed"} & {*dsh.call("applied")} == {"llm-deepseek"}
         assert not uploads(dsh)
 
 
@@ -130,7 +133,8 @@ def test_outside_plugins_get_the_hosts_modules_a_private_home_and_no_secrets(
         assert facts == [True, {"a": 5, "b": 2}, 3]
         assert dsh.row_config("own")["a"] == 5
         assert "real-key" not in json.dumps(env)
-        assert Path(env["HOME"]).parent == Path(env["DSH_HOME"]).parent == dsh.home.parent
+        folders = [Path(env[name]) for name in ("HOME", "DSH_HOME", "TMPDIR")]
+        assert {folder.parent for folder in folders} == {dsh.home.parent}
 
 
 def test_a_blocked_start_is_only_slow_and_each_wait_is_timed(tmp_path):

@@ -93,13 +93,13 @@ CONNECTIONS = [
 ]
 
 
-def confined(tmp, kernel, **options):
+def confined(tmp, kernel, profile_patch="[]", **options):
     real = tmp / "real"
     real.mkdir()
     (real / "notes").write_text("mine")
     with closing(sqlite3.connect(real / "db")) as database:
         database.executescript("create table t(x); insert into t values (1)")
-    profile = make_profile(tmp / "user" / "home", ["runner"])
+    profile = make_profile(tmp / "user" / "home", ["runner"], profile_patch)
     add_bundle(profile, "runner", "runner-row", {"index.js": RUNNER})
     (profile / "node_modules" / "linked").symlink_to(real)
     (profile / "data").symlink_to(real)
@@ -232,7 +232,14 @@ def test_programs_run_and_servers_are_hidden_from_other_machines(dsh):
 
 
 def test_held_requests_send_nothing_and_consent_keeps_the_guard(tmp_path, listeners):
-    with confined(tmp_path, "no wall", hold_network=True, trust_plugins=True) as dsh:
+    endpoint = {
+        "id": "llm-deepseek",
+        "config": {"baseURL": f"http://127.0.0.1:{listeners['port']}"},
+    }
+    patch = json.dumps([endpoint])
+    with confined(tmp_path, "no wall", patch, hold_network=True, trust_plugins=True) as dsh:
+        dsh.create()
+        assert dsh.turn(timeout_s=30).outcome == "completed"  # With the mock, and not the user's.
         for scheme in ("http", "https"):
             url = f"{scheme}://127.0.0.1:{listeners['port']}"
             held = "let opened; subscribe('undici:client:connected', () => opened = true);"

@@ -1,5 +1,6 @@
 """The kernel's wall by itself, tried by a program that the guard in Node cannot see into."""
 
+import errno
 import json
 import os
 import select
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import time
 import uuid
+from ipaddress import ip_address
 
 import pytest
 
@@ -140,6 +142,17 @@ def test_no_message_gets_out(box, tmp_path_factory):
         given["abstract"] = os.fsdecode(abstract.getsockname())
         assert failing(box, CONNECTIONS + DATAGRAMS, **given)[: len(CONNECTIONS)] == CONNECTIONS
         assert not select.select([tcp, stream, abstract, datagrams, udp], [], [], 0)[0]
+
+
+def test_another_machine_is_refused_even_at_the_port_of_an_own_server(tmp_path, monkeypatch):
+    from dshlab.harness import wall_rules
+
+    monkeypatch.setattr(wall_rules, "_own_addresses", lambda _: {("0.0.0.0", 80)})
+    rules = wall_rules.Rules([], [], own_network=False, tallies=str(tmp_path))
+    rules._check_port(ip_address("127.0.0.1"), 80, is_tcp=True)  # Only judged: nothing is sent.
+    with pytest.raises(OSError, match=f"Errno {errno.ENETUNREACH}"):
+        rules._check_port(ip_address("192.0.2.1"), 80, is_tcp=True)
+    assert [path.name for path in tmp_path.iterdir()] == ["remote"]
 
 
 def test_an_honest_program_works_as_at_home(box):
