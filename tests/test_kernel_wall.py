@@ -148,7 +148,7 @@ def test_another_machine_is_refused_even_at_the_port_of_an_own_server(tmp_path, 
     from dshlab.harness import wall_rules
 
     monkeypatch.setattr(wall_rules, "_own_addresses", lambda _: {("0.0.0.0", 80)})
-    rules = wall_rules.Rules([], [], own_network=False, tallies=str(tmp_path))
+    rules = wall_rules.WallRules([], [], own_network=False, tallies=str(tmp_path))
     rules._check_port(ip_address("127.0.0.1"), 80, is_tcp=True)  # Only judged: nothing is sent.
     with pytest.raises(OSError, match=f"Errno {errno.ENETUNREACH}"):
         rules._check_port(ip_address("192.0.2.1"), 80, is_tcp=True)

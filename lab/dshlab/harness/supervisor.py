@@ -72,7 +72,7 @@ def walled(rules: dict[str, Any] | None) -> Iterator[Callable[[], object] | None
         yield partial(_libc.prctl, _PR_SET_PDEATHSIG, 9) if _libc else None
         return
     judge, held = socket.socketpair()
-    check = wall_rules.Rules(**rules).check
+    check = wall_rules.WallRules(**rules).check
     threading.Thread(target=wall_calls.serve, args=(held, check), daemon=True).start()
     with judge, tempfile.NamedTemporaryFile(prefix="dshlab-") as outside:
         yield partial(_enter_wall, rules, judge, outside.name)

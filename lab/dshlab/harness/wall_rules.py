@@ -31,7 +31,7 @@ _NAME_SERVICES = ("/run/nscd/", "/run/systemd/userdb/", "/var/lib/sss/")
 
 
 @dataclass(frozen=True, slots=True)
-class Rules:
+class WallRules:
     writable: list[str]
     lab_ports: list[int]
     own_network: bool
