@@ -99,6 +99,13 @@ def test_a_field_is_not_set_aside_for_a_dsh_that_may_know_it(
     assert len(dshlab.repair_log(log, dsh=tmp_path, mark_ignorable=True).changes) == changes
 
 
+def test_a_gap_is_not_taken_for_a_branch(tmp_path):
+    log = put(tmp_path, "a", lambda session: session.whole_turn().rows.pop(5))
+    before = contents(tmp_path)
+    [found] = dshlab.repair_log(log, apply=True, split=True).refused
+    assert ("those before it are missing" in found.message, contents(tmp_path)) == (True, before)
+
+
 def _a_message(log):
     append_event(log, "user/message", {"content": [{"type": "text", "text": "new"}]})
 
