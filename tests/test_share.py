@@ -1,6 +1,8 @@
 import json
 import random
 import re
+import socket
+import subprocess
 import zipfile
 
 import pytest
@@ -15,11 +17,18 @@ from dshlab.log.text import LogText
 from dshlab.logwriter import encode_row
 from dshlab.sharing import shapes, share
 from dshlab.sharing.plugins import shared_plugin
-from dshlab.sharing.stand_ins import Aliases, arguments_filler, cut_anew, filler
-from every_event import WORDS, every_event
+from dshlab.sharing.stand_ins import (
+    Aliases,
+    arguments_filler,
+    cut_anew,
+    filler,
+    flattened,
+    json_text,
+)
+from every_event import FILE, IMAGE, WORDS, every_event
 from handmade import Handmade, text
 
-MARKER, NUMBER = "SeCrEt", 8675309
+MARKER, NUMBER = "SeCrEt", 867530912345
 
 
 def everything_in(path):
@@ -115,7 +124,7 @@ def test_a_twin_has_the_sizes_and_times_of_its_source_and_none_of_its_words(vers
         "mine",
         "own",
         "Shanghai",
-        "abab",
+        "ab" * 8,
         "912345",
         "424242",
     ):
@@ -161,11 +170,12 @@ def test_a_poisoned_or_broken_log_stays_so(tmp_path):
         assert findings(twin_of(log, tmp_path)) == findings(log) != []
 
 
-def test_the_lengths_of_the_models_tokens_are_not_kept(tmp_path):
+@pytest.mark.parametrize("index", [0, None])
+def test_the_lengths_of_the_models_tokens_are_not_kept(index, tmp_path):
     def twin_deltas(*pieces):
         log = Handmade()
         log.open_step()
-        chunks = [{"type": "text-delta", "index": 0, "text": piece} for piece in pieces]
+        chunks = [{"type": "text-delta", "index": index, "text": piece} for piece in pieces]
         log.reply(text("".join(pieces)), chunks=chunks)
         rows = rows_of(twin_of(log.write(tmp_path / "log.jsonl"), tmp_path))
         return [row["data"]["chunk"]["text"] for row in rows if row["type"] == "assistant/chunk"]
@@ -199,11 +209,105 @@ def test_filler_has_the_length_that_javascript_counts(words):
 
 
 def test_aliases_are_distinct_and_no_guess_can_be_checked_against_one():
-    names = [str(number).zfill(length) for number in range(300) for length in (1, 3, 16, 17, 36)]
-    aliases = Aliases()
-    assert len({aliases.of(name) for name in names}) == len(set(names))
-    assert Aliases().of("alice") == Aliases().of("carol")
-    assert Aliases().of("session-" + "1" * 28) != Aliases().of("session-" + "1" * 28)
+    names = {str(number).zfill(length) for number in range(300) for length in (1, 3, 16, 17, 36)}
+    aliases, others = Aliases(), Aliases()
+    for alias, other in ((aliases.of, others.of), (aliases.of_tool, others.of_tool)):
+        assert len({*map(alias, names)}) == len(names)
+        assert alias("web_search") == alias("web_search") != other("web_search")
+    assert {len(aliases.of(name)) for name in names} == {16}
+    assert [len(aliases.of_tool(name)) for name in ("ls", "bash", "skill")] == [4, 4, 8]
+
+
+def twin_data(tmp_path, event_type, data):
+    log = Handmade(4)
+    log.add(event_type, data)
+    return rows_of(twin_of(log.write(tmp_path / "log.jsonl"), tmp_path))[0]["data"]
+
+
+def lines(*lengths):
+    return [{"number": 7 + at, "text": "a" * length} for at, length in enumerate(lengths)]
+
+
+def said(block):
+    return {"content": [block]}
+
+
+def skills(*lengths):
+    entries = [{"description": "a" * length} for length in lengths]
+    return {"source": {"kind": "skill-catalog", "entries": entries}}
+
+
+@pytest.mark.parametrize(
+    ("event_type", "one", "other"),
+    [
+        ("tool/result", {"meta": {"lines": lines(9, 80, 3)}}, {"meta": {"diff": "a" * 140}}),
+        ("tool/ptc-dispatch", {"arguments": lines(70, 1)}, {"arguments": lines(99)}),
+        ("tool/result", {"a": "12", "b": [3]}, {"mine": "1234567"}),
+        ("tool/result", {"callId": lines(1, 9)}, {"callId": lines(6, 4)}),
+        ("user/message", skills(70, 300), skills(120, 260)),
+        ("user/message", said(text("é" * 2 + "a" * 98)), said(text("a" * 93 + "é" * 7))),
+        ("user/message", said({"type": "a", "c": lines(9)}), said({"type": "b", "e": "e" * 31})),
+        ("compaction/end", {"error": "a" * 33}, {"error": "a" * 60}),
+        ("mine/noted", {"lines": lines(9, 80, 3)}, {"note": "a" * 140}),
+    ],
+)  # fmt: skip
+def test_values_that_differ_only_in_their_fine_structure_have_one_twin(
+    event_type, one, other, tmp_path
+):
+    assert twin_data(tmp_path, event_type, one) == twin_data(tmp_path, event_type, other)
+
+
+@given(
+    st.recursive(
+        st.text() | st.integers() | st.none(),
+        lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner),
+        max_leaves=8,
+    )
+)
+def test_flattened_json_has_the_size_that_the_meter_counts(value):
+    whole = {"some": value}
+    assert len(json_text(flattened(whole))) == len(filler(json_text(whole)))
+
+
+def test_a_tool_cannot_be_told_by_its_place_or_size_in_the_list(tmp_path):
+    def twin_tools(sizes):
+        tools = [
+            {"name": f"tool_{at:02}", "description": "a" * size, "parameters": {"p": "a" * size}}
+            for at, size in enumerate(sizes)
+        ]
+        twins = twin_data(tmp_path, "request/header", {"header": {"tools": tools}})
+        assert len(json_text(twins["header"]["tools"])) == len(json_text(tools))
+        return twins["header"]["tools"]
+
+    one, other = twin_tools(range(0, 900, 30)), twin_tools([435] * 30)
+    assert [tool | {"name": ""} for tool in one] == [tool | {"name": ""} for tool in other]
+    assert [tool["name"] for tool in one] == sorted(tool["name"] for tool in one)
+
+
+def test_places_files_and_unknown_values_are_replaced_as_the_manual_says(tmp_path):
+    made = Handmade(4, cwd="D:\\mei\\work", agentPreset="mine")
+    source = {"kind": "user", "clientTimeZone": "Asia/Shanghai"}
+    made.add("user/message", made.message("user", [IMAGE, FILE, text("a字 b字" * 2)], source))
+    for value in (True, 4711):
+        made.add("mine/noted", value)
+    twin = twin_of(made.write(tmp_path / "log.jsonl"), tmp_path)
+    message, *unknown = (row["data"] for row in rows_of(twin))
+    image, file, words = message["content"]
+
+    assert LogText(twin).header.cwd == "C:\\twin"
+    assert message["source"]["clientTimeZone"] == "UTC"
+    assert (image["attachment"]["bytes"], file["attachment"]["bytes"]) == (48_000, 910_000)
+    assert words["text"] == "字字字字xxxxxx"
+    assert unknown == [False, 1000]
+
+
+def test_damage_inside_a_replaced_value_stays(tmp_path):
+    for name, damage in (("nan", b"NaN"), ("half", rb'"\ud83d and more"')):
+        made = Handmade().whole_turn()
+        made.add("tool/result", {"meta": {"deep": ["here"]}})
+        log = made.write(tmp_path / f"{name}.jsonl")
+        log.write_bytes(log.read_bytes().replace(b'"here"', damage))
+        assert damage.strip(b'" andmore') in b"".join(LogText(twin_of(log, tmp_path)).blocks())
 
 
 @pytest.fixture
@@ -250,6 +354,46 @@ def test_a_bundle_lists_the_plugins_of_the_sessions_home_and_holds_its_subagents
     assert {child.parent_session for child in children} < {main.id, *(c.id for c in children)}
 
 
+@pytest.fixture
+def nothing_starts(monkeypatch):
+    def refuse(*what, **_):
+        pytest.fail(f"share tried to start or reach {what}")
+
+    monkeypatch.setattr(subprocess.Popen, "__init__", refuse)
+    monkeypatch.setattr(socket.socket, "connect", refuse)
+    monkeypatch.setattr(socket, "getaddrinfo", refuse)
+
+
+@pytest.mark.parametrize("patch", [b"- insert: [{name: a:}\n\t- %", b"\x80\x81", b"&a [*a]"])
+def test_an_odd_patch_file_is_noted_and_starts_nothing(patch, cli, home, nothing_starts):
+    (home / "cordis.patch.yml").write_bytes(patch + f" # {MARKER}".encode())
+    done = cli("share", session_folder(home, "/tmp/ws", "main"), "-o", "b.zip")
+
+    assert done.status == 0
+    assert "@acme/memory 0.5.13, linked, my-tool-.mjs" in done.out
+    zipped = everything_in(home.parent / "b.zip")
+    assert b"home's cordis.patch.yml was not readable" in zipped
+    assert MARKER.encode() not in zipped
+
+
+def test_code_and_disabled_rows_of_a_patch_are_not_listed(home, tmp_path, nothing_starts):
+    (home / "cordis.patch.yml").write_text(
+        f"- insert:\n  - name: !!js load('{MARKER}')\n  - {{name: idle, disabled: true}}\n"
+        "  - {group: true, config: [{name: inner}]}\n"
+    )
+    own = (home / "profiles/web").rename(home / "profiles" / MARKER)
+    bundle = share(session_folder(home, "/tmp/ws", "main"), tmp_path / "b.zip")
+    assert [plugin.name for plugin in bundle.plugins][3:] == ["inner"]
+    assert own.name.encode() not in everything_in(bundle.path)
+
+
+def test_a_dsh_that_is_one_program_is_not_started(cli, home, nothing_starts):
+    (program := home / "dsh").touch(0o755)
+    done = cli("share", session_folder(home, "/tmp/ws", "main"), "--dsh", program, "--json")
+    assert done.json["release_is_assumed"]
+    assert "--release" in done.json["notes"][0]
+
+
 def test_no_file_is_overwritten_and_a_failure_leaves_none(cli, tmp_path):
     log = Handmade().whole_turn().write(tmp_path / "log.jsonl.zstd")
     before = log.read_bytes()
@@ -266,7 +410,7 @@ def test_no_file_is_overwritten_and_a_failure_leaves_none(cli, tmp_path):
     assert not (tmp_path / "new.zip").exists()
 
 
-def test_the_release_is_read_from_the_install_that_the_profile_uses(home, tmp_path):
+def test_the_release_is_read_from_the_install_that_the_profile_uses(home, tmp_path, nothing_starts):
     package = home / "profiles/node_modules/@deepseek-ai/dsh"
     (package / "lib").mkdir(parents=True)
     (package / "lib/bin.js").touch()
@@ -274,6 +418,8 @@ def test_the_release_is_read_from_the_install_that_the_profile_uses(home, tmp_pa
     bundle = share(session_folder(home, "/tmp/ws", "main"), tmp_path / "b.zip")
     assert (bundle.release, bundle.release_is_assumed) == ("0.2.2-rc.5", False)
     assert "--release 0.2.1rc2" in bundle.command
+    log = Handmade(4).whole_turn().write(tmp_path / "log.jsonl")
+    assert share(log, tmp_path / "c.zip", setup=Setup(dsh=package)).release == "0.2.2-rc.5"
 
 
 @pytest.mark.harness

@@ -1,8 +1,8 @@
 """Make a zip that you can post in a bug report, with none of the session's text, ids or paths.
 
-It holds a copy of the log with the same events, sizes and times, and with the text replaced. It
-also holds the release, the names and versions of your plugins, and the result of `dshlab blame` if
-there is one. Nothing is run or sent, and no file is overwritten.
+It holds a copy of the log with the same events, times and message lengths, and with the text
+replaced. It also holds the release, the names and versions of your plugins, and the result of
+`dshlab blame` if there is one. Nothing is run, downloaded or sent, and no file is overwritten.
 
 examples:
   dshlab share SESSION -o report.zip

@@ -48,6 +48,7 @@ def share(
     run = blame_run(main.header.id, None if blame is None else expanded(blame))
     subagents, twin = subagents_of(main), Twin()
     manifest = manifest_of(main, len(subagents), setup or Setup(), run)
+    subagents.sort(key=lambda one: twin.alias(one.header.id))  # Not in the order of their ids.
     folders = {main: ""} | {one: f"subagents/{twin.alias(one.header.id)}/" for one in subagents}
     with _new_zip(path) as archive:
         for text, folder in folders.items():

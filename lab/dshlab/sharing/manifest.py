@@ -8,7 +8,6 @@ import msgspec
 
 from dshlab import __version__
 from dshlab.harness import Setup, release_for_format
-from dshlab.harness.builds import installed_build
 from dshlab.harness.finding import likely_installs, locate_install
 from dshlab.harness.releases import choose_release
 from dshlab.log.errors import LabError
@@ -48,12 +47,14 @@ def manifest_of(log: LogText, subagents: int, setup: Setup, run: BlameRun | None
             notes.append("The home has several profiles, and none was named with --profile.")
     plugins: dict[str, SharedPlugin] = {}
     for plugin in (
-        *(plugins_of_profile(profile) if profile else ()),
+        *(plugins_of_profile(profile, notes) if profile else ()),
         *(plugin_at(given.path) for given in setup.plugins),
         *(run.plugins if run else ()),
     ):
         plugins.setdefault(plugin.name, plugin)
     known = _known_release(setup, run, profile)
+    if setup.dsh and known is None:
+        notes.append("The DSH that was named has no file with its version. --release can name it.")
     try:
         release = pinned = choose_release(known, log.header.version).version
     except LabError:
@@ -83,8 +84,9 @@ def _likely_profiles(log: Path, run: BlameRun | None) -> list[Path]:
 
 
 def _known_release(setup: Setup, run: BlameRun | None, profile: Path | None) -> str | None:
+    """Read from files alone. A DSH that is one program would have to be started to tell it."""
     if setup.dsh:
-        return installed_build(setup.dsh).version
+        return plugin_at(locate_install(setup.dsh)).version
     if named := setup.release or (run and run.release):
         return named
     for install in likely_installs(profile) if profile else ():
@@ -109,7 +111,7 @@ def readme(manifest: Manifest) -> str:
             "# A DSH session without its text",
             "",
             f"`{manifest.log}` is a copy of a DeepSeek Harness session, made by `dshlab share`.",
-            "It has the same events, sizes and times. Its text, ids and paths are replaced.",
+            "It has the same events, times and token counts. Its text, ids and paths are replaced.",
             "",
             f"Release: {manifest.release}{assumed}",
             "",

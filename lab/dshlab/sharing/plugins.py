@@ -8,14 +8,21 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import yaml
 
-from dshlab.harness.config_files import read_config
 from dshlab.harness.patch_edits import PATCH_NAME
 
 _PACKAGE = re.compile(r"(@\w[\w.-]*/)?\w[\w.-]*")
 _VERSION = re.compile(r"[0-9]+\.[0-9]+\.[0-9]+([-+][0-9A-Za-z.+-]{1,40})?")
 _MODULE_SUFFIXES = (".js", ".mjs", ".cjs", ".ts", ".mts")
 _STOCK = ("@deepseek-ai/", "cordis:")
+
+
+class _PatchLoader(yaml.CBaseLoader):
+    """Every value is text, but for code, which may hold anything and is dropped."""
+
+
+_PatchLoader.add_constructor("tag:yaml.org,2002:js", lambda *_: None)
 
 
 class SharedPlugin(msgspec.Struct, frozen=True):
@@ -54,26 +61,34 @@ def loaded_plugin(module: str, version: str | None) -> SharedPlugin:
     return shared_plugin(package[0] if package and "/" in module else module, version)
 
 
-def plugins_of_profile(profile: Path) -> Iterator[SharedPlugin]:
+def plugins_of_profile(profile: Path, notes: list[str]) -> Iterator[SharedPlugin]:
     """Its bundles, and the rows that its own patch and that of its home insert."""
     modules: list[object] = []
     with suppress(LookupError, TypeError):
         modules += _manifest(profile)["dsh"]["profile"]["bundles"]
-    for patch in (profile / PATCH_NAME, profile.parent.parent / PATCH_NAME):
-        modules += _inserted_modules(read_config(patch)) if patch.is_file() else ()
+    for owner, folder in (("profile", profile), ("home", profile.parent.parent)):
+        try:
+            if (patch := folder / PATCH_NAME).is_file():
+                modules += _inserted_modules(yaml.load(patch.read_bytes(), _PatchLoader))
+        except (OSError, yaml.YAMLError, RecursionError):  # DSH may read it, but is never started.
+            notes.append(f"The {owner}'s {PATCH_NAME} was not readable, so plugins may be missing.")
     for module in modules:
-        if isinstance(module, str) and not module.startswith(_STOCK):
+        if isinstance(module, str) and module and not module.startswith(_STOCK):
             package = _PACKAGE.match(module)
-            folder = profile / "node_modules" / package[0] if package else None
-            yield plugin_at(folder) if folder and folder.is_dir() else shared_plugin(module, None)
+            place = profile / "node_modules" / package[0] if package else None
+            yield plugin_at(place) if place and place.is_dir() else shared_plugin(module, None)
 
 
 def _inserted_modules(rows: object) -> Iterator[object]:
     for row in rows if isinstance(rows, list) else ():
-        if isinstance(row, dict) and row.get("disabled") is not True:
+        if isinstance(row, dict) and not _is_true(row.get("disabled")):
             yield row.get("name")
             yield from _inserted_modules(row.get("insert"))
-            yield from _inserted_modules(row.get("config") if row.get("group") else None)
+            yield from _inserted_modules(row.get("config") if _is_true(row.get("group")) else None)
+
+
+def _is_true(value: object) -> bool:
+    return value in ("true", "True", "TRUE")
 
 
 def _manifest(folder: Path) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """A log's twin: every value is built anew from its shape, so what no shape names cannot pass."""
 
-import json
 import re
 import sys
 from collections import defaultdict
@@ -10,7 +9,7 @@ from typing import Any
 
 from dshlab.log.diagnosis.calls import NOT_STARTED_TEXT
 from dshlab.log.diagnosis.poison import SCHEDULER_SIGNATURE
-from dshlab.logwriter import Event, NotJson, decode_row
+from dshlab.logwriter import Event, decode_row
 from dshlab.sharing import shapes
 from dshlab.sharing.shapes.notation import Shape, Tagged, Treat
 from dshlab.sharing.stand_ins import (
@@ -18,8 +17,9 @@ from dshlab.sharing.stand_ins import (
     arguments_filler,
     cut_anew,
     filler,
-    json_filler,
-    round_number,
+    flattened,
+    json_text,
+    rough_filler,
 )
 
 Copier = Callable[[Any], Any]
@@ -55,11 +55,13 @@ class Twin:
     """Makes the twins of one bundle's logs, which share their aliases."""
 
     def __init__(self) -> None:
-        self.alias = Aliases().of
+        self._aliases = Aliases()
+        self.alias = self._aliases.of
         self._deltas: defaultdict[object, list[_Delta]] = defaultdict(list)
         self._treats = self._rules_of_treats()
         self._records: dict[int, tuple[Shape, Copier]] = {}  # Many events share a shape.
         self._block = self._record(shapes.BLOCK)
+        self._tool = self._record(shapes.TOOL)
         self._replacement = self._record(shapes.REPLACEMENT)
         self._event = self._record(shapes.EVENT)
         self.header: Callable[[Event | None], Event] = self._record(shapes.HEADER)
@@ -99,10 +101,10 @@ class Twin:
         if isinstance(shape, Treat):
             return self._treats[shape]
         if isinstance(shape, Tagged | dict):
-            return dict, self._record(shape), self._opaque
+            return dict, self._record(shape), flattened
         if isinstance(shape, list):
-            return list, self._array(shape[0]), self._opaque
-        return str, _Words(shape, self.alias).__getitem__, self._opaque
+            return list, self._array(shape[0]), flattened
+        return str, _Words(shape, self.alias).__getitem__, flattened
 
     def _array(self, shape: Shape) -> Copier:
         kind, copy, other = self._rule(shape)
@@ -121,31 +123,33 @@ class Twin:
 
         if isinstance(shape, Tagged):
             tag_key, tagged = shape.key, shape.shapes
-            otherwise = variant(shape.otherwise | {tag_key: Treat.ID})
+            otherwise = variant({tag_key: Treat.ID} | shape.otherwise)
         else:
             tag_key, tagged, otherwise = "", {}, variant(shape)
         variants: dict[str, tuple[dict[str, Rule], str | None]] = {}  # Those met so far.
-        opaque, alias, hold = self._opaque, self.alias, self._hold
+        hold = self._hold
 
         def copy_record(value: Any) -> Any:
             if type(value) is not dict:
-                return opaque(value)
+                return flattened(value)
             if tag_key and type(tag := value.get(tag_key)) is str and tag in tagged:
                 if tag not in variants:
                     variants[tag] = variant(tagged[tag] | {tag_key: frozenset([tag])})
                 rules, streamed = variants[tag]
             else:
                 rules, streamed = otherwise
-            twin = {}
+            twin, unknown = {}, {}
             for key, member in value.items():
                 if key not in rules:
-                    twin[alias(key)] = opaque(member)
+                    unknown[key] = member
                     continue
                 kind, copy, other = rules[key]
                 if type(member) is kind:
                     twin[key] = member if copy is None else copy(member)
                 else:
                     twin[key] = other(member)
+            if unknown:
+                twin |= flattened(unknown)
             if streamed and streamed in value:
                 hold(twin, streamed, value[streamed])
             return twin
@@ -160,22 +164,25 @@ class Twin:
                 text, count = "".join(pieces), len(pieces)
             except TypeError:
                 text = None
-        if type(text) is str and type(index) is int:
-            self._deltas[index].append((twin, key, text, count))
+        if type(text) is str:
+            self._deltas[index if type(index) is int else None].append((twin, key, text, count))
         else:
-            twin[key] = self._opaque(pieces)
+            twin[key] = flattened(pieces)
 
-    def _opaque(self, value: Any) -> Any:
-        kind = type(value)
-        if kind is str:
-            return json_filler(value)
-        if kind is dict:
-            return {self.alias(key): self._opaque(member) for key, member in value.items()}
-        if kind is list:
-            return [*map(self._opaque, value)]
-        if kind is bool:
-            return False
-        return value if value is None or kind is NotJson else round_number(value)
+    def _tools(self, tools: list[Any]) -> list[Any]:
+        """The order of the tools and the size of each would tell which is which."""
+        twins = [*map(self._tool, tools)]
+        twins.sort(key=lambda tool: str(tool.get("name")) if type(tool) is dict else "")
+        records = [tool for tool in twins if type(tool) is dict]
+        for tool in records:
+            for key in tool.keys() & {"description", "parameters"}:
+                tool[key] = type(tool[key])()  # Empty, and of the same type.
+        if texts := [tool for tool in records if tool.get("description") == ""]:
+            whole = filler(json_text(tools))
+            spare = whole[: max(0, len(whole) - len(filler(json_text(twins))))]
+            for tool, text in zip(texts, cut_anew(spare, len(texts)), strict=True):
+                tool["description"] = text
+        return twins
 
     def _number(self, value: Any) -> Any:
         kind = type(value)
@@ -183,12 +190,15 @@ class Twin:
             return value if {*map(type, value)} == _INTEGERS else [*map(self._number, value)]
         if kind is float:  # Such as 1e999, which would be written as null.
             return max(-sys.float_info.max, min(value, sys.float_info.max))
-        return value if kind in (int, bool) else self._opaque(value)
+        return value if kind in (int, bool) else flattened(value)
 
     def _rules_of_treats(self) -> dict[Treat, Rule]:
         of_strings: dict[Treat, Callable[[str], str]] = {
             Treat.ID: self.alias,
-            Treat.TEXT: filler,
+            Treat.TOOL_NAME: self._aliases.of_tool,
+            Treat.TEXT: rough_filler,
+            Treat.COUNTED_TEXT: filler,
+            Treat.BLOCK_TYPE: lambda word: word if word in shapes.BLOCK.shapes else filler(word),
             Treat.RESULT_TEXT: lambda text: text if text == NOT_STARTED_TEXT else filler(text),
             Treat.ERROR_TEXT: _error_filler,
             Treat.ARGUMENTS: arguments_filler,
@@ -200,29 +210,31 @@ class Twin:
             # The harness must be able to mount it, and the reader does not have the user's own.
             Treat.AGENT_PRESET: lambda name: name if name in shapes.AGENT_PRESETS else "standard",
         }
-        opaque = self._opaque
         return {
-            **{treat: (str, replace, opaque) for treat, replace in of_strings.items()},
-            Treat.OPAQUE: (str, json_filler, opaque),
+            **{treat: (str, replace, flattened) for treat, replace in of_strings.items()},
+            Treat.OPAQUE: (NoneType, None, lambda value: flattened(value, rough_filler)),
+            Treat.COUNTED_JSON: (NoneType, None, flattened),
+            Treat.TOOLS: (list, self._tools, flattened),
             Treat.NUMBER: (int, None, self._number),
             Treat.DELTA: (NoneType, None, lambda _: None),
-            Treat.FILE_BYTES: (int, _two_digits, opaque),
+            Treat.FILE_BYTES: (int, _two_digits, flattened),
             Treat.SURFACE_OP: (dict, lambda op: self._replacement(op), self._other_surface_op),
-            Treat.CONTENT: (list, lambda blocks: [*map(self._block, blocks)], opaque),
+            Treat.CONTENT: (list, lambda blocks: [*map(self._block, blocks)], flattened),
         }
 
     def _other_surface_op(self, op: Any) -> Any:
-        return op if op == "append" else self._opaque(op)
+        return op if op == "append" else flattened(op)
 
     def _message_id(self, message_id: str) -> str:
         built = _BUILT_ID.fullmatch(message_id)
         return built[1] + self.alias(built[2]) + built[3] if built else self.alias(message_id)
 
     def _attachment_id(self, attachment_id: str) -> str:
+        """The meter counts it, so it keeps its length."""
         alias = self.alias(attachment_id)
         if re.fullmatch("sha256:[0-9a-f]{64}", attachment_id):
-            return "sha256:" + alias[-64:].replace("z", "0")
-        return alias
+            return "sha256:" + alias.zfill(64)
+        return alias.zfill(len(attachment_id))
 
 
 def _ends_a_reply(event: Event) -> bool:
@@ -234,7 +246,7 @@ def _ends_a_reply(event: Event) -> bool:
 
 def _error_filler(text: str) -> str:
     kept = SCHEDULER_SIGNATURE if SCHEDULER_SIGNATURE in text else ""
-    return kept + filler(text)[len(kept) :]
+    return kept + rough_filler(text)[len(kept) :]
 
 
 def _directory(path: str) -> str:
@@ -253,5 +265,4 @@ def _restate_goal(message: Any) -> None:
         case {"source": {"kind": "goal", "change": dict(change)}, "content": [{"text": str()}]}:
             keys = ("cleared", "clearedAt", "goal", "roundsStarted", "createdAt", "updatedAt")
             state = {key: change[key] for key in keys if key in change}
-            text = json.dumps(state, ensure_ascii=False, separators=(",", ":"))
-            message["content"][0]["text"] = f"<goal_state>{text}</goal_state>"
+            message["content"][0]["text"] = f"<goal_state>{json_text(state)}</goal_state>"

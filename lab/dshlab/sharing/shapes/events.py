@@ -31,11 +31,12 @@ _TURN_END_REASON = fields(
     message=Treat.ERROR_TEXT,
     code=ERROR_CODES,
 )
+TOOL = fields("deferLoading", name=Treat.TOOL_NAME, opaque="description parameters")
 _REQUEST_HEADER = fields(
-    texts="system",
+    system=Treat.COUNTED_TEXT,
     config=fields("temperature maxTokens", **ROUTE, reasoningEffort=EFFORT, stop=[Treat.ID]),
     adapterDefaults=fields("reasoningEffort maxTokens"),
-    tools=[fields("deferLoading", ids="name", opaque="description parameters")],
+    tools=Treat.TOOLS,
     messagePrefix=[MESSAGE],
 )
 _SHADOWED = fields("shadowedSeqs shadowedTokenCount", shadowedRange=fields("start end"))
@@ -67,7 +68,7 @@ _EVENT_DATA: dict[str, Shape] = {
             provenance=SOURCE_FIELDS["model"],
         ),
     ),
-    "tool/call": fields("turn step", ids="callId name", arguments=Treat.ARGUMENTS),
+    "tool/call": fields("turn step", ids="callId", name=Treat.TOOL_NAME, arguments=Treat.ARGUMENTS),
     "tool/result": fields(
         "turn step isError",
         ids="callId",
@@ -80,7 +81,8 @@ _EVENT_DATA: dict[str, Shape] = {
         "tool/code-dispatch tool/code-dispatch-start tool/ptc-dispatch tool/ptc-dispatch-start",
         fields(
             "isError",
-            ids="rootCallId parentCallId subCallId name",
+            ids="rootCallId parentCallId subCallId",
+            name=Treat.TOOL_NAME,
             opaque="arguments",
             content=Treat.CONTENT,
         ),
@@ -113,7 +115,7 @@ _EVENT_DATA: dict[str, Shape] = {
         outcome=words("canceled"),
     ),
     "agent-preset/selected": fields(agentPreset=Treat.AGENT_PRESET),
-    "approval/asked": fields(ids="id toolName callId", texts="reason"),
+    "approval/asked": fields(ids="id callId", texts="reason", toolName=Treat.TOOL_NAME),
     "approval/decided": fields(
         ids="id", outcome=words("allowed-once rejected cancelled unavailable")
     ),
@@ -202,7 +204,7 @@ _EVENT_DATA: dict[str, Shape] = {
         agentProvider=PROVIDER,
         agentModel=MODEL,
         agentReasoningEffort=EFFORT,
-        toolFilter=fields(allow=[Treat.ID], deny=[Treat.ID]),
+        toolFilter=fields(allow=[Treat.TOOL_NAME], deny=[Treat.TOOL_NAME]),
     ),
     "subagent/model-selection-policy": fields(allowedModels=[ROUTE]),
     "team/member": fields(

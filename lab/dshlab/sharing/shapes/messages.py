@@ -24,7 +24,7 @@ USAGE = fields(
 
 _ATTACHMENT = fields(
     "width height",
-    opaque="name",
+    name=Treat.COUNTED_JSON,
     attachmentId=Treat.ATTACHMENT_ID,
     bytes=Treat.FILE_BYTES,
     mediaType=words("image/png image/jpeg image/webp image/gif"),
@@ -34,18 +34,19 @@ BLOCK = Tagged(
     "type",
     {
         "text": fields(text=Treat.RESULT_TEXT),
-        "reasoning": fields(texts="text"),
-        "tool-call": fields(ids="id name", arguments=Treat.ARGUMENTS),
+        "reasoning": fields(text=Treat.COUNTED_TEXT),
+        "tool-call": fields(ids="id", name=Treat.TOOL_NAME, arguments=Treat.ARGUMENTS),
         "tool-result": fields("isError", ids="toolCallId", content=Treat.CONTENT),
         **each("image file", fields("offloaded", attachment=_ATTACHMENT)),
-        **each("tool-addition tool-removal", fields(ids="toolName", opaque="tool")),
+        **each(
+            "tool-addition tool-removal", fields(toolName=Treat.TOOL_NAME, tool=Treat.COUNTED_JSON)
+        ),
     },
-    {},
+    fields(type=Treat.BLOCK_TYPE),
 )
-_BLOCK_TYPES = frozenset(BLOCK.shapes)
 _REPLAY_STATE = fields(
     response=fields("version", kind=words("deepseek-messages"), model=MODEL),
-    blocks=[fields(texts="signature", type=_BLOCK_TYPES)],
+    blocks=[fields(texts="signature", type=Treat.BLOCK_TYPE)],
 )
 
 GOAL_CHANGE = fields(
@@ -56,7 +57,7 @@ GOAL_CHANGE = fields(
     goal=fields(
         "revision maxGoalRounds",
         ids="id",
-        texts="objective",
+        objective=Treat.COUNTED_TEXT,
         phase=words("active paused blocked complete"),
         blockedReason=fields(ids="code", texts="message"),
     ),
@@ -119,9 +120,11 @@ MESSAGE = fields(
 CHUNK = Tagged(
     "type",
     {
-        "block-start": fields("index", blockType=_BLOCK_TYPES),
+        "block-start": fields("index", blockType=Treat.BLOCK_TYPE),
         **each("text-delta reasoning-delta", fields("index", text=Treat.DELTA)),
-        "tool-call-delta": fields("index", ids="id name", argumentsDelta=Treat.DELTA),
+        "tool-call-delta": fields(
+            "index", ids="id", name=Treat.TOOL_NAME, argumentsDelta=Treat.DELTA
+        ),
         "block-end": fields("index", block=BLOCK),
         "usage": fields(usage=USAGE),
         "finish": fields(
@@ -134,6 +137,6 @@ CHUNK = Tagged(
 _RUN = fields("turn step index dt time0")
 RUNS = {
     **each("text-chunks reasoning-chunks", _RUN | {"texts": Treat.DELTA}),
-    "tool-call-chunks": _RUN | fields(ids="id name", args=Treat.DELTA),
+    "tool-call-chunks": _RUN | fields(ids="id", name=Treat.TOOL_NAME, args=Treat.DELTA),
 }
 STREAM = [Tagged("type", {"chunk": fields("time", chunk=CHUNK), **RUNS}, {})]
