@@ -184,6 +184,13 @@ def test_the_lengths_of_the_models_tokens_are_not_kept(index, tmp_path):
     assert twin_deltas("I", " diagnosed", " it") != ["x", "x" * 10, "xxx"]
 
 
+def test_the_lengths_of_packed_tokens_are_not_kept(tmp_path):
+    def twin_run(*pieces):
+        return twin_data(tmp_path, "text-chunks", {"index": 0, "texts": pieces})
+
+    assert twin_run("I", " diagnosed", " it") == twin_run("Hello", " there", "!!!")
+
+
 @given(st.text("x字", max_size=40), st.integers(1, 200), st.integers(1, 70) | st.just(5000))
 def test_text_is_cut_into_as_many_pieces_and_none_is_needlessly_empty(words, times, count):
     pieces = cut_anew(words * times, count)
@@ -301,6 +308,28 @@ def test_places_files_and_unknown_values_are_replaced_as_the_manual_says(tmp_pat
     assert unknown == [False, 1000]
 
 
+def test_an_id_that_is_built_from_another_does_not_tell_it(tmp_path):
+    twin = twin_data(tmp_path, "user/message", {"id": f"legacy-message:{MARKER}:7"})
+    assert re.fullmatch("legacy-message:[0-9a-f]{16}:7", twin["id"])
+
+
+def test_subagents_are_not_in_the_order_of_their_ids(tmp_path):
+    log = Handmade(4).write(tmp_path / "session.v4.jsonl")
+    for name in "abcdefghij":
+        Handmade(4, id=name).write(tmp_path / "subagents" / name / log.name)
+    with zipfile.ZipFile(twin_of(log, tmp_path)) as archive:
+        names = [name for name in archive.namelist() if name.startswith("subagents/")]
+    assert (len(names), names) == (10, sorted(names))
+
+
+def test_a_torn_end_is_left_out_with_a_note(tmp_path):
+    log = Handmade().whole_turn().write(tmp_path / "log.jsonl")
+    log.write_bytes(log.read_bytes() + f'{{"text": "{MARKER}'.encode())
+    bundle = share(log, tmp_path / "b.zip")
+    assert "unfinished write" in bundle.notes[0]
+    assert MARKER.encode() not in everything_in(bundle.path)
+
+
 def test_damage_inside_a_replaced_value_stays(tmp_path):
     for name, damage in (("nan", b"NaN"), ("half", rb'"\ud83d and more"')):
         made = Handmade().whole_turn()
@@ -359,7 +388,7 @@ def nothing_starts(monkeypatch):
     def refuse(*what, **_):
         pytest.fail(f"share tried to start or reach {what}")
 
-    monkeypatch.setattr(subprocess.Popen, "__init__", refuse)
+    monkeypatch.setattr(subprocess.Popen, "_execute_child", refuse)
     monkeypatch.setattr(socket.socket, "connect", refuse)
     monkeypatch.setattr(socket, "getaddrinfo", refuse)
 
@@ -437,6 +466,10 @@ def test_a_blame_result_is_found_and_the_bundles_command_reproduces_it(cli, tmp_
 
     assert (bundle.blame.verdict, bundle.blame.culprit) == ("fails", "slow")
     assert MARKER.encode() not in everything_in(bundle.path)
+    with zipfile.ZipFile(bundle.path) as archive:
+        turn = json.loads(archive.read("bundle.json"))["blame"]["cold"]
+    assert set(turn) == {"outcome", "prestep_ms", "lower_bound_ms", "plugins"}
+    assert share(bundle.path, "other.zip").blame is None
     with pytest.raises(LabError, match="another session"):
         share(bundle.path, "c.zip", blame=bundle.blame_folder)
 
