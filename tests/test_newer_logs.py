@@ -58,8 +58,8 @@ def test_a_side_conversation_keeps_its_field_unless_a_release_refuses_it(cli, tm
     session = Session(4, origin="side")
     log = session.write(tmp_path / "log.zstd")
     [found] = dshlab.scan(log).sessions[0].findings
-    assert (found.code, found.severity, found.next_command) == ("unknown-field", "warning", None)
-    assert "damage" not in cli("scan", log).out
+    assert (found.code, found.severity, found.next_command) == ("unknown-field", "note", None)
+    assert cli("scan", log).status == 0
     for aim in (Aim(), Aim(None, True), Aim(4), Aim(4, True, may_be_newer=True)):
         assert rewrite_log(log, aim=aim).changes == []
     [change] = dshlab.repair_log(log, release="0.2.1rc2").changes

@@ -124,7 +124,7 @@ def _health(session: SessionHealth) -> str:
         return "stalled"
     if session.has("failing-turns") or session.has("failing-compaction"):
         return "failing"
-    return "refused" if session.has("unknown-event") or session.has("unknown-field") else "warning"
+    return "refused" if session.has("unknown-event") else "warning"
 
 
 def _print_table(sessions: list[SessionHealth], scanned: Scan) -> None:

@@ -45,7 +45,8 @@ def adapt(log: Path | str, folder: Path, release: str | None = None) -> Adapted:
     editor = _Editor(header.version)
     with Drafts(folder) as drafts:
         # What repair refuses may still load, so the harness is left to judge what was cured of it.
-        repair, [patient] = treat(resolve_log(log), Aim(release_format), drafts, split=False)
+        aim = Aim(release_format, marks_unfamiliar=True)
+        repair, [patient] = treat(resolve_log(log), aim, drafts, split=False)
         with path.open("xb") as file:
             rewrite(LogText(patient.path), file, each_event(editor.edited, only=editor.may_change))
 

@@ -92,7 +92,7 @@ class Harness:
         return [*self._journal.left_off(), *self._private.left_out]
 
     @property
-    def copied(self) -> dict[str, int]:
+    def copied(self) -> results.Copied:
         """How many files of the user's profile, data, sessions and workspace the copy has."""
         return self._private.copied
 

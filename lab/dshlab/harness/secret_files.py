@@ -5,7 +5,7 @@ from pathlib import Path
 
 _NAME = re.compile(
     r"\.env(\..*|rc)?|.*\.env|\.(npmrc|netrc|pypirc|git-credentials|ssh|aws|gnupg)"
-    r"|id_(rsa|ecdsa|ed25519)|.*\.(key|p12|pfx)|\.credentials.*"
+    r"|id_(rsa|ecdsa|ed25519)|.*\.(key|p12|pfx)|.*key\d*\.pem|\.credentials.*"
     r"|\.?(credentials?|secrets?|auth|tokens?|cookies)\.(json[5c]?|ya?ml|toml|txt)",
     re.IGNORECASE,
 )

@@ -69,7 +69,7 @@ class Verifier:
         version = LogText(log).header.version
         build = build_of(self.setup, version)
         # The user's own harness has the plugin that wrote such events; a stock one has not.
-        has_unknown = any(found.code == "unknown-event" for found in left)
+        has_unknown = any(found.code in ("unknown-event", "unknown-field") for found in left)
         if not has_unknown or self.setup.dsh or build.log_format != version:
             return self.verify(log)
         with scratch_folder() as scratch:

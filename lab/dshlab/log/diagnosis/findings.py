@@ -21,9 +21,9 @@ _CODES: dict[Severity, str] = {
     "warning": """
         stalled-turn failing-turns failing-compaction torn-tail no-final-newline lone-surrogate
         unknown-event migration-refused missing-message-id bad-source bad-field bad-header
-        bad-nesting turn-order event-order rewind-marker call-mismatch reply-mismatch unknown-field
+        bad-nesting turn-order event-order rewind-marker call-mismatch reply-mismatch
     """,
-    "note": "open-turn slow-turn newer-event",
+    "note": "open-turn slow-turn newer-event unknown-field",
 }
 SEVERITY: dict[str, Severity] = {
     code: severity for severity, codes in _CODES.items() for code in codes.split()

@@ -7,7 +7,7 @@ from dshlab.log.text import LogText
 from dshlab.logwriter import by_rows
 from dshlab.repair.cures import Cure
 from dshlab.repair.cures.storage import CURED
-from dshlab.repair.cures.writers import Row, Writers
+from dshlab.repair.cures.writers import BranchRow, Writers
 from dshlab.repair.outcome import Change
 
 
@@ -61,7 +61,7 @@ class RowTree:
             yield Change(kind, None, what)
 
 
-def _history(path: list[Row], paths: list[list[Row]]) -> BranchRows:
+def _history(path: list[BranchRow], paths: list[list[BranchRow]]) -> BranchRows:
     shared = {row for other in paths if other is not path for row in other}
     first = next(row for row in path if row not in shared)
     turns = path[-1].turns - (first.parent.turns if first.parent else 0)

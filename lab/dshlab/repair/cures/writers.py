@@ -30,30 +30,30 @@ class _Place(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class Row:
+class BranchRow:
     number: int  # In the file.
     seq: int
     next_seq: int
     time: int | None
-    parent: "Row | None"
+    parent: "BranchRow | None"
     place: _Place
     turns: int  # Started up to here.
     # Numbers of rows up to this one, or -1. Work is all that a mere reload does not write.
     last_work: int
     last_message: int
 
-    def ancestry(self) -> Iterator["Row"]:
-        row: Row | None = self
+    def ancestry(self) -> Iterator["BranchRow"]:
+        row: BranchRow | None = self
         while row:
             yield row
             row = row.parent
 
 
-_START = Row(-1, -1, 0, None, None, _Place(), 0, -1, -1)
+_START = BranchRow(-1, -1, 0, None, None, _Place(), 0, -1, -1)
 
 
 class _Reading(NamedTuple):
-    leaves: tuple[Row, ...] = ()
+    leaves: tuple[BranchRow, ...] = ()
     conversation: int = 0  # A hash of which message follows which.
 
 
@@ -68,7 +68,7 @@ class Writers:
         for number, line in enumerate(lines):
             self._add(number, line)
 
-    def leaves(self) -> list[Row]:
+    def leaves(self) -> list[BranchRow]:
         """The last row of each branch, in file order."""
         if len({reading.conversation for reading in self._readings}) > 1:
             raise EventError(self._unsure_from_seq, _EITHER)
@@ -100,7 +100,7 @@ class Writers:
             raise EventError(self._unsure_from_seq, _EITHER)
 
 
-def _parents(reading: _Reading, seq: int, event: Event) -> list[Row]:
+def _parents(reading: _Reading, seq: int, event: Event) -> list[BranchRow]:
     """The rows that it could follow. The order counts only where no message depends on it."""
     if ends := [leaf for leaf in reversed(reading.leaves) if leaf.next_seq == seq]:
         return ends if _is_closer(event) else sorted(ends, key=lambda leaf: -leaf.last_work)
@@ -117,7 +117,7 @@ def _parents(reading: _Reading, seq: int, event: Event) -> list[Row]:
     return forks
 
 
-def _fits(reading: _Reading, parent: Row, event: Event) -> bool:
+def _fits(reading: _Reading, parent: BranchRow, event: Event) -> bool:
     """False only for what the harness never writes after that row."""
     place, kind, data = parent.place, event["type"], event.get("data")
     if isinstance(event.get("surfaceOp"), dict):  # It may name the step of what it replaces.
@@ -137,7 +137,7 @@ def _fits(reading: _Reading, parent: Row, event: Event) -> bool:
     return place.turn is not None or not kind.startswith(_IN_A_TURN)
 
 
-def _extended(reading: _Reading, parent: Row, number: int, event: Event) -> _Reading:
+def _extended(reading: _Reading, parent: BranchRow, number: int, event: Event) -> _Reading:
     kind, data, is_work = event["type"], event.get("data"), not _is_closer(event)
     is_message = is_work and bool(
         "surfaceOp" in event
@@ -147,7 +147,7 @@ def _extended(reading: _Reading, parent: Row, number: int, event: Event) -> _Rea
     )
     time = event.get("time", event.get("time0"))
     gaps = _listed(data, "dt") if "seq0" in event else []
-    row = Row(
+    row = BranchRow(
         number,
         parent.next_seq,
         parent.next_seq + 1 + len(gaps),

@@ -7,7 +7,7 @@ from dshlab.log.diagnosis import Diagnosis
 from dshlab.log.turns import Turn
 from dshlab.studies.blame.records import FAILING, Recorded
 
-_UNKNOWN_TYPES = ("unknown-event", "newer-event")
+_UNKNOWN_TYPES = ("unknown-event", "newer-event", "unknown-field")
 
 
 def log_faults(diagnosis: Diagnosis, release: Release) -> Iterator[str]:
