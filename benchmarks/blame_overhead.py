@@ -14,10 +14,12 @@ from pathlib import Path
 
 import dshlab
 from dshlab.cli.output import print_table
-from dshlab.experiment.scheduler import Missing, Scheduler
+from dshlab.engine.failure import Failure
+from dshlab.engine.process import play
+from dshlab.engine.scheduler import Scheduler
+from dshlab.engine.script import Instruments, Script
 from dshlab.harness import Harness, Setup
 from dshlab.stats.bootstrap import median
-from dshlab.studies.blame.measuring.run import observe
 
 # A fixed amount of work, since a planted time would take as long with the instruments as without.
 WORKS_IN_THE_WARM_TURN = """
@@ -65,7 +67,7 @@ def bare(log: Path, setup: Setup) -> Times:
 
 
 def instrumented(log: Path, setup: Setup) -> Times:
-    return {wait.state: wait.trace.length_ms for wait in observe(log, setup, 120).waits}
+    return {w.kind: w.ms for w in play(setup, log, Script(instruments=Instruments())).trace.waits}
 
 
 def command(log: Path, setup: Setup) -> Times:
@@ -83,7 +85,7 @@ def ratios(
     runs: dict[Timed, list[Times]] = {bare: [], timed: []}
     scheduler = Scheduler(log.name, time_limit_s=limit_s)
     for trial in scheduler.blocks(list(runs), lambda arm, _: arm(log, setup), pairs):
-        if isinstance(trial.result, Missing):
+        if isinstance(trial.result, Failure):
             raise trial.result.error
         runs[trial.arm].append(trial.result)
     for wait in next(iter(runs[timed]), ()):

@@ -7,7 +7,7 @@ from statistics import NormalDist
 import numpy as np
 from msgspec import structs
 
-from dshlab.experiment.scheduler import Scheduler
+from dshlab.engine.scheduler import Scheduler
 from dshlab.studies.calibration.analysis.from_sweep import analyse_sweep
 from dshlab.studies.calibration.analysis.result import Calibration
 from dshlab.studies.calibration.analysis.stock import PROOF_TURNS, proof_holds

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import dshlab
 from dshlab.cli.output import print_table, say
-from dshlab.experiment.timing_worker import decompress_only
+from dshlab.engine.timing_worker import decompress_only
 from dshlab.scratch import scratch_folder
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))

@@ -14,10 +14,10 @@ from pathlib import Path
 from statistics import median
 
 import psutil
+from dshlab.experiment.process import run_process
 
 from dshlab import Recipe, Setup, bundled_plugin, find_logs, generate
-from dshlab.experiment.process import run_process
-from dshlab.experiment.scheduler import Scheduler
+from dshlab.engine.scheduler import Scheduler
 from dshlab.harness import RELEASES, Harness, LogRefused, OperationFailed
 from dshlab.log.text import LogText
 from dshlab.scratch import scratch_folder

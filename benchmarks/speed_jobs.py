@@ -32,7 +32,7 @@ def recipe_like(log: Path) -> "dshlab.Recipe":
 
 
 def _decompress(path: Path, _: Path) -> None:
-    from dshlab.experiment.timing_worker import decompress_only
+    from dshlab.engine.timing_worker import decompress_only
 
     decompress_only(_logs(path))
 

@@ -22,8 +22,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import dshlab
-from dshlab.experiment.scheduler import Scheduler
-from dshlab.experiment.timing import time_command
+from dshlab.engine.scheduler import Scheduler
+from dshlab.engine.timing import time_command
 from dshlab.records.machine import this_machine
 from speed_inputs import INPUTS
 from speed_jobs import JOBS, command

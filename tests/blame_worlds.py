@@ -1,14 +1,7 @@
 """Waits whose right answer is known, as `blame` records them."""
 
-from dshlab.studies.blame.records import (
-    Frame,
-    Hold,
-    Observation,
-    PluginInfo,
-    Site,
-    StackSample,
-    TurnTrace,
-)
+from dshlab.recorder.timeline import Frame, Hold, Site, StackSample, Timeline
+from dshlab.recorder.trace import PluginInfo, Wait
 
 PLUGINS = [
     PluginInfo("stock", "stock", "stock", "stock", "stock"),
@@ -41,13 +34,8 @@ def wait(*stretches, state="cold", outcome="completed", calls=(), thrower=None, 
         ticks = range(ms) if ms < 200 else sorted({*range(0, ms, 100), ms - 1})
         samples += [StackSample(parent, now_ms + tick + 0.5) for tick in ticks]
         now_ms += ms
-    trace = TurnTrace(now_ms, SITES, holds, list(calls), frames, samples, thrower, False)
-    is_turn = state in ("cold", "warm")
-    return Observation(
-        state=state,
-        stage={"boot": "start", "open": "load"}.get(state, "turn"),
-        outcome=outcome,
-        prestep_ms=now_ms if is_turn and outcome == "completed" else None,
-        trace=trace,
-        **{"plugins": PLUGINS, **fields},
+    timeline = Timeline(now_ms, SITES, holds, list(calls), frames, samples, thrower, False)
+    prestep_ms = now_ms if state in ("cold", "warm") and outcome == "completed" else None
+    return Wait(
+        kind=state, ms=now_ms, outcome=outcome, prestep_ms=prestep_ms, timeline=timeline, **fields
     )

@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
-from dataclasses import replace
 
 import pytest
 import yaml
@@ -14,12 +13,12 @@ import yaml
 import dshlab
 from blame_field_cases import CASES, run_case
 from browser import assert_fits_the_screen, opened
+from dshlab.engine.process import play
+from dshlab.engine.script import Instruments, Script
 from dshlab.harness import RELEASES, Setup, bundled_plugin
 from dshlab.harness.options import PACKAGE
 from dshlab.log.homes import session_folder
-from dshlab.studies.blame.analysis.attribution import attribute
-from dshlab.studies.blame.analysis.processes import TimedProcess
-from dshlab.studies.blame.measuring.run import observe
+from dshlab.studies.blame.analysis.prestep import prestep_of
 from dshlab.studies.blame.records import BLAME
 from handmade import Handmade
 from planted import add_bundle, before_step, follow, make_profile, on_turn_start, plant, source
@@ -42,10 +41,16 @@ def blame(log, *plugins, timeout_s=60, remedies=False, **setup):
     )
 
 
-def waits_of(log, *plugins, timeout_s=60, release="0.1.2rc1", until="warm", **setup):
+def trace_of(log, *plugins, timeout_s=60, release="0.1.2rc1", steps=3, provider=None, **setup):
     """One process, with no rerun."""
     setup = Setup(release=release, plugins=plugins, trust_plugins=True, **setup)
-    return TimedProcess(observe(log, setup, timeout_s, until=until).waits).waits
+    instruments = Instruments(provider=provider)
+    script = Script(steps=Script().steps[:steps], timeout_s=timeout_s, instruments=instruments)
+    return play(setup, log, script).trace
+
+
+def prestep(trace, kind="cold"):
+    return prestep_of(trace.wait(kind), trace.plugins)
 
 
 def about(ms):
@@ -64,7 +69,7 @@ def test_planted_delays_are_recovered(log, tmp_path, release):
     loads.path.write_text(
         loads.path.read_text().replace("export function", "export async function")
     )
-    waits = waits_of(
+    trace = trace_of(
         log(log_format=release.log_format),
         plant(tmp_path, "before", before_step("burn(400); return next()")),
         plant(tmp_path, "after", before_step("const r = await next(); burn(250); return r")),
@@ -74,12 +79,12 @@ def test_planted_delays_are_recovered(log, tmp_path, release):
         loads,
         release=release.version,
     )
-    loading_ms = {row.plugin: row.loading_ms for row in waits["boot"].foreign}
+    loading_ms = {row.plugin: row.loading_ms for row in trace.wait("boot").foreign}
     assert loading_ms["loads"] >= 1495  # Stock work may hold its timer back, but not shorten it.
-    assert waits["boot"].asked_for("slept") == {
-        row.key for row in waits["boot"].foreign if row.plugin == "loads"
+    assert trace.wait("boot").asked_for("slept") == {
+        row.key for row in trace.wait("boot").foreign if row.plugin == "loads"
     }
-    for turn in (attribute(waits[state].seen) for state in ("cold", "warm")):
+    for turn in (prestep(trace, state) for state in ("cold", "warm")):
         listeners = {row.plugin: row for row in turn.listeners}
         for name, planted_ms in {"before": 400, "after": 250, "scoped": 200, "late": 150}.items():
             assert listeners[name].self_ms == about(planted_ms), name
@@ -113,12 +118,12 @@ def test_reading_the_log_for_each_node_is_pinned_and_remedies_are_tried(log):
 
 
 def test_a_wrapper_is_charged_only_for_work_of_its_own(log):
-    cold = waits_of(log(15_000), bundled_plugin("quadratic-meter-habit"))["cold"].whole
+    cold = prestep(trace_of(log(15_000), bundled_plugin("quadratic-meter-habit")))
     assert cold.listeners[0].plugin == "BasicCompactionEngine"
     top = cold.plugins[0]
     assert (top.plugin, top.mostly_under) == ("quadratic-meter-habit", "BasicCompactionEngine")
-    control = waits_of(log(60_000), bundled_plugin("quadratic-meter-habit", sham=True))
-    assert control["cold"].whole.plugins[0].plugin == "BasicCompactionEngine"
+    control = trace_of(log(60_000), bundled_plugin("quadratic-meter-habit", sham=True))
+    assert control.wait("cold").shares[0].plugin == "BasicCompactionEngine"
 
 
 def test_a_wrapper_that_only_waits_is_found_by_elimination(log, tmp_path):
@@ -144,8 +149,8 @@ def test_a_wrapper_that_only_waits_is_found_by_elimination(log, tmp_path):
     ids=["loop", "promise", "timer"],
 )
 def test_a_turn_that_never_returns_is_attributed(log, tmp_path, body, listener, innermost):
-    waits = waits_of(log(), plant(tmp_path, "stuck", body), timeout_s=2)
-    cold = attribute(waits["cold"].seen)
+    trace = trace_of(log(), plant(tmp_path, "stuck", body), timeout_s=2)
+    cold = prestep(trace)
     running = cold.running
     assert (cold.returned, cold.prestep_ms, running.plugin) == (False, None, "stuck")
     assert cold.lower_bound_ms > 1000
@@ -201,10 +206,9 @@ def test_what_a_plugin_wants_and_the_copy_lacks_is_noted_and_no_tool_runs(
         plant(tmp_path, "lists", section, ["systemPrompt"]),
         plant(tmp_path, "supplies", f"(async () => {{ {supply} }})()", ["llm"]),
     ]
-    setup = Setup(release="0.1.2rc1", plugins=(*plugins, eager), trust_plugins=True)
-    warm = observe(log(), setup, 60, provider="own").waits[-1]
-    names = {plugin.key: plugin.name for plugin in warm.plugins}
-    assert (warm.state, warm.outcome) == ("warm", "completed")
+    trace = trace_of(log(), *plugins, eager, provider="own")
+    warm, names = trace.waits[-1], {plugin.key: plugin.name for plugin in trace.plugins}
+    assert (warm.kind, warm.outcome) == ("warm", "completed")
     assert {(names[reach.plugin], reach.what) for reach in warm.reaches} == {
         ("awaits", "model"),
         ("lists", "listed"),
@@ -214,7 +218,7 @@ def test_what_a_plugin_wants_and_the_copy_lacks_is_noted_and_no_tool_runs(
         ("has-data", "home"),
         ("supplies", "provider"),
     }
-    with dshlab.Harness(replace(setup, plugins=(eager,), stock_node=True)) as dsh:
+    with dshlab.Harness(Setup(release="0.1.2rc1", plugins=eager, trust_plugins=True)) as dsh:
         dsh.create()
         assert dsh.turn().outcome == "crashed"
 
@@ -230,7 +234,7 @@ def test_timers_are_fired_early_and_their_work_counts_for_the_wait_that_set_them
     const {{ setTimeout: pause }} = process.getBuiltinModule('timers/promises')
     ctx.on('agent/created', () => void pause(9000).then(() => sleep(9000)).then(() => {block}))
     """
-    waits = waits_of(
+    trace = trace_of(
         log(log_format=3),
         plant(tmp_path, "debounced", debounced),
         plant(tmp_path, "steps", steps),
@@ -238,21 +242,22 @@ def test_timers_are_fired_early_and_their_work_counts_for_the_wait_that_set_them
         release="0.1.5rc1",
     )
     charged = Counter()
-    for state, wait in waits.items():
-        charged.update({(state, row.plugin): row.charged_ms for row in wait.foreign})
+    for wait in trace.waits:
+        charged.update({(wait.kind, row.plugin): row.charged_ms for row in wait.foreign})
     assert charged["open", "steps"] == about(400)
     # On a busy machine, that timer may come due by itself in a later wait.
-    assert sum(charged[state, "debounced"] for state in waits) == about(400)
-    later = waits["warm"].asked_for("later")
-    assert [p.name for p in waits["warm"].seen.plugins if p.key in later] == ["hourly"]
+    assert sum(charged[wait.kind, "debounced"] for wait in trace.waits) == about(400)
+    later = trace.wait("warm").asked_for("later")
+    assert [p.name for p in trace.plugins if p.key in later] == ["hourly"]
 
 
 def test_the_labs_collection_is_left_out_and_a_keeper_of_presets_is_noted(log, tmp_path):
     look = "process.getBuiltinModule('fs').existsSync(process.env.DSH_HOME + '/.agent-presets/p')"
     collector = plant(tmp_path, "collector", "globalThis.gc = () => burn(500)")
-    boot = waits_of(log(), collector, plant(tmp_path, "keeper", look), until="open")["boot"]
+    trace = trace_of(log(), collector, plant(tmp_path, "keeper", look), steps=1)
+    boot = trace.waits[0]
     assert boot.background_ms < 250
-    assert [p.name for p in boot.seen.plugins if p.key in boot.asked_for("presets")] == ["keeper"]
+    assert [p.name for p in trace.plugins if p.key in boot.asked_for("presets")] == ["keeper"]
 
 
 def test_a_crash_after_a_timer_fired_early_is_tried_again_in_real_time(log, tmp_path):
@@ -265,7 +270,7 @@ def test_a_crash_after_a_timer_fired_early_is_tried_again_in_real_time(log, tmp_
       setInterval(() => ++beats > 6 && clearTimeout(dog), 150)
     })
     """
-    assert waits_of(log(), plant(tmp_path, "watchful", body))["warm"].works
+    assert trace_of(log(), plant(tmp_path, "watchful", body)).wait("warm").works
 
 
 def test_running_out_of_heap_is_a_verdict(log, tmp_path):
@@ -359,9 +364,8 @@ def test_one_command_names_two_culprits_and_its_instructions_cure_them(
     switches = (row.switch for row in BLAME.require(tmp_path / "out").rows if row.switch)
     edit = next(switch for switch in switches if switch.patch is None)
     follow(edit.instruction.replace("{file}", str(home / edit.file)), edit.text)
-    (boot,) = waits_of(log(), profile=profile, until="boot").values()
-    assert boot.works
-    assert not any(plugin.is_foreign for plugin in boot.seen.plugins)
+    cured = trace_of(log(), profile=profile, steps=0)
+    assert (cured.waits[0].works, cured.foreign) == (True, [])
 
 
 def test_a_web_profile_yields_a_patch_that_works_and_a_safe_page(cli, tmp_path, monkeypatch):

@@ -4,14 +4,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from blame_worlds import APPLY_OF_A, CALL_BY_W, STOCK, STOCK_UNDER_A, A, wait
-from dshlab.studies.blame.analysis.attribution import attribute
-from dshlab.studies.blame.measuring.sources import Sources, short_name
-from dshlab.studies.blame.records import ServiceCall
+from blame_worlds import APPLY_OF_A, CALL_BY_W, PLUGINS, STOCK, STOCK_UNDER_A, A, wait
+from dshlab.recorder.sources import Sources, short_name
+from dshlab.recorder.timeline import ServiceCall
+from dshlab.studies.blame.analysis.prestep import prestep_of
 
 
 def observed(*stretches, calls=()):
-    return attribute(wait(*stretches, calls=calls))
+    return prestep_of(wait(*stretches, calls=calls), PLUGINS)
 
 
 def charged(turn):

@@ -8,24 +8,24 @@ from msgspec.structs import replace
 
 import dshlab
 from blame_worlds import APPLY_OF_A, PLUGINS, STOCK, A, W, wait
+from dshlab.engine.causes import lab_error_code, mismatch_code
 from dshlab.harness import RELEASES, Build, HarnessUnavailable
 from dshlab.harness.results import turn_result
 from dshlab.log.diagnosis import Diagnosis
+from dshlab.recorder.attribution import attributed
+from dshlab.recorder.sources import Sources
+from dshlab.recorder.trace import MISMATCH, ProcessTrace, Reach
 from dshlab.studies.blame.analysis.case import BlameCase
 from dshlab.studies.blame.analysis.inquiry import eliminate, inquire
-from dshlab.studies.blame.analysis.processes import TimedProcess
 from dshlab.studies.blame.analysis.result import analyse
 from dshlab.studies.blame.measuring import remedies
-from dshlab.studies.blame.measuring.causes import lab_error_code, mismatch_code
 from dshlab.studies.blame.measuring.recorded import log_faults, recorded_waits
-from dshlab.studies.blame.measuring.sources import Sources
 from dshlab.studies.blame.records import (
-    MISMATCH,
-    STATES,
+    WAITS,
     WRONG_GUESS,
-    Observation,
-    Reach,
+    BlameProcess,
     Recorded,
+    RunVariant,
     Settings,
     Switch,
 )
@@ -34,17 +34,20 @@ from handmade import Handmade
 SETTINGS = Settings("s", 0, "0.1.2rc1", "web", 60, 2, network_isolated=True, adaptations=())
 
 
-def process(*changed, without="", condition="same", **fields):
+def process(*changed, without="", condition="same", plugins=PLUGINS, left_out=(), **fields):
     """A healthy process, but for the waits given. It ends with one that does not return."""
-    given = {seen.state: seen for seen in changed}
-    plugins = [plugin for plugin in PLUGINS if plugin.key not in without.split()]
-    tags = {"without": tuple(without.split()), "condition": condition, "plugins": plugins}
+    given = {seen.kind: seen for seen in changed}
+    plugins = [plugin for plugin in plugins if plugin.key not in without.split()]
+    own = {key: fields.pop(key) for key in ("switch", "usual_ms", "usual_mib") if key in fields}
     waits = []
-    for state in STATES:
-        waits.append(replace(given.get(state) or stock(40, state=state), **tags, **fields))
-        if not waits[-1].returned:
+    for state in WAITS:
+        seen = replace(given.get(state) or stock(40, state=state), **fields)
+        is_loading = any(hold.site == APPLY_OF_A for hold in seen.timeline.holds)
+        waits.append(attributed(seen, plugins, {"a": seen.ms} if is_loading else None))
+        if not seen.returned:
             break
-    return waits
+    trace = ProcessTrace(waits=waits, plugins=plugins, plugins_left_out=left_out)
+    return BlameProcess(RunVariant(tuple(without.split()), condition), trace, **own)
 
 
 def stock(ms, **fields):
@@ -62,16 +65,16 @@ def waiting(ms, site=A, **fields):
 def loading(stock_ms, idle_ms):
     """A boot in which stock code works, and then DSH is idle, while `a` has not yet loaded."""
     stretches = (stock_ms, APPLY_OF_A, "stock:f"), (idle_ms, APPLY_OF_A, "idle")
-    return wait(*stretches, state="boot", loading_ms={"a": stock_ms + idle_ms})
+    return wait(*stretches, state="boot")
 
 
-def lab_failed(without="", condition="same"):
-    tags = {"without": tuple(without.split()), "condition": condition}
-    return [Observation(state="boot", stage="start", outcome="missing", **tags)]
+def lab_failed(without="", condition="same", failure="not-launched", release=None):
+    variant = RunVariant(tuple(without.split()), condition)
+    return BlameProcess(variant, ProcessTrace(failure=failure), release=release)
 
 
 def judged(*processes, **settings):
-    return analyse(replace(SETTINGS, **settings), [seen for one in processes for seen in one])
+    return analyse(replace(SETTINGS, **settings), processes)
 
 
 FAILING = stock(15, outcome="error", thrower=A)
@@ -150,7 +153,7 @@ WORLDS = {
         [
             process(stock(3000)),
             process(stock(2900), without="a w"),
-            process(*(wait((9, None, "idle"), state=s) for s in STATES), without="stock"),
+            process(*(wait((9, None, "idle"), state=s) for s in WAITS), without="stock"),
         ],
         *("slow", "stock", "confirmed"),
     ),
@@ -213,9 +216,9 @@ WORLDS = {
         None,
         "untested",
     ),
-    "was left out": ([process(plugins_left_out=["b"])], "inconclusive", None, "untested"),
+    "was left out": ([process(left_out=("b",))], "inconclusive", None, "untested"),
     "hangs on a connection that was refused at start-up": (
-        [process(replace(ASKING, state="boot", stage="start"), STUCK), process(without="a")],
+        [process(replace(ASKING, kind="boot"), STUCK), process(without="a")],
         *("inconclusive", "a", "unconfirmed"),
     ),
     "keeps its data elsewhere": (
@@ -285,19 +288,18 @@ def test_two_culprits_in_different_waits_are_both_named():
 def test_plugins_that_are_slow_only_together_are_named_together(state, ms):
     third = [*PLUGINS, replace(PLUGINS[1], key="b", name="b")]
     shared = wait((ms, A, "a:f"), (ms - 9, W, "w:f"), (ms - 20, None, "b:f"), state=state)
-    runs = (process(shared), process(shared, condition="again"))
-    runs = [[replace(seen, plugins=third) for seen in run] for run in runs]
+    runs = (process(shared, condition=each, plugins=third) for each in ("same", "again"))
     result = judged(*runs, process(without="b w a"))
     assert (result.verdict, result.culprit, result.evidence) == ("slow", "a", "confirmed")
     assert result.summary.startswith("3 plugins together take")
 
 
 def test_plugins_that_hold_much_memory_only_together_are_named_together():
-    def keeping(mib, without=""):
-        return process(without=without, retained_mib=mib, peak_mib=mib + 2000)
+    def keeping(mib, **how):
+        return process(retained_mib=mib, peak_mib=mib + 2000, **how)
 
     third = replace(PLUGINS[1], key="b", name="b")
-    first = [replace(seen, plugins=[*PLUGINS, third]) for seen in keeping(500)]
+    first = keeping(500, plugins=[*PLUGINS, third])
     singles = (keeping(350, without=key) for key in "awb")
     result = judged(first, keeping(50, without="a w b"), *singles)
     assert result.summary.startswith("3 plugins together need 450 MiB")
@@ -316,11 +318,11 @@ def test_the_newest_release_is_downloaded_for_a_remedy_or_the_reason_is_given(mo
 
     monkeypatch.setattr(remedies, "unpacked", offline)
     runs = (process(working(3000, state="boot")), process(without="a"))
-    worst = BlameCase(SETTINGS, [seen for run in runs for seen in run]).worst
+    worst = BlameCase(SETTINGS, runs).worst
     copy = SimpleNamespace(build=Build("0.2.0", 4), setup=dshlab.Setup())
     with pytest.warns(dshlab.LabWarning, match=r"0\.2\.1rc2 in 120 s"):
         ((variant, missing),) = remedies.try_remedies(worst, None, copy, 60)
-    assert (variant.condition, missing.kind) == ("newest", "not-installed")
+    assert (variant.condition, missing.trace.failure) == ("newest", "not-installed")
 
 
 def test_work_from_the_boot_that_lands_in_a_turn_is_said_to_be_that():
@@ -328,7 +330,7 @@ def test_work_from_the_boot_that_lands_in_a_turn_is_said_to_be_that():
         landed = wait((3000, STOCK, "a:f"), reaches=reaches)
         result = judged(process(landed), process(without="a"))
         assert ("at start-up" in " ".join(result.explanation)) == bool(reaches)
-        afterwards = stock(40, background=[landed.trace], reaches=reaches)
+        afterwards = stock(40, background=[landed.timeline], reaches=reaches)
         result = judged(process(afterwards), process(without="a"))
         assert ("at start-up" in " ".join(result.explanation)) == bool(reaches)
 
@@ -344,7 +346,7 @@ def test_a_wait_that_looks_slow_only_on_a_busy_machine_says_so(ms, is_told):
 def test_a_row_of_a_preset_is_edited_only_if_no_plugin_may_undo_that(is_kept):
     plugins = [replace(p, part_of="the agent preset p") if p.key == "a" else p for p in PLUGINS]
     reaches = (Reach("a", "presets"), *[Reach("w", "presets")] * is_kept)
-    first = [replace(seen, plugins=plugins) for seen in process(working(3000), reaches=reaches)]
+    first = process(working(3000), reaches=reaches, plugins=plugins)
     edit = Switch("p.yml", "insert", 2, 1, "disabled: true", "Edit {file}:", None)
     result = judged(first, process(without="a", switch=edit))
     assert (result.patch, result.patch_instruction is None) == (None, is_kept)
@@ -369,13 +371,6 @@ def test_a_look_at_the_workspace_matters_only_if_that_is_empty(what):
     assert judged(looking).verdict == "inconclusive"
     assert judged(looking, has_workspace=True).verdict == "clear"
     assert "--workspace" in judged(looking, profile=None).advice[0]
-
-
-def test_a_program_that_was_refused_is_not_cleared_by_a_workspace():
-    refused = process(stock(40, reaches=(Reach("a", "ran"), Reach("a", "denied"))))
-    result = judged(refused, has_workspace=True, network_isolated=False)
-    assert result.verdict == "inconclusive"
-    assert "--trust-plugins" in result.advice[0]
 
 
 @pytest.mark.parametrize(
@@ -404,15 +399,15 @@ def test_a_fault_of_a_log_counts_if_the_release_that_runs_would_meet_it(tmp_path
 
 
 def test_a_remedy_that_was_not_tried_is_said_to_be():
-    (newest,) = lab_failed(condition="newest")
+    newest = lab_failed(condition="newest", release="9.9")
     found = (process(working(3000)), process(without="a"))
-    assert judged(*found, [replace(newest, release="9.9")]).advice[1:] == (
+    assert judged(*found, newest).advice[1:] == (
         "`/compact` was not tried.",
         "Release 9.9 was not tried. `--release 9.9` tries it.",
     )
     assert "Release" not in " ".join(judged(*found).advice)
-    offline = replace(newest, release="9.9", error_code="not-installed")
-    assert "9.9 could not be downloaded" in judged(*found, [offline]).advice[-1]
+    offline = lab_failed(condition="newest", release="9.9", failure="not-installed")
+    assert "9.9 could not be downloaded" in judged(*found, offline).advice[-1]
 
 
 @pytest.mark.parametrize(
@@ -440,8 +435,8 @@ def test_a_remedy_is_said_to_help_only_if_it_did(then, words):
 )
 def test_a_large_log_at_its_usual_cost_needs_no_rerun(cold, retained_mib, reruns):
     asked = []
-    large = process(cold, usual_ms=1000, usual_mib=350, retained_mib=retained_mib)
-    (found,) = inquire(TimedProcess(large), asked.append)
+    large = process(cold, usual_ms={"cold": 1000}, usual_mib=350, retained_mib=retained_mib)
+    (found,) = inquire(large, asked.append)
     assert (found.kind, found.is_foreign, bool(asked)) == ("slow", False, reruns)
 
 
@@ -457,18 +452,20 @@ def test_a_plugin_for_another_version_is_convicted_only_on_the_build_asked_for(c
 
 
 def test_only_the_request_that_a_wait_is_for_is_said_to_be_awaited():
-    opening = replace(ASKING, state="open", stage="load")
-    first = process(opening, replace(ASKING, state="warm"))
+    opening = replace(ASKING, kind="open")
+    first = process(opening, replace(ASKING, kind="warm"))
     result = judged(first, process(waiting(2500), condition="held"))
     assert [(r.wait, r.cap_ms) for r in result.network] == [("open", 2500), ("warm-turn", None)]
     result = judged(process(opening, ASKING), process(waiting(2500), condition="held"))
     assert [(r.wait, r.awaited) for r in result.network] == [("open", False), ("cold-turn", True)]
 
 
-def test_a_wait_after_the_request_is_told_but_is_no_verdict():
-    result = judged(process(stock(40, total_ms=3080, background=[waiting(3000).trace])))
-    assert result.verdict == "clear"
-    assert "a keeps the cold turn waiting for 3" in result.explanation[0]
+@pytest.mark.parametrize(("total_ms", "verdict"), [(3080, "slow"), (50, "clear")])
+def test_a_wait_after_the_request_counts_for_as_long_as_the_turn_lasts(total_ms, verdict):
+    turn = stock(40, total_ms=total_ms, background=[waiting(3000).timeline])
+    result = judged(process(turn), process(without="a"))
+    assert result.verdict == verdict
+    assert ("after the model's request" in " ".join(result.explanation)) == (verdict == "slow")
 
 
 @pytest.mark.parametrize(

@@ -2,14 +2,14 @@ from random import Random
 
 import pytest
 
-from dshlab.stats.wait import Wait
+from dshlab.stats.length import Length
 from dshlab.studies.blame import records as blame
 from dshlab.studies.comparison.analysis import compare_timings
 from dshlab.studies.comparison.timings import Timings
 from dshlab.studies.experiment.records import ProcessRow
 from made_up_experiments import crashed, made_up, timed_out
 
-STUCK, FAILED = Wait(60_000, censored=True), None
+STUCK, FAILED = Length(60_000, censored=True), None
 
 
 def blamed(folder, prestep_ms, release="0.1.2rc1", bound_ms=None, outcome="completed"):
@@ -31,7 +31,7 @@ def blamed(folder, prestep_ms, release="0.1.2rc1", bound_ms=None, outcome="compl
 
 def change(before_ms, after_ms, margin=0.25):
     sides = [
-        Timings({"t": [Wait(ms) if isinstance(ms, int | float) else ms for ms in side]})
+        Timings({"t": [Length(ms) if isinstance(ms, int | float) else ms for ms in side]})
         for side in (before_ms, after_ms)
     ]
     return compare_timings(*sides, margin, floor_ms=5).changes[0]

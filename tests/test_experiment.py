@@ -133,7 +133,7 @@ def test_timeouts_do_not_flatten_a_growth_fit(tmp_path):
     assert fits["mine", "cold_ms"].per_item_ms is None
 
 
-@pytest.mark.parametrize("first", ["dshlab", "dshlab.experiment.timing"])
+@pytest.mark.parametrize("first", ["dshlab", "dshlab.engine.timing"])
 def test_the_name_is_callable_whatever_was_imported_first(first):
     program = (
         f"import inspect, {first}\n"

@@ -4,7 +4,8 @@ from threading import Barrier
 
 import pytest
 
-from dshlab.experiment.scheduler import Missing, Scheduler
+from dshlab.engine.failure import Failure
+from dshlab.engine.scheduler import Scheduler
 from dshlab.harness import (
     HarnessExited,
     HarnessUnavailable,
@@ -68,7 +69,7 @@ def test_a_failed_start_is_tried_again():
 )
 def test_a_fault_is_missing_and_never_a_result(errors, kind):
     missing = Scheduler("").attempt(failing(*errors))
-    assert missing == Missing(kind, errors[-1], len(errors))
+    assert missing == Failure(kind, errors[-1])
     assert "someone" not in missing.reason
 
 
@@ -96,7 +97,7 @@ def test_past_the_limit_nothing_is_begun_or_tried_again():
     clock = Clock()
     scheduler = Scheduler("", time_limit_s=25, clock=clock)
     assert len(list(scheduler.blocks([30, 30], clock.spend, 5))) == 1
-    assert scheduler.attempt(failing(StartTimeout())).attempts == 1
+    assert scheduler.attempt(failing(StartTimeout())).kind == "not-started"
 
 
 def test_an_early_stop_leaves_whole_blocks():

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 from msgspec.structs import replace
 
-from dshlab.stats.wait import Wait, median_wait
+from dshlab.stats.length import Length, median_length
 from dshlab.studies.stall.analysis.breakdown import breakdowns
 from dshlab.studies.stall.analysis.controls import check_controls
 from dshlab.studies.stall.analysis.observed import Observed
@@ -144,7 +144,7 @@ def test_weak_evidence_is_inconclusive_and_says_why(world, name, doubt):
 
 def test_a_plugin_that_never_returns_is_a_stall_of_at_least_the_timeout():
     world = World(read_us=20)
-    assert world.observed().typical(f"{READ}/45585x91/0.1.2rc1/cold") == Wait(60_000, True)
+    assert world.observed().typical(f"{READ}/45585x91/0.1.2rc1/cold") == Length(60_000, True)
     found = world.judged()[READ]
     assert found.verdict == "supported"
     assert found.evidence.startswith("at least")
@@ -169,10 +169,10 @@ def test_a_compaction_that_times_out_cures_nothing():
 
 
 def test_a_median_is_a_bound_only_if_a_bound_could_move_it():
-    assert median_wait([Wait(1), Wait(2), Wait(9, True)]) == Wait(2)
-    assert median_wait([Wait(1, True), Wait(2), Wait(9)]) == Wait(2, True)
-    assert median_wait([Wait(1), Wait(9, True)]) == Wait(5, True)
-    assert median_wait([]) is None
+    assert median_length([Length(1), Length(2), Length(9, True)]) == Length(2)
+    assert median_length([Length(1, True), Length(2), Length(9)]) == Length(2, True)
+    assert median_length([Length(1), Length(9, True)]) == Length(5, True)
+    assert median_length([]) is None
 
 
 def test_fits_recover_the_planted_costs_despite_timeouts():
@@ -213,15 +213,15 @@ def test_the_published_table_picks_a_cause_only_when_one_leads():
 @pytest.mark.parametrize(
     ("seq", "published", "fit"),
     [
-        (45_585, Wait(16_000), "fits"),
-        (45_585, Wait(1_000), "too slow"),
-        (45_585, Wait(1_000, True), "fits"),
-        (45_585, Wait(90_000, True), "too fast"),
-        (93_333, Wait(25_000), "untested"),  # Ours is of a smaller log, so it is only a bound.
-        (93_333, Wait(5_000), "too slow"),
-        (400_000, Wait(40_000, True), "fits"),
-        (400_000, Wait(400_000, True), "untested"),
-        (2_000, Wait(500), "untested"),
+        (45_585, Length(16_000), "fits"),
+        (45_585, Length(1_000), "too slow"),
+        (45_585, Length(1_000, True), "fits"),
+        (45_585, Length(90_000, True), "too fast"),
+        (93_333, Length(25_000), "untested"),  # Ours is of a smaller log, so it is only a bound.
+        (93_333, Length(5_000), "too slow"),
+        (400_000, Length(40_000, True), "fits"),
+        (400_000, Length(400_000, True), "untested"),
+        (2_000, Length(500), "untested"),
     ],
 )
 def test_bounds_on_either_side_are_compared_as_bounds(seq, published, fit):

@@ -6,7 +6,7 @@ import pytest
 
 import dshlab
 from calibration_proof import session
-from dshlab.experiment.scheduler import Missing
+from dshlab.engine.scheduler import Failure
 from dshlab.studies.calibration.measuring.engine import ROW_ID, Engine
 from dshlab.studies.calibration.measuring.limits import Limits, observe_limits
 from dshlab.studies.calibration.measuring.proof import earlier_rows
@@ -81,7 +81,7 @@ def test_rows_that_are_no_earlier_or_cut_the_summary_are_withheld(change):
 
 def test_rows_that_could_not_be_checked_are_withheld():
     with pytest.raises(RunFailed, match="did not start"):
-        earlier_rows(ROWS, NOW, lambda rows: Missing("not-started", OSError()))
+        earlier_rows(ROWS, NOW, lambda rows: Failure("not-started", OSError()))
 
 
 def test_a_summarys_limit_that_the_row_would_lose_is_written_into_it():

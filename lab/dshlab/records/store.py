@@ -16,12 +16,14 @@ from dshlab.log.errors import LabError
 from dshlab.records.machine import Machine, this_machine
 
 # Released records must stay readable: add fields with defaults, or raise this and migrate.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUFFIX = ".records.jsonl"
 
 SettingsT = TypeVar("SettingsT")
 RowT = TypeVar("RowT")
 KindT = TypeVar("KindT")
+Stored = dict[str, Any]  # Settings or a row, as plain JSON.
+Migration = Callable[[Stored, list[Stored]], tuple[Stored, list[Stored]]]
 
 
 class _Version(msgspec.Struct):
@@ -63,6 +65,7 @@ class RecordFile(Generic[SettingsT, RowT]):
     study: str
     settings_type: type[SettingsT]
     row_type: Any
+    from_format_1: Migration | None = None  # If its settings or rows have changed since then.
 
     def path(self, directory: Path) -> Path:
         return directory / f"{self.study}{SUFFIX}"
@@ -95,9 +98,14 @@ class RecordFile(Generic[SettingsT, RowT]):
                     f"{FORMAT_VERSION}. Upgrade dshlab."
                 )
             heading = msgspec.json.decode(first, type=_Heading)
-            settings = msgspec.convert(heading.settings, self.settings_type)
-            rows = msgspec.json.Decoder(self.row_type).decode_lines(_without_cut_row(rest))
-        except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
+            settings, text = heading.settings, _without_cut_row(rest)
+            if version == 1 and self.from_format_1:
+                stored = msgspec.json.Decoder().decode_lines(text)
+                settings, stored = self.from_format_1(settings, stored)
+                text = msgspec.json.Encoder().encode_lines(stored)
+            settings = msgspec.convert(settings, self.settings_type)
+            rows = msgspec.json.Decoder(self.row_type).decode_lines(text)
+        except (msgspec.MsgspecError, ValueError, LookupError, TypeError, RecursionError) as error:
             raise LabError(f"{path} is damaged, or dshlab did not write it: {error}.") from error
         return Records(heading.study, heading.started, heading.machine, settings, rows)
 

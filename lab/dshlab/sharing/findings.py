@@ -13,7 +13,7 @@ from dshlab.log.errors import LabError
 from dshlab.records.store import Records
 from dshlab.sharing.plugins import SharedPlugin, bare_name, loaded_plugin
 from dshlab.studies.blame.analysis.result import analyse
-from dshlab.studies.blame.records import BLAME, Observation, Settings
+from dshlab.studies.blame.records import BLAME, BlameProcess, Settings
 
 _RUNS = Path("results", "runs")
 
@@ -94,9 +94,9 @@ def blame_run(session_id: str, folder: Path | None) -> BlameRun | None:
     return None
 
 
-def _summary(folder: Path, records: Records[Settings, Observation]) -> BlameRun:
+def _summary(folder: Path, records: Records[Settings, BlameProcess]) -> BlameRun:
     whole = msgspec.to_builtins(analyse(records.settings, records.rows), enc_hook=str)
-    foreign = {p.key: p for seen in records.rows for p in seen.plugins if p.is_foreign}.values()
+    foreign = {p.key: p for row in records.rows for p in row.trace.plugins if p.is_foreign}.values()
     return BlameRun(
         folder,
         msgspec.convert(_with_bare_names(whole), SharedBlame),

@@ -8,7 +8,7 @@ import numpy as np
 from dshlab.stats.bootstrap import Estimate, Floats, bootstrap
 from dshlab.stats.censored_fit import Sample, fit_censored
 from dshlab.stats.crossing import slope
-from dshlab.stats.wait import Wait
+from dshlab.stats.length import Length
 
 _MIN_PROCESSES = 6
 
@@ -48,7 +48,9 @@ def fit_growth(sizes: Sequence[float], times_ms: Sequence[Sequence[float]]) -> G
     )
 
 
-def fit_exponents(sizes: Sequence[Sequence[float]], waits: Sequence[Wait]) -> list[Estimate] | None:
+def fit_exponents(
+    sizes: Sequence[Sequence[float]], waits: Sequence[Length]
+) -> list[Estimate] | None:
     """The power of each kind of size, from one wait a process. A timeout is a lower bound."""
     if len(waits) < _MIN_PROCESSES:
         return None

@@ -10,7 +10,7 @@ from typing import Any
 
 from dshlab.log.errors import LabError
 from dshlab.records.store import SUFFIX, Records
-from dshlab.stats.wait import Wait
+from dshlab.stats.length import Length
 from dshlab.studies.blame.records import BLAME
 from dshlab.studies.calibration.records import SWEEP, SweepRun
 from dshlab.studies.experiment.records import EXPERIMENT, LAB_FAULTS, MEASURES, ProcessRow
@@ -21,7 +21,7 @@ from dshlab.studies.speed.records import SPEED, SpeedReading
 from dshlab.studies.stall import records as stall
 
 LEFT_OUT = "plugins that did not load"
-Run = Wait | None  # None if it failed, however quickly.
+Run = Length | None  # None if it failed, however quickly.
 _LEAST_ADDED_MS = 25  # Load alone adds this much, so the ratio of smaller costs means nothing.
 
 
@@ -55,28 +55,28 @@ _Conditions = dict[str, set[str]]
 
 def _replay(records: Records[Any, Any], _: _Conditions) -> _Named:
     for row in records.of(ReplayTiming):
-        yield f"{row.operation} {row.name}", Wait(median(row.values_ms))
+        yield f"{row.operation} {row.name}", Length(median(row.values_ms))
 
 
 def _speed(records: Records[Any, Any], _: _Conditions) -> _Named:
     for row in records.of(SpeedReading):
         if row.quantity.endswith("_ms"):
-            yield row.quantity.removesuffix("_ms"), Wait(row.value)
+            yield row.quantity.removesuffix("_ms"), Length(row.value)
 
 
 def _stall(records: Records[Any, Any], _: _Conditions) -> _Named:
     by_process = defaultdict(list)
     for row in records.of(stall.Timing):
         by_process[row.arm, row.step, row.block].append(
-            Wait.of_turn(row.prestep_ms, row.lower_bound_ms)
+            Length.of_turn(row.prestep_ms, row.lower_bound_ms)
         )
     for (arm, step, _block), waits in by_process.items():
         yield (
             _stall_name(step, arm),
-            Wait(median(w.ms for w in waits), any(w.censored for w in waits)),
+            Length(median(w.ms for w in waits), any(w.censored for w in waits)),
         )
     for each in records.of(stall.TimedCompaction):
-        yield _stall_name(each.step, each.arm), Wait(each.wait_ms, each.timed_out)
+        yield _stall_name(each.step, each.arm), Length(each.wait_ms, each.timed_out)
     steps_of = {arm.name: arm.steps for arm in records.settings.arms}
     for failure in records.of(stall.FailedArm):
         if failure.cause == "harness-failed":
@@ -111,7 +111,7 @@ def _blame(records: Records[Any, Any], conditions: _Conditions) -> _Named:
     conditions["release"].add(records.settings.release)
     conditions["session"].add(records.settings.session_id)
     rows = [row for row in records.rows if row.is_as_given and row.outcome != "missing"]
-    timed_out = Wait(records.settings.timeout_s * 1e3, censored=True)
+    timed_out = Length(records.settings.timeout_s * 1e3, censored=True)
     for row in rows:
         conditions["plugins"].update(p.name for p in row.plugins if p.is_foreign)
         conditions[LEFT_OUT].update(row.plugins_left_out)
@@ -122,9 +122,9 @@ def _blame(records: Records[Any, Any], conditions: _Conditions) -> _Named:
         elif row.outcome == "timeout" and row.lower_bound_ms is None:
             yield name, timed_out
         elif is_turn:
-            yield name, Wait.of_turn(row.prestep_ms, row.lower_bound_ms)
+            yield name, Length.of_turn(row.prestep_ms, row.lower_bound_ms)
         elif row.trace:
-            yield name, Wait(row.trace.length_ms, censored=row.outcome == "timeout")
+            yield name, Length(row.trace.length_ms, censored=row.outcome == "timeout")
     if rows and rows[-1].state in ("boot", "open"):  # It never reached a turn.
         yield "cold preStep", None
 
@@ -135,7 +135,7 @@ def _sweep(records: Records[Any, Any], conditions: _Conditions) -> _Named:
     conditions["plugins"].update(records.settings.plugins)
     for row in records.of(SweepRun):
         if row.is_prefix:
-            yield f"cold preStep at {row.seq:,} seq", Wait(row.net_ms, censored=not row.returned)
+            yield f"cold preStep at {row.seq:,} seq", Length(row.net_ms, censored=not row.returned)
 
 
 def _growth(records: Records[Any, Any], conditions: _Conditions) -> _Named:
@@ -145,7 +145,7 @@ def _growth(records: Records[Any, Any], conditions: _Conditions) -> _Named:
     for size, wait in product(sorted({run.size for run in runs}), WAITS):
         name = f"added to {wait} at {size.seq:,} seq, {size.surface_nodes:,} nodes"
         for ms in added(records.rows, size, wait).ms:
-            yield name, Wait(max(ms, _LEAST_ADDED_MS))
+            yield name, Length(max(ms, _LEAST_ADDED_MS))
         yield from ((name, None) for r in runs if r.size == size and r.outcome != "completed")
 
 

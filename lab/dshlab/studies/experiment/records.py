@@ -5,7 +5,7 @@ from typing import Literal, get_args
 import msgspec
 
 from dshlab.records.store import RecordFile
-from dshlab.stats.wait import Wait
+from dshlab.stats.length import Length
 
 Measure = Literal["boot_ms", "open_ms", "cold_ms", "warm_ms", "peak_mib"]
 MEASURES: tuple[Measure, ...] = get_args(Measure)
@@ -60,12 +60,12 @@ class ProcessRow(msgspec.Struct, frozen=True, tag="process"):
     plugins_left_out: int = 0
     refusals: int = 0  # Requests, writes and programs that its plugins were not allowed.
 
-    def reading(self, measure: Measure) -> Wait | None:
+    def reading(self, measure: Measure) -> Length | None:
         """A process that was cut short may not have reached its peak memory."""
         value = getattr(self, measure)
         if measure == "peak_mib" and self.outcome != "completed":
             return None
-        return None if value is None else Wait(value, self.lower_bound == measure)
+        return None if value is None else Length(value, self.lower_bound == measure)
 
     @property
     def failed(self) -> bool:

@@ -9,7 +9,8 @@ from statistics import median
 
 from msgspec.structs import replace as amend
 
-from dshlab.experiment.scheduler import Missing, Scheduler
+from dshlab.engine.failure import Failure
+from dshlab.engine.scheduler import Scheduler
 from dshlab.harness import Setup
 from dshlab.progress import progress
 from dshlab.studies.blame.analysis.attribution import UNATTRIBUTED, PluginTime, attribute
@@ -48,7 +49,7 @@ class SweepRunner:
                 runs_before = len(self.runs)
                 for arm in filter(self._fits, needed):
                     run = self._scheduler.attempt(partial(self._observe, arm))
-                    if isinstance(run, Missing):
+                    if isinstance(run, Failure):
                         self.causes["missing"] = str(run.error)
                         run = GrowthRun(*arm, "missing", 0, reason=run.reason)
                     self.runs.append(run)

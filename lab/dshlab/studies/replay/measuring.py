@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
-from dshlab.experiment.scheduler import Missing, Scheduler
-from dshlab.experiment.timing import time_calls
+from dshlab.engine.failure import Failure
+from dshlab.engine.scheduler import Scheduler
+from dshlab.engine.timing import time_calls
 from dshlab.log.errors import EventError
 from dshlab.log.reader import LogReader
 from dshlab.log.turns import Turn, TurnTracer
@@ -52,6 +53,6 @@ def time_replays(
     for trial in Scheduler("timing the replay", seed=settings.seed).blocks(
         logs, lambda arm, _: time_calls(arm[1], operations, settings.values), settings.blocks
     ):
-        assert not isinstance(trial.result, Missing)  # Only the harness can be missing.
+        assert not isinstance(trial.result, Failure)  # Only the harness can be missing.
         for operation, values_ms in trial.result.items():
             yield ReplayTiming(trial.arm[0].name, trial.block, operation, values_ms)

@@ -5,8 +5,9 @@ import warnings
 from pathlib import Path
 from statistics import median
 
-from dshlab.experiment.scheduler import Missing, Scheduler
-from dshlab.experiment.timing import DSHLAB, time_calls, time_command
+from dshlab.engine.failure import Failure
+from dshlab.engine.scheduler import Scheduler
+from dshlab.engine.timing import DSHLAB, time_calls, time_command
 from dshlab.harness import Harness, install, release_for_format
 from dshlab.log.errors import LabError, LabWarning
 from dshlab.scratch import scratch_folder
@@ -37,16 +38,16 @@ def record_speed(folder: Path, blocks: int = 5, corpus: Corpus | None = None) ->
         )
         with SPEED.create(folder, settings) as save:
 
-            def note(missing: Missing) -> None:
+            def note(missing: Failure) -> None:
                 warnings.warn(f"The harness was not timed: {missing.error}", LabWarning, 3)
                 save(HarnessMissing())
 
             arms = [_library, _command, _harness]
-            if isinstance(missing := scheduler.attempt(lambda: install(release)), Missing):
+            if isinstance(missing := scheduler.attempt(lambda: install(release)), Failure):
                 note(missing)
                 arms.remove(_harness)
             for trial in scheduler.blocks(arms, lambda arm, _: arm(log), blocks):
-                if isinstance(trial.result, Missing):
+                if isinstance(trial.result, Failure):
                     note(trial.result)
                     continue
                 for quantity, value in trial.result.items():

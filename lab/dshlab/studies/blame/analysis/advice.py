@@ -3,14 +3,15 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from dshlab.studies.blame.analysis.attribution import PluginTime
+from dshlab.recorder.trace import PluginTime
 from dshlab.studies.blame.analysis.case import WAIT_NAMES, BlameCase
 from dshlab.studies.blame.analysis.inquiry import Conclusion
 from dshlab.studies.blame.analysis.parts import TriedRemedy
-from dshlab.studies.blame.analysis.processes import RunVariant
+from dshlab.studies.blame.analysis.reasons import open_questions, to_name_the_build
 from dshlab.studies.blame.analysis.symptoms import GONE_SHARE
-from dshlab.studies.blame.analysis.wording import WAIT_WORDS, mebibytes
-from dshlab.studies.blame.records import FAILING, Switch
+from dshlab.studies.blame.analysis.wording import mebibytes
+from dshlab.studies.blame.analysis.words import WAIT_WORDS
+from dshlab.studies.blame.records import RunVariant, Switch
 from dshlab.text import duration
 
 
@@ -19,8 +20,7 @@ def switch(case: BlameCase) -> Switch | None:
     worst = case.worst
     if not (worst and worst.is_seen and worst.is_foreign and worst.without) or case.preset_keepers:
         return None
-    rerun = worst.without.first
-    return rerun.switch if rerun.without[-1] == worst.culprit else None
+    return worst.without.switch if worst.without.variant.without[-1] == worst.culprit else None
 
 
 def patch(case: BlameCase) -> str | None:
@@ -62,7 +62,7 @@ def advice(case: BlameCase, remedies: Sequence[TriedRemedy]) -> Iterator[str]:
         else:
             yield f"Update {culprit.name}{whole}, or disable it."
         if worst.kind == "fails" and case.settings.is_build_guessed:
-            yield _to_name_the_build(case)
+            yield to_name_the_build(case)
         yield from filter(None, (_remedy(case, worst, one) for one in remedies[1:]))
         yield from _for_the_author(worst)
         others = [
@@ -72,36 +72,13 @@ def advice(case: BlameCase, remedies: Sequence[TriedRemedy]) -> Iterator[str]:
         ]
         if others:
             yield f"Then run `dshlab blame` again, for the patch for {case.names(others)}."
-        yield from _for_the_log(case)
+        yield from (q.advice for q in open_questions(case) if q.advice and q.is_of_the_log)
         return
     if worst and worst.is_seen:
         yield from _stock_advice(case, worst)
-    servers = [c.culprit or "" for c in case.conclusions if c.kind == "network"]
-    if servers:
-        yield f"Check that the server of {case.names(servers)} answers quickly, or disable it."
-    yield from _for_the_log(case)
-    settings = case.settings
-    if any(found.doubt == "other-build" for found in case.conclusions):
-        yield _to_name_the_build(case)
-    if keys := case.asked_for("model"):
-        yield f"To see what its requests cost you, disable {case.names(keys)} and restart DSH."
-    if keys := case.asked_for("provider"):
-        yield f"To see what {case.names(keys)} costs you, try a model of another provider."
-    if case.refused_runners and not settings.network_isolated:
-        yield "If you trust your plugins' programs, run again with `--trust-plugins`."
-    may_be_the_project = case.not_reproduced and settings.profile and not settings.has_workspace
-    if case.workspace_readers or may_be_the_project:
-        yield "Run again with `--workspace DIR`. That gives the plugins a copy of your project."
-    if settings.profile is None:
+    yield from dict.fromkeys(q.advice for q in open_questions(case) if q.advice)
+    if case.settings.profile is None:
         yield "If DSH is slower for you, run again with `--profile`. That loads your own plugins."
-    if case.data_left_out:
-        yield "To see what a plugin with much data costs you, disable it and restart DSH."
-    if keys := case.hidden_sleepers:
-        yield f"To see what {case.names(keys)} costs you, disable it and restart DSH."
-    if worst and worst.doubt in ("not-repeated", "no-second-run"):
-        yield "Run again when the machine is less busy."
-    if case.first.first.plugins_left_out or settings.missing_preset:
-        yield "Install or update what did not load, or run again with your own DSH: `--dsh PATH`."
 
 
 def not_covered(case: BlameCase) -> Iterator[str]:
@@ -113,34 +90,17 @@ def not_covered(case: BlameCase) -> Iterator[str]:
         lookers = case.names(case.asked_for("listed", "ran", "read"))
         yield "Your project's files." + (f" {lookers} looked for them." if lookers else "")
     if refused := case.names(case.asked_for("denied", "unwritten")):
-        yield f"Programs and writes that the lab refused to {refused}."
+        yield f"Signals and writes that the lab refused to {refused}."
     if settings.has_plugin_events:
         yield (
             "Whether your DSH opens this log. It holds events of a plugin, which stock DSH "
             "refuses. If the session does not open, run `dshlab repair`."
         )
     yield from settings.not_measured
-    if "boot" not in case.first.waits:
-        yield "Starting DSH, opening the session and memory: these records are older."
     if later := case.names(case.asked_for("later")):
         yield f"What the timers of {later} do more than 10 s later."
     yield "Real servers, and data that plugins keep outside the DSH home."
     yield "The model's own time, tools, the rest of each turn and the browser."
-
-
-def _to_name_the_build(case: BlameCase) -> str:
-    return (
-        f"Your own DSH could not be used, so release {case.settings.release} ran. "
-        "If yours is another version, run again with `--dsh PATH`."
-    )
-
-
-def _for_the_log(case: BlameCase) -> Iterator[str]:
-    faults = case.settings.log_faults
-    if any(code not in FAILING for code in faults):
-        yield "Run `dshlab repair` on this session. `dshlab scan` prints the exact command."
-    elif faults:
-        yield "Run `dshlab scan` on this session, to see how it fails."
 
 
 def _remedy(case: BlameCase, worst: Conclusion, remedy: TriedRemedy) -> str | None:
@@ -160,7 +120,7 @@ def _remedy(case: BlameCase, worst: Conclusion, remedy: TriedRemedy) -> str | No
             result = "DSH still hangs"
         case "completed" if worst.kind == "memory":
             result = f"the peak is {mebibytes(remedy.peak_mib or 0)}"
-            helps = worst.seen_in.peak_mib - (remedy.peak_mib or 0) >= GONE_SHARE * worst.size
+            helps = worst.seen_in.trace.peak_mib - (remedy.peak_mib or 0) >= GONE_SHARE * worst.size
         case "completed":
             state = next(state for state, name in WAIT_NAMES.items() if name == remedy.wait)
             result = f"{WAIT_WORDS[state]} takes {duration(remedy.ms or 0)}"
@@ -178,16 +138,16 @@ def _saves(case: BlameCase, worst: Conclusion, remedy: TriedRemedy) -> bool:
     tried = case.process(RunVariant(worst.seen_in.variant.without, remedy.remedy))
     if tried is None:
         return False
-    then, now = worst.seen_in.waits[worst.state], tried.waits[worst.state]
+    then, now = worst.wait, tried.waits[worst.state]
     needed_ms = GONE_SHARE * worst.size
     return (
-        then.ms - now.ms >= needed_ms
-        and then.quiet_ms() - now.quiet_ms() >= needed_ms * then.quiet_ms() / then.ms
+        then.cost_ms - now.cost_ms >= needed_ms
+        and then.quiet_ms - now.quiet_ms >= needed_ms * then.quiet_ms / then.cost_ms
     )
 
 
 def _for_the_author(worst: Conclusion) -> Iterator[str]:
-    row = worst.seen_in.waits[worst.state].plugins.get(worst.culprit or "")
+    row = worst.wait.share(worst.culprit)
     if row and _spends_on(row, "sessionQuery.readEvent"):
         yield (
             "For its author: each `sessionQuery.readEvent` copies the whole log, and "
@@ -199,15 +159,15 @@ def _stock_advice(case: BlameCase, worst: Conclusion) -> Iterator[str]:
     wait = (
         worst.without if worst.evidence == "paid-either-way" and worst.without else worst.seen_in
     ).waits[worst.state]
-    row = wait.plugins.get(worst.culprit or "")
+    row = wait.share(worst.culprit)
     if worst.kind == "fails":
         yield "Run `dshlab scan` on this session, to see whether its log is damaged."
         return
-    if len(case.first.foreign) > 1:
+    if len(case.first.trace.foreign) > 1:
         yield "No single plugin of yours explains it."
     if worst.kind == "hangs":
         yield "It may only need longer. Run again with a larger `--timeout`."
-    if wait.seen.compaction_ms > wait.ms / 2:
+    if wait.compaction_ms > wait.cost_ms / 2:
         yield "The context is full. Run `/compact` at a time that suits you."
     elif worst.state == "open" or (row and _spends_on(row, "tokenMeter.measure")):
         yield (

@@ -1,23 +1,14 @@
-"""Everything that the records of one run show, and the verdict that follows."""
+"""Everything that the records of one run show."""
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Literal
 
 from dshlab.log.errors import LabError
+from dshlab.recorder.trace import REQUESTS, PluginInfo, WaitKind
 from dshlab.studies.blame.analysis.inquiry import Conclusion, inquire
-from dshlab.studies.blame.analysis.processes import RunVariant, TimedProcess, processes
-from dshlab.studies.blame.records import (
-    REQUESTS,
-    Observation,
-    PluginInfo,
-    Recorded,
-    Settings,
-    State,
-)
+from dshlab.studies.blame.records import BlameProcess, Recorded, RunVariant, Settings
 
-BlameVerdict = Literal["clear", "slow", "hangs", "fails", "inconclusive"]
-WAIT_NAMES: dict[State, str] = {
+WAIT_NAMES: dict[WaitKind, str] = {
     "boot": "boot",
     "open": "open",
     "cold": "cold-turn",
@@ -28,14 +19,14 @@ _REPRODUCED_SHARE = 1 / 4  # Machines differ by a few times.
 
 
 class BlameCase:
-    def __init__(self, settings: Settings, observations: Sequence[Observation]) -> None:
-        self.settings = settings
-        self.processes = processes(observations)
+    def __init__(self, settings: Settings, processes: Sequence[BlameProcess]) -> None:
+        self.settings: Settings = settings
+        self.processes = processes
         self._by_variant = {process.variant.identity: process for process in self.processes}
         first = self.process(RunVariant())
         if first is None or not first.waits:
             raise LabError("These blame records hold no run. Run `dshlab blame` again.")
-        self.first = first
+        self.first: BlameProcess = first
         self.conclusions = inquire(first, self.process)
         self.plugins: dict[str, PluginInfo] = {}
         for process in self.processes:  # One may have ended before a plugin gave its name.
@@ -43,7 +34,7 @@ class BlameCase:
                 if key not in self.plugins or self.plugins[key].name == plugin.module:
                     self.plugins[key] = plugin
 
-    def process(self, variant: RunVariant) -> TimedProcess | None:
+    def process(self, variant: RunVariant) -> BlameProcess | None:
         return self._by_variant.get(variant.identity)
 
     @property
@@ -51,7 +42,7 @@ class BlameCase:
         return next(iter(self.conclusions), None)
 
     @property
-    def headline_run(self) -> TimedProcess:
+    def headline_run(self) -> BlameProcess:
         """A wait for a server shows only in the run that left its requests unanswered."""
         return self.worst.seen_in if self.worst and self.worst.kind == "network" else self.first
 
@@ -62,26 +53,6 @@ class BlameCase:
         return self.plugins[worst.culprit or ""] if worst and is_named else None
 
     @cached_property
-    def verdict(self) -> BlameVerdict:
-        if (worst := self.worst) and worst.is_seen:
-            return (
-                "fails" if worst.kind == "fails" else "hangs" if worst.kind == "hangs" else "slow"
-            )
-        unmeasured = (
-            self.settings.log_faults,
-            self.not_reproduced,
-            self.untested_askers,
-            self.asked_for("model", "provider", "home"),
-            self.settings.missing_preset,
-            self.data_left_out,
-            self.refused_runners,
-            self.hidden_sleepers,
-            self.workspace_readers,
-            self.first.first.plugins_left_out,
-        )
-        return "inconclusive" if worst or any(unmeasured) else "clear"
-
-    @cached_property
     def not_reproduced(self) -> list[Recorded]:
         """The long waits of the user's log that have no match here."""
         return [
@@ -90,22 +61,6 @@ class BlameCase:
             if (recorded.ms or 0) >= _RECORDED_SLOW_MS or not recorded.finished
             if not self._matches(recorded)
         ]
-
-    @property
-    def data_left_out(self) -> tuple[str, ...]:
-        """The largest stores are the likeliest to make their plugins slow."""
-        return self.settings.data_left_out if self.first.foreign else ()
-
-    @property
-    def workspace_readers(self) -> list[str]:
-        """Plugins whose cost may follow the size of the project, which was not there."""
-        return [] if self.settings.has_workspace else self.asked_for("listed", "ran")
-
-    @property
-    def refused_runners(self) -> list[str]:
-        """Plugins that may have been spared the time of a program, as the lab refused it."""
-        refused = self.asked_for("denied")
-        return [key for key in self.asked_for("ran", "started") if key in refused]
 
     @property
     def preset_keepers(self) -> list[str]:
@@ -123,20 +78,25 @@ class BlameCase:
     @property
     def untested_askers(self) -> list[str]:
         """Plugins with a refused request, and no run that shows whether they wait for it."""
-        held = [p for p in self.processes if p.variant.condition == "held" and p.ran_to_the_end]
+        held = [
+            p for p in self.processes if p.variant.condition == "held" and p.trace.ran_to_the_end
+        ]
         tested = {key for process in held for key in process.plugins}
-        tested -= self.first.asked_for("ran", "started")  # A program's requests cannot be held.
+        tested -= self.first.trace.asked_for(
+            "ran", "started"
+        )  # A program's requests cannot be held.
         tested |= {c.culprit or "" for c in self.conclusions if c.kind == "network"}
         return [key for key in self.asked_for(*REQUESTS) if key not in tested]
 
     def asked_for(self, *kinds: str) -> list[str]:
-        return sorted(self.first.asked_for(*kinds) & self.plugins.keys())
+        return sorted(self.first.trace.asked_for(*kinds) & self.plugins.keys())
 
     def name(self, key: str | None) -> str | None:
         return self.plugins[key].name if key in self.plugins and key else None
 
     def names(self, keys: Sequence[str]) -> str:
-        *others, last = dict.fromkeys(self.plugins[key].name for key in keys) or [""]
+        """What is no plugin's key is its own name."""
+        *others, last = dict.fromkeys(self.name(key) or key for key in keys) or [""]
         return f"{', '.join(others)} and {last}" if others else last
 
     def _matches(self, recorded: Recorded) -> bool:
@@ -144,4 +104,4 @@ class BlameCase:
         if wait is None or wait.is_stuck:
             return wait is not None
         is_slow = any(c.is_seen and c.state == recorded.state for c in self.conclusions)
-        return is_slow and wait.ms >= _REPRODUCED_SHARE * (recorded.ms or 0)
+        return is_slow and wait.cost_ms >= _REPRODUCED_SHARE * (recorded.ms or 0)

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from dshlab.studies.blame.analysis.processes import RunVariant, TimedProcess
+from dshlab.recorder.servers import time_held
+from dshlab.recorder.trace import REQUESTS, WALL_ERRORS, Wait, WaitKind
 from dshlab.studies.blame.analysis.symptoms import (
     GONE_SHARE,
     HELD_MIB,
@@ -16,19 +17,17 @@ from dshlab.studies.blame.analysis.symptoms import (
     Symptom,
     SymptomKind,
     freed_mib,
+    grown_mib,
     is_relieved,
     is_usual,
     rank,
     recurs,
-    stock_quiet_ms,
     symptoms,
 )
-from dshlab.studies.blame.records import REQUESTS, WALL_ERRORS, WRONG_GUESS, State
+from dshlab.studies.blame.records import WRONG_GUESS, BlameProcess, RunVariant
 
 REPEATED_BELOW_MS = 2000  # A hiccup of the machine can be this long, so it must be seen twice.
 _MAX_CULPRITS = 5
-_AWAITED_FROM_MS = 200
-_UNSEEN_WAIT_FROM_MS = 1000
 
 Evidence = Literal[
     "confirmed",  # Suspected from the trace, seen with it, and gone without it.
@@ -39,20 +38,24 @@ Evidence = Literal[
 ]
 # Why a symptom may be the lab's doing, and not the plugin's.
 Doubt = Literal["not-repeated", "no-second-run", "confined", "other-build"]
-Ask = Callable[[RunVariant], TimedProcess | None]
+Ask = Callable[[RunVariant], BlameProcess | None]
 
 
 @dataclass(frozen=True)
 class Conclusion:
     kind: SymptomKind
-    state: State
+    state: WaitKind
     culprit: str | None  # A plugin's key.
     size: float  # Milliseconds, or MiB of memory.
     evidence: Evidence
-    seen_in: TimedProcess
-    without: TimedProcess | None = None
+    seen_in: BlameProcess
+    without: BlameProcess | None = None
     doubt: Doubt | None = None
     group: tuple[str, ...] = ()  # If several plugins share the cost: all, with the culprit last.
+
+    @property
+    def wait(self) -> Wait:
+        return self.seen_in.waits[self.state]
 
     @property
     def is_foreign(self) -> bool:
@@ -69,7 +72,7 @@ class Conclusion:
         return self.is_foreign and self.evidence in ("confirmed", "by-elimination")
 
 
-def inquire(first: TimedProcess, ask: Ask) -> list[Conclusion]:
+def inquire(first: BlameProcess, ask: Ask) -> list[Conclusion]:
     """The worst first. Each culprit stays disabled while the next is sought, as it may hide one."""
     found: list[Conclusion] = []
     base, dismissed = first, set()
@@ -108,7 +111,7 @@ def inquire(first: TimedProcess, ask: Ask) -> list[Conclusion]:
     )
 
 
-def _comes_of_disabling(symptom: Symptom, first: TimedProcess) -> bool:
+def _comes_of_disabling(symptom: Symptom, first: BlameProcess) -> bool:
     """A wait that worked with every plugin, and broke when the lab took one away."""
     worked = symptom.state in first.waits and first.waits[symptom.state].works
     return worked and symptom.kind in ("fails", "hangs")
@@ -128,14 +131,14 @@ class _Question:
     """Who is behind one symptom?"""
 
     symptom: Symptom
-    base: TimedProcess
+    base: BlameProcess
     ask: Ask
     is_first: bool
 
     def answer(self) -> Conclusion | None:
         """None if it turns out to be nothing: stock code at a healthy cost."""
         symptom = self.symptom
-        if symptom.is_stock and symptom.kind == "slow" and is_usual(self.base.waits[symptom.state]):
+        if symptom.is_stock and symptom.kind == "slow" and is_usual(self.base, symptom.state):
             is_slow = symptom.size >= SLOW_FROM[symptom.state].stock_ms
             return self._concluding(symptom.suspect, "untested", None) if is_slow else None
         conclusion = self._by_search() if symptom.is_stock else self._by_suspect()
@@ -184,43 +187,44 @@ class _Question:
         def is_cured_without(keys: Sequence[str]) -> bool:
             return (without := self._without(keys)) is not None and self._is_relieved(without)
 
-        key = eliminate(self.base.foreign, is_cured_without)
+        key = eliminate(self.base.trace.foreign, is_cured_without)
         return (
             None if key is None else self._concluding(key, "by-elimination", self._without([key]))
         )
 
     def sharing_memory(self) -> Conclusion | None:
         """No one plugin holds enough to be named, but several together may."""
-        grown = self.base.growth_mib()
-        group = tuple(sorted(self.base.foreign, key=lambda key: grown[key]))
+        grown = grown_mib(self.base)
+        group = tuple(sorted(self.base.trace.foreign, key=lambda key: grown[key]))
         without = self._without(group) if len(group) > 1 else None
-        if without is None or not without.ran_to_the_end:
+        if without is None or not without.trace.ran_to_the_end:
             return None
         found = self._concluding(group[-1], "by-elimination", without)
         return replace(found, group=group) if found.size >= 2 * HELD_MIB else None
 
-    def _heir(self, without: TimedProcess) -> Symptom | None:
+    def _heir(self, without: BlameProcess) -> Symptom | None:
         """The stock code that took over the suspect's time."""
         state = self.symptom.state
         then, now = self.base.waits[state], without.waits.get(state)
         if now is None or not now.works:
             return None
-        gained_ms = stock_quiet_ms(now) - stock_quiet_ms(then)
-        if gained_ms < GONE_SHARE * then.quiet_ms(then.plugins[self.symptom.suspect or ""]):
+        gained_ms = now.stock_quiet_ms - then.stock_quiet_ms
+        suspect = then.share(self.symptom.suspect)
+        if suspect is None or gained_ms < GONE_SHARE * suspect.quiet_ms:
             return None
-        leader = next((row.key for row in now.plugins.values() if row.stock), None)
-        return Symptom("slow", state, leader, stock_quiet_ms(now), is_stock=True)
+        leader = next((row.key for row in now.shares if row.stock), None)
+        return Symptom("slow", state, leader, now.stock_quiet_ms, is_stock=True)
 
     def _doubt(self, conclusion: Conclusion) -> Doubt | None:
         symptom, wait = self.symptom, self.base.waits[self.symptom.state]
-        row = wait.plugins.get(conclusion.culprit or "")
+        row = wait.share(conclusion.culprit)
         was_refused = conclusion.culprit in wait.asked_for(*REQUESTS, "denied", "unwritten")
-        if wait.seen.error_code == WRONG_GUESS and conclusion.is_foreign:
+        if wait.error_code == WRONG_GUESS and conclusion.is_foreign:
             return "other-build"
-        if symptom.kind == "fails" and (was_refused or wait.seen.error_code in WALL_ERRORS):
+        if symptom.kind == "fails" and (was_refused or wait.error_code in WALL_ERRORS):
             return "confined"
         # It may only be retrying, or waiting for good on a connection that it asked for earlier.
-        askers = (self.base if symptom.kind == "hangs" else wait).asked_for(*REQUESTS)
+        askers = (self.base.trace if symptom.kind == "hangs" else wait).asked_for(*REQUESTS)
         if conclusion.culprit in askers and row and row.wait_ms > row.cpu_ms:
             return "confined"
         is_brief = symptom.kind == "slow" and conclusion.size < REPEATED_BELOW_MS
@@ -231,31 +235,31 @@ class _Question:
                 return "not-repeated" if symptom.state in again.waits else "no-second-run"
         return None
 
-    def _without(self, keys: Sequence[str]) -> TimedProcess | None:
+    def _without(self, keys: Sequence[str]) -> BlameProcess | None:
         process = self.ask(RunVariant((*self.base.variant.without, *keys)))
-        return process if process and process.is_evidence else None
+        return process if process and process.waits else None
 
-    def _is_relieved(self, without: TimedProcess) -> bool:
+    def _is_relieved(self, without: BlameProcess) -> bool:
         return is_relieved(self.symptom, self.base, without)
 
     def _concluding(
-        self, culprit: str | None, evidence: Evidence, without: TimedProcess | None
+        self, culprit: str | None, evidence: Evidence, without: BlameProcess | None
     ) -> Conclusion:
         return _conclusion(self.symptom, self.base, culprit, evidence, without)
 
 
 def _conclusion(
     symptom: Symptom,
-    base: TimedProcess,
+    base: BlameProcess,
     culprit: str | None,
     evidence: Evidence,
-    without: TimedProcess | None,
+    without: BlameProcess | None,
 ) -> Conclusion:
     kind, state, _, size, *_ = symptom
     if kind == "memory" and without:
         size = freed_mib(base, without)
     elif kind == "slow" and without and evidence == "by-elimination":
-        size = base.waits[state].ms - without.waits[state].ms
+        size = base.waits[state].cost_ms - without.waits[state].cost_ms
     group = symptom.group if culprit == symptom.suspect and evidence != "by-elimination" else ()
     return Conclusion(kind, state, culprit, size, evidence, base, without, group=group)
 
@@ -271,7 +275,7 @@ def eliminate(keys: Sequence[str], is_cured_without: Callable[[Sequence[str]], b
 
 
 def _also_relieved(
-    found: Conclusion, others: Sequence[Symptom], without: TimedProcess, ask: Ask
+    found: Conclusion, others: Sequence[Symptom], without: BlameProcess, ask: Ask
 ) -> Iterator[Conclusion]:
     """A culprit's other symptoms, which the same rerun has tested."""
     base, is_unseen = found.seen_in, found.evidence == "by-elimination"
@@ -284,37 +288,18 @@ def _also_relieved(
             yield _Question(other, base, ask, is_first=False).doubted(also)
 
 
-def _network_waits(base: TimedProcess, ask: Ask) -> Iterator[Conclusion]:
+def _network_waits(base: BlameProcess, ask: Ask) -> Iterator[Conclusion]:
     """Rerun with requests left unanswered. A plugin that then waits for good hides the rest."""
-    askers, without = base.asked_for(*REQUESTS) & set(base.foreign), base.variant.without
-    while askers and (held := ask(RunVariant(without, "held"))) and held.is_evidence:
+    askers, without = (
+        base.trace.asked_for(*REQUESTS) & set(base.trace.foreign),
+        base.variant.without,
+    )
+    while askers and (held := ask(RunVariant(without, "held"))) and held.waits:
         stuck = None
         for state, wait in held.waits.items():
-            for key, held_ms in _time_held(base, held, state, askers).items():
+            for key, held_ms in time_held(base.waits.get(state), wait, askers).items():
                 yield Conclusion("network", state, key, held_ms, "untested", held)
                 stuck = key if wait.is_stuck else stuck
         if stuck is None:
             return
         askers, without = askers - {stuck}, (*without, stuck)
-
-
-def _time_held(
-    base: TimedProcess, held: TimedProcess, state: State, askers: set[str]
-) -> dict[str, float]:
-    def waiting_ms(process: TimedProcess, key: str) -> float:
-        row = process.waits[state].plugins.get(key) if state in process.waits else None
-        return row.wait_ms if row else 0
-
-    seen = {
-        key: held.waits[state].plugins[key].charged_ms
-        for key in sorted(askers)
-        if waiting_ms(held, key) - waiting_ms(base, key) >= _AWAITED_FROM_MS
-    }
-    if seen or state not in base.waits:
-        return seen
-    # The waiting may hide inside stock code that a plugin wraps, or come at the end of the turn.
-    then_ms, now_ms = (process.waits[state].idle_to_the_end_ms for process in (base, held))
-    longer_ms = now_ms - then_ms
-    is_longer = longer_ms >= max(_UNSEEN_WAIT_FROM_MS, then_ms)
-    asked_here = sorted(askers & held.waits[state].asked_for(*REQUESTS))
-    return dict.fromkeys(asked_here if is_longer else (), longer_ms)

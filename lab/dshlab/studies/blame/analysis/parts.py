@@ -5,12 +5,11 @@ from typing import Literal
 
 import msgspec
 
-from dshlab.studies.blame.analysis.attribution import PluginTime, Running
+from dshlab.recorder.trace import REQUESTS, PluginTime, Running, WaitKind
 from dshlab.studies.blame.analysis.case import WAIT_NAMES, BlameCase
 from dshlab.studies.blame.analysis.inquiry import Conclusion, Evidence, remedies_for
-from dshlab.studies.blame.analysis.processes import RunVariant, TimedProcess
 from dshlab.studies.blame.analysis.symptoms import GONE_SHARE
-from dshlab.studies.blame.records import REQUESTS, STATES, State
+from dshlab.studies.blame.records import WAITS, BlameProcess, RunVariant
 
 RemedyName = Literal["disabled", "compacted", "newest"]
 _MAX_REQUESTS = 200
@@ -80,7 +79,7 @@ class LoadedPlugin(msgspec.Struct, frozen=True):
 
 
 def waits(case: BlameCase) -> Iterator[WaitBlame]:
-    for state in STATES:
+    for state in WAITS:
         timed = (c for c in case.conclusions if c.is_seen and c.kind != "memory")
         found = next((c for c in timed if c.state == state), None)
         named = WaitBlame(
@@ -93,24 +92,22 @@ def waits(case: BlameCase) -> Iterator[WaitBlame]:
             continue
         yield msgspec.structs.replace(
             named,
-            outcome=wait.seen.outcome,
-            ms=wait.ms,
-            prestep_ms=wait.seen.prestep_ms,
-            background_ms=round(wait.background_ms, 3),
-            peak_mib=wait.seen.peak_mib,
-            retained_mib=wait.seen.retained_mib,
+            outcome=wait.outcome,
+            ms=wait.cost_ms,
+            prestep_ms=wait.prestep_ms,
+            background_ms=wait.background_ms,
+            peak_mib=wait.peak_mib,
+            retained_mib=wait.retained_mib,
             plugins=tuple(
-                row
-                for row in wait.plugins.values()
-                if max(row.charged_ms, row.loading_ms) >= _LISTED_FROM_MS
+                row for row in wait.shares if max(row.charged_ms, row.loading_ms) >= _LISTED_FROM_MS
             ),
-            running=wait.whole.running,
+            running=wait.running,
         )
 
 
 def memory(case: BlameCase) -> MemoryBlame:
-    def is_heap(process: TimedProcess) -> bool:
-        return any(wait.seen.error_code == "out-of-memory" for wait in process.waits.values())
+    def is_heap(process: BlameProcess) -> bool:
+        return any(wait.error_code == "out-of-memory" for wait in process.waits.values())
 
     about = (
         c
@@ -119,12 +116,10 @@ def memory(case: BlameCase) -> MemoryBlame:
     )
     found = next((c for c in about if c.is_seen), None)
     clean = (found and found.without) or case.first
-    booted, opened = (
-        clean.waits[s].seen.retained_mib if s in clean.waits else None for s in STATES[:2]
-    )
+    booted, opened = (clean.waits[s].retained_mib if s in clean.waits else None for s in WAITS[:2])
     return MemoryBlame(
-        peak_mib=case.first.peak_mib or None,
-        retained_mib=case.first.retained_mib or None,
+        peak_mib=case.first.trace.peak_mib or None,
+        retained_mib=case.first.trace.retained_mib or None,
         culprit=case.name(found.culprit) if found else None,
         culprit_mib=found.size if found and found.kind == "memory" else None,
         log_mib=round(max(opened - booted, 0), 1) if booted and opened else None,
@@ -135,7 +130,7 @@ def memory(case: BlameCase) -> MemoryBlame:
 def requests(case: BlameCase) -> Iterator[RefusedRequest]:
     untested = case.untested_askers
     for state, wait in case.first.waits.items():
-        for reach in [r for r in wait.seen.reaches if r.what in REQUESTS][:_MAX_REQUESTS]:
+        for reach in [r for r in wait.reaches if r.what in REQUESTS][:_MAX_REQUESTS]:
             held = _wait_for_request(case, reach.plugin, state)
             held_ms = round(held.size) if held else None
             yield RefusedRequest(
@@ -148,12 +143,12 @@ def requests(case: BlameCase) -> Iterator[RefusedRequest]:
             )
 
 
-def _wait_for_request(case: BlameCase, plugin: str | None, state: State) -> Conclusion | None:
+def _wait_for_request(case: BlameCase, plugin: str | None, state: WaitKind) -> Conclusion | None:
     """A wait in which the plugin asked nothing is for the latest request that it made before."""
     asked_in = [s for s, wait in case.first.waits.items() if plugin in wait.asked_for(*REQUESTS)]
 
-    def origin(waited_in: State) -> State:
-        earlier = (s for s in reversed(asked_in) if STATES.index(s) <= STATES.index(waited_in))
+    def origin(waited_in: WaitKind) -> WaitKind:
+        earlier = (s for s in reversed(asked_in) if WAITS.index(s) <= WAITS.index(waited_in))
         return next(earlier, next(iter(asked_in), state))
 
     own = (c for c in case.conclusions if c.kind == "network" and c.culprit == plugin)
@@ -165,24 +160,16 @@ def interventions(case: BlameCase) -> Iterator[Intervention]:
     for process in case.processes:
         if not process.variant.without or process.variant.condition != "same":
             continue
-        cold = process.waits.get("cold")
-        seen = (
-            cold.seen
-            if cold
-            else next(reversed(process.waits.values())).seen
-            if process.waits
-            else process.first
-        )
-        before_ms = first and (first.seen.prestep_ms or first.seen.lower_bound_ms)
+        last = process.waits.get("cold") or next(reversed(process.trace.waits), None)
+        prestep_ms = last.prestep_ms if last else None
+        before_ms = first and (first.prestep_ms or first.lower_bound_ms)
         yield Intervention(
             without=tuple(case.name(key) or key for key in process.variant.without),
-            outcome=seen.outcome,
-            prestep_ms=seen.prestep_ms,
-            lower_bound_ms=seen.lower_bound_ms,
-            saved_ms=round(before_ms - seen.prestep_ms, 3)
-            if before_ms and seen.prestep_ms
-            else None,
-            waits_ms={WAIT_NAMES[state]: wait.ms for state, wait in process.waits.items()},
+            outcome=last.outcome if last else "missing",
+            prestep_ms=prestep_ms,
+            lower_bound_ms=last.lower_bound_ms if last else None,
+            saved_ms=round(before_ms - prestep_ms, 3) if before_ms and prestep_ms else None,
+            waits_ms={WAIT_NAMES[state]: wait.cost_ms for state, wait in process.waits.items()},
         )
 
 
@@ -194,39 +181,38 @@ def remedies(case: BlameCase) -> Iterator[TriedRemedy]:
     for name in names:
         without = worst.seen_in.variant.without
         process = worst.without if name == "disabled" else case.process(RunVariant(without, name))
-        release = process.first.release if process else None
+        release = process.release if process else None
         if process is None or not process.waits:
-            reason = process.first.error_code if process else None
+            reason = process.trace.failure if process else None
             yield TriedRemedy(
                 name, WAIT_NAMES[worst.state], "not-run", release=release, reason=reason
             )
             continue
         state = _wait_that_pays(worst, process)
         wait = process.waits.get(state)
-        outcome = (wait or [*process.waits.values()][-1]).seen.outcome
-        newly_out = set(process.first.plugins_left_out) - set(worst.seen_in.first.plugins_left_out)
+        outcome = (wait or [*process.waits.values()][-1]).outcome
+        newly_out = set(process.trace.plugins_left_out) - set(worst.seen_in.trace.plugins_left_out)
         not_loaded: tuple[str, ...] = ()
         if name != "disabled" and (worst.culprit not in process.plugins or newly_out):
             outcome, wait = "plugin-not-loaded", None
             by_row = {plugin.row: plugin.name for plugin in case.plugins.values()}
             left_out = sorted(by_row.get(row, row) for row in newly_out)
             not_loaded = tuple(left_out or [case.names([worst.culprit or ""])])
-        ms, peak_mib = wait.ms if wait else None, process.peak_mib or None
+        ms, peak_mib = wait.cost_ms if wait else None, process.trace.peak_mib or None
         yield TriedRemedy(
             name, WAIT_NAMES[state], outcome, ms, peak_mib, release, not_loaded=not_loaded
         )
 
 
-def _wait_that_pays(worst: Conclusion, process: TimedProcess) -> State:
+def _wait_that_pays(worst: Conclusion, process: BlameProcess) -> WaitKind:
     """The slow wait, unless the culprit's time has only moved to another."""
 
-    def charged_ms(run: TimedProcess, state: State) -> float:
-        row = run.waits[state].plugins.get(worst.culprit or "") if state in run.waits else None
-        return row.charged_ms if row else 0
+    def charged_ms(run: BlameProcess, state: WaitKind) -> float:
+        return run.waits[state].charged_ms(worst.culprit) if state in run.waits else 0
 
-    gained_ms = {s: charged_ms(process, s) - charged_ms(worst.seen_in, s) for s in STATES}
+    gained_ms = {s: charged_ms(process, s) - charged_ms(worst.seen_in, s) for s in WAITS}
     has_left = gained_ms[worst.state] <= -GONE_SHARE * worst.size
-    heir = max(STATES, key=gained_ms.__getitem__)
+    heir = max(WAITS, key=gained_ms.__getitem__)
     has_moved = worst.kind == "slow" and has_left and gained_ms[heir] >= GONE_SHARE * worst.size
     return heir if has_moved else worst.state
 

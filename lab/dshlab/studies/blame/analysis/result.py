@@ -7,11 +7,12 @@ import msgspec
 
 from dshlab.display import Tabular
 from dshlab.studies.blame.analysis import advice, parts, wording
-from dshlab.studies.blame.analysis.attribution import NOT_RUN, TurnBlame, attribute
-from dshlab.studies.blame.analysis.case import BlameCase, BlameVerdict
+from dshlab.studies.blame.analysis.case import BlameCase
 from dshlab.studies.blame.analysis.inquiry import Evidence
+from dshlab.studies.blame.analysis.prestep import NOT_RUN, TurnBlame, prestep_of
+from dshlab.studies.blame.analysis.reasons import BlameVerdict, verdict_of
 from dshlab.studies.blame.analysis.symptoms import SLOW_FROM
-from dshlab.studies.blame.records import Observation, Recorded, Settings, Switch
+from dshlab.studies.blame.records import BlameProcess, Recorded, Settings, Switch
 
 
 class Blame(Tabular, msgspec.Struct, kw_only=True):
@@ -70,18 +71,19 @@ class Blame(Tabular, msgspec.Struct, kw_only=True):
         return ("state", "plugin", "stock", "charged_ms", "cpu_ms", "wait_ms", "where")
 
 
-def analyse(settings: Settings, observations: Sequence[Observation]) -> Blame:
-    return answer(BlameCase(settings, observations))
+def analyse(settings: Settings, processes: Sequence[BlameProcess]) -> Blame:
+    return answer(BlameCase(settings, processes))
 
 
 def answer(case: BlameCase) -> Blame:
     settings, waits, culprit = case.settings, case.first.waits, case.culprit
     # A process that never reaches its cold turn is described by the wait in which it ended.
-    first = (waits.get("cold") or [*waits.values()][-1]).seen
-    cold = attribute(first)
+    first = waits.get("cold") or [*waits.values()][-1]
+    trace = case.first.trace
+    cold = prestep_of(first, trace.plugins)
     remedies, plugins = tuple(parts.remedies(case)), tuple(parts.loaded_plugins(case))
     return Blame(
-        verdict=case.verdict,
+        verdict=verdict_of(case),
         culprit=culprit.name if culprit else None,
         culprit_is_stock=culprit is not None and not culprit.is_foreign,
         evidence=case.worst.evidence if case.worst else "untested",
@@ -100,7 +102,7 @@ def answer(case: BlameCase) -> Blame:
         remedies=remedies,
         slow=not cold.got_through or cold.window_ms >= SLOW_FROM["cold"].plugin_ms,
         cold=cold,
-        warm=attribute(waits["warm"].seen) if "warm" in waits else NOT_RUN,
+        warm=prestep_of(waits["warm"], trace.plugins) if "warm" in waits else NOT_RUN,
         interventions=tuple(parts.interventions(case)),
         session_id=settings.session_id,
         release=settings.release,
@@ -108,10 +110,10 @@ def answer(case: BlameCase) -> Blame:
         profile=settings.profile,
         seq=first.seq,
         surface_nodes=first.surface_nodes,
-        load_ms=first.load_ms,
+        load_ms=waits["open"].ms if "open" in waits and waits["open"].works else None,
         plugins=plugins,
         plugins_loaded=tuple(plugin.name for plugin in plugins),
-        plugins_left_out=tuple(first.plugins_left_out),
+        plugins_left_out=trace.plugins_left_out,
         adaptations=settings.adaptations,
         network_isolated=settings.network_isolated,
     )

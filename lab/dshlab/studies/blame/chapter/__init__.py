@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
+from dshlab.recorder.ledger import Ledger
 from dshlab.records.store import Records
 from dshlab.report.document import Answer, Block, Bullets, Chapter, Code, Drawing, Heading, Text
 from dshlab.studies.blame.analysis.case import BlameCase
-from dshlab.studies.blame.analysis.ledger import Ledger
 from dshlab.studies.blame.analysis.result import Blame, answer
-from dshlab.studies.blame.analysis.wording import WAIT_WORDS
+from dshlab.studies.blame.analysis.words import WAIT_WORDS
 from dshlab.studies.blame.chapter import tables
 from dshlab.studies.blame.chapter.cpuprofile import cpuprofile
 from dshlab.studies.blame.chapter.flame import flame_graph
 from dshlab.studies.blame.chapter.palette import keys_for
 from dshlab.studies.blame.chapter.timeline import timeline
-from dshlab.studies.blame.records import BLAME, STATES, Observation, Settings
+from dshlab.studies.blame.records import BLAME, WAITS, BlameProcess, Settings
 
 _VERDICTS: dict[str, tuple[str, Literal["good", "bad", "neutral"]]] = {
     "clear": ("No", "good"),
@@ -35,7 +35,7 @@ def chapter(directory: Path) -> Chapter | None:
     return chapter_of(records, case, answer(case))
 
 
-def chapter_of(records: Records[Settings, Observation], case: BlameCase, blame: Blame) -> Chapter:
+def chapter_of(records: Records[Settings, BlameProcess], case: BlameCase, blame: Blame) -> Chapter:
     verdict, tone = _VERDICTS[blame.verdict]
     card = Answer(
         question="Is DSH slow with this session?",
@@ -47,7 +47,7 @@ def chapter_of(records: Records[Settings, Observation], case: BlameCase, blame: 
     )
     lead = Drawing(
         "blame-timeline",
-        timeline(list(case.headline_run.waits.values()), keys_for(case)),
+        timeline(case.headline_run.trace, keys_for(case)),
         "Who DSH was running or waiting for. The bars follow each other on one time axis."
         + " This is the run in which no server answered." * (case.headline_run is not case.first),
         tables.MEASURED,
@@ -59,7 +59,7 @@ def chapter_of(records: Records[Settings, Observation], case: BlameCase, blame: 
         lead=lead,
         findings=list(_findings(blame)),
         method=list(_method(case, blame)),
-        files={f"{state}.cpuprofile": _cpuprofile(case, state) for state in STATES},
+        files={f"{state}.cpuprofile": _cpuprofile(case, state) for state in WAITS},
     )
 
 
@@ -90,13 +90,13 @@ def _method(case: BlameCase, blame: Blame) -> Iterator[Block]:
     shown = waits.get(case.worst.state if case.worst else "cold") or [*waits.values()][-1]
     traces = filter(
         None,
-        (shown.seen.trace, *(shown.seen.background if shown.background_ms > shown.ms / 2 else ())),
+        (shown.timeline, *(shown.background if shown.background_ms > shown.ms else ())),
     )
     if trace := max(traces, key=lambda one: one.length_ms, default=None):
         yield Drawing(
             "blame-flame-graph",
-            flame_graph(Ledger(trace, shown.seen.plugins), keys_for(case)),
-            f"A flame graph of {WAIT_WORDS[shown.state]}. The top row is who is charged, and each "
+            flame_graph(Ledger(trace, case.first.trace.plugins), keys_for(case)),
+            f"A flame graph of {WAIT_WORDS[shown.kind]}. The top row is who is charged, and each "
             "function hangs below its caller. Pale grey is DSH's own code. Point at a box for its "
             "file and time.",
             tables.MEASURED,
@@ -108,5 +108,5 @@ def _method(case: BlameCase, blame: Blame) -> Iterator[Block]:
 
 
 def _cpuprofile(case: BlameCase, state: str) -> str | None:
-    trace = next((w.seen.trace for w in case.first.waits.values() if w.state == state), None)
+    trace = next((w.timeline for w in case.first.waits.values() if w.kind == state), None)
     return json.dumps(cpuprofile(trace)) if trace and trace.samples else None

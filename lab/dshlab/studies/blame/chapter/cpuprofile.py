@@ -1,14 +1,14 @@
-"""A trace as a `.cpuprofile`, which Chrome's developer tools and speedscope open."""
+"""A timeline as a `.cpuprofile`, which Chrome's developer tools and speedscope open."""
 
 from itertools import pairwise
 from typing import Any
 
-from dshlab.studies.blame.records import TurnTrace
+from dshlab.recorder.timeline import Timeline
 
 
-def cpuprofile(trace: TurnTrace) -> dict[str, Any]:
+def cpuprofile(timeline: Timeline) -> dict[str, Any]:
     nodes: list[dict[str, Any]] = []
-    for node_id, frame in enumerate(trace.frames, 1):
+    for node_id, frame in enumerate(timeline.frames, 1):
         call_frame = {
             "functionName": frame.function,
             "scriptId": "0",
@@ -19,13 +19,13 @@ def cpuprofile(trace: TurnTrace) -> dict[str, Any]:
         nodes.append({"id": node_id, "callFrame": call_frame, "hitCount": 0, "children": []})
         if frame.parent is not None:
             nodes[frame.parent]["children"].append(node_id)
-    for sample in trace.samples:
+    for sample in timeline.samples:
         nodes[sample.frame]["hitCount"] += 1
-    times_us = [0, *(round(sample.at_ms * 1000) for sample in trace.samples)]
+    times_us = [0, *(round(sample.at_ms * 1000) for sample in timeline.samples)]
     return {
         "nodes": nodes,
         "startTime": 0,
-        "endTime": round(trace.length_ms * 1000),
-        "samples": [sample.frame + 1 for sample in trace.samples],
+        "endTime": round(timeline.length_ms * 1000),
+        "samples": [sample.frame + 1 for sample in timeline.samples],
         "timeDeltas": [later - earlier for earlier, later in pairwise(times_us)],
     }

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 
 from markupsafe import Markup
 
-from dshlab.studies.blame.analysis.attribution import describe_frame
-from dshlab.studies.blame.analysis.ledger import CORDIS, Ledger
+from dshlab.recorder.ledger import CORDIS, Ledger
 from dshlab.studies.blame.chapter.palette import Key
 from dshlab.text import duration, printable
 
@@ -43,7 +42,7 @@ def flame_graph(ledger: Ledger, keys: Mapping[str | None, Key]) -> Markup:
         path = [root, root.child(plugin or "", name, name, colour)]
         for frame in ledger.own_stack(leaf)[:_MAX_DEPTH]:
             fill = keys[frame.plugin].colour if ledger.is_foreign(frame.plugin) else _HARNESS_FILL
-            title = describe_frame(frame)
+            title = frame.describe()
             path.append(path[-1].child(title, frame.function or title, title, fill))
         innermost = next((frame.file for frame in ledger.stack(leaf) if frame.file), "")
         if innermost.startswith(CORDIS):  # Its frames are left out above, but its own time is not.

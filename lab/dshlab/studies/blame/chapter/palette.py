@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from dshlab.recorder.attribution import UNATTRIBUTED
 from dshlab.report.plotting import BLUE, GREEN, GREY, ORANGE, PINK, YELLOW
-from dshlab.studies.blame.analysis.attribution import UNATTRIBUTED
 from dshlab.studies.blame.analysis.case import BlameCase
 
 OTHERS = GREY
@@ -18,8 +18,8 @@ class Key(NamedTuple):
 
 def keys_for(case: BlameCase) -> dict[str | None, Key]:
     waits = case.headline_run.waits.values()
-    rows = sorted((row for w in waits for row in w.plugins.values()), key=lambda r: -r.charged_ms)
-    visible_ms = _VISIBLE_SHARE * sum(wait.ms for wait in waits)
+    rows = sorted((row for w in waits for row in w.shares), key=lambda r: -r.charged_ms)
+    visible_ms = _VISIBLE_SHARE * sum(wait.cost_ms for wait in waits)
     leaders = dict.fromkeys(row.key for row in rows if row.charged_ms >= visible_ms)
     colours = dict(zip(leaders, _LEADERS, strict=False))
     keys: dict[str | None, Key] = {None: Key(UNATTRIBUTED, OTHERS)}

@@ -6,9 +6,9 @@ from itertools import groupby
 
 from markupsafe import Markup
 
-from dshlab.studies.blame.analysis.ledger import Ledger
-from dshlab.studies.blame.analysis.processes import TimedWait
-from dshlab.studies.blame.analysis.wording import WAIT_WORDS
+from dshlab.recorder.ledger import Ledger
+from dshlab.recorder.trace import PluginInfo, ProcessTrace, Wait
+from dshlab.studies.blame.analysis.words import WAIT_WORDS
 from dshlab.studies.blame.chapter.palette import OTHERS, Key
 from dshlab.text import duration, printable
 
@@ -21,8 +21,9 @@ _TEXT = Markup('<text x="{}" y="{}">{}</text>')
 _Paint = tuple[str, bool]  # A colour, and whether code was running.
 
 
-def timeline(waits: Sequence[TimedWait], keys: Mapping[str | None, Key]) -> Markup:
-    px_per_ms = _WIDTH / (sum(wait.ms for wait in waits) or 1)
+def timeline(process: ProcessTrace, keys: Mapping[str | None, Key]) -> Markup:
+    waits = process.waits
+    px_per_ms = _WIDTH / (sum(wait.cost_ms for wait in waits) or 1)
     shapes, x = [], 0.0
     for row, wait in enumerate(waits):
         y = row * _ROW_HEIGHT + 18
@@ -30,17 +31,19 @@ def timeline(waits: Sequence[TimedWait], keys: Mapping[str | None, Key]) -> Mark
         shapes.append(_TEXT.format(0, y - 5, _label(wait)))
         shapes.append(_RECT.format(0, y, _WIDTH, _BAR_HEIGHT, OTHERS, 0.08))
         left = x
-        for (colour, busy), run in groupby(_pixels(wait, keys, px_per_ms)):
+        for (colour, busy), run in groupby(
+            _pixels(_stretches(wait, process.plugins, keys), px_per_ms)
+        ):
             width = len(list(run))
             shapes.append(_RECT.format(left, y, width, _BAR_HEIGHT, colour, _opacity(busy)))
             left += width
-        if wait.seen.prestep_ms and (trace := wait.seen.trace):
+        if wait.prestep_ms and (trace := wait.timeline):
             start_ms, end_ms = trace.prestep or (0, trace.length_ms)
             width_px = max((end_ms - start_ms) * px_per_ms, 1)
             shapes.append(
                 _RECT.format(x + start_ms * px_per_ms, y + _BAR_HEIGHT + 1, width_px, 3, "#000", 1)
             )
-        x += wait.ms * px_per_ms
+        x += wait.cost_ms * px_per_ms
     legend = [(key.name, key.colour, True, 11) for key in keys.values() if key.colour != OTHERS]
     legend += [("the rest of DSH, and all other plugins", OTHERS, True, 11)]
     legend += [("pale: waiting, not working", OTHERS, False, 11), ("the preStep", "#000", True, 3)]
@@ -60,22 +63,22 @@ def _opacity(busy: bool) -> float:
     return 1 if busy else _WAITING_OPACITY
 
 
-def _label(wait: TimedWait) -> str:
-    label = f"{WAIT_WORDS[wait.state].removeprefix('the ')}: {duration(wait.ms)}"
+def _label(wait: Wait) -> str:
+    label = f"{WAIT_WORDS[wait.kind].removeprefix('the ')}: {duration(wait.cost_ms)}"
     if not wait.works:
         label += ", then stopped" if wait.is_stuck else ", then failed"
-    elif wait.background_ms > wait.ms / 10:
+    elif wait.background_ms > wait.cost_ms / 10:
         label += f" ({duration(wait.background_ms)} in the background)"
-    elif wait.seen.prestep_ms:
-        label += f" (preStep {duration(wait.seen.prestep_ms)})"
+    elif wait.prestep_ms:
+        label += f" (preStep {duration(wait.prestep_ms)})"
     return label[0].upper() + label[1:]
 
 
-def _pixels(wait: TimedWait, keys: Mapping[str | None, Key], px_per_ms: float) -> list[_Paint]:
+def _pixels(stretches: Iterator[tuple[float, _Paint]], px_per_ms: float) -> list[_Paint]:
     """What fills most of each pixel. Finer slices cannot be seen, and would swell the page."""
     shares: dict[int, Counter[_Paint]] = defaultdict(Counter)
     left = 0.0
-    for ms, paint in _stretches(wait, keys):
+    for ms, paint in stretches:
         right = left + ms * px_per_ms
         for pixel in range(int(left), int(right) + 1):
             shares[pixel][paint] += round(1000 * (min(right, pixel + 1) - max(left, pixel)))
@@ -83,9 +86,11 @@ def _pixels(wait: TimedWait, keys: Mapping[str | None, Key], px_per_ms: float) -
     return [share.most_common(1)[0][0] for share in shares.values()]
 
 
-def _stretches(wait: TimedWait, keys: Mapping[str | None, Key]) -> Iterator[tuple[float, _Paint]]:
-    if wait.seen.trace:
-        for piece in Ledger(wait.seen.trace, wait.seen.plugins).slices():
+def _stretches(
+    wait: Wait, plugins: Sequence[PluginInfo], keys: Mapping[str | None, Key]
+) -> Iterator[tuple[float, _Paint]]:
+    if wait.timeline:
+        for piece in Ledger(wait.timeline, plugins).slices():
             yield piece.ms, (keys[piece.plugin].colour, piece.busy)
-    for row in wait.background:
-        yield row.charged_ms, (keys[row.key].colour, True)
+    for share in wait.foreign:
+        yield share.background_ms, (keys[share.key].colour, share.cpu_ms > share.wait_ms)

@@ -6,32 +6,23 @@ from pathlib import Path
 
 from msgspec.structs import replace as amend
 
-from dshlab.experiment.scheduler import Missing, Scheduler
+from dshlab.engine.instruments import SAMPLE_INTERVAL_MS
+from dshlab.engine.process import SLOW_MACHINE_ALLOWANCE_S, Run, play
+from dshlab.engine.script import Instruments, Script
 from dshlab.harness import HarnessUnavailable, Setup
 from dshlab.harness.copies import PreparedCopy, prepared_copy
 from dshlab.harness.releases import NEWEST
 from dshlab.log.diagnosis import Diagnosis
 from dshlab.progress import progress
+from dshlab.recorder.sources import wellformed
+from dshlab.recorder.trace import MISMATCH, PluginInfo, ProcessTrace
 from dshlab.studies.blame.analysis.inquiry import Conclusion, inquire
-from dshlab.studies.blame.analysis.processes import RunVariant, TimedProcess
-from dshlab.studies.blame.analysis.symptoms import symptoms
 from dshlab.studies.blame.measuring.recorded import has_plugin_events, log_faults, recorded_waits
 from dshlab.studies.blame.measuring.remedies import try_remedies
-from dshlab.studies.blame.measuring.run import SAMPLE_INTERVAL_MS, Seen, observe
-from dshlab.studies.blame.measuring.sources import wellformed
 from dshlab.studies.blame.measuring.switches import switch_for
 from dshlab.studies.blame.measuring.usual import with_usual_cost
-from dshlab.studies.blame.records import (
-    BLAME,
-    MISMATCH,
-    WRONG_GUESS,
-    Observation,
-    PluginInfo,
-    Settings,
-)
+from dshlab.studies.blame.records import BLAME, WRONG_GUESS, BlameProcess, RunVariant, Settings
 from dshlab.synth import Recipe, generate
-
-_SLOW_MACHINE_ALLOWANCE_S = 60
 
 
 def record_blame(
@@ -42,9 +33,8 @@ def record_blame(
     header = diagnosis.reader.header
     is_build_chosen = bool(setup.release or setup.dsh or not setup.profile)
     with prepared_copy(log, setup) as copy, progress("blame", None) as bar:
-        runner = _Runner(copy, timeout_s)
-        seen = runner.run(RunVariant())
-        if isinstance(seen, Missing):
+        seen = _play(RunVariant(), copy, timeout_s)
+        if seen.trace.failure and seen.error:
             raise seen.error
         settings = Settings(
             session_id=wellformed(header.id),
@@ -67,128 +57,93 @@ def record_blame(
             else None,
             data_left_out=seen.data_left_out,
         )
-        known: dict[object, TimedProcess] = {}
+        known: dict[object, BlameProcess] = {}
         causes: dict[RunVariant, str | None] = {}
         with BLAME.create(folder, settings) as save:
 
-            def keep(variant: RunVariant, result: Seen | Missing) -> TimedProcess:
+            def keep(variant: RunVariant, run: Run) -> BlameProcess:
                 plugins = {key: p for one in known.values() for key, p in one.plugins.items()}
-                waits = [
-                    _in_context(wait, settings, copy)
-                    for wait in _as_records(variant, result, plugins, setup.profile)
-                ]
-                for wait in waits:
-                    save(wait)
+                process = _in_context(
+                    _as_record(variant, run.trace, plugins, setup.profile), settings, copy
+                )
+                save(process)
                 bar.update()
-                causes[variant] = result.cause if isinstance(result, Seen) else None
-                return known.setdefault(variant.identity, TimedProcess(waits))
+                causes[variant] = run.cause
+                return known.setdefault(variant.identity, process)
 
-            def ask(variant: RunVariant) -> TimedProcess:
-                return known.get(variant.identity) or keep(variant, runner.run(variant))
+            def ask(variant: RunVariant) -> BlameProcess:
+                return known.get(variant.identity) or keep(variant, _play(variant, copy, timeout_s))
 
             conclusions = inquire(keep(RunVariant(), seen), ask)
             if conclusions and remedies:
                 for variant, result in try_remedies(conclusions[0], log, copy, timeout_s):
                     keep(variant, result)
         failure = next((found for found in conclusions if found.kind == "fails"), None)
-        error: Exception | None = seen.error if failure and _is_no_verdict(failure) else None
+        error = seen.error if failure and _is_no_verdict(failure) else None
         if failure and not failure.is_foreign:
-            error = runner.fault_of_the_lab() or error
+            error = _fault_of_the_lab(copy) or error
         if error:
             BLAME.path(folder).unlink()
             raise error
         return causes[failure.seen_in.variant] if failure else seen.cause
 
 
-class _Runner:
-    """Runs processes, and once more where the first try says nothing about the plugins."""
-
-    def __init__(self, copy: PreparedCopy, timeout_s: float) -> None:
-        self._copy, self._timeout_s = copy, timeout_s
-        self._scheduler = Scheduler("blame")
-        self._boot_timeout_s: float | None = None
-
-    def run(self, variant: RunVariant) -> Seen | Missing:
-        seen = self._attempt(variant)
-        if isinstance(seen, Missing) or seen.waits[0].returned:
-            return seen
-        boot = seen.waits[0]
-        if not symptoms(TimedProcess([boot]))[0].is_stock:
-            return seen
-        if boot.outcome == "timeout" and self._boot_timeout_s is None:
-            self._boot_timeout_s = self._timeout_s + _SLOW_MACHINE_ALLOWANCE_S
-            return self._attempt(variant)
-        return self._attempt(variant) if boot.error_code in ("unknown", "killed") else seen
-
-    def fault_of_the_lab(self) -> HarnessUnavailable | None:
-        """A failure says nothing of a session if a tiny one fails too, with no plugin."""
-        copy = self._copy
-        log = generate(Recipe(200, copy.release.log_format), copy.scratch / "control.zstd").path
-        stock = Setup(release=copy.setup.release, dsh=copy.setup.dsh)
-        seen = self._scheduler.attempt(lambda: observe(log, stock, _SLOW_MACHINE_ALLOWANCE_S))
-        if isinstance(seen, Seen) and seen.waits[-1].outcome == "completed":
-            return None
-        return HarnessUnavailable(
-            "The lab cannot run DSH here, even on a small session with no plugin: "
-            f"{seen.cause if isinstance(seen, Seen) else seen.error} "
-            "Check this machine's limits on memory, such as `ulimit -v`."
-        )
-
-    def _attempt(self, variant: RunVariant) -> Seen | Missing:
-        is_held = variant.condition == "held"
-        return self._scheduler.attempt(
-            lambda: observe(
-                self._copy.path,
-                replace(self._copy.setup, hold_network=is_held),
-                self._timeout_s,
-                without=variant.without,
-                linger=not is_held,
-                boot_timeout_s=self._boot_timeout_s,
-                provider=self._copy.provider,
-            )
-        )
+def _play(variant: RunVariant, copy: PreparedCopy, timeout_s: float) -> Run:
+    is_held = variant.condition == "held"
+    instruments = Instruments(variant.without, linger=not is_held, provider=copy.provider)
+    script = Script(timeout_s=timeout_s, instruments=instruments)
+    return play(replace(copy.setup, hold_network=is_held), copy.path, script)
 
 
-def _as_records(
+def _fault_of_the_lab(copy: PreparedCopy) -> HarnessUnavailable | None:
+    """A failure says nothing of a session if a tiny one fails too, with no plugin."""
+    log = generate(Recipe(200, copy.release.log_format), copy.scratch / "control.zstd").path
+    script = Script(timeout_s=SLOW_MACHINE_ALLOWANCE_S, instruments=Instruments())
+    control = play(Setup(release=copy.setup.release, dsh=copy.setup.dsh), log, script)
+    if not (control.trace.failure or control.trace.stopped):
+        return None
+    return HarnessUnavailable(
+        f"The lab cannot run DSH here, even on a small session with no plugin: {control.cause} "
+        "Check this machine's limits on memory, such as `ulimit -v`."
+    )
+
+
+def _as_record(
     variant: RunVariant,
-    seen: Seen | Missing,
+    trace: ProcessTrace,
     plugins: Mapping[str, PluginInfo],
     profile: Path | None,
-) -> list[Observation]:
+) -> BlameProcess:
     """A rerun counts only if its plugins did go. It says how the user can disable them too."""
-    if isinstance(seen, Missing):
-        waits = [Observation(state="boot", stage="start", outcome="missing", error_code=seen.kind)]
-    elif any(plugin.key in variant.without for plugin in seen.waits[0].plugins):
-        waits = [Observation(state="boot", stage="start", outcome="refused")]
-    else:
-        first, *rest = seen.waits
-        plugin = plugins.get(variant.without[-1]) if variant.without else None
-        if profile and plugin and plugin.origin == "profile":
-            stranded = [one for one in first.plugins if one.key in first.stranded]
-            first = amend(first, switch=switch_for(profile, plugin, stranded))
-        waits = [first, *rest]
+    if any(plugin.key in variant.without for plugin in trace.plugins):
+        trace = ProcessTrace(failure="failed")
+    plugin, switch = plugins.get(variant.without[-1]) if variant.without else None, None
+    if trace.waits and profile and plugin and plugin.origin == "profile":
+        switch = switch_for(profile, plugin, [p for p in trace.plugins if p.key in trace.stranded])
     release = NEWEST.version if variant.condition == "newest" else None
-    return [amend(wait, **variant._asdict(), release=release) for wait in waits]
+    return BlameProcess(variant, trace, switch, release)
 
 
-def _in_context(wait: Observation, settings: Settings, copy: PreparedCopy) -> Observation:
+def _in_context(process: BlameProcess, settings: Settings, copy: PreparedCopy) -> BlameProcess:
     """With what one process cannot know: the size of the log, and why this build ran."""
-    if wait.error_code == MISMATCH and settings.is_build_guessed:
-        return amend(wait, error_code=WRONG_GUESS)
+    boot = process.trace.wait("boot")
+    if boot and boot.error_code == MISMATCH and settings.is_build_guessed:
+        trace = amend(process.trace, waits=[amend(boot, error_code=WRONG_GUESS)])
+        return amend(process, trace=trace)
     migrates = settings.log_format < copy.build.log_format
-    return with_usual_cost(wait, copy.plain_mb, migrates=migrates)
+    return with_usual_cost(process, copy.plain_mb, migrates=migrates)
 
 
 def _is_no_verdict(failure: Conclusion) -> bool:
     """A harness that cannot start or open the log, with no plugin to blame, is an error."""
-    seen = failure.seen_in.waits[failure.state].seen
+    seen = failure.wait
     is_explained = failure.is_foreign or failure.doubt or seen.error_code == "out-of-memory"
-    return seen.stage != "turn" and not is_explained
+    return not seen.is_turn and not is_explained
 
 
-def _preset_note(preset: str | None, seen: Seen) -> list[str]:
+def _preset_note(preset: str | None, seen: Run) -> list[str]:
     if missing := seen.missing_preset:
         return [f"Agent preset {missing[:80]!r} is not there, so the default one is mounted."]
-    if preset is None or any("agent-preset" in plugin.row for plugin in seen.waits[-1].plugins):
+    if preset is None or any("agent-preset" in plugin.row for plugin in seen.trace.plugins):
         return []
     return [f"Agent preset {preset[:80]!r} is not mounted: only a web profile has presets."]

@@ -5,8 +5,9 @@ from pathlib import Path, PurePosixPath
 
 from dshlab.harness import patch_edits
 from dshlab.log.errors import LabError
-from dshlab.studies.blame.measuring.sources import UNNAMED_ROW
-from dshlab.studies.blame.records import PluginInfo, Switch
+from dshlab.recorder.sources import UNNAMED_ROW
+from dshlab.recorder.trace import PluginInfo
+from dshlab.studies.blame.records import Switch
 
 
 def switch_for(profile: Path, plugin: PluginInfo, stranded: Sequence[PluginInfo]) -> Switch | None:

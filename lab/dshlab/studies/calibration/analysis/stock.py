@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 from msgspec import structs
 
-from dshlab.stats.wait import Wait
+from dshlab.stats.length import Length
 from dshlab.studies.calibration.analysis.compaction_history import ASSUMED_COMPACTION_MS
 from dshlab.studies.calibration.analysis.sweep_threshold import wait_of
 from dshlab.studies.calibration.analysis.wait_model import WaitModel
@@ -63,9 +63,9 @@ class StockAdvice:
     def proof_rows(self) -> list[list[object]]:
         return [
             [
-                *(turn.seq, Wait(turn.wait_ms).text()),
+                *(turn.seq, Length(turn.wait_ms).text()),
                 turn.wait_without_ms
-                and Wait(turn.wait_without_ms, turn.without_is_lower_bound).text(),
+                and Length(turn.wait_without_ms, turn.without_is_lower_bound).text(),
                 *(turn.compacted, turn.context_tokens),
             ]
             for turn in self.proof

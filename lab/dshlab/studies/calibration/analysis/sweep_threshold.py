@@ -6,7 +6,7 @@ from statistics import NormalDist, geometric_mean
 
 import numpy as np
 
-from dshlab.stats.wait import Wait
+from dshlab.stats.length import Length
 from dshlab.studies.calibration.analysis.threshold import (
     Durations,
     Threshold,
@@ -24,8 +24,8 @@ _LEAST_SCATTER = 0.05
 _GROWTHS = np.geomspace(1, 16, 400).tolist()
 
 
-def wait_of(run: SweepRun) -> Wait:
-    return Wait(run.net_ms, censored=not run.returned)
+def wait_of(run: SweepRun) -> Length:
+    return Length(run.net_ms, censored=not run.returned)
 
 
 def run_durations(runs: Sequence[SweepRun]) -> Durations:

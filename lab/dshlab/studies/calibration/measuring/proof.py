@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from dshlab.experiment.scheduler import Missing
+from dshlab.engine.scheduler import Failure
 from dshlab.harness.patch_edits import PATCH_NAME, append_edit, file_for_row, rows_text
 from dshlab.studies.calibration.analysis.stock import PROOF_TURNS, proof_holds
 from dshlab.studies.calibration.measuring.engine import ROW_ID, PatchRows
@@ -27,7 +27,7 @@ _WITHOUT_PROFILE = (
 
 
 def earlier_rows(
-    rows: PatchRows, now: Limits, observe: Callable[[PatchRows], Limits | Missing]
+    rows: PatchRows, now: Limits, observe: Callable[[PatchRows], Limits | Failure]
 ) -> tuple[PatchRows, int]:
     """Rows that are seen to compact earlier and to allow the same summary, and their threshold."""
     [row] = rows
@@ -35,7 +35,7 @@ def earlier_rows(
     pinned = {**row, "config": {**row["config"], "maxTokens": now.summary_tokens}}
     for candidate in (rows, (pinned,)):
         seen = observe(candidate)
-        if isinstance(seen, Missing):
+        if isinstance(seen, Failure):
             raise RunFailed(f"{seen.reason}, so the rows were not checked") from seen.error
         if (seen.threshold_tokens or math.inf) >= (now.threshold_tokens or math.inf):
             break

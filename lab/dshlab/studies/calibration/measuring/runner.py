@@ -7,12 +7,13 @@ from pathlib import Path
 
 from msgspec import structs
 
+from dshlab.engine.failure import Failure
+from dshlab.engine.scheduler import Scheduler
 from dshlab.experiment.process import ProcessRun, Stage, run_process
-from dshlab.experiment.scheduler import Missing, Scheduler
 from dshlab.harness import Harness, Setup
 from dshlab.harness.wire import Reply
 from dshlab.scanning.tracing import trace_logs
-from dshlab.stats.wait import Wait
+from dshlab.stats.length import Length
 from dshlab.studies.calibration.measuring.draft import text_of_price
 from dshlab.studies.calibration.measuring.engine import PatchRows
 from dshlab.studies.calibration.measuring.search import RunFailed
@@ -110,14 +111,16 @@ class Runner:
             )
 
         result = self._scheduler.attempt(process)
-        if isinstance(result, Missing):
+        if isinstance(result, Failure):
             raise RunFailed(f"{result.reason}, so one run is missing") from result.error
         if (turn := result.cold) is None:
             raise RunFailed("the session did not open in time, so one run is missing")
         if turn.prestep_ms is None and not turn.timed_out:
             raise RunFailed(f"a turn ended before its first step ({turn.outcome})")
-        wait = Wait.of_turn(turn.prestep_ms, turn.lower_bound_ms)
-        waits_ms = [Wait.of_turn(each.prestep_ms, each.lower_bound_ms).ms for each in result.turns]
+        wait = Length.of_turn(turn.prestep_ms, turn.lower_bound_ms)
+        waits_ms = [
+            Length.of_turn(each.prestep_ms, each.lower_bound_ms).ms for each in result.turns
+        ]
         self.overhead_s = self._scheduler.elapsed_s - began_s - sum(waits_ms) / 1000
         remarks = {*result.not_measured, *[_FAILED_TURN] * (result.outcome not in _WORKING)}
         for sentence in sorted(remarks - self._said):

@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from dshlab.experiment.scheduler import Scheduler
+from dshlab.engine.scheduler import Scheduler
 from dshlab.studies.calibration.analysis.compaction_effect import USABLE_SHARE, effect_in_trial
 from dshlab.studies.calibration.analysis.decision import misses_budget
 from dshlab.studies.calibration.analysis.stock import LEAST_SURFACE_TOKENS

@@ -6,8 +6,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
+from dshlab.engine.failure import Failure
+from dshlab.engine.scheduler import Scheduler
 from dshlab.experiment.process import migrated
-from dshlab.experiment.scheduler import Missing, Scheduler
 from dshlab.harness import Setup
 from dshlab.harness.copies import prepared_copy
 from dshlab.harness.placing import selected_preset
@@ -91,7 +92,7 @@ def record_sweep(
         )
         with_model = replace(setup, patch=(*setup.patch, *engine.model_rows()))
 
-        def limits_with(rows: PatchRows) -> Limits | Missing:
+        def limits_with(rows: PatchRows) -> Limits | Failure:
             patched = replace(with_model, patch=(*with_model.patch, *rows))
             return scheduler.attempt(
                 lambda: observe_limits(patched, engine.window_tokens, request, preset)
@@ -152,8 +153,8 @@ def record_sweep(
                 raise LabError(f"Nothing could be measured: {failure}.{detail}") from None
 
 
-def _required(result: T | Missing) -> T:
-    if isinstance(result, Missing):
+def _required(result: T | Failure) -> T:
+    if isinstance(result, Failure):
         raise LabError(f"Nothing could be measured: {result.reason}. {result.error}")
     return result
 

@@ -6,8 +6,8 @@ from operator import attrgetter
 from typing import Literal
 
 from dshlab.stats.bootstrap import Estimate, median, median_ratio, noise_of
+from dshlab.stats.length import Length, median_length, shared_blocks
 from dshlab.stats.verdict import MIN_BLOCKS
-from dshlab.stats.wait import Wait, median_wait, shared_blocks
 from dshlab.studies.experiment.analysis.readings import Readings
 from dshlab.studies.experiment.records import MEASURES, Measure
 
@@ -79,7 +79,7 @@ def _effect(readings: Readings, arm: str, log: str, measure: Measure) -> Effect:
     blocks = [
         b for b in shared_blocks(ours, theirs) if not (ours[b].censored and theirs[b].censored)
     ]
-    typical = median_wait(theirs[b] for b in blocks)
+    typical = median_length(theirs[b] for b in blocks)
     if typical is None:
         return effect
     ours_ms, theirs_ms = ([side[b].ms for b in blocks] for side in (ours, theirs))
@@ -107,7 +107,7 @@ def _effect(readings: Readings, arm: str, log: str, measure: Measure) -> Effect:
     )
 
 
-def _mostly_fails(readings: Readings, arm: str, log: str, measured: Mapping[int, Wait]) -> bool:
+def _mostly_fails(readings: Readings, arm: str, log: str, measured: Mapping[int, Length]) -> bool:
     rows = readings.processes(arm, log)
     return 2 * sum(row.failed and row.block not in measured for row in rows) > len(rows)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from dshlab.stats.growth import fit_exponents, fit_growth
-from dshlab.stats.wait import Wait, shared_blocks
+from dshlab.stats.length import Length, shared_blocks
 from dshlab.studies.experiment.analysis.readings import Readings
 from dshlab.studies.experiment.records import Measure
 
@@ -74,7 +74,9 @@ def _fit(
     logs = tuple(sorted(waits, key=sizes.__getitem__))
     if not _is_spread({log: sizes[log] for log in logs}):
         return None
-    points: list[tuple[int, Wait]] = [(sizes[log], w) for log in logs for w in waits[log].values()]
+    points: list[tuple[int, Length]] = [
+        (sizes[log], w) for log in logs for w in waits[log].values()
+    ]
     blocks = shared_blocks(*waits.values())
     line: tuple[float | None, float | None, float | None] = None, None, None
     if blocks and not any(wait.censored for _, wait in points):

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from dshlab.records.store import Records
-from dshlab.stats.wait import Wait
+from dshlab.stats.length import Length
 from dshlab.studies.experiment.records import (
     LAB_FAULTS,
     Ended,
@@ -31,7 +31,7 @@ class Readings:
         """Without those that the lab itself could not run."""
         return self._processes.get((arm, log), [])
 
-    def by_block(self, arm: str, log: str, measure: Measure) -> dict[int, Wait]:
+    def by_block(self, arm: str, log: str, measure: Measure) -> dict[int, Length]:
         return {
             row.block: wait for row in self.processes(arm, log) if (wait := row.reading(measure))
         }

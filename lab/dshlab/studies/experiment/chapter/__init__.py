@@ -7,8 +7,8 @@ from pathlib import Path
 
 from dshlab.report.document import Block, Bullets, Chapter, Figure, Table, Text
 from dshlab.stats.bootstrap import Estimate, median, spread_name
+from dshlab.stats.length import median_length
 from dshlab.stats.verdict import MIN_BLOCKS
-from dshlab.stats.wait import median_wait
 from dshlab.studies.experiment.analysis.effects import (
     LEAST_NOISE,
     LEAST_NOISE_SHARE,
@@ -84,7 +84,7 @@ def _growth_figure(
 
 def _medians(readings: Readings) -> Iterator[Block]:
     def typical(arm: str, log: str, measure: Measure) -> str | None:
-        wait = median_wait(readings.by_block(arm, log, measure).values())
+        wait = median_length(readings.by_block(arm, log, measure).values())
         return wait and "at least " * wait.censored + amount(wait.ms, measure)
 
     if readings.rows:

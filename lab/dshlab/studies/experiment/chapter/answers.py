@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from dshlab.report.document import Answer
+from dshlab.stats.length import median_length
 from dshlab.stats.verdict import MIN_BLOCKS
-from dshlab.stats.wait import median_wait
 from dshlab.studies.experiment.analysis.effects import Effect
 from dshlab.studies.experiment.analysis.growth import GrowthFit
 from dshlab.studies.experiment.analysis.readings import Readings
@@ -33,7 +33,7 @@ def largest(effects: Sequence[Effect]) -> Effect:
 
 def _alone(readings: Readings) -> Answer:
     arm, log = readings.baseline, readings.logs[-1]
-    cold = median_wait(readings.by_block(arm, log, "cold_ms").values())
+    cold = median_length(readings.by_block(arm, log, "cold_ms").values())
     return Answer(
         f"How long is a cold turn with {arm}?",
         cold.text().capitalize() if cold else "Not measured",

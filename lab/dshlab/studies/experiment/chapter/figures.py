@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from dshlab.report.plotting import BLUE, GREEN, GREY, ORANGE, PINK, SKY, YELLOW, plot_unreturned
-from dshlab.stats.wait import median_wait
+from dshlab.stats.length import median_length
 from dshlab.studies.experiment.analysis.growth import GrowthFit
 from dshlab.studies.experiment.analysis.readings import Readings
 from dshlab.studies.experiment.chapter.words import NAME
@@ -27,7 +27,7 @@ def plot_runs(axes: Axes, readings: Readings, measure: Measure) -> None:
             waits = readings.by_block(arm, log, measure).values()
             for wait in waits:
                 axes.plot(wait.ms, y, ">" if wait.censored else "|", color=colour, markersize=6)
-            if (typical := median_wait(waits)) and not typical.censored:
+            if (typical := median_length(waits)) and not typical.censored:
                 axes.plot(typical.ms, y, marker, color=colour, markersize=7, alpha=0.75)
     for band in range(1, len(readings.logs)):
         axes.axhline(band - 0.5, color="#DDDDDD", linewidth=0.8)
@@ -57,7 +57,7 @@ def plot_growth(axes: Axes, readings: Readings, fits: Sequence[GrowthFit]) -> No
             done_ms = [wait.ms for wait in waits if not wait.censored]
             panel.plot([size] * len(done_ms), done_ms, marker, color=colour, markersize=4)
             plot_unreturned(panel, [(size, wait.ms) for wait in waits if wait.censored], colour)
-            if (typical := median_wait(waits)) and not typical.censored:
+            if (typical := median_length(waits)) and not typical.censored:
                 medians[size] = typical.ms
         panel.plot(list(medians), list(medians.values()), color=colour, alpha=0.6)
     _legend(panels[0], readings, list(dict.fromkeys(fit.arm for fit in fits)))

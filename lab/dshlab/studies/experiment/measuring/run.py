@@ -11,8 +11,9 @@ from statistics import median
 
 import msgspec
 
+from dshlab.engine.failure import Failure
+from dshlab.engine.scheduler import Scheduler
 from dshlab.experiment.process import ProcessRun, migrated, run_process
-from dshlab.experiment.scheduler import Missing, Scheduler
 from dshlab.harness import Build, Setup, TurnResult, build_of, choose_build
 from dshlab.harness.copies import prepared_copy
 from dshlab.log.errors import LabWarning
@@ -51,7 +52,7 @@ class _Cell:
     log: str
     setup: Setup
     version: str
-    copy: Path | Missing
+    copy: Path | Failure
     adaptations: tuple[str, ...]
 
 
@@ -119,7 +120,7 @@ def _prepare(
 ) -> list[_Cell]:
     """One copy of each log for each build, already in that build's format."""
     cells = []
-    ready: dict[tuple[str, Build], tuple[Path | Missing, tuple[str, ...]]] = {}
+    ready: dict[tuple[str, Build], tuple[Path | Failure, tuple[str, ...]]] = {}
     for name, path in paths.items():
         log_format = LogText(path).header.version
         for arm, setup in arms.items():
@@ -127,7 +128,7 @@ def _prepare(
             build = build_of(chosen)
             if (name, build) not in ready:
                 prepared = held.enter_context(prepared_copy(path, chosen))
-                copy: Path | Missing = prepared.path
+                copy: Path | Failure = prepared.path
                 if log_format < build.log_format:
                     copy = scheduler.attempt(
                         partial(migrated, prepared.path, chosen, prepared.scratch)
@@ -146,10 +147,10 @@ class _Runner:
         self._have_started: set[tuple[str, str]] = set()
         self._warned: set[tuple[str, str]] = set()
 
-    def run(self, cell: _Cell, _block: int) -> ProcessRun | Missing | None:
+    def run(self, cell: _Cell, _block: int) -> ProcessRun | Failure | None:
         """None for an arm that has never started: each further try could cost minutes."""
         key = cell.arm, cell.log
-        if isinstance(cell.copy, Missing):
+        if isinstance(cell.copy, Failure):
             return cell.copy
         if self._failed_starts[key] >= _HOPELESS_AFTER_RUNS and key not in self._have_started:
             return None
@@ -162,9 +163,9 @@ class _Runner:
             start_timeout_s=max(timeout_s, _LEAST_START_TIMEOUT_S),
         )
 
-    def row(self, cell: _Cell, block: int, result: ProcessRun | Missing) -> ProcessRow:
+    def row(self, cell: _Cell, block: int, result: ProcessRun | Failure) -> ProcessRow:
         row = ProcessRow(cell.arm, cell.log, block, release=cell.version)
-        if isinstance(result, Missing):
+        if isinstance(result, Failure):
             self._failed_starts[cell.arm, cell.log] += result.kind == "not-started"
             self._warn(cell, result.kind, f"{result.reason}: {result.error}")
             outcome = "not-migrated" if result is cell.copy else result.kind

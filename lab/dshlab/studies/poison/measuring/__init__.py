@@ -7,7 +7,8 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from dshlab.experiment.scheduler import Missing, Scheduler
+from dshlab.engine.failure import Failure
+from dshlab.engine.scheduler import Scheduler
 from dshlab.harness import RELEASES, install
 from dshlab.log.errors import LabWarning
 from dshlab.log.homes import expanded
@@ -37,7 +38,7 @@ def record_poison(directory: Path | str, *, quick: bool = False) -> Path:
         unavailable = []
         for release in planned:
             installed = scheduler.attempt(partial(install, release, stock_node=True))
-            if isinstance(installed, Missing):
+            if isinstance(installed, Failure):
                 _warn(installed)
                 unavailable.append(release)
         settings = PoisonSettings({release: list(arms) for release, arms in planned.items()})
@@ -55,7 +56,7 @@ def record_poison(directory: Path | str, *, quick: bool = False) -> Path:
                 closing(scheduler.together(runs.values())) as results,
             ):
                 for (name, release), result in zip(runs, results, strict=True):
-                    if isinstance(result, Missing):
+                    if isinstance(result, Failure):
                         _warn(result)
                         save(MissingArm(name, release, result.reason))
                     else:
@@ -65,5 +66,5 @@ def record_poison(directory: Path | str, *, quick: bool = False) -> Path:
     return POISON.path(folder)
 
 
-def _warn(missing: Missing) -> None:
+def _warn(missing: Failure) -> None:
     warnings.warn(f"A part of the poison study failed: {missing.error}", LabWarning, stacklevel=1)

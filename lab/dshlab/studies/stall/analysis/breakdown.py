@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from dshlab.stats.wait import Wait
+from dshlab.stats.length import Length
 from dshlab.studies.stall.analysis.observed import Observed
 from dshlab.studies.stall.records import CONTROL_OF, SIZE_BOUND_CAUSES, Cause, LogSize, arm_name
 
@@ -11,7 +11,7 @@ from dshlab.studies.stall.records import CONTROL_OF, SIZE_BOUND_CAUSES, Cause, L
 class Breakdown:
     cause: Cause
     size: LogSize
-    total: Wait
+    total: Length
     bare_replay_ms: float
     proxy_ms: float
     plugin_ms: float

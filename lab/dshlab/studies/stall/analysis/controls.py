@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from dshlab.stats.bootstrap import Estimate, median, median_ratio, noise_of
+from dshlab.stats.length import shared_blocks
 from dshlab.stats.verdict import MIN_BLOCKS
-from dshlab.stats.wait import shared_blocks
 from dshlab.studies.stall.analysis.observed import ByBlock, Observed
 from dshlab.studies.stall.records import arm_name
 

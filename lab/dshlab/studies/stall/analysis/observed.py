@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from dshlab.stats.wait import Wait, median_wait
+from dshlab.stats.length import Length, median_length
 from dshlab.studies.stall.records import (
     CAUSES,
     Arm,
@@ -25,7 +25,7 @@ _CAUSE_TEXT = {
 }
 
 
-ByBlock = Mapping[int, Wait]
+ByBlock = Mapping[int, Length]
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,32 +45,32 @@ class Observed:
         self.timings = [row for row in rows if isinstance(row, Timing)]
         self.finished = next((row for row in rows if isinstance(row, Finished)), None)
         self._failures = {row.arm: row.cause for row in rows if isinstance(row, FailedArm)}
-        self._waits: dict[tuple[str, Step], dict[int, list[Wait]]] = defaultdict(dict)
+        self._waits: dict[tuple[str, Step], dict[int, list[Length]]] = defaultdict(dict)
         for row in rows:
             if isinstance(row, Timing | TimedCompaction):
                 self._waits[row.arm, row.step].setdefault(row.block, []).append(_wait_of(row))
 
-    def waits(self, arm: str, step: Step = "cold") -> dict[int, Wait]:
+    def waits(self, arm: str, step: Step = "cold") -> dict[int, Length]:
         by_block = self._waits.get((arm, step), {})
-        return {block: wait for block, all_ in by_block.items() if (wait := median_wait(all_))}
+        return {block: wait for block, all_ in by_block.items() if (wait := median_length(all_))}
 
-    def typical(self, arm: str, step: Step = "cold") -> Wait | None:
-        return median_wait(self.waits(arm, step).values())
+    def typical(self, arm: str, step: Step = "cold") -> Length | None:
+        return median_length(self.waits(arm, step).values())
 
     def typical_text(self, arm: str, step: Step = "cold") -> str:
         wait = self.typical(arm, step)
         return wait.text(2) if wait else "-"
 
-    def parts(self, arm: str, field: str) -> dict[int, Wait]:
+    def parts(self, arm: str, field: str) -> dict[int, Length]:
         """One timed part of an arm's cold turns, such as `replay_ms`."""
         return {
-            turn.block: Wait(ms, turn.prestep_ms is None)
+            turn.block: Length(ms, turn.prestep_ms is None)
             for turn in self.timings
             if (turn.arm, turn.step) == (arm, "cold") and (ms := getattr(turn, field)) is not None
         }
 
     def typical_part_ms(self, arm: str, field: str) -> float | None:
-        wait = median_wait(self.parts(arm, field).values())
+        wait = median_length(self.parts(arm, field).values())
         return wait.ms if wait else None
 
     def gaps(self) -> list[Gap]:
@@ -88,7 +88,7 @@ class Observed:
         return waits[-1] is not None or any(wait and wait.censored for wait in waits)
 
 
-def _wait_of(row: Timing | TimedCompaction) -> Wait:
+def _wait_of(row: Timing | TimedCompaction) -> Length:
     if isinstance(row, TimedCompaction):
-        return Wait(row.wait_ms, row.timed_out)
-    return Wait.of_turn(row.prestep_ms, row.lower_bound_ms)
+        return Length(row.wait_ms, row.timed_out)
+    return Length.of_turn(row.prestep_ms, row.lower_bound_ms)

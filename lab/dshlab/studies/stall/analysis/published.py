@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from dshlab.stats.wait import Wait
+from dshlab.stats.length import Length
 from dshlab.studies.stall.analysis.observed import Observed
 from dshlab.studies.stall.records import REPORTED_RELEASE, Cause, Rules, Step, stalling_arm
 
@@ -18,7 +18,7 @@ _KINDEST_FIRST: tuple[Fit, ...] = ("fits", "untested", "too fast", "too slow")
 class PublishedRow:
     step: Step
     seqs: tuple[int, ...]  # Several where the report does not say which.
-    wait: Wait
+    wait: Length
     as_published: str
 
 
@@ -26,7 +26,7 @@ class PublishedRow:
 class Match:
     fit: Fit
     seq: int | None = None  # Of our nearest arm. None if `wait` is a cap, at any size.
-    wait: Wait | None = None
+    wait: Length | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +58,7 @@ def _match(observed: Observed, cause: Cause, row: PublishedRow) -> Match:
     rules, surface = observed.design.rules, observed.design.anchor.surface_nodes
     if cause == "remote-call-habit" and row.step in ("cold", "after-compact"):
         return _within_cap(observed, row)
-    ours: dict[int, Wait] = {}
+    ours: dict[int, Length] = {}
     for arm in observed.design.arms:
         # Skipping the replay takes the cost out of a cold /compact, and out of nothing after it.
         if row.step == "compact" and "skip-replay" in arm.steps:
@@ -79,7 +79,7 @@ def _within_cap(observed: Observed, row: PublishedRow) -> Match:
     return Match("fits" if row.wait.ms <= longest.ms else "too fast", wait=longest)
 
 
-def _nearest(ours: dict[int, Wait], seq: int, published: Wait, rules: Rules) -> Match:
+def _nearest(ours: dict[int, Length], seq: int, published: Length, rules: Rules) -> Match:
     candidates = [size for size in ours if size <= seq * rules.near_within_factor]
     if not candidates:
         return Match("untested")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from dshlab.stats.bootstrap import Estimate
 from dshlab.stats.growth import Growth, fit_exponents, fit_growth
-from dshlab.stats.wait import Wait, shared_blocks
+from dshlab.stats.length import Length, shared_blocks
 from dshlab.studies.stall.analysis.observed import Observed
 from dshlab.studies.stall.records import REPORTED_RELEASE, Arm, Cause, LogSize, arm_name
 
@@ -30,7 +30,7 @@ def cold_arms(observed: Observed, cause: Cause) -> list[Arm]:
     ]
 
 
-def cold_points(observed: Observed, cause: Cause) -> list[tuple[LogSize, Wait]]:
+def cold_points(observed: Observed, cause: Cause) -> list[tuple[LogSize, Length]]:
     return [
         (arm.size, wait)
         for arm in cold_arms(observed, cause)

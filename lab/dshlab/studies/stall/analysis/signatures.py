@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from dshlab.stats.wait import Wait
+from dshlab.stats.length import Length
 from dshlab.studies.stall.analysis.observed import Observed
 from dshlab.studies.stall.records import CONTROL_OF, Cause, RemovedShare
 
@@ -13,9 +13,9 @@ _SLOW_FROM_SHARE = 0.5  # Of the cold wait.
 class Signature:
     plugin: Cause
     seq: int
-    cold: Wait
-    compact: Wait  # Until a cold /compact starts.
-    prompt: Wait  # The turn after it.
+    cold: Length
+    compact: Length  # Until a cold /compact starts.
+    prompt: Length  # The turn after it.
     cpu_ms: float | None  # The harness's processor time in the cold turn.
 
     @property

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from dshlab.stats.bootstrap import Estimate
+from dshlab.stats.length import Length, shared_blocks
 from dshlab.stats.verdict import MIN_BLOCKS, Outcome, judge_blocks, share_outcome
-from dshlab.stats.wait import Wait, shared_blocks
 from dshlab.studies.stall.analysis.controls import Controls, control_error, paired_ratio
 from dshlab.studies.stall.analysis.observed import ByBlock, Observed
 from dshlab.studies.stall.analysis.scaling import cold_arms, cold_points, fit_powers, varies_both
@@ -54,7 +54,7 @@ def judge_all(observed: Observed, controls: Controls) -> dict[str, HypothesisVer
     return {each.name: _judge(each, observed, controls) for each in observed.design.hypotheses}
 
 
-def is_stall(cold: Wait, warm: Wait, rules: Rules) -> bool:
+def is_stall(cold: Length, warm: Length, rules: Rules) -> bool:
     return cold.ms >= max(rules.stall_ms, rules.stall_times_warm * warm.ms)
 
 
@@ -158,7 +158,7 @@ def wait_after(test: RemovedShare, observed: Observed) -> ByBlock:
     for step in steps[: steps.index(test.step)]:
         for block, earlier in observed.waits(test.removed, step).items():
             if earlier.censored:  # The step was never reached.
-                waits[block] = earlier if step == "guard" else Wait(1, censored=True)
+                waits[block] = earlier if step == "guard" else Length(1, censored=True)
             elif step == "guard" and block in waits:
                 waits[block] = waits[block]._replace(ms=waits[block].ms + earlier.ms)
     return waits
@@ -168,7 +168,7 @@ def _share(
     test: TimedShare | RemovedShare, observed: Observed, candidate_ms: dict[int, float], words: str
 ) -> _Finding:
     cold, warm = observed.waits(test.baseline), observed.waits(test.baseline, "warm")
-    warm |= {block: Wait(0) for block, wait in cold.items() if wait.censored}
+    warm |= {block: Length(0) for block, wait in cold.items() if wait.censored}
     blocks = shared_blocks(candidate_ms, cold, warm)
     if len(blocks) < MIN_BLOCKS:
         return _Finding("inconclusive", doubt=_TOO_FEW)

@@ -1,7 +1,7 @@
 """The answer at the top of the report."""
 
 from dshlab.report.document import Answer
-from dshlab.stats.wait import Wait
+from dshlab.stats.length import Length
 from dshlab.studies.stall.analysis.observed import Observed
 from dshlab.studies.stall.analysis.verdicts import is_stall
 from dshlab.studies.stall.chapter.queries import Verdicts, a_plugin_stalls, has, judged_plugins
@@ -26,7 +26,7 @@ def headline(observed: Observed, verdicts: Verdicts) -> Answer:
         if cold := observed.typical(stalling_arm(plugin, design.anchor)):
             text += f" With a plugin that {does}, it waits {cold.text(2)}."
     text += gap
-    stock_warm = observed.typical(arm_name("stock", design.anchor), "warm") or Wait(0)
+    stock_warm = observed.typical(arm_name("stock", design.anchor), "warm") or Length(0)
     judged = judged_plugins(verdicts)
     if is_stall(stock, stock_warm, design.rules):
         action = "Run `dshlab blame SESSION` to see which part of DSH takes the time."

@@ -18,7 +18,7 @@ from dshlab.report.plotting import (
     legend_below,
     plot_unreturned,
 )
-from dshlab.stats.wait import Wait
+from dshlab.stats.length import Length
 from dshlab.studies.stall.analysis.breakdown import Breakdown
 from dshlab.studies.stall.analysis.observed import Observed
 from dshlab.studies.stall.analysis.published import PublishedRow
@@ -73,7 +73,7 @@ def plot_cold_and_warm(axes: Axes, observed: Observed, published: Sequence[Publi
     axes.plot([], [], "o", color="black", markerfacecolor="white", label="warm: later turns")
     axes.plot([], [], "o", color="black", label="cold: first turn after a restart")
     left, right = axes.dataLim.intervalx
-    axes.set_xticks(range(6), [Wait(10**power).text() for power in range(6)])
+    axes.set_xticks(range(6), [Length(10**power).text() for power in range(6)])
     axes.set_yticks(range(len(labels)), labels)
     axes.set(
         xlim=(left - 0.8, right + 0.8),
@@ -84,12 +84,12 @@ def plot_cold_and_warm(axes: Axes, observed: Observed, published: Sequence[Publi
     legend_below(axes)
 
 
-def _place(wait: Wait) -> float:
+def _place(wait: Length) -> float:
     """A linear axis of logarithms, so that its ticks can change unit."""
     return math.log10(wait.ms)
 
 
-def _dumbbell(axes: Axes, y: int, cold: Wait, warm: Wait | None, colour: str) -> None:
+def _dumbbell(axes: Axes, y: int, cold: Length, warm: Length | None, colour: str) -> None:
     if warm:
         axes.plot([_place(warm), _place(cold)], [y, y], color=colour, linewidth=2, alpha=0.45)
         axes.plot(_place(warm), y, "o", color=colour, markerfacecolor="white", markersize=7)
@@ -109,7 +109,7 @@ def plot_breakdown(axes: Axes, bars: Sequence[Breakdown]) -> None:
             axes.barh(y, share, 0.62, left, color=colour, label=label if is_first_seen else None)
             if share > 0.14:
                 ink = "white" if colour in (BLUE, ORANGE) else "black"
-                _label(axes, Wait(ms).text(2), (left + share / 2, y), 0, color=ink, ha="center")
+                _label(axes, Length(ms).text(2), (left + share / 2, y), 0, color=ink, ha="center")
             left += share
         _label(axes, bar.total.text(2), (1, y), 5, fontweight="bold")
     axes.set_yticks(range(len(bars)), [f"{LABEL[b.cause]}\n{b.size.seq:,} seq" for b in bars])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from dshlab.report.document import Block, Bullets, Figure, Heading, Table, Text
-from dshlab.stats.wait import Wait, median_wait
+from dshlab.stats.length import Length, median_length
 from dshlab.studies.stall.analysis.breakdown import breakdowns
 from dshlab.studies.stall.analysis.observed import Observed
 from dshlab.studies.stall.analysis.published import TableFit
@@ -75,7 +75,7 @@ def telling_apart(observed: Observed) -> Iterator[Block]:
         [
             [
                 *(LABEL[each.plugin], each.seq, each.cold.text(2)),
-                Wait(each.cpu_ms).text(2) if each.cpu_ms else None,
+                Length(each.cpu_ms).text(2) if each.cpu_ms else None,
                 *(each.compact.text(2), each.prompt.text(2)),
             ]
             for each in signatures
@@ -118,7 +118,7 @@ def remedies(observed: Observed, verdicts: Verdicts) -> Iterator[Block]:
 
 
 def _cure(observed: Observed, test: RemovedShare, found: HypothesisVerdict) -> str:
-    before, after = observed.typical(test.kept), median_wait(wait_after(test, observed).values())
+    before, after = observed.typical(test.kept), median_length(wait_after(test, observed).values())
     size = observed.arms[test.kept].size
     where = "" if size == observed.design.anchor else f" at {size.seq:,} seq"
     change = f": {before.text(2)} to {after.text(2)}{where}" if before and after else ""
@@ -135,10 +135,10 @@ def where_it_goes(observed: Observed) -> Iterator[Block]:
         yield Text(
             "After a restart, the token meter replays the whole log. "
             f"At {stock.size.seq:,} seq the replay itself takes "
-            f"{Wait(stock.bare_replay_ms).text(2)}; the public report gives {_PUBLISHED_REPLAY}. "
+            f"{Length(stock.bare_replay_ms).text(2)}; the public report gives {_PUBLISHED_REPLAY}. "
             "DSH calls it through a proxy, and then it takes "
-            f"{Wait(stock.bare_replay_ms + stock.proxy_ms).text(2)}. "
-            f"Loading the log takes {Wait(load_ms).text(2)}, before the turn starts."
+            f"{Length(stock.bare_replay_ms + stock.proxy_ms).text(2)}. "
+            f"Loading the log takes {Length(load_ms).text(2)}, before the turn starts."
         )
     yield Figure(
         "stall-breakdown",

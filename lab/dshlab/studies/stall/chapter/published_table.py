@@ -6,7 +6,7 @@ from typing import NamedTuple
 from dshlab.report.document import Block, Heading, Table, Text
 from dshlab.scanning.turn_csv import read_turns_csv
 from dshlab.scanning.turn_csv.sheet import read_sheet
-from dshlab.stats.wait import Wait
+from dshlab.stats.length import Length
 from dshlab.studies.stall.analysis.observed import Observed
 from dshlab.studies.stall.analysis.published import Match, PublishedRow, TableFit
 from dshlab.studies.stall.analysis.scaling import surface_for
@@ -16,7 +16,7 @@ from dshlab.tables import PUBLISHED_CREDIT, PUBLISHED_TURNS
 from dshlab.text import count
 
 # The report gives these in its text, without saying before which of its compacted turns.
-_COLD_COMPACT = Wait(1_013), "began after 1,013 and 1,117 ms"
+_COLD_COMPACT = Length(1_013), "began after 1,013 and 1,117 ms"
 _KIND: dict[Step, str] = {
     "cold": "cold",
     "warm": "warm",
@@ -61,7 +61,7 @@ def read_rows() -> list[PublishedRow]:
     for index, turn in enumerate(read_turns_csv(PUBLISHED_TURNS)):
         step: Step = "warm" if turn.state == "warm" else "cold"
         step = "after-compact" if extra["just_compacted"][index] == "1" else step
-        wait = Wait.of_turn(turn.prestep_ms, turn.lower_bound_ms)
+        wait = Length.of_turn(turn.prestep_ms, turn.lower_bound_ms)
         rows.append(PublishedRow(step, (turn.seq,), wait, extra["as_published"][index]))
     compacted_at = tuple(row.seqs[0] for row in rows if row.step == "after-compact")
     return [*rows, PublishedRow("compact", compacted_at, *_COLD_COMPACT)]

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
+from dshlab.stats.length import Length
 from dshlab.stats.verdict import Outcome
-from dshlab.stats.wait import Wait
 from dshlab.studies.stall.analysis.observed import Observed
 from dshlab.studies.stall.analysis.verdicts import HypothesisVerdict, is_stall
 from dshlab.studies.stall.records import CAUSES, CONTROL_OF, REPORTED_RELEASE, Arm, Cause
@@ -33,12 +33,12 @@ def newest_release(observed: Observed) -> str:
     return releases[-1] if releases else REPORTED_RELEASE
 
 
-def stalls_after_migration(observed: Observed) -> list[tuple[Arm, Wait]]:
+def stalls_after_migration(observed: Observed) -> list[tuple[Arm, Length]]:
     """The arms on a newer release that met the definition of a stall."""
     found = []
     for arm in observed.design.arms:
         cold, warm = observed.typical(arm.name), observed.typical(arm.name, "warm")
         is_newer = arm.release != REPORTED_RELEASE
-        if is_newer and cold and is_stall(cold, warm or Wait(0), observed.design.rules):
+        if is_newer and cold and is_stall(cold, warm or Length(0), observed.design.rules):
             found.append((arm, cold))
     return found

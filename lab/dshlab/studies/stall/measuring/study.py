@@ -6,8 +6,9 @@ from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
+from dshlab.engine.failure import Failure
+from dshlab.engine.scheduler import Scheduler
 from dshlab.experiment.process import migrated
-from dshlab.experiment.scheduler import Missing, Scheduler
 from dshlab.harness import Harness, Setup, install
 from dshlab.log.errors import LabWarning
 from dshlab.log.homes import expanded
@@ -56,7 +57,7 @@ def run_design(design: Design, directory: Path | str) -> Path:
             cost=partial(expected_s, rules=design.rules),
             prepare=trials.prepare,
         ):
-            if isinstance(trial.result, Missing):
+            if isinstance(trial.result, Failure):
                 _warn("A run of the stall study is missing", trial.result)
                 is_ours = trial.result.kind == "not-launched"
                 save(FailedArm(trial.arm.name, "not-launched" if is_ours else "harness-failed"))
@@ -72,7 +73,7 @@ class _Trials:
 
     def __init__(self, scheduler: Scheduler, log_of: Mapping[str, Path], rules: Rules) -> None:
         self._scheduler, self._log_of, self._rules = scheduler, log_of, rules
-        self._waiting: dict[Arm, Harness | Missing] = {}
+        self._waiting: dict[Arm, Harness | Failure] = {}
         self._open: list[Harness] = []
 
     def prepare(self, arms: Sequence[Arm]) -> None:
@@ -80,9 +81,9 @@ class _Trials:
         booted = self._scheduler.together(partial(self._boot, arm) for arm in arms)
         self._waiting = dict(zip(arms, booted, strict=True))
 
-    def run(self, arm: Arm, block: int) -> Sequence[Row] | Missing:
+    def run(self, arm: Arm, block: int) -> Sequence[Row] | Failure:
         dsh = self._waiting.pop(arm, None) or self._boot(arm)  # A second attempt boots again.
-        if isinstance(dsh, Missing):
+        if isinstance(dsh, Failure):
             return dsh
         try:
             return list(run_trial(arm, block, dsh))
@@ -102,7 +103,7 @@ class _Trials:
 def _installed(arms: Sequence[Arm], scheduler: Scheduler, save: Save) -> list[Arm]:
     unavailable = set()
     for release in dict.fromkeys(arm.release for arm in arms):
-        if isinstance(missing := scheduler.attempt(partial(_install, release)), Missing):
+        if isinstance(missing := scheduler.attempt(partial(_install, release)), Failure):
             _warn(f"Release {release} is left out", missing)
             unavailable.add(release)
     for arm in arms:
@@ -133,11 +134,11 @@ def _build_logs(
         if arm.release != REPORTED_RELEASE
         for log in [generated[arm.size]]
     }
-    logs: dict[tuple[LogSize, str], Path | Missing] = {
+    logs: dict[tuple[LogSize, str], Path | Failure] = {
         (size, REPORTED_RELEASE): log for size, log in generated.items()
     }
     for key, copy in zip(migrations, scheduler.together(migrations.values()), strict=True):
-        if isinstance(copy, Missing):
+        if isinstance(copy, Failure):
             _warn(f"A log could not be migrated to {key[1]}", copy)
         logs[key] = copy
     log_of = {}
@@ -149,5 +150,5 @@ def _build_logs(
     return log_of
 
 
-def _warn(what: str, missing: Missing) -> None:
+def _warn(what: str, missing: Failure) -> None:
     warnings.warn(f"{what}: {missing.error}", LabWarning, stacklevel=4)

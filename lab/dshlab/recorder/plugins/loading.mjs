@@ -1,10 +1,9 @@
-// Times the import and the `apply` of every plugin, and disables the rows that a rerun leaves out.
+// Times the import and the `apply` of every plugin.
 import { registerHooks } from 'node:module'
 import { nowMs } from './clock.mjs'
 import { describeRow, foreignKey } from './inventory.mjs'
 
 const LOADER = '@deepseek-ai/cordis-plugin-loader'
-const PENDING = 0 // The state of a fiber that lacks a service.
 
 /** Call back with the loader's module as soon as the harness has imported it. */
 export function whenLoaderLoads(callback) {
@@ -22,10 +21,9 @@ export function whenLoaderLoads(callback) {
 }
 
 /** `onRoot(ctx)` is called before the first row loads, and `onProgress(count)` as loads go by. */
-export function watchLoading({ Entry, EntryTree }, options) {
-  const { tracer, journal, without, onRoot, onProgress } = options
+export function watchLoading({ Entry }, options) {
+  const { tracer, journal, onRoot, onProgress } = options
   const loading = { stockImports: 0, foreign: 0 }
-  const unnamed = new Map()
   const watched = new Set()
   let root, importing
 
@@ -65,21 +63,9 @@ export function watchLoading({ Entry, EntryTree }, options) {
     }
   }
 
-  // A row without an id would get a new random one in each process.
-  const { ensureId, await: awaitRows } = EntryTree.prototype
-  EntryTree.prototype.ensureId = function (row) {
-    if (!row.id) {
-      const name = String(row.name).split(/[\\/:]/).pop()
-      unnamed.set(name, (unnamed.get(name) ?? 0) + 1)
-      row.id = `dshlab-unnamed-${unnamed.get(name)}-${name}`
-    }
-    return ensureId.call(this, row)
-  }
-
   const { init } = Entry.prototype
   Entry.prototype.init = function () {
     if (!root) watchApply((root = this.ctx.root))
-    if (without.includes(this.id)) return Promise.resolve(void (this.options.disabled = true))
     journal.write('plugin', describeRow(this))
     importing = this
     watchImports(Object.getPrototypeOf(this.parent.tree))
@@ -102,21 +88,6 @@ export function watchLoading({ Entry, EntryTree }, options) {
       return counted('foreign', () => traced('import', entry, run, how))
     }
   }
-
-  // Rows that need a disabled one would stop the harness, so they are disabled with it.
-  if (without.length > 0)
-    EntryTree.prototype.await = async function () {
-      await awaitRows.call(this)
-      if (this.name !== 'loader') return
-      const rows = [...this.entries()]
-      const stockIsGone = rows.some((row) => without.includes(row.id) && !foreignKey(row))
-      for (const row of rows) {
-        const mayGo = foreignKey(row) || (stockIsGone && describeRow(row).origin === 'stock')
-        if (!mayGo || row.disabled || row.fiber?.state !== PENDING) continue
-        row.options.disabled = true
-        journal.write('stranded', { id: row.id })
-      }
-    }
 
   function watchApply(ctx) {
     const fibers = Object.getPrototypeOf(ctx.fiber)

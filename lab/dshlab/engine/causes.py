@@ -3,7 +3,10 @@
 import re
 from pathlib import Path
 
-from dshlab.studies.blame.records import MISMATCH, WALL_ERRORS, WITHHELD
+from msgspec.structs import replace as amend
+
+from dshlab.harness import Harness
+from dshlab.recorder.trace import MISMATCH, WALL_ERRORS, WITHHELD, ProcessTrace
 
 _KEY = re.compile(
     r"\b[A-Z\d_]+_(KEY|TOKEN)\b|(?i:api.?key|access.?token|credential|environment var)"
@@ -16,6 +19,19 @@ _INTERFACE = re.compile(
     r"does not provide an export named|\bctx\.\S+ is not a function|the module @deepseek-ai/"
     r"|is not defined by \"exports\""
 )
+
+
+def with_cause(trace: ProcessTrace, cause: str, dsh: Harness) -> ProcessTrace:
+    """The trace, with a code on its failed waits if the error may be the copy's doing."""
+    was_refused = any(refusal.target for refusal in dsh.refusals)
+    code = lab_error_code(cause, dsh.home.parent, was_server_refused=was_refused)
+    if dsh.boot_ms is None:
+        code = code or mismatch_code(cause)
+    waits = [
+        amend(wait, error_code=code) if code and wait.outcome in ("error", "crashed") else wait
+        for wait in trace.waits
+    ]
+    return amend(trace, waits=waits)
 
 
 def mismatch_code(cause: str) -> str | None:

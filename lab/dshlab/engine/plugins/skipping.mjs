@@ -1,5 +1,5 @@
-// The instruments keep the real time, even when plugins are shown a later one.
-export const nowMs = performance.now.bind(performance)
+// The later time that plugins are shown once their timers have been fired early.
+import { nowMs } from '../../recorder/plugins/clock.mjs'
 
 let aheadMs = 0
 

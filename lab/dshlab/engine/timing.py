@@ -38,7 +38,7 @@ def time_calls(log: Path, operations: Sequence[str], values: int) -> dict[str, l
         sys.executable,
         "-P",
         "-m",
-        "dshlab.experiment.timing_worker",
+        "dshlab.engine.timing_worker",
         str(log),
         str(values),
     ]

@@ -6,8 +6,9 @@ import { homedir } from 'node:os'
 import { basename, join, relative, resolve, sep } from 'node:path'
 import { setImmediate as nextTurnOfTheLoop } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
-import { nowMs } from './clock.mjs'
-import { locate } from './locator.mjs'
+import { nowMs } from '../../recorder/plugins/clock.mjs'
+import { locate } from '../../recorder/plugins/locator.mjs'
+import { BOOT } from '../../recorder/plugins/tracer.mjs'
 
 const LISTING = ['readdir', 'opendir', 'glob', 'watch']
 const READING = ['readFile', 'stat', 'lstat', 'access', 'exists', 'open', 'createReadStream']
@@ -75,7 +76,7 @@ export function watchOutside(tracer, journal, onWork) {
 
   /** A plugin that brings an agent preset may write it again at each start. */
   function touched(path) {
-    if (tracer.wait === 'boot' && tracer.context.getStore() && `${path}`.includes('.agent-presets'))
+    if (tracer.wait === BOOT && tracer.context.getStore() && `${path}`.includes('.agent-presets'))
       note('looked', { how: 'presets' })
   }
 
@@ -95,8 +96,7 @@ export function watchOutside(tracer, journal, onWork) {
   for (const name of ['spawnSync', 'execSync', 'execFileSync'])
     precede(childProcess, name, (...args) => ran(args, args.find((arg) => arg?.cwd)?.cwd))
   subscribe('dshlab:refused', ({ target }) => note('refused', { target }))
-  subscribe('dshlab:denied', ({ kind }) => {
-    note('denied', { how: kind === 'program' ? 'denied' : 'unwritten' })
-    if (kind === 'program') note('looked', { how: 'started' }) // Native modules and terminals too.
-  })
+  subscribe('dshlab:denied', ({ kind }) =>
+    note('denied', { how: kind === 'program' ? 'denied' : 'unwritten' }),
+  )
 }

@@ -9,12 +9,12 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
 
-from dshlab.harness.options import PACKAGE
-from dshlab.studies.blame.records import Origin, PluginInfo
+from dshlab.recorder.trace import Origin, PluginInfo
 
 _PACKAGE_NAME = re.compile(r".*/node_modules/((?:@[^/]+/)?[^/]+)/")
 _LAB_FILES = tuple(
-    f"{PACKAGE.as_uri()}/{name}" for name in ("studies/blame/plugins/", "harness/plugins/")
+    f"{Path(__file__).resolve().parents[1].as_uri()}/{name}/plugins/"
+    for name in ("harness", "recorder", "engine")
 )
 _FILE_MODULE = re.compile(r"file:|data:|[/.~]|\w:/|.*\\")
 _GIVEN_ROW = re.compile(r"dshlab-\d+-")

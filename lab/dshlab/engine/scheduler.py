@@ -6,55 +6,24 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from random import Random
-from typing import Generic, Literal, TypeVar
+from typing import Generic, TypeVar
 
-from dshlab.harness import (
-    HarnessError,
-    HarnessUnavailable,
-    LaunchFailed,
-    LogRefused,
-    OperationFailed,
-    StartFailed,
-)
+from dshlab.engine.failure import START_ATTEMPTS, Failure, attempt
 from dshlab.parallel import usable_cores
 from dshlab.progress import progress
 
 ArmT = TypeVar("ArmT")
 ResultT = TypeVar("ResultT")
 
-START_ATTEMPTS = 3
 _SHORTEST_TIMEOUT_S = 1.0
 _MOST_AT_ONCE = 4  # A harness holds about 200 MiB.
-
-MissingKind = Literal["not-launched", "not-started", "not-installed", "refused", "failed"]
-_REASONS: dict[MissingKind, str] = {
-    "not-launched": "the lab could not launch the harness",
-    "not-started": "the harness did not start",
-    "not-installed": "the release could not be installed",
-    "refused": "the harness refused the log",
-    "failed": "the harness failed",
-}
-
-
-@dataclass(frozen=True, slots=True)
-class Missing:
-    """A run that gave no observation. It says nothing about a size or a plugin's speed."""
-
-    kind: MissingKind
-    error: Exception  # Its words may quote the log or name paths: show them, never record them.
-    attempts: int = 1
-
-    @property
-    def reason(self) -> str:
-        """Fit for records."""
-        return _REASONS[self.kind]
 
 
 @dataclass(frozen=True, slots=True)
 class Trial(Generic[ArmT, ResultT]):
     arm: ArmT
     block: int
-    result: ResultT | Missing
+    result: ResultT | Failure
 
 
 class Scheduler:
@@ -66,14 +35,12 @@ class Scheduler:
         *,
         seed: int = 0,
         time_limit_s: float | None = None,
-        start_attempts: int = START_ATTEMPTS,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self.ran_out_of_time = False  # Whether the limit has cut any blocks short.
         self._label = label
         self._rng = Random(seed)
         self._limit_s = math.inf if time_limit_s is None else time_limit_s
-        self._start_attempts = start_attempts
         self._clock = clock
         self._at_once = min(_MOST_AT_ONCE, usable_cores() + 1)  # A run also waits a little.
         self._started_s = clock()
@@ -90,27 +57,13 @@ class Scheduler:
         """A timeout for one operation that keeps within the time limit."""
         return min(wanted_s, max(_SHORTEST_TIMEOUT_S, self.left_s))
 
-    def attempt(self, run: Callable[[], ResultT]) -> ResultT | Missing:
-        """Call `run`, again if the harness fails to start. Its other faults are not retried."""
-        attempts = 0
-        while True:
-            attempts += 1
-            try:
-                return run()
-            except StartFailed as error:
-                if attempts >= self._start_attempts or self.left_s <= 0:
-                    is_ours = isinstance(error, LaunchFailed)
-                    return Missing("not-launched" if is_ours else "not-started", error, attempts)
-            except HarnessUnavailable as error:
-                return Missing("not-installed", error, attempts)
-            except LogRefused as error:
-                return Missing("refused", error, attempts)
-            except (HarnessError, OperationFailed) as error:
-                return Missing("failed", error, attempts)
+    def attempt(self, run: Callable[[], ResultT]) -> ResultT | Failure:
+        """Past the time limit, a failed start is not tried again."""
+        return attempt(run, START_ATTEMPTS if self.left_s > 0 else 1)
 
     def together(
         self, runs: Iterable[Callable[[], ResultT]]
-    ) -> Generator[ResultT | Missing, None, None]:
+    ) -> Generator[ResultT | Failure, None, None]:
         """Attempt work that is not timed, several at once. The results keep the order of `runs`."""
         from concurrent.futures import ThreadPoolExecutor
 

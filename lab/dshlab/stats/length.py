@@ -4,15 +4,21 @@ from collections.abc import Iterable, Mapping
 from statistics import median
 from typing import NamedTuple
 
+from dshlab.recorder.trace import Wait
 from dshlab.text import duration, rounded
 
 
-class Wait(NamedTuple):
+class Length(NamedTuple):
     ms: float
     censored: bool = False  # If so, `ms` is a lower bound.
 
     @classmethod
-    def of_turn(cls, prestep_ms: float | None, lower_bound_ms: float | None) -> "Wait":
+    def of(cls, wait: Wait) -> "Length":
+        """With what plugins add after it."""
+        return cls(wait.cost_ms, censored=not wait.returned)
+
+    @classmethod
+    def of_turn(cls, prestep_ms: float | None, lower_bound_ms: float | None) -> "Length":
         return cls(lower_bound_ms or 0, censored=True) if prestep_ms is None else cls(prestep_ms)
 
     def text(self, digits: int = 3) -> str:
@@ -25,10 +31,10 @@ def shared_blocks(*series: Mapping[int, object]) -> list[int]:
     return sorted(set(series[0]).intersection(*series))
 
 
-def median_wait(waits: Iterable[Wait]) -> Wait | None:
+def median_length(waits: Iterable[Length]) -> Length | None:
     """The median. It is a lower bound if a bound lies at or below it."""
     ordered = sorted(waits)
     if not ordered:
         return None
     lower_half = ordered[: len(ordered) // 2 + 1]
-    return Wait(median(wait.ms for wait in ordered), any(wait.censored for wait in lower_half))
+    return Length(median(wait.ms for wait in ordered), any(wait.censored for wait in lower_half))

@@ -1,4 +1,4 @@
-"""One pyperf worker process: `python -m dshlab.experiment.timing_worker LOG VALUES OPERATION...`.
+"""One pyperf worker process: `python -m dshlab.engine.timing_worker LOG VALUES OPERATION...`.
 
 It prints each operation's values as JSON. The caller interleaves such processes into blocks,
 which pyperf's own manager cannot do.

@@ -1,21 +1,21 @@
-"""A window of the journal as a trace, stripped of paths."""
+"""A window of the journal as a timeline, stripped of paths."""
 
 from bisect import bisect_right
 from functools import cache
 
-from dshlab.studies.blame.measuring.journal import Note, Recording
-from dshlab.studies.blame.measuring.sources import short_name, wellformed
-from dshlab.studies.blame.records import Frame, Hold, ServiceCall, Site, StackSample, TurnTrace
+from dshlab.recorder.journal import Note, Recording
+from dshlab.recorder.sources import short_name, wellformed
+from dshlab.recorder.timeline import Frame, Hold, ServiceCall, Site, StackSample, Timeline
 
 
-def trace_of(
+def timeline_of(
     journal: Recording,
     start_ms: float,
     end_ms: float,
     *,
     prestep: tuple[float, float] | None = None,
     thrower: int | None = None,
-) -> TurnTrace:
+) -> Timeline:
     """It holds only the sites and frames that it uses."""
     sites: list[Site] = []
 
@@ -33,7 +33,7 @@ def trace_of(
     first, last = (bisect_right(journal.holds, (at_ms,)) for at_ms in (start_ms, end_ms))
     holds = [(start_ms, journal.holds[first - 1][1] if first else -1), *journal.holds[first:last]]
     frames, samples = _profile_between(journal, start_ms, end_ms)
-    return TurnTrace(
+    return Timeline(
         length_ms=since_start(end_ms),
         holds=[Hold(kept(site), since_start(at_ms)) for at_ms, site in holds],
         calls=[

@@ -61,7 +61,7 @@ export class Journal {
   /** The boot began with the process, so it is made shorter by the time that the set-up took. */
   leaveOutOfTheBoot({ sinceMs, sinceCpuMs }) {
     const [at_ms, cpu_ms] = [nowMs() - sinceMs, threadCpuMs() - sinceCpuMs]
-    this.write('mark', { name: 'boot begin', at_ms, cpu_ms, peak_mib: 0 })
+    this.write('mark', { name: '0 begin', at_ms, cpu_ms, peak_mib: 0 })
   }
 
   /** From now on the harness is waiting for this site; -1 is none. */

@@ -6,7 +6,7 @@ import { fileURLToPath, pathToFileURL } from 'node:url'
 import { locate } from './locator.mjs'
 
 export const ORIGINAL = Symbol.for('cordis.original')
-const LAB_PLUGINS = fileURLToPath(new URL('../../../harness/plugins/', import.meta.url))
+const LAB_PLUGINS = fileURLToPath(new URL('../../harness/plugins/', import.meta.url))
 const described = new WeakMap()
 const manifests = new Map()
 

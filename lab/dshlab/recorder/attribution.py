@@ -1,14 +1,15 @@
-"""One wait's time, summed by listener, by plugin and by phase."""
+"""Whose time a wait was. Every study that names a plugin gets it from here."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from itertools import dropwhile
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import dropwhile, pairwise
 from typing import TypeVar
 
 import msgspec
+from msgspec.structs import replace as amend
 
-from dshlab.studies.blame.analysis.ledger import IDLE, LOADING, Ledger, Slice
-from dshlab.studies.blame.records import Frame, Observation, PluginInfo
+from dshlab.recorder.ledger import IDLE, LOADING, Ledger, Slice
+from dshlab.recorder.trace import CallTime, PluginInfo, PluginTime, Running, Wait
 
 PRE_STEP = "agent/pre-step"
 UNATTRIBUTED = "not attributed"
@@ -22,14 +23,12 @@ PHASES = (
 )
 _LAST_MOMENTS_MS = 250  # What a stuck process was doing is read from these.
 _MAX_STACK_FRAMES = 15
+_SUMMED = (
+    *("charged_ms", "cpu_ms", "wait_ms", "quiet_ms", "background_ms", "outside_listeners_ms"),
+    "grown_mib",
+)
 
 KeyT = TypeVar("KeyT", bound=Hashable)
-
-
-class CallTime(msgspec.Struct, frozen=True):
-    call: str
-    count: int
-    ms: float  # During which at least one was under way.
 
 
 class ListenerTime(msgspec.Struct, frozen=True):
@@ -45,132 +44,72 @@ class ListenerTime(msgspec.Struct, frozen=True):
     stock: bool
 
 
-class PluginTime(msgspec.Struct, frozen=True):
-    """What a plugin is charged with, under whichever listener it was spent."""
-
-    plugin: str
-    key: str
-    charged_ms: float
-    cpu_ms: float
-    wait_ms: float
-    outside_listeners_ms: float  # In timers, wrappers and prompt sections.
-    mostly_under: str | None  # The other plugin's listener, or the phase, that hides most of that.
-    where: str | None  # Its costliest function or listener.
-    calls: tuple[CallTime, ...]
-    replaces: tuple[str, ...]
-    stock: bool
-    import_ms: float = 0  # Parts of `charged_ms`.
-    apply_ms: float = 0
-    loading_ms: float = 0  # Of both, from start to end, whatever else DSH did meanwhile.
-
-
-class Running(msgspec.Struct, frozen=True):
-    """The state of a process that had to be killed."""
-
-    plugin: str | None
-    listener: str | None  # The plugin whose listener held the turn.
-    event: str | None
-    location: str | None  # Of that listener.
-    blocked: bool  # The event loop was held; otherwise it was idle, awaiting a promise.
-    stack: tuple[str, ...]  # Innermost first.
-    open_calls: tuple[str, ...]
-
-
-class TurnBlame(msgspec.Struct, frozen=True, kw_only=True):
-    returned: bool
-    outcome: str
-    stage: str = "turn"
-    prestep_ms: float | None = None
-    lower_bound_ms: float | None = None
-    window_ms: float = 0  # What the figures below add up to.
-    compaction_ms: float = 0
-    listeners: tuple[ListenerTime, ...] = ()
-    plugins: tuple[PluginTime, ...] = ()
-    phases: dict[str, float] = {}
-    unattributed_ms: float = 0
-    calls_truncated: bool = False
-    running: Running | None = None
-    thrown_by: str | None = None  # The key of the plugin whose error ended the turn.
-
-    @property
-    def got_through(self) -> bool:
-        return self.returned and self.prestep_ms is not None
-
-
-NOT_RUN = TurnBlame(returned=False, outcome="not-run")
-
-
-def attribute(observation: Observation, *, whole: bool = False) -> TurnBlame:
-    """Of a turn's preStep or, with `whole`, of the entire wait."""
-    plain = TurnBlame(
-        returned=observation.returned,
-        outcome=observation.outcome,
-        stage=observation.stage,
-        prestep_ms=observation.prestep_ms,
-        lower_bound_ms=observation.lower_bound_ms,
-        window_ms=observation.prestep_ms or observation.lower_bound_ms or 0,
-        compaction_ms=observation.compaction_ms,
-    )
-    trace = observation.trace
-    if trace is None:
-        return msgspec.structs.replace(plain, unattributed_ms=plain.window_ms)
-    window = (None if whole else trace.prestep) or (0, trace.length_ms)
-    sums = _Sums(Ledger(trace, observation.plugins), observation.plugins, window)
-    failed = observation.outcome in ("error", "crashed")
-    return msgspec.structs.replace(
-        plain,
-        window_ms=round(window[1] - window[0], 3),
-        listeners=sums.listeners(),
-        plugins=sums.plugins(observation.loading_ms if whole else {}),
-        phases=sums.phases(),
-        unattributed_ms=_total(piece for piece in sums.slices if piece.plugin is None),
-        calls_truncated=trace.calls_truncated,
-        running=sums.running() if observation.outcome == "timeout" else None,
-        thrown_by=sums.ledger.responsible(trace.thrower) if failed else None,
+def attributed(
+    wait: Wait, plugins: Sequence[PluginInfo], loading_ms: Mapping[str, float] | None = None
+) -> Wait:
+    """The wait, with the shares that its timelines show."""
+    if wait.timeline is None:
+        return wait
+    sums = Sums(Ledger(wait.timeline, plugins), slowdown=wait.slowdown)
+    shares = {share.key: share for share in sums.plugins(loading_ms)}
+    for later in _background_shares(wait, plugins):
+        shares[later.key] = _added(shares.get(later.key), later)
+    busy = [piece for piece in sums.slices if piece.busy]
+    failed = wait.outcome in ("error", "crashed")
+    return amend(
+        wait,
+        shares=tuple(sorted(shares.values(), key=lambda share: -share.charged_ms)),
+        busy_ms=_total(busy),
+        overlap_ms=_total(filter(sums.ledger.is_overlap, busy)),
+        running=sums.running() if wait.is_stuck else None,
+        thrown_by=sums.ledger.responsible(wait.timeline.thrower) if failed else None,
     )
 
 
-def background_work(observation: Observation) -> tuple[PluginTime, ...]:
-    """What plugins ran on the event loop after a wait. Idle time there holds nobody up."""
-    rows: dict[str, PluginTime] = {}
-    for trace in observation.background:
-        ledger = Ledger(trace, observation.plugins)
-        sums = _Sums(ledger, observation.plugins, (0, trace.length_ms), skip_idle=True)
-        for row in sums.plugins({}):
-            if not row.stock:
-                rows[row.key] = added(rows.get(row.key), row)
-    return tuple(rows.values())
+def _background_shares(wait: Wait, plugins: Sequence[PluginInfo]) -> Iterator[PluginTime]:
+    """After a wait, idle time holds nobody up, unless the turn has not yet ended."""
+    rest_of_turn_ms = (wait.total_ms or 0) - wait.ms
+    for timeline in wait.background:
+        ledger = Ledger(timeline, plugins)
+        for share in Sums(ledger, slowdown=wait.slowdown, idle_until_ms=rest_of_turn_ms).plugins():
+            if not share.stock:
+                yield amend(share, background_ms=share.charged_ms)
+        rest_of_turn_ms -= timeline.length_ms
 
 
-def added(one: PluginTime | None, other: PluginTime) -> PluginTime:
+def _added(one: PluginTime | None, other: PluginTime) -> PluginTime:
     """Two stretches of a plugin's time, described by the longer."""
     if one is None:
         return other
-    times = ("charged_ms", "cpu_ms", "wait_ms", "outside_listeners_ms")
-    sums = {name: round(getattr(one, name) + getattr(other, name), 3) for name in times}
+    sums = {name: round(getattr(one, name) + getattr(other, name), 3) for name in _SUMMED}
     sums["loading_ms"] = max(one.loading_ms, other.loading_ms)
-    return msgspec.structs.replace(max(one, other, key=lambda row: row.charged_ms), **sums)
+    return amend(max(one, other, key=lambda share: share.charged_ms), **sums)
 
 
-def describe_frame(frame: Frame) -> str:
-    function = frame.function or "(anonymous)"
-    return f"{function} ({frame.file}:{frame.line})" if frame.file else function
+class Sums:
+    """One window of a ledger, summed by plugin, by listener and by phase."""
 
-
-class _Sums:
     def __init__(
         self,
         ledger: Ledger,
-        plugins: Sequence[PluginInfo],
-        window: tuple[float, float],
+        window: tuple[float, float] | None = None,
         *,
-        skip_idle: bool = False,
+        slowdown: float = 1,
+        idle_until_ms: float = float("inf"),
     ) -> None:
-        self.ledger, self._window = ledger, window
-        self.slices = [s for s in ledger.slices(window) if not (skip_idle and ledger.is_idle(s))]
-        self._sites = ledger.trace.sites
-        self._plugins = {plugin.key: plugin for plugin in plugins}
+        self.ledger, self._slowdown = ledger, slowdown
+        self._window = window or (0, ledger.timeline.length_ms)
+        self.slices = [
+            piece
+            for piece in ledger.slices(self._window)
+            if piece.start_ms < idle_until_ms or not ledger.is_idle(piece)
+        ]
+        self._sites, self._plugins = ledger.timeline.sites, ledger.plugins
         self._calls = self._calls_by_plugin()
+
+    @property
+    def unattributed_ms(self) -> float:
+        return _total(piece for piece in self.slices if piece.plugin is None)
 
     def listeners(self) -> tuple[ListenerTime, ...]:
         rows = [
@@ -193,10 +132,11 @@ class _Sums:
         ]
         return tuple(sorted(rows, key=lambda row: -row.self_ms))
 
-    def plugins(self, loading_ms: Mapping[str, float]) -> tuple[PluginTime, ...]:
-        charged = _grouped(self.slices, lambda piece: piece.plugin)
+    def plugins(self, loading_ms: Mapping[str, float] | None = None) -> tuple[PluginTime, ...]:
+        charged, loading_ms = _grouped(self.slices, lambda piece: piece.plugin), loading_ms or {}
+        grown_mib = self._grown_mib()
         rows = [
-            self._plugin_time(key, charged.get(key, []), loading_ms.get(key, 0))
+            self._plugin_time(key, charged.get(key, []), loading_ms.get(key, 0), grown_mib[key])
             for key in dict.fromkeys((*charged, *loading_ms))
             if key is not None
         ]
@@ -207,17 +147,17 @@ class _Sums:
         return {phase: _total(by_phase.get(phase, ())) for phase in PHASES}
 
     def running(self) -> Running:
-        trace = self.ledger.trace
+        timeline = self.ledger.timeline
         last = [s for s in self.slices if s.end_ms > self._window[1] - _LAST_MOMENTS_MS]
         frame = _heaviest(last, lambda piece: piece.frame)
-        is_idle = frame is not None and trace.frames[frame].function == IDLE
-        stack = [describe_frame(step) for step in reversed(self.ledger.own_stack(frame))]
+        is_idle = frame is not None and timeline.frames[frame].function == IDLE
+        stack = [step.describe() for step in reversed(self.ledger.own_stack(frame))]
         held = _heaviest(last, lambda piece: piece.listener)
         listener = None if held is None else self._sites[held]
         plugin = _heaviest(last, lambda piece: piece.plugin)
         open_calls = {
             self._sites[call.site].label
-            for call in trace.calls
+            for call in timeline.calls
             if call.end_ms is None and self.ledger.responsible(call.site) == plugin
         }
         return Running(
@@ -230,17 +170,23 @@ class _Sums:
             open_calls=tuple(sorted(open_calls)),
         )
 
-    def _plugin_time(self, key: str, pieces: list[Slice], loading_ms: float) -> PluginTime:
+    def _plugin_time(
+        self, key: str, pieces: list[Slice], loading_ms: float, grown_mib: int
+    ) -> PluginTime:
         foreign = self.ledger.is_foreign(key)
         outside = [piece for piece in pieces if foreign and self._listening(piece) != key]
         by_load = _grouped(pieces, self._loading)
         imported, applied = by_load.get("import", []), by_load.get("apply", [])
+        cpu_ms = _total(piece for piece in pieces if piece.busy)
+        wait_ms = _total(piece for piece in pieces if not piece.busy)
         return PluginTime(
             plugin=self._plugins[key].name,
             key=key,
             charged_ms=_total(pieces),
-            cpu_ms=_total(piece for piece in pieces if piece.busy),
-            wait_ms=_total(piece for piece in pieces if not piece.busy),
+            cpu_ms=cpu_ms,
+            wait_ms=wait_ms,
+            quiet_ms=round(wait_ms + cpu_ms / self._slowdown, 3),
+            grown_mib=grown_mib,
             outside_listeners_ms=_total(outside),
             mostly_under=_heaviest(outside, self._cover),
             where=_heaviest(pieces, self._where),
@@ -252,10 +198,24 @@ class _Sums:
             loading_ms=max(loading_ms, _total(imported + applied) if foreign else 0),
         )
 
+    def _grown_mib(self) -> Counter[str | None]:
+        """Each change of resident memory goes to whoever was running when it came."""
+        grown: Counter[str | None] = Counter()
+        running = (piece for piece in self.slices if piece.busy)
+        piece = next(running, None)
+        for (from_ms, before), (until_ms, after) in pairwise(self.ledger.timeline.rss_mib):
+            while piece and piece.end_ms < (from_ms + until_ms) / 2:
+                piece = next(running, None)
+            if piece and self._window[0] <= until_ms:
+                grown[piece.plugin] += after - before
+        return grown
+
     def _calls_by_plugin(self) -> dict[str | None, tuple[CallTime, ...]]:
-        trace, (first_ms, last_ms) = self.ledger.trace, self._window
+        timeline, (first_ms, last_ms) = self.ledger.timeline, self._window
         tallies: dict[tuple[str | None, str], tuple[int, float, float]] = {}
-        for call in trace.calls:  # In order of starting, so overlaps can be cut off as they come.
+        for (
+            call
+        ) in timeline.calls:  # In order of starting, so overlaps can be cut off as they come.
             end_ms = last_ms if call.end_ms is None else min(call.end_ms, last_ms)
             if end_ms < max(call.start_ms, first_ms):
                 continue
@@ -297,7 +257,7 @@ class _Sums:
             callers = dropwhile(lambda frame: frame is not author, self.ledger.stack(piece.frame))
             named = (f for f in callers if f.function and f.plugin == author.plugin)
             caller = author if author.function else next(named, author)
-            return describe_frame(msgspec.structs.replace(author, function=caller.function))
+            return amend(author, function=caller.function).describe()
         for _, site in self.ledger.lineage(piece.site):
             if site.plugin == piece.plugin and site.location:
                 return f"its {site.label} listener ({site.location})"

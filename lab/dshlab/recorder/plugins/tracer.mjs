@@ -4,8 +4,10 @@
 // listener. The holder is the span that is executing, or else the latest that is being waited for.
 import { AsyncLocalStorage } from 'node:async_hooks'
 
+export const BOOT = 0 // Waits are numbered in order.
+
 export class Tracer {
-  wait = 'boot'
+  wait = BOOT
   // Follows a plugin's work through its promises and timers: `{owner, wait}`, where it began.
   context = new AsyncLocalStorage()
   #journal
@@ -37,7 +39,7 @@ export class Tracer {
 
   /** Even if stock imports are still keeping the boot waiting too. */
   isLoading(owner) {
-    return this.wait === 'boot' && this.#awaited.some((span) => span.owner === owner)
+    return this.wait === BOOT && this.#awaited.some((span) => span.owner === owner)
   }
 
   /**

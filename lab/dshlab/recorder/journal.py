@@ -10,11 +10,10 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from dshlab.studies.blame.measuring.sources import Sources
-from dshlab.studies.blame.records import Reach
+from dshlab.recorder.sources import Sources
+from dshlab.recorder.trace import Reach
 
 Note = dict[str, Any]
-JOURNAL_NAME = ".dshlab-blame.jsonl"
 
 
 class Recording:
@@ -28,7 +27,7 @@ class Recording:
                 note = json.loads(line)
                 self.notes[note["kind"]].append(note)
         self.marks = {mark["name"]: mark for mark in reversed(self.notes["mark"])}
-        self.marks.setdefault("boot begin", {"at_ms": 0.0, "cpu_ms": 0.0, "peak_mib": 0.0})
+        self.marks.setdefault("0 begin", {"at_ms": 0.0, "cpu_ms": 0.0, "peak_mib": 0.0})
         self.scripts: dict[str, str] = next((n["urls"] for n in self.notes["scripts"]), {})
         names = {note["id"]: note["name"] for note in self.notes["name"]}
         self.sources = Sources(

@@ -6,7 +6,8 @@ from functools import cache
 from itertools import accumulate, pairwise, takewhile
 from typing import NamedTuple
 
-from dshlab.studies.blame.records import Frame, PluginInfo, Site, TurnTrace
+from dshlab.recorder.timeline import Frame, Site, Timeline
+from dshlab.recorder.trace import PluginInfo
 
 IDLE, COLLECTOR = "(idle)", "(garbage collector)"
 LOADING = {"import": "its import", "apply": "its `apply`"}  # By the label of a site.
@@ -32,8 +33,9 @@ class Slice(NamedTuple):
 
 
 class Ledger:
-    def __init__(self, trace: TurnTrace, plugins: Sequence[PluginInfo]) -> None:
-        self.trace = trace
+    def __init__(self, timeline: Timeline, plugins: Sequence[PluginInfo]) -> None:
+        self.timeline = timeline
+        self.plugins = {plugin.key: plugin for plugin in plugins}
         self._foreign = {plugin.key for plugin in plugins if plugin.is_foreign}
         self._lab = {plugin.key for plugin in plugins if plugin.origin == "lab"}
         self._replaced = {
@@ -48,17 +50,17 @@ class Ledger:
 
     def slices(self, window: tuple[float, float] | None = None) -> list[Slice]:
         """The whole window, without gap or overlap. A sample stands for the time nearest to it."""
-        trace = self.trace
-        hold_starts = [hold.start_ms for hold in trace.holds]
-        sample_ends = [(a.at_ms + b.at_ms) / 2 for a, b in pairwise(trace.samples)]
+        timeline = self.timeline
+        hold_starts = [hold.start_ms for hold in timeline.holds]
+        sample_ends = [(a.at_ms + b.at_ms) / 2 for a, b in pairwise(timeline.samples)]
         frames = self._sampled_frames()
         background = _OpenCalls(self)
         charged = cache(self._charged)
         slices = []
-        first_ms, last_ms = window or (0, trace.length_ms)
+        first_ms, last_ms = window or (0, timeline.length_ms)
         inner = (at_ms for at_ms in (*hold_starts, *sample_ends) if first_ms < at_ms < last_ms)
         for start_ms, end_ms in pairwise(sorted({first_ms, *inner, last_ms})):
-            site = trace.holds[bisect_right(hold_starts, start_ms) - 1].site
+            site = timeline.holds[bisect_right(hold_starts, start_ms) - 1].site
             frame = frames[bisect_right(sample_ends, start_ms)] if frames else None
             plugin, busy = charged(site, frame, background.caller_at(start_ms))
             slices.append(Slice(start_ms, end_ms, site, self.listener(site), plugin, busy, frame))
@@ -67,7 +69,7 @@ class Ledger:
     def stack(self, index: int | None) -> Iterator[Frame]:
         """From the leaf down to the root."""
         while index is not None:
-            frame = self.trace.frames[index]
+            frame = self.timeline.frames[index]
             yield frame
             index = frame.parent
 
@@ -85,7 +87,7 @@ class Ledger:
     def lineage(self, index: int | None) -> Iterator[tuple[int, Site]]:
         """A site, then those it runs under."""
         while index is not None:
-            site = self.trace.sites[index]
+            site = self.timeline.sites[index]
             yield index, site
             index = site.parent
 
@@ -105,18 +107,18 @@ class Ledger:
         return is_stock and self._foreign_load(piece.site) == "apply"
 
     def is_idle(self, piece: Slice) -> bool:
-        return piece.frame is None or self.trace.frames[piece.frame].function == IDLE
+        return piece.frame is None or self.timeline.frames[piece.frame].function == IDLE
 
     def _under(self, test: Callable[[Frame], bool]) -> list[bool]:
         """For each frame, whether any on its stack passes the test."""
         passes: list[bool] = []
-        for frame in self.trace.frames:
+        for frame in self.timeline.frames:
             passes.append((frame.parent is not None and passes[frame.parent]) or test(frame))
         return passes
 
     def _foreign_load(self, site: int | None) -> str | None:
         """The site's label, if it is the import or the `apply` of a foreign plugin."""
-        label = None if site is None else self.trace.sites[site].label
+        label = None if site is None else self.timeline.sites[site].label
         return label if label in LOADING and self.is_foreign(self.responsible(site)) else None
 
     def _is_next(self, frame: Frame) -> bool:
@@ -153,7 +155,7 @@ class Ledger:
         self, site: int | None, frame: int | None, calling: str | None
     ) -> tuple[str | None, bool]:
         holder = self.responsible(site)
-        if frame is None or self.trace.frames[frame].function == IDLE:
+        if frame is None or self.timeline.frames[frame].function == IDLE:
             return holder, False
         busy = not self._is_blocked[frame]
         if author := self.author(frame):
@@ -170,24 +172,26 @@ class Ledger:
 
     def _sampled_frames(self) -> list[int]:
         """A collection has no stack, so it goes with the code that it interrupted."""
-        frames = self.trace.frames
+        frames = self.timeline.frames
 
         def next_frame(previous: int, sampled: int) -> int:
             collecting = frames[sampled].function == COLLECTOR and frames[previous].function != IDLE
             return previous if collecting else sampled
 
-        return list(accumulate((sample.frame for sample in self.trace.samples), next_frame))
+        return list(accumulate((sample.frame for sample in self.timeline.samples), next_frame))
 
 
 class _OpenCalls:
     """Which foreign plugin has a service call under way, asked at ever later times."""
 
     def __init__(self, ledger: Ledger) -> None:
-        trace = ledger.trace
-        callers = {site: ledger.responsible(site) for site in {call.site for call in trace.calls}}
+        timeline = ledger.timeline
+        callers = {
+            site: ledger.responsible(site) for site in {call.site for call in timeline.calls}
+        }
         self._coming = [
-            (call.start_ms, trace.length_ms if call.end_ms is None else call.end_ms, caller)
-            for call in reversed(trace.calls)
+            (call.start_ms, timeline.length_ms if call.end_ms is None else call.end_ms, caller)
+            for call in reversed(timeline.calls)
             if ledger.is_foreign(caller := callers[call.site])
         ]
         self._open: list[tuple[float, float, str | None]] = []

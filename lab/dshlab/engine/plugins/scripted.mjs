@@ -1,72 +1,60 @@
-// The instruments of `blame`, loaded before the harness's own code. They mark where each wait begins
-// and ends, and write everything to a journal in the private home.
+// The recorder as a script needs it, loaded before the harness's own code. This side intervenes: it
+// ends a wait that lasts too long, collects garbage, fires timers early and disables rows.
 import { once } from 'node:events'
-import { openSync } from 'node:fs'
 import { syncBuiltinESMExports } from 'node:module'
 import { join } from 'node:path'
 import { getHeapStatistics, setFlagsFromString } from 'node:v8'
 import { runInNewContext } from 'node:vm'
-import { Worker } from 'node:worker_threads'
+import { nowMs } from '../../recorder/plugins/clock.mjs'
+import { replacedMethods, services } from '../../recorder/plugins/inventory.mjs'
+import { wrap } from '../../recorder/plugins/listeners.mjs'
+import { watchLoading, whenLoaderLoads } from '../../recorder/plugins/loading.mjs'
+import { Recorder } from '../../recorder/plugins/recorder.mjs'
+import { BOOT } from '../../recorder/plugins/tracer.mjs'
 import { Background } from './background.mjs'
-import { nowMs } from './clock.mjs'
-import { ORIGINAL, replacedMethods, services } from './inventory.mjs'
-import { Journal } from './journal.mjs'
-import { timeCalls, timePhase, watchListeners, wrap } from './listeners.mjs'
-import { watchLoading, whenLoaderLoads } from './loading.mjs'
+import { disableRows } from './disabling.mjs'
 import { noteProvider, notingWaitForModel, watchOutside } from './outside.mjs'
-import { Tracer } from './tracer.mjs'
 
 const BOUNDARIES = new Set(['turn/start', 'step/start', 'turn/end'])
-const HEARTBEAT_MS = 200
 const STOCK_BOOT_ALLOWANCE_MS = 30_000
-const SAMPLER_PATIENCE_MS = 30_000
 const NEGLIGIBLE_MIB = 32 // Less growth in a turn is not worth a collection.
 
-/** `timeoutsMs` has the limit of each wait. `without` has the keys of the rows to disable. */
 export function preload(config, setUp) {
-  const { journalName, intervalUs, timeoutsMs, without, hasPlugins, provider } = config
-  const journal = new Journal(openSync(join(process.env.DSH_HOME, journalName), 'a'))
-  const tracer = new Tracer(journal)
+  const { journalName, intervalUs, bootTimeoutMs, without, hasPlugins, provider } = config
+  const sampling = { intervalUs, blockedMs: bootTimeoutMs, locates: hasPlugins }
+  const file = join(process.env.DSH_HOME, journalName)
+  const recorder = new Recorder(file, sampling, () => background.noteWork())
+  const { journal, tracer, sampler } = recorder
   const background = new Background(tracer, journal)
-  const sampler = startSampler(journal, intervalUs, timeoutsMs.boot, hasPlugins)
   let session, retainedMib, collect
+  let kind = 'boot'
   let isWaiting = true
   let hasStepped = false
-  let progressMs = 0 // When a row last began or finished loading.
 
-  setInterval(onHeartbeat, HEARTBEAT_MS).unref()
-  process.on('exit', () => (journal.mark('exit'), journal.flush()))
+  const stalled = setTimeout(() => {
+    if (tracer.wait === BOOT && isWaiting) journal.deadlineMs = 1
+  }, bootTimeoutMs + STOCK_BOOT_ALLOWANCE_MS).unref()
   if (hasPlugins) {
     watchOutside(tracer, journal, background.noteWork)
     background.watchTimers()
     syncBuiltinESMExports()
   }
-  // The built-in has no frame in a profile, where its waiting would pass for the caller's work.
-  const { wait: atomicWait } = Atomics
-  Atomics.wait = function atomicsWait(...args) {
-    return atomicWait(...args)
-  }
-
-  function onHeartbeat() {
-    journal.beat()
-    const untilMs = progressMs + timeoutsMs.boot + STOCK_BOOT_ALLOWANCE_MS
-    if (tracer.wait === 'boot' && isWaiting && nowMs() > untilMs) journal.deadlineMs = 1
-  }
 
   /** Stock code may boot as slowly as the machine makes it, for as long as rows keep loading. */
   function onProgress(pluginsLoading) {
-    if (tracer.wait !== 'boot' || !isWaiting) return
+    if (tracer.wait !== BOOT || !isWaiting) return
     journal.beat()
-    progressMs = nowMs()
-    journal.deadlineMs = pluginsLoading > 0 ? progressMs + timeoutsMs.boot : Infinity
+    journal.deadlineMs = pluginsLoading > 0 ? nowMs() + bootTimeoutMs : Infinity
+    stalled.refresh()
   }
 
-  function begin(wait) {
+  function begin(armed) {
     isWaiting = true
     hasStepped = false
-    tracer.start(wait)
-    journal.mark(`${wait} begin`)
-    journal.deadlineMs = nowMs() + timeoutsMs[wait]
+    kind = armed.kind
+    tracer.start(armed.wait)
+    journal.mark(`${armed.wait} begin`)
+    journal.deadlineMs = nowMs() + armed.timeoutMs
   }
 
   function end() {
@@ -97,7 +85,7 @@ export function preload(config, setUp) {
       return (used_heap_size + external_memory) / 2 ** 20
     }
     const from_ms = nowMs()
-    if (['boot', 'open'].includes(tracer.wait) || usedMib() > retainedMib + NEGLIGIBLE_MIB) {
+    if (['boot', 'open'].includes(kind) || usedMib() > retainedMib + NEGLIGIBLE_MIB) {
       collect ??= garbageCollector()
       collect()
       // Buffers are given back only by the collection after the one that found them dead.
@@ -114,23 +102,16 @@ export function preload(config, setUp) {
       armed = undefined
       return run()
     }
-    const timeService = (name, value) => {
-      if (Object(value) === value)
-        timeCalls(tracer, name, value[ORIGINAL] ?? value, background.noteWork)
-    }
 
-    watchListeners(ctx, tracer, onSessionEvent)
+    recorder.attach(ctx, onSessionEvent)
     const app = ctx.get('appReady') // Builds before 0.1.2 have none.
     if (app) app.onReady(end)
     else setImmediate(() => ctx.get('loader').await().then(end, () => {}))
-    ctx.on('internal/service', timeService, { global: true })
 
-    ctx.on('dshlab/arm', ({ wait }, agent) => {
+    ctx.on('dshlab/arm', (wait, agent) => {
       unwatched(noteRetained)
-      for (const { name, value, fiber } of services(ctx)) {
-        timeService(name, value)
-        if (name === 'systemPrompt')
-          timePhase(tracer, value, 'assemble', 'prompt assembly', fiber.entry?.id)
+      recorder.follow(ctx, agent)
+      for (const { name, value } of services(ctx)) {
         if (name === 'llm' && hasPlugins)
           wrap(value, 'stream', (run) => {
             const owner = !hasStepped && tracer.context.getStore()?.owner
@@ -138,13 +119,11 @@ export function preload(config, setUp) {
           })
         if (name === 'agents')
           wrap(value, 'resume', (run) =>
-            armed === 'open' && !tracer.context.getStore() ? beginning(run).finally(end) : run(),
+            armed?.kind === 'open' && !tracer.context.getStore() ? beginning(run).finally(end) : run(),
           )
       }
-      if (agent) {
-        timePhase(tracer, agent.inbox, 'claim', 'inbox', agent.ctx.fiber.entry?.id)
+      if (agent)
         wrap(agent, 'followup', (run) => (tracer.context.getStore() ? run() : beginning(run)))
-      }
       session = agent?.session
       armed = wait
     })
@@ -163,29 +142,17 @@ export function preload(config, setUp) {
     })
 
     // The mock model asks for no tool, but a plugin might run one itself or answer in its place.
-    ctx.on('tools/execute', () => Promise.reject(new Error('dshlab blame runs no tool')), {
+    ctx.on('tools/execute', () => Promise.reject(new Error('dshlab runs no tool')), {
       prepend: true,
       global: true,
     })
   }
 
-  whenLoaderLoads((loader) =>
-    watchLoading(loader, { tracer, journal, without, onRoot, onProgress }),
-  )
-  journal.leaveOutOfTheBoot(setUp)
-}
-
-/** Returns when the profiler runs. The inspector can reach a thread that is in `Atomics.wait`. */
-function startSampler(journal, intervalUs, blockedMs, locates) {
-  const { descriptor, buffer } = journal
-  const started = new Int32Array(new SharedArrayBuffer(4))
-  const originUs = Number(process.hrtime.bigint() / 1000n) - nowMs() * 1000
-  const sampler = new Worker(new URL('./sampler.mjs', import.meta.url), {
-    workerData: { descriptor, buffer, originUs, started, intervalUs, blockedMs, locates },
+  whenLoaderLoads((loader) => {
+    watchLoading(loader, { tracer, journal, onRoot, onProgress })
+    disableRows(loader, without, journal)
   })
-  sampler.on('error', () => journal.write('broken', {})).unref()
-  if (Atomics.wait(started, 0, 0, SAMPLER_PATIENCE_MS) === 'timed-out') journal.write('broken', {})
-  return sampler
+  journal.leaveOutOfTheBoot(setUp)
 }
 
 /** While a flag is changed, V8 rejects the code cache of Node's own modules, and compiles them. */

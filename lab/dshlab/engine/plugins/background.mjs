@@ -1,8 +1,10 @@
 // Work that plugins leave behind. It is waited for after the last turn, and traced to its wait.
 import timers from 'node:timers'
 import promises from 'node:timers/promises'
-import { nowMs, putClocksForwardTo, shownMs } from './clock.mjs'
-import { threadCpuMs } from './journal.mjs'
+import { nowMs } from '../../recorder/plugins/clock.mjs'
+import { threadCpuMs } from '../../recorder/plugins/journal.mjs'
+import { BOOT } from '../../recorder/plugins/tracer.mjs'
+import { putClocksForwardTo, shownMs } from './skipping.mjs'
 
 const SOON_MS = 10_000 // A later timer is not waited for.
 const LONG_SLEEP_MS = 1500 // A load that takes this long is slow.
@@ -65,8 +67,8 @@ export class Background {
   /** The running code is a plugin's: from now on, background time is of the wait that started it. */
   noteWork = () => {
     const { owner, wait } = this.#tracer.context.getStore() ?? {}
-    if (wait === 'boot' && this.#tracer.wait !== 'boot') this.#noteLeftover(owner)
-    if (!this.#lingering || !wait || wait === this.#origin) return
+    if (wait === BOOT && this.#tracer.wait !== BOOT) this.#noteLeftover(owner)
+    if (!this.#lingering || wait === undefined || wait === this.#origin) return
     this.#journal.write('origin', { wait: (this.#origin = wait), at_ms: nowMs() })
   }
 

@@ -1,0 +1,1 @@
+"""The instruments inside DSH, their journal, the trace that every study reads, and attribution."""
