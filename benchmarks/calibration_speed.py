@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from dshlab.cli.output import print_table
-from dshlab.scanning.tracing import write_csv
+from dshlab.diagnosis.tracing.table import write_csv
 from planted_history import PlantedHistory
 
 

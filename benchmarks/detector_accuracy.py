@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 
 import dshlab
 from dshlab.cli.output import print_json, print_table, say
+from dshlab.log.rewriter import FrameWriter, encode_row
 from dshlab.log.text import LogText
-from dshlab.logwriter import FrameWriter, encode_row
 from dshlab.synth.recipe import WRITTEN_FORMATS
 
 DETECTED = {"stall": "stalled-turn", "poison": "dangling-tool-call"}

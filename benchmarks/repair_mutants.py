@@ -12,8 +12,8 @@ from pathlib import Path
 from random import Random
 
 from dshlab import LabError, repair_log
+from dshlab.diagnosis.rules import NEWEST_RELEASE
 from dshlab.harness.verification import Verifier
-from dshlab.log.diagnosis.rules import NEWEST_RELEASE
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from mutants import mutant, varied_session

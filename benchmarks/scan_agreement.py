@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 import dshlab
 from dshlab.cli.output import print_table, say
+from dshlab.diagnosis.rules import readers_of
 from dshlab.harness.verification import Verifier
-from dshlab.log.diagnosis.rules import readers_of
 from dshlab.log.formats import FORMATS
 from dshlab.log.text import LogText
 from dshlab.scratch import scratch_folder

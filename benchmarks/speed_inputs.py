@@ -13,7 +13,7 @@ import msgspec
 
 from dshlab import LogReader, Recipe
 from dshlab.log.chunks import run_deltas
-from dshlab.logwriter import FrameWriter, encode_row
+from dshlab.log.rewriter import FrameWriter, encode_row
 from dshlab.synth.home import generate_into
 from speed_repair import lose_the_first_result
 

@@ -15,7 +15,7 @@ import zstandard
 
 import dshlab
 from dshlab.log.frames import frame_ends, read_range
-from dshlab.logwriter import FrameWriter, decode_row, encode_row
+from dshlab.log.rewriter import FrameWriter, decode_row, encode_row
 from dshlab.repair import Aim, rewrite_log
 from dshlab.repair.cures import blank_event
 

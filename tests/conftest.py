@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from dshlab.cli.main import main
-from dshlab.harness.cache import cache_folder
+from dshlab.harness.builds.cache import cache_folder
 
 gc.set_threshold(50_000)  # As the program does.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin in every process.

@@ -1,7 +1,7 @@
 """Small logs built event by event, for shapes that the generator does not write."""
 
 from dshlab.log.formats import FORMATS
-from dshlab.logwriter import FrameWriter, encode_row
+from dshlab.log.rewriter import FrameWriter, encode_row
 
 ROUTE = {"provider": "deepseek-official", "model": "deepseek-v4-flash"}
 

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from dshlab.harness import sandbox
+from dshlab.harness.walls import sandbox
 
 NO_LANDLOCK = "wall_files.landlock = lambda writable: None"
 # Whether it has user namespaces, and what else is taken away.

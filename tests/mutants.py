@@ -4,8 +4,8 @@ import json
 from copy import deepcopy
 from typing import NamedTuple
 
-from dshlab.log.diagnosis.calls import NOT_STARTED_TEXT
-from dshlab.logwriter import encode_row
+from dshlab.diagnosis.calls import NOT_STARTED_TEXT
+from dshlab.log.rewriter import encode_row
 from handmade import ROUTE, text, write_frames
 from repair_sessions import REJECTED, Session
 

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 import dshlab
 from blame_worlds import APPLY_OF_A, PLUGINS, STOCK, A, W, wait
+from dshlab.diagnosis.examination import Diagnosis
 from dshlab.engine.causes import lab_error_code, mismatch_code
 from dshlab.harness import RELEASES, Build, HarnessUnavailable
 from dshlab.harness.results import turn_result
-from dshlab.log.diagnosis import Diagnosis
 from dshlab.recorder.attribution import attributed
 from dshlab.recorder.sources import Sources
 from dshlab.recorder.trace import MISMATCH, ProcessTrace, Reach

@@ -17,14 +17,14 @@ from dshlab.harness import (
     HarnessUnavailable,
     Setup,
     build_of,
-    builds,
     choose_build,
-    choosing,
     install,
 )
-from dshlab.harness.cache import cache_folder, entry_name, unpacked
-from dshlab.harness.finding import DSH_PACKAGE, locate_install
-from dshlab.harness.releases import STOCK_NODE, Wheel
+from dshlab.harness.builds import build as builds
+from dshlab.harness.builds import choosing
+from dshlab.harness.builds.cache import cache_folder, entry_name, unpacked
+from dshlab.harness.builds.finding import DSH_PACKAGE, locate_install
+from dshlab.harness.builds.releases import STOCK_NODE, Wheel
 from planted import make_profile, plant
 
 MANIFEST = json.dumps({"name": "@deepseek-ai/dsh", "bin": {"dsh": "lib/bin.js"}})

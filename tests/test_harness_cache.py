@@ -10,8 +10,8 @@ import pytest
 
 from dshlab import LabError
 from dshlab.harness import HarnessUnavailable, Setup, release_for_format
-from dshlab.harness.cache import cached, unpacked
-from dshlab.harness.releases import Wheel
+from dshlab.harness.builds.cache import cached, unpacked
+from dshlab.harness.builds.releases import Wheel
 
 
 @pytest.fixture

@@ -15,21 +15,12 @@ import pytest
 import dshlab
 from dshlab.cli import blame
 from dshlab.cli.session_setup import setup_for_session
-from dshlab.harness import (
-    Harness,
-    Setup,
-    StartFailed,
-    build_of,
-    config_files,
-    find_profile,
-    reusing_copies,
-    stored,
-    workspaces,
-)
-from dshlab.harness.config_files import read_config
-from dshlab.harness.mirror import Copy
-from dshlab.harness.packages import read_package
-from dshlab.harness.scrubbing import Scrubber
+from dshlab.harness import Harness, Setup, StartFailed, build_of, find_profile, reusing_copies
+from dshlab.harness.home import config_files, stored, workspaces
+from dshlab.harness.home.config_files import read_config
+from dshlab.harness.home.mirror import Copy
+from dshlab.harness.home.packages import read_package
+from dshlab.harness.home.scrubbing import Scrubber
 from dshlab.log.homes import session_folder
 from dshlab.log.text import LogText
 from handmade import Handmade

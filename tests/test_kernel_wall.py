@@ -15,7 +15,7 @@ from ipaddress import ip_address
 import pytest
 
 from dshlab.harness import HarnessUnavailable, can_confine_programs
-from dshlab.harness.sandbox import Sandbox
+from dshlab.harness.walls.sandbox import Sandbox
 from kernels import as_kernel, state_of
 
 pytestmark = pytest.mark.skipif(not can_confine_programs(), reason="this system has no wall")
@@ -145,7 +145,7 @@ def test_no_message_gets_out(box, tmp_path_factory):
 
 
 def test_another_machine_is_refused_even_at_the_port_of_an_own_server(tmp_path, monkeypatch):
-    from dshlab.harness import wall_rules
+    from dshlab.harness.walls import wall_rules
 
     monkeypatch.setattr(wall_rules, "_own_addresses", lambda _: {("0.0.0.0", 80)})
     rules = wall_rules.WallRules([], [], own_network=False, tallies=str(tmp_path))

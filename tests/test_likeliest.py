@@ -1,7 +1,7 @@
 import pytest
 
 from dshlab import LabError
-from dshlab.scanning.likeliest import likeliest_sessions
+from dshlab.diagnosis.tracing.likeliest import likeliest_sessions
 from handmade import Handmade
 
 

@@ -5,8 +5,8 @@ import copy
 import pytest
 
 import dshlab
-from dshlab.log.diagnosis import Diagnosis
-from dshlab.logwriter import encode_row
+from dshlab.diagnosis.examination import Diagnosis
+from dshlab.log.rewriter import encode_row
 from dshlab.repair import Aim, rewrite_log
 from handmade import text, write_frames
 from mutants import varied_session

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from dshlab.harness.patch_edits import append_edit, disabling_edit, file_for_row
+from dshlab.harness.home.patch_edits import append_edit, disabling_edit, file_for_row
 from planted import follow, make_profile
 
 ROW = {"id": "a: b", "disabled": True}

@@ -7,9 +7,9 @@ import zipfile
 import pytest
 
 import dshlab
+from dshlab.diagnosis.guard_settings import FILE_NAME
+from dshlab.diagnosis.tracing.turn_csv import sheet
 from dshlab.log import limits
-from dshlab.scanning.guard_settings import FILE_NAME
-from dshlab.scanning.turn_csv import sheet
 from handmade import write_frames
 from repair_sessions import Session
 

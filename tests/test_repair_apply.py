@@ -11,10 +11,10 @@ from itertools import count
 import pytest
 
 import dshlab
+from dshlab.diagnosis.verification import Verification
 from dshlab.harness.errors import HarnessError
 from dshlab.harness.verification import Verifier
 from dshlab.repair import Aim, files, renumbering, rewrite_log
-from dshlab.scanning.verification import Verification
 from repair_faults import Faulty, second_writer
 from repair_sessions import Session
 

@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 import dshlab
-from dshlab.logwriter import FrameWriter, encode_row
+from dshlab.diagnosis.verification import Verification
+from dshlab.log.rewriter import FrameWriter, encode_row
 from dshlab.repair.lock import semaphore_names
 from dshlab.repair.running import is_dsh
-from dshlab.scanning.verification import Verification
 from repair_faults import Faulty
 from repair_sessions import SECRET, stored_rows
 

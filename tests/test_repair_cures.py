@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dshlab
-from dshlab.log.diagnosis import Diagnosis
+from dshlab.diagnosis.examination import Diagnosis
 from dshlab.repair import Aim, rewrite_log
 from handmade import text, write_frames
 from repair_drafts import unwatched_drafts  # noqa: F401

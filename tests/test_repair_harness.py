@@ -7,7 +7,7 @@ import pytest
 import dshlab
 from dshlab.harness import Harness, LogRefused, Setup
 from dshlab.harness.adapting import adapt
-from dshlab.logwriter import encode_row
+from dshlab.log.rewriter import encode_row
 from dshlab.repair import Aim, rewrite_log
 from dshlab.repair.cures import blank_event
 from dshlab.studies.poison.measuring.arms import Arms

@@ -8,9 +8,9 @@ import sys
 import pytest
 
 import dshlab
-from dshlab.harness.builds import Build
+from dshlab.diagnosis.verification import Verification
+from dshlab.harness.builds.build import Build
 from dshlab.repair import files, rewrite_log
-from dshlab.scanning.verification import Verification
 from repair_faults import Faulty
 from test_repair_batch import append_event, put
 from test_repair_guards import contents, two_writers

@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 import dshlab
-from dshlab.logwriter import encode_row
+from dshlab.log.rewriter import encode_row
 from handmade import text, write_frames
 from repair_drafts import unwatched_drafts  # noqa: F401
 from repair_sessions import Session, stored_rows

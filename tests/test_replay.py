@@ -2,7 +2,7 @@ import pyperf
 import pytest
 
 from dshlab import Recipe, Turn, build_report, generate, trace
-from dshlab.scanning.turn_csv import read_turns_csv
+from dshlab.diagnosis.tracing.turn_csv import read_turns_csv
 from dshlab.stats.growth import fit_growth
 from dshlab.studies.replay.analysis import ReplayAnalysis
 from dshlab.studies.replay.records import REPLAY, ReplaySettings, ReplayTiming, SeenTurn, TimedLog

@@ -8,9 +8,9 @@ from collections import Counter
 import pytest
 
 import dshlab
-from dshlab.log.diagnosis.findings import SEVERITY
+from dshlab.diagnosis.findings import SEVERITY
+from dshlab.diagnosis.guard_settings import FILE_NAME, GuardSettings, guard_file_text
 from dshlab.log.frames import MAGIC
-from dshlab.scanning.guard_settings import FILE_NAME, GuardSettings, guard_file_text
 from dshlab.synth.home import generate_into
 from handmade import Handmade, text, write_frames
 from repair_sessions import SECRET, Session, appended_by_hand

@@ -7,8 +7,9 @@ import msgspec
 import pytest
 
 import dshlab
-from dshlab.harness.releases import RELEASES as PINNED
-from dshlab.log.diagnosis import Diagnosis, reading, rules
+from dshlab.diagnosis import reading, rules
+from dshlab.diagnosis.examination import Diagnosis
+from dshlab.harness.builds.releases import RELEASES as PINNED
 from dshlab.log.homes import session_folder
 from handmade import ROUTE, text, write_frames
 from mutants import Mutant, mutant, varied_session

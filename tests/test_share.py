@@ -13,8 +13,8 @@ from dshlab import LabError, Recipe, Setup, generate, measure_log, scan, trace
 from dshlab.harness import Harness, LogRefused
 from dshlab.log.homes import session_folder
 from dshlab.log.known_types import KNOWN_TYPES
+from dshlab.log.rewriter import encode_row
 from dshlab.log.text import LogText
-from dshlab.logwriter import encode_row
 from dshlab.sharing import shapes, share
 from dshlab.sharing.plugins import shared_plugin
 from dshlab.sharing.stand_ins import (

@@ -1,5 +1,10 @@
 from . import harness as harness
 from . import tables as tables
+from .diagnosis.scanning import Scan as Scan
+from .diagnosis.scanning import Zones as Zones
+from .diagnosis.tracing.context import Compaction as Compaction
+from .diagnosis.tracing.turn_csv import read_turns_csv as read_turns_csv
+from .diagnosis.zones import calibrated_zones as calibrated_zones
 from .harness import Harness as Harness
 from .harness import Plugin as Plugin
 from .harness import Setup as Setup
@@ -20,11 +25,6 @@ from .repairing import repair_logs as repair_logs
 from .repairing import undo_repairs as undo_repairs
 from .report.trace import Trace as Trace
 from .report.trace import trace as trace
-from .scanning import Scan as Scan
-from .scanning import Zones as Zones
-from .scanning.context_trace import Compaction as Compaction
-from .scanning.turn_csv import read_turns_csv as read_turns_csv
-from .scanning.zones import calibrated_zones as calibrated_zones
 from .sharing import Bundle as Bundle
 from .sharing import share as share
 from .studies.bench.entry import bench as bench

@@ -5,13 +5,13 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+from dshlab.diagnosis.layout import faults_of_homes
 from dshlab.log.discovery import Paths, Survey, find_logs
 from dshlab.log.errors import LabError
 from dshlab.log.files import archive_of
 from dshlab.parallel import map_logs
 from dshlab.repair import Aim, Judge, Repair, Repairs, files, rewrite_log, runs, undo_repair
 from dshlab.repair.running import require_no_dsh_on
-from dshlab.scanning.layout import faults_of_homes
 from dshlab.text import count
 
 

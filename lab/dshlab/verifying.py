@@ -4,13 +4,13 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from dshlab import scanning
-from dshlab.log.diagnosis.findings import Finding, finding, safe_error_code
-from dshlab.log.diagnosis.rules import RELEASES
+from dshlab.diagnosis import scanning
+from dshlab.diagnosis.findings import Finding, finding, safe_error_code
+from dshlab.diagnosis.rules import RELEASES
+from dshlab.diagnosis.scanning import Scan, SessionHealth, Zones
+from dshlab.diagnosis.verification import NOT_CHECKED, Verification
 from dshlab.log.discovery import Paths
 from dshlab.log.errors import LabError
-from dshlab.scanning import Scan, SessionHealth, Zones
-from dshlab.scanning.verification import NOT_CHECKED, Verification
 
 _NEEDS_NEWER_BUILD = "A newer DSH wrote this log. Verify it with that one: --dsh PATH."
 

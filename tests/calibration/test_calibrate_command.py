@@ -9,8 +9,8 @@ import yaml
 import dshlab
 from calibration_proof import new_profile
 from dshlab import LabError, Recipe, generate
-from dshlab.scanning.guard_settings import load_guard_settings
-from dshlab.scanning.tracing import write_csv
+from dshlab.diagnosis.guard_settings import load_guard_settings
+from dshlab.diagnosis.tracing.table import write_csv
 from dshlab.studies.calibration.analysis import from_history
 from dshlab.studies.calibration.analysis.from_history import analyse_history
 from dshlab.studies.calibration.measuring.examples import record_example

@@ -9,7 +9,7 @@ import yaml
 import dshlab
 from calibration_proof import cold_turn, follow, new_profile, session, waiting_plugin
 from dshlab.harness import LaunchFailed
-from dshlab.harness.patch_edits import append_edit
+from dshlab.harness.home.patch_edits import append_edit
 from dshlab.studies.calibration.measuring.engine import Engine
 from dshlab.studies.calibration.records import SWEEP, SweepRun
 

@@ -5,14 +5,14 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from dshlab.experiment.process import ProcessRun
+from dshlab.experiment.scheduler import Scheduler
+from dshlab.stats.wait import Wait
 from msgspec import structs
 
 import dshlab
 from calibration_proof import new_profile
-from dshlab.experiment.process import ProcessRun
-from dshlab.experiment.scheduler import Scheduler
 from dshlab.harness import TurnResult
-from dshlab.stats.wait import Wait
 from dshlab.studies.calibration.analysis.decision import misses_budget
 from dshlab.studies.calibration.analysis.from_sweep import analyse_sweep
 from dshlab.studies.calibration.analysis.guard_config import guard_advice

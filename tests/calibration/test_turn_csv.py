@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dshlab.diagnosis.tracing.table import write_csv
+from dshlab.diagnosis.tracing.turn_csv import read_turns_csv
 from dshlab.log.errors import LabError, LabWarning
 from dshlab.log.turns import Turn
-from dshlab.scanning.tracing import write_csv
-from dshlab.scanning.turn_csv import read_turns_csv
 
 HEADER = (
     "session_id,turn,format,seq,state,outcome,prestep_ms,lower_bound_ms,compaction_ms,surface_nodes"

@@ -3,8 +3,8 @@
 import pytest
 
 import dshlab
+from dshlab.diagnosis.examination import Diagnosis
 from dshlab.harness.adapting import adapt
-from dshlab.log.diagnosis import Diagnosis
 from dshlab.log.discovery import find_logs
 from dshlab.log.text import LogText
 from dshlab.studies.calibration.measuring.session_index import SessionIndex, read_ending

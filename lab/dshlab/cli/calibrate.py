@@ -19,11 +19,11 @@ from dshlab.cli.choosing import chosen_log
 from dshlab.cli.harness_options import add_setup
 from dshlab.cli.output import print_json, print_table, say, say_lines, warn
 from dshlab.cli.session_setup import setup_for_session
+from dshlab.diagnosis.tracing.likeliest import likeliest_sessions
+from dshlab.diagnosis.tracing.turn_csv import TABLE_SUFFIXES
 from dshlab.log.errors import LabError
 from dshlab.log.formats import FORMATS
 from dshlab.parallel import usable_cores
-from dshlab.scanning.likeliest import likeliest_sessions
-from dshlab.scanning.turn_csv import TABLE_SUFFIXES
 from dshlab.studies.calibration.analysis.decision import HOW_TO_MEASURE
 from dshlab.studies.calibration.analysis.result import Calibration
 from dshlab.studies.calibration.entry import calibrate_by_measuring, calibrate_from_history

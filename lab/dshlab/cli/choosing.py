@@ -4,8 +4,8 @@ from pathlib import Path
 
 from dshlab.cli import options
 from dshlab.cli.output import warn
+from dshlab.diagnosis.tracing.likeliest import likeliest_sessions
 from dshlab.log.discovery import resolve_log
-from dshlab.scanning.likeliest import likeliest_sessions
 
 _MAX_OTHER_SESSIONS = 3
 

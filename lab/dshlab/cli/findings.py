@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 
 from dshlab.cli.output import say, say_lines
-from dshlab.log.diagnosis.findings import Finding
+from dshlab.diagnosis.findings import Finding
 from dshlab.text import printable
 
 _MAX_WIDTH = 100

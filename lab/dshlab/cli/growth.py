@@ -19,7 +19,7 @@ from dshlab.cli import options
 from dshlab.cli.harness_options import add_build, add_consent, build_from, with_consent
 from dshlab.cli.output import print_json, print_table, say
 from dshlab.harness import Plugin
-from dshlab.harness.config_files import read_config
+from dshlab.harness.home.config_files import read_config
 from dshlab.log.errors import LabError
 from dshlab.studies.growth import entry
 from dshlab.studies.growth.analysis.result import GrowthCheck

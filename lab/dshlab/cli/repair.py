@@ -18,6 +18,7 @@ from typing import Any
 from dshlab.cli import options
 from dshlab.cli.findings import print_findings, print_paragraph
 from dshlab.cli.output import print_json, say, warn
+from dshlab.diagnosis.verification import Verification
 from dshlab.log.discovery import Survey
 from dshlab.log.errors import LabError
 from dshlab.log.files import archive_of
@@ -25,7 +26,6 @@ from dshlab.log.homes import find_homes, home_holding
 from dshlab.parallel import usable_cores
 from dshlab.repair import Change, Repair, Repairs, undo_repair
 from dshlab.repairing import repair_log, repair_logs, undo_repairs
-from dshlab.scanning.verification import Verification
 from dshlab.text import count, shell_word
 
 _MAX_LISTED_CALLS = 5

@@ -21,14 +21,14 @@ from msgspec.structs import replace
 from dshlab.cli import options
 from dshlab.cli.findings import by_kind, print_examples, print_paragraph, worst_first
 from dshlab.cli.output import print_json, print_table, say, warn
-from dshlab.log.diagnosis.findings import Finding
-from dshlab.log.diagnosis.rules import NEWEST_RELEASE, RELEASES
+from dshlab.diagnosis.findings import Finding
+from dshlab.diagnosis.rules import NEWEST_RELEASE, RELEASES
+from dshlab.diagnosis.scanning import Scan, SessionHealth
+from dshlab.diagnosis.verification import NOT_CHECKED
+from dshlab.diagnosis.zones import Zones, calibrated_zones, zones_from_sizes
 from dshlab.log.discovery import Survey
 from dshlab.log.errors import LabError
 from dshlab.parallel import usable_cores
-from dshlab.scanning import Scan, SessionHealth
-from dshlab.scanning.verification import NOT_CHECKED
-from dshlab.scanning.zones import Zones, calibrated_zones, zones_from_sizes
 from dshlab.text import count, shell_word
 from dshlab.verifying import scan
 

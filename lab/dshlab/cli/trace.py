@@ -18,11 +18,11 @@ import msgspec
 
 from dshlab.cli import options
 from dshlab.cli.output import print_json, print_table, say_lines
+from dshlab.diagnosis.tracing.context import Compaction
+from dshlab.diagnosis.tracing.table import COLUMNS, write_csv
 from dshlab.log.errors import LabError
 from dshlab.parallel import usable_cores
 from dshlab.report.trace import trace
-from dshlab.scanning.context_trace import Compaction
-from dshlab.scanning.tracing import COLUMNS, write_csv
 
 _SHOWN = (*COLUMNS[: COLUMNS.index("surface_nodes") + 1], "context_tokens")
 

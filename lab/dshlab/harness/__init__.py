@@ -1,8 +1,10 @@
 """The real DeepSeek Harness, run on copies in a private home against a mock model."""
 
-from dshlab.harness.builds import Build, install
+from dshlab.harness.builds.build import Build, install
+from dshlab.harness.builds.choosing import build_of, choose_build
+from dshlab.harness.builds.finding import find_profile
+from dshlab.harness.builds.releases import RELEASES, Release, release_for_format
 from dshlab.harness.channel import OperationFailed
-from dshlab.harness.choosing import build_of, choose_build
 from dshlab.harness.driver import Harness
 from dshlab.harness.errors import (
     HarnessError,
@@ -15,15 +17,13 @@ from dshlab.harness.errors import (
     StartFailed,
     StartTimeout,
 )
-from dshlab.harness.finding import find_profile
-from dshlab.harness.journal import WallRefusal
-from dshlab.harness.mock_model import MockModel, ModelRequest
+from dshlab.harness.home.private_home import reusing_copies
+from dshlab.harness.model.mock import MockModel, ModelRequest
+from dshlab.harness.model.wire import Reply, ToolCall
 from dshlab.harness.options import Plugin, Setup, bundled_plugin
-from dshlab.harness.private_home import reusing_copies
-from dshlab.harness.releases import RELEASES, Release, release_for_format
 from dshlab.harness.results import CompactResult, Loaded, TimedMeasurement, TurnResult
-from dshlab.harness.sandbox import can_confine_programs, can_isolate_network
-from dshlab.harness.wire import Reply, ToolCall
+from dshlab.harness.walls.journal import WallRefusal
+from dshlab.harness.walls.sandbox import can_confine_programs, can_isolate_network
 from dshlab.meter import Measurement
 
 __all__ = [

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from dshlab.harness.releases import choose_release
-from dshlab.log.diagnosis.findings import quoted
+from dshlab.diagnosis.findings import quoted
+from dshlab.harness.builds.releases import choose_release
 from dshlab.log.discovery import resolve_log
 from dshlab.log.known_types import KNOWN_TYPES
 from dshlab.log.legacy import LEGACY_TYPES
+from dshlab.log.rewriter import Event, each_event, rewrite
 from dshlab.log.text import LogText
-from dshlab.logwriter import Event, each_event, rewrite
 from dshlab.repair import Aim
 from dshlab.repair.drafts import Drafts
 from dshlab.repair.procedure import treat

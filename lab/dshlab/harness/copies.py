@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dshlab.harness.adapting import NO_PROJECT, adapt
-from dshlab.harness.builds import Build
-from dshlab.harness.choosing import build_of, choose_build
+from dshlab.harness.builds.build import Build
+from dshlab.harness.builds.choosing import build_of, choose_build
+from dshlab.harness.builds.releases import Release
+from dshlab.harness.home.private_home import reusing_copies
 from dshlab.harness.options import Setup
-from dshlab.harness.private_home import reusing_copies
-from dshlab.harness.releases import Release
 from dshlab.log.text import LogText
 from dshlab.scratch import scratch_folder
 

@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from dshlab.harness import results
-from dshlab.harness.builds import Build
-from dshlab.harness.cache import damaged
+from dshlab.harness.builds.build import Build
+from dshlab.harness.builds.cache import damaged
+from dshlab.harness.builds.choosing import build_of
+from dshlab.harness.builds.releases import Release, release_for_format
 from dshlab.harness.channel import OperationFailed
-from dshlab.harness.choosing import build_of
 from dshlab.harness.errors import (
     HarnessError,
     HarnessExited,
@@ -24,14 +25,13 @@ from dshlab.harness.errors import (
     StartExited,
     StartTimeout,
 )
-from dshlab.harness.journal import Journal, WallRefusal
+from dshlab.harness.home.placing import Placed, place, selected_preset, session_log
+from dshlab.harness.home.private_home import PrivateHome
 from dshlab.harness.launch import BootOptions, launch
-from dshlab.harness.mock_model import MockModel, serving
+from dshlab.harness.model.mock import MockModel, serving
 from dshlab.harness.options import Setup
-from dshlab.harness.placing import Placed, place, selected_preset, session_log
-from dshlab.harness.private_home import PrivateHome
 from dshlab.harness.process import Process
-from dshlab.harness.releases import Release, release_for_format
+from dshlab.harness.walls.journal import Journal, WallRefusal
 from dshlab.log.errors import LabError, LabWarning
 
 DEFAULT_TIMEOUT_S = 120.0

@@ -4,10 +4,10 @@ import json
 import os
 from dataclasses import dataclass
 
-from dshlab.harness.builds import Build
+from dshlab.harness.builds.build import Build
+from dshlab.harness.home.private_home import PrivateHome
 from dshlab.harness.options import Setup
 from dshlab.harness.patch import patch_rows
-from dshlab.harness.private_home import PrivateHome
 from dshlab.harness.process import Process
 
 

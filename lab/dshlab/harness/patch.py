@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from dshlab.harness.home.packages import plugin_rows
 from dshlab.harness.options import Setup, bundled_plugin
-from dshlab.harness.packages import plugin_rows
 
 Row = Mapping[str, object]
 

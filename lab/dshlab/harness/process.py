@@ -11,7 +11,7 @@ from typing import Any
 from dshlab.harness.channel import Channel
 from dshlab.harness.errors import HarnessError, HarnessExited, HarnessTimeout, LaunchFailed
 from dshlab.harness.exits import explain_exit, has_given_up
-from dshlab.harness.sandbox import Sandbox
+from dshlab.harness.walls.sandbox import Sandbox
 
 _EXIT_TIMEOUT_S = 15
 # Older releases refuse to start when a plugin fails. The newest says so, and goes on without it.

@@ -12,7 +12,7 @@ from contextlib import suppress
 from itertools import combinations
 from pathlib import Path
 
-from dshlab.harness.builds import Build
+from dshlab.harness.builds.build import Build
 from dshlab.harness.errors import HarnessUnavailable
 from dshlab.harness.options import Setup
 

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from dshlab.diagnosis.findings import safe_error_code
 from dshlab.display import Tabular
 from dshlab.harness.errors import ExitCause, HarnessExited, HarnessTimeout
-from dshlab.log.diagnosis.findings import safe_error_code
 from dshlab.meter import Measurement
 
 Mark = dict[str, Any]

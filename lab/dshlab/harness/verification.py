@@ -7,15 +7,15 @@ from pathlib import Path
 from textwrap import shorten
 from typing import Self
 
+from dshlab.diagnosis.findings import Finding
+from dshlab.diagnosis.verification import NOT_CHECKED, Verification
 from dshlab.harness import Harness, LogRefused, Setup, build_of
 from dshlab.harness.adapting import adapt
 from dshlab.harness.errors import HarnessError, HarnessUnavailable
-from dshlab.log.diagnosis.findings import Finding
 from dshlab.log.errors import LabError
 from dshlab.log.header import Header
 from dshlab.log.text import LogText
 from dshlab.progress import progress
-from dshlab.scanning.verification import NOT_CHECKED, Verification
 from dshlab.scratch import scratch_folder
 
 _LOGS_IN_A_PROCESS = 300  # The harness keeps something of every session that it has opened.

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from dshlab.log.diagnosis.findings import quoted
-from dshlab.log.diagnosis.rules import NEWEST_RELEASE
+from dshlab.diagnosis.findings import quoted
+from dshlab.diagnosis.rules import NEWEST_RELEASE
 from dshlab.log.formats import FORMATS
 from dshlab.repair.curing import Patient
 from dshlab.repair.places import homes_of

@@ -6,12 +6,12 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from dshlab.log.diagnosis import Diagnosis
-from dshlab.log.diagnosis.findings import SEVERITY, Finding, finding
-from dshlab.log.diagnosis.refusals import Refusal
-from dshlab.log.diagnosis.rules import readers_of
+from dshlab.diagnosis.examination import Diagnosis
+from dshlab.diagnosis.findings import SEVERITY, Finding, finding
+from dshlab.diagnosis.refusals import Refusal
+from dshlab.diagnosis.rules import readers_of
 from dshlab.log.errors import EventError, LabError
-from dshlab.logwriter import rewrite_blocks
+from dshlab.log.rewriter import rewrite_blocks
 from dshlab.repair.cures import Cure, storage
 from dshlab.repair.cures.call_ids import call_id_cure
 from dshlab.repair.cures.fields import OF_THE_TYPE, field_cure

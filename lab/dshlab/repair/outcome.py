@@ -5,9 +5,9 @@ from pathlib import Path
 
 import msgspec
 
+from dshlab.diagnosis.findings import Finding
+from dshlab.diagnosis.verification import Verification
 from dshlab.display import Tabular
-from dshlab.log.diagnosis.findings import Finding
-from dshlab.scanning.verification import Verification
 
 
 class Change(msgspec.Struct, frozen=True):

@@ -8,13 +8,15 @@ from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
-from dshlab.log.diagnosis.findings import Finding, finding
+from dshlab.diagnosis.findings import Finding, finding
+from dshlab.diagnosis.layout import misplacement
+from dshlab.diagnosis.verification import Verification
 from dshlab.log.discovery import resolve_log
 from dshlab.log.errors import EventError, LabError, LogError
 from dshlab.log.files import open_log
 from dshlab.log.homes import session_folder
+from dshlab.log.rewriter import decode_row, header_line
 from dshlab.log.text import LogText
-from dshlab.logwriter import decode_row, header_line
 from dshlab.repair import files, runs
 from dshlab.repair.cautions import cautions
 from dshlab.repair.cures import Cure
@@ -25,8 +27,6 @@ from dshlab.repair.lock import session_lock
 from dshlab.repair.outcome import Branch, Change, Repair
 from dshlab.repair.places import places_of
 from dshlab.repair.running import require_no_dsh_on
-from dshlab.scanning.layout import misplacement
-from dshlab.scanning.verification import Verification
 from dshlab.text import count as counted
 
 # Judges a repaired log, given the findings that it still has.

@@ -12,7 +12,7 @@ import msgspec
 from dshlab.log.errors import EventError
 from dshlab.log.formats import FORMATS
 from dshlab.log.legacy import LEGACY_TYPES
-from dshlab.logwriter import Event, decode_row, encode_row
+from dshlab.log.rewriter import Event, decode_row, encode_row
 
 NewSeq = Callable[[int], int]
 Rewriter = Callable[[Event], Iterable[Event]]

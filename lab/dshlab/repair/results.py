@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from dshlab.log.diagnosis.calls import NOT_STARTED_TEXT, Call, PoisonedStep
+from dshlab.diagnosis.calls import NOT_STARTED_TEXT, Call, PoisonedStep
 from dshlab.log.formats import Format
-from dshlab.logwriter import Event
+from dshlab.log.rewriter import Event
 from dshlab.repair.renumbering import field_of, renumber_event
 from dshlab.repair.seq_map import Placement, SeqMap
 

@@ -7,8 +7,8 @@ from typing import BinaryIO
 import zstandard
 
 from dshlab.log import frames
+from dshlab.log.rewriter import BlockEdit
 from dshlab.log.text import LogText
-from dshlab.logwriter import BlockEdit
 from dshlab.repair.renumbering import OPENING
 
 

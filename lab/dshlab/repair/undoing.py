@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from dshlab.log.diagnosis.findings import Finding
+from dshlab.diagnosis.findings import Finding
 from dshlab.log.discovery import resolve_log
 from dshlab.log.errors import LabError, LogError
 from dshlab.log.homes import current_log_name
+from dshlab.log.rewriter import decode_row
 from dshlab.log.text import LogText
-from dshlab.logwriter import decode_row
 from dshlab.repair import files, runs
 from dshlab.repair.lock import session_lock
 from dshlab.repair.outcome import Repair

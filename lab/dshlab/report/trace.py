@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from dshlab.diagnosis.tracing.context import Compaction
+from dshlab.diagnosis.tracing.table import COLUMNS, trace_logs
 from dshlab.display import Tabular
 from dshlab.log.discovery import Paths
 from dshlab.log.formats import FORMATS
 from dshlab.log.turns import Turn
-from dshlab.scanning.context_trace import Compaction
-from dshlab.scanning.tracing import COLUMNS, trace_logs
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -13,8 +13,8 @@ from dshlab.display import Tabular
 from dshlab.harness import Setup
 from dshlab.log.errors import LabError, LogError
 from dshlab.log.homes import expanded
+from dshlab.log.rewriter import decode_row, header_line, rewrite
 from dshlab.log.text import LogText
-from dshlab.logwriter import decode_row, header_line, rewrite
 from dshlab.progress import progress
 from dshlab.sharing.findings import blame_run
 from dshlab.sharing.manifest import Manifest, entry_name, manifest_of, readme

@@ -8,8 +8,8 @@ import msgspec
 
 from dshlab import __version__
 from dshlab.harness import Setup, release_for_format
-from dshlab.harness.finding import likely_installs, locate_install
-from dshlab.harness.releases import choose_release
+from dshlab.harness.builds.finding import likely_installs, locate_install
+from dshlab.harness.builds.releases import choose_release
 from dshlab.log.errors import LabError
 from dshlab.log.homes import home_holding
 from dshlab.log.text import LogText

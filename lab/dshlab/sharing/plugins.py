@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import yaml
 
-from dshlab.harness.patch_edits import PATCH_NAME
+from dshlab.harness.home.patch_edits import PATCH_NAME
 
 _PACKAGE = re.compile(r"(@\w[\w.-]*/)?\w[\w.-]*")
 _VERSION = re.compile(r"[0-9]+\.[0-9]+\.[0-9]+([-+][0-9A-Za-z.+-]{1,40})?")

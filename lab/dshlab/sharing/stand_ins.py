@@ -13,7 +13,7 @@ from random import Random
 from string import ascii_letters
 from typing import Any
 
-from dshlab.logwriter import NotJson
+from dshlab.log.rewriter import NotJson
 
 _WIDE = "字"  # One UTF-16 unit and three UTF-8 bytes, as in Chinese text.
 _LONE_SURROGATE = "\ud83d"

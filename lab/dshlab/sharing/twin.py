@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from types import NoneType
 from typing import Any
 
-from dshlab.log.diagnosis.calls import NOT_STARTED_TEXT
-from dshlab.log.diagnosis.poison import SCHEDULER_SIGNATURE
-from dshlab.logwriter import Event, decode_row
+from dshlab.diagnosis.calls import NOT_STARTED_TEXT
+from dshlab.diagnosis.poison import SCHEDULER_SIGNATURE
+from dshlab.log.rewriter import Event, decode_row
 from dshlab.sharing import shapes
 from dshlab.sharing.shapes.notation import Shape, Tagged, Treat
 from dshlab.sharing.stand_ins import (

@@ -10,8 +10,8 @@ from dshlab.display import Tabular
 from dshlab.log.errors import LabError, LogError
 from dshlab.log.formats import FORMATS
 from dshlab.log.homes import expanded
+from dshlab.log.rewriter import FrameWriter, encode_row
 from dshlab.log.text import LogText
-from dshlab.logwriter import FrameWriter, encode_row
 from dshlab.progress import progress
 from dshlab.synth.pen import START_TIME_MS, Pen
 from dshlab.synth.plan import plan_session

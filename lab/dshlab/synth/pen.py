@@ -4,7 +4,7 @@ from random import Random
 from typing import NamedTuple
 
 from dshlab.log.formats import Format
-from dshlab.logwriter import FrameWriter
+from dshlab.log.rewriter import FrameWriter
 from dshlab.synth.prose import POOL_DELTAS, prose
 
 START_TIME_MS = 1_780_000_000_000

@@ -1,4 +1,4 @@
-// Lines for harness/journal.py. In a file, workers, children and a stuck process all get heard.
+// Lines for harness/walls/journal.py. In a file, workers, children and a stuck process all get heard.
 const { appendFileSync } = require('node:fs')
 const { journal } = require('./orders.cjs')
 

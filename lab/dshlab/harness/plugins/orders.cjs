@@ -1,4 +1,4 @@
-// What harness/sandbox.py and launch.py tell the preload.
+// What harness/walls/sandbox.py and launch.py tell the preload.
 const path = require('node:path')
 
 const orders = JSON.parse(process.env.DSHLAB_PRELOAD)

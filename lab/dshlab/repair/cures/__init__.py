@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from dshlab.logwriter import BlockEdit, Event
+from dshlab.log.rewriter import BlockEdit, Event
 from dshlab.repair.outcome import Change
 
 

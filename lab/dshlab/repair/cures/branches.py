@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from dshlab.log.rewriter import by_rows
 from dshlab.log.text import LogText
-from dshlab.logwriter import by_rows
 from dshlab.repair.cures import Cure
 from dshlab.repair.cures.storage import CURED
 from dshlab.repair.cures.writers import BranchRow, Writers

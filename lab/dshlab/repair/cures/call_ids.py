@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from dshlab.log.errors import EventError
+from dshlab.log.rewriter import Event, by_rows, decode_row
 from dshlab.log.text import LogText
-from dshlab.logwriter import Event, by_rows, decode_row
 from dshlab.repair.cures import Cure
 from dshlab.repair.outcome import Change
 from dshlab.repair.renumbering import field_of, first_seq

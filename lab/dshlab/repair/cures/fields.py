@@ -8,12 +8,12 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from dshlab.log.diagnosis.fields import field_refusals
-from dshlab.log.diagnosis.findings import quoted
-from dshlab.log.diagnosis.refusals import Refusal
+from dshlab.diagnosis.fields import field_refusals
+from dshlab.diagnosis.findings import quoted
+from dshlab.diagnosis.refusals import Refusal
 from dshlab.log.formats import Format
+from dshlab.log.rewriter import Event, by_rows, decode_row, each_event, header_line
 from dshlab.log.text import LogText
-from dshlab.logwriter import Event, by_rows, decode_row, each_event, header_line
 from dshlab.repair.cures import Cure, blank_event, plugin_source
 from dshlab.repair.outcome import Change
 from dshlab.repair.renumbering import current_type, field_of, first_seq, row_seq

@@ -11,10 +11,10 @@ from contextlib import suppress
 from itertools import takewhile
 from typing import Any
 
-from dshlab.log.diagnosis.reading import CHUNK_TYPES
+from dshlab.diagnosis.reading import CHUNK_TYPES
 from dshlab.log.errors import EventError
+from dshlab.log.rewriter import Event, by_rows, decode_row, header_line
 from dshlab.log.text import LogText
-from dshlab.logwriter import Event, by_rows, decode_row, header_line
 from dshlab.repair.cures import Cure, blank_event, plugin_source
 from dshlab.repair.outcome import Change
 from dshlab.repair.renumbering import (

@@ -4,10 +4,10 @@ from bisect import bisect_left
 from collections.abc import Collection, Iterator
 from itertools import chain, dropwhile
 
-from dshlab.log.diagnosis import Diagnosis
-from dshlab.log.diagnosis.findings import quoted
+from dshlab.diagnosis.examination import Diagnosis
+from dshlab.diagnosis.findings import quoted
+from dshlab.log.rewriter import Event, decode_row, header_line
 from dshlab.log.text import LogText, split_lines
-from dshlab.logwriter import Event, decode_row, header_line
 from dshlab.repair import results
 from dshlab.repair.cures import Cure
 from dshlab.repair.cures.slices import SurfaceHistory, set_slice

@@ -5,12 +5,12 @@ from bisect import bisect_left
 from itertools import islice
 from typing import Any, NamedTuple
 
-from dshlab.log.diagnosis.rules import SURFACE_TYPES
+from dshlab.diagnosis.rules import SURFACE_TYPES
 from dshlab.log.errors import EventError
 from dshlab.log.events import Replace
 from dshlab.log.formats import Format
+from dshlab.log.rewriter import Event
 from dshlab.log.surface import Surface
-from dshlab.logwriter import Event
 from dshlab.repair.seq_map import SeqMap
 
 _ANNOUNCING = ("compaction/prune", "compaction/summary")

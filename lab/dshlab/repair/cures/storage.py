@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterator
 from itertools import islice
 
-from dshlab.log.diagnosis import Diagnosis
-from dshlab.log.diagnosis.findings import Finding, finding
+from dshlab.diagnosis.examination import Diagnosis
+from dshlab.diagnosis.findings import Finding, finding
+from dshlab.log.rewriter import by_rows
 from dshlab.log.text import LogText
-from dshlab.logwriter import by_rows
 from dshlab.repair.outcome import Change
 
 CURED = {

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from dshlab.logwriter import Event, by_rows, each_event
+from dshlab.log.rewriter import Event, by_rows, each_event
 from dshlab.repair.cures import Cure
 from dshlab.repair.outcome import Change
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from dshlab.log.errors import EventError
-from dshlab.logwriter import Event, decode_row
+from dshlab.log.rewriter import Event, decode_row
 from dshlab.repair.renumbering import field_of
 from dshlab.repair.results import NOT_STARTED, OUTCOME_UNKNOWN
 

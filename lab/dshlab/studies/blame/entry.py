@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from dshlab.diagnosis.tracing.likeliest import likeliest_sessions
 from dshlab.harness import Setup
 from dshlab.log.discovery import resolve_log
 from dshlab.records.folder import results_folder
-from dshlab.scanning.likeliest import likeliest_sessions
 from dshlab.studies.blame.analysis.advice import patch_instruction
 from dshlab.studies.blame.analysis.case import BlameCase
 from dshlab.studies.blame.analysis.result import Blame, answer

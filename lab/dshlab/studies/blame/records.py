@@ -1,12 +1,13 @@
 """What `blame` observes: the trace of each process, and how that differs from the first."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 import msgspec
 
 from dshlab.recorder.trace import PluginInfo, ProcessTrace, Wait, WaitKind
-from dshlab.records.store import RecordFile
+from dshlab.records.store import RecordFile, Records
 from dshlab.studies.blame.migration import from_format_1
 
 WAITS: tuple[WaitKind, ...] = ("boot", "open", "cold", "warm")
@@ -90,3 +91,8 @@ class BlameProcess(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
 BLAME: RecordFile[Settings, BlameProcess] = RecordFile(
     "blame", Settings, BlameProcess, from_format_1
 )
+
+
+def compared(records: Records[Settings, BlameProcess]) -> Iterator[tuple[str, ProcessTrace]]:
+    """The processes that `compare` may set against those of another run, each with a name."""
+    return (("", row.trace) for row in records.rows if row.variant == RunVariant())

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from dshlab.harness import Plugin, Setup
-from dshlab.harness.choosing import build_of
-from dshlab.harness.releases import NEWEST
+from dshlab.harness.builds.choosing import build_of
+from dshlab.harness.builds.releases import NEWEST
 from dshlab.log.errors import LabError
 from dshlab.records.folder import results_folder
 from dshlab.scratch import scratch_folder

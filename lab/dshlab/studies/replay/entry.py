@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from dshlab.diagnosis.tracing.turn_csv import read_turns_csv
 from dshlab.display import Tabular
 from dshlab.log.discovery import Paths, find_logs, resolve_log
 from dshlab.log.errors import LabWarning, LogError
 from dshlab.log.files import stored_bytes
 from dshlab.log.text import LogText
 from dshlab.records.folder import results_folder
-from dshlab.scanning.turn_csv import read_turns_csv
 from dshlab.stats.verdict import RULE
 from dshlab.studies.replay.analysis import ReplayAnalysis
 from dshlab.studies.replay.measuring import describe, time_replays

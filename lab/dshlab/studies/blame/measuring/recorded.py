@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from dshlab.harness.releases import Release
-from dshlab.log.diagnosis import Diagnosis
+from dshlab.diagnosis.examination import Diagnosis
+from dshlab.harness.builds.releases import Release
 from dshlab.log.turns import Turn
 from dshlab.studies.blame.records import FAILING, Recorded
 

@@ -12,9 +12,9 @@ from dshlab.engine.process import Run, play
 from dshlab.engine.scheduler import Scheduler
 from dshlab.engine.script import Instruments, KeepLog, Script
 from dshlab.harness import Build, HarnessError, HarnessUnavailable, Setup
-from dshlab.harness.cache import unpacked
+from dshlab.harness.builds.cache import unpacked
+from dshlab.harness.builds.releases import NEWEST
 from dshlab.harness.copies import PreparedCopy, prepared_copy
-from dshlab.harness.releases import NEWEST
 from dshlab.log.errors import LabWarning, LogError
 from dshlab.studies.blame.analysis.inquiry import Conclusion, remedies_for
 from dshlab.studies.blame.records import WAITS, RunVariant

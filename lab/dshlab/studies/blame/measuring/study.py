@@ -6,13 +6,13 @@ from pathlib import Path
 
 from msgspec.structs import replace as amend
 
+from dshlab.diagnosis.examination import Diagnosis
 from dshlab.engine.instruments import SAMPLE_INTERVAL_MS
 from dshlab.engine.process import SLOW_MACHINE_ALLOWANCE_S, Run, play
 from dshlab.engine.script import Instruments, Script
 from dshlab.harness import HarnessUnavailable, Setup
+from dshlab.harness.builds.releases import NEWEST
 from dshlab.harness.copies import PreparedCopy, prepared_copy
-from dshlab.harness.releases import NEWEST
-from dshlab.log.diagnosis import Diagnosis
 from dshlab.progress import progress
 from dshlab.recorder.sources import wellformed
 from dshlab.recorder.trace import MISMATCH, PluginInfo, ProcessTrace

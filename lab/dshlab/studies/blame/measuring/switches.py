@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
-from dshlab.harness import patch_edits
+from dshlab.harness.home import patch_edits
 from dshlab.log.errors import LabError
 from dshlab.recorder.sources import UNNAMED_ROW
 from dshlab.recorder.trace import PluginInfo

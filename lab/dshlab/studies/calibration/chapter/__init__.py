@@ -3,9 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
+from dshlab.diagnosis.guard_settings import FILE_NAME, GuardSettings, guard_file_text
 from dshlab.records.store import SUFFIX
 from dshlab.report.document import Chapter, Heading, Text
-from dshlab.scanning.guard_settings import FILE_NAME, GuardSettings, guard_file_text
 from dshlab.studies.calibration.analysis.guard_config import guard_sizes
 from dshlab.studies.calibration.chapter.blocks import CalibrationChapter
 from dshlab.studies.calibration.chapter.history_chapter import history_chapter

@@ -5,7 +5,7 @@ from typing import Any
 
 from dshlab.log import events
 from dshlab.log.formats import Format
-from dshlab.logwriter import Event, decode_row
+from dshlab.log.rewriter import Event, decode_row
 from dshlab.meter import pricing
 from dshlab.repair.cures import blank_event
 from dshlab.repair.renumbering import renumber_event

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from dshlab.diagnosis.tracing.turn_csv import read_turns_csv
 from dshlab.harness import Setup, bundled_plugin
 from dshlab.report.trace import Trace
-from dshlab.scanning.turn_csv import read_turns_csv
 from dshlab.scratch import scratch_folder
 from dshlab.studies.calibration.measuring.history import record_history
 from dshlab.studies.calibration.measuring.sweep import record_sweep

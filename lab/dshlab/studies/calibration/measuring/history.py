@@ -7,12 +7,12 @@ from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
 
+from dshlab.diagnosis.tracing.turn_csv import TABLE_SUFFIXES, read_turns_csv
 from dshlab.log.discovery import Paths, find_logs
 from dshlab.log.errors import LabError, LabWarning
 from dshlab.log.homes import expanded, home_holding
 from dshlab.log.turns import Turn
 from dshlab.report.trace import trace
-from dshlab.scanning.turn_csv import TABLE_SUFFIXES, read_turns_csv
 from dshlab.studies.calibration.records import (
     HistorySettings,
     SessionTurns,

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from msgspec import structs
 
+from dshlab.diagnosis.tracing.table import trace_logs
 from dshlab.engine.failure import Failure
 from dshlab.engine.scheduler import Scheduler
 from dshlab.experiment.process import ProcessRun, Stage, run_process
 from dshlab.harness import Harness, Setup
-from dshlab.harness.wire import Reply
-from dshlab.scanning.tracing import trace_logs
+from dshlab.harness.model.wire import Reply
 from dshlab.stats.length import Length
 from dshlab.studies.calibration.measuring.draft import text_of_price
 from dshlab.studies.calibration.measuring.engine import PatchRows

@@ -10,7 +10,7 @@ from dshlab.log.decoding import decode_raw
 from dshlab.log.errors import LabError
 from dshlab.log.formats import Format
 from dshlab.log.reader import LogReader
-from dshlab.logwriter import Event, decode_row
+from dshlab.log.rewriter import Event, decode_row
 from dshlab.meter import TokenMeter, pricing
 from dshlab.studies.calibration.records import ContextLine, Shape
 

@@ -6,17 +6,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
+from dshlab.diagnosis.tracing.table import trace_logs
 from dshlab.engine.failure import Failure
 from dshlab.engine.scheduler import Scheduler
 from dshlab.experiment.process import migrated
 from dshlab.harness import Setup
 from dshlab.harness.copies import prepared_copy
-from dshlab.harness.placing import selected_preset
+from dshlab.harness.home.placing import selected_preset
 from dshlab.log.errors import LabError
 from dshlab.log.text import LogText
 from dshlab.log.turns import Turn
 from dshlab.progress import progress
-from dshlab.scanning.tracing import trace_logs
 from dshlab.studies.calibration.analysis.compaction_history import summarise_compactions
 from dshlab.studies.calibration.analysis.history import distinct_turns
 from dshlab.studies.calibration.measuring.engine import DEEPSEEK_WINDOW_TOKENS, Engine, PatchRows

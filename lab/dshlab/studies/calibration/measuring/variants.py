@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
+from dshlab.log.rewriter import Event, decode_row, header_line, rewrite
 from dshlab.log.text import LogText
-from dshlab.logwriter import Event, decode_row, header_line, rewrite
 from dshlab.meter import pricing
 from dshlab.studies.calibration.measuring.draft import Draft
 from dshlab.studies.calibration.measuring.session_index import (

@@ -7,10 +7,10 @@ from itertools import takewhile
 from pathlib import Path
 from threading import Lock
 
+from dshlab.diagnosis.examination import Diagnosis
 from dshlab.harness import RELEASES, HarnessError, Plugin, bundled_plugin
-from dshlab.log.diagnosis import Diagnosis
+from dshlab.log.rewriter import rewrite
 from dshlab.log.text import LogText
-from dshlab.logwriter import rewrite
 from dshlab.repair import rewrite_log
 from dshlab.repair.renumbering import row_seq
 from dshlab.studies.poison.measuring.trial import Conditions, PoisonTrial, closing_plugin

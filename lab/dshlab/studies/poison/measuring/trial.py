@@ -9,9 +9,9 @@ from tempfile import mkdtemp
 
 from msgspec.structs import replace
 
+from dshlab.diagnosis.examination import Diagnosis
+from dshlab.diagnosis.poison import SCHEDULER_SIGNATURE
 from dshlab.harness import Harness, LogRefused, Plugin, Reply, Setup, ToolCall, bundled_plugin
-from dshlab.log.diagnosis import Diagnosis
-from dshlab.log.diagnosis.poison import SCHEDULER_SIGNATURE
 from dshlab.repair.results import NOT_STARTED, OUTCOME_UNKNOWN
 from dshlab.studies.poison.records import Phase, PoisonTurn
 

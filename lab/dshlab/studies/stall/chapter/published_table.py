@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from dshlab.diagnosis.tracing.turn_csv import read_turns_csv
+from dshlab.diagnosis.tracing.turn_csv.sheet import read_sheet
 from dshlab.report.document import Block, Heading, Table, Text
-from dshlab.scanning.turn_csv import read_turns_csv
-from dshlab.scanning.turn_csv.sheet import read_sheet
 from dshlab.stats.length import Length
 from dshlab.studies.stall.analysis.observed import Observed
 from dshlab.studies.stall.analysis.published import Match, PublishedRow, TableFit

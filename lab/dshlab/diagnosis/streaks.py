@@ -1,0 +1,79 @@
+"""Turns and compactions that keep failing, up to the end of the log."""
+
+from collections import Counter
+
+from dshlab.diagnosis.findings import Finding, finding, safe_error_code
+from dshlab.log import events
+from dshlab.log.decoding import decode_raw
+
+# One or two failures in a row are common, and mostly the network's.
+_IN_A_ROW = 3
+_REQUEST_REFUSED = "The model's API refuses something that the session holds, so a retry fails too."
+_MEANINGS = {
+    "INVALID_REQUEST": _REQUEST_REFUSED,
+    "CONTEXT_WINDOW_EXCEEDED": "The session is too long for the model. Try /compact.",
+}
+
+
+class Streaks:
+    def __init__(self) -> None:
+        self._turns: list[events.TurnEnd] = []
+        self._compactions: list[events.CompactionEnd] = []
+        self._end_before_streak = -1  # The seq at which the turn before the failed ones ended.
+
+    def feed(self, rows: list[events.Row]) -> None:
+        for row in rows:
+            if type(row) is events.TurnEnd:
+                # A turn that was cancelled or killed says nothing either way.
+                if row.data.reason.kind == "error":
+                    self._turns.append(row)
+                elif row.data.reason.kind in ("completed", "max-tokens") or not self._turns:
+                    self._turns.clear()
+                    self._end_before_streak = row.seq
+            elif type(row) is events.CompactionEnd:
+                data = decode_raw(row.data)
+                if isinstance(data, dict) and "error" in data:
+                    self._compactions.append(row)
+                else:
+                    self._compactions.clear()
+
+    def failing_turns(self, recovered_seqs: list[int]) -> list[Finding]:
+        """`recovered_seqs` are of results that stand in for lost ones, as a repair adds them."""
+        ends = self._turns
+        is_repaired = bool(ends) and any(
+            self._end_before_streak < seq < ends[0].seq for seq in recovered_seqs
+        )
+        ends = ends[is_repaired:]
+        if len(ends) < _IN_A_ROW:
+            return []
+        errors = [end.data.reason.error for end in ends]
+        codes = Counter(safe_error_code(error and error.code) for error in errors)
+        code, times = codes.most_common(1)[0]
+        how = f" with the error code {code}" if code else " with no error code"
+        share = "" if times == len(ends) else f", {times:,} of them"
+        message = (
+            f"The last {len(ends):,} turns all failed{share}{how}. {_MEANINGS.get(code or '', '')}"
+        )
+        found = finding("failing-turns", ends[0].seq, message.strip())
+        found.count, found.error_code = len(ends), code
+        if is_repaired and code == "INVALID_REQUEST":
+            found.severity = "note"
+            found.message = (
+                f"The last {len(ends):,} turns failed with {code}, after a tool call lost its "
+                "result. The log has that result now, so the next turn should work."
+            )
+        return [found]
+
+    def failing_compaction(self) -> list[Finding]:
+        ends = self._compactions
+        if len(ends) < _IN_A_ROW:
+            return []
+        minutes = max(1, round((ends[-1].time - ends[0].time) / 60_000))
+        message = (
+            f"The last {len(ends):,} compactions all failed, over {minutes:,} min. The context "
+            "keeps growing, and each attempt makes a turn wait. One known cause is a compaction "
+            "threshold too close to the model's real context window."
+        )
+        found = finding("failing-compaction", ends[0].seq, message)
+        found.count = len(ends)
+        return [found]

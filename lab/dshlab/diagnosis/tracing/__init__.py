@@ -1,0 +1,1 @@
+"""The turns of many logs, from the logs themselves or from a spreadsheet."""

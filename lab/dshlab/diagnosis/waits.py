@@ -1,0 +1,99 @@
+"""Turns that never started, started late, or have not ended."""
+
+from bisect import bisect_left
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+
+from dshlab.diagnosis import rules
+from dshlab.diagnosis.findings import Finding, finding
+from dshlab.diagnosis.reading import CHUNK_TYPES
+from dshlab.log import events
+from dshlab.log.decoding import JSON_ERRORS, BadRowError, decode_line, usual_decoder
+from dshlab.log.events import EndSeed, Row
+from dshlab.log.header import Header
+from dshlab.log.turns import LONG_WAIT_MS, Turn, TurnTracer
+
+_ENCODER = msgspec.json.Encoder()
+_BOUNDARIES = frozenset({"turn/start", "turn/end", "session/end-seed", "compaction/end"})
+_WITHIN_STEPS = CHUNK_TYPES | rules.SURFACE_TYPES | {"tool/call", "step/end", "request/header"}
+
+
+def as_event(row: Any) -> Row | None:
+    """A checked row as the ordinary reader gives it; None if that cannot read it."""
+    try:
+        return decode_line(_ENCODER.encode(row))[0]
+    except BadRowError:
+        return None
+
+
+class Waits:
+    """Traces turns from the few rows that bound them or lie in a wait. It knows no surface."""
+
+    def __init__(self, header: Header) -> None:
+        self.tracer = TurnTracer(header)
+        self.reloads: list[EndSeed] = []
+        self._is_waiting = False
+
+    def feed(self, rows: list[Any]) -> list[Row]:
+        """Returns those rows, as the ordinary reader gives them."""
+        chosen = []
+        for row in [row for row in rows if row.type not in _WITHIN_STEPS]:
+            if self._is_waiting or row.type in _BOUNDARIES:
+                chosen.append(row)
+                if row.type in ("turn/start", "step/start", "turn/end"):
+                    self._is_waiting = row.type == "turn/start"
+        try:
+            traced = usual_decoder().decode_lines(_ENCODER.encode_lines(chosen))
+        except JSON_ERRORS:
+            traced = [e for e in map(as_event, chosen) if e and type(e) not in events.SURFACE_KINDS]
+        self.tracer.feed(traced)
+        self.reloads += [row for row in traced if type(row) is EndSeed]
+        return traced
+
+
+def wait_findings(turns: list[Turn], reloads: list[EndSeed]) -> list[Finding]:
+    found = []
+    for turn in turns:
+        if turn.outcome == "stalled":
+            found.append(finding("stalled-turn", turn.seq, _describe_stall(turn, reloads)))
+        elif turn.prestep_ms and turn.prestep_ms - turn.compaction_ms >= LONG_WAIT_MS:
+            message = f"{_named(turn)} waited {turn.prestep_ms / 1000:,.1f} s for its first step."
+            found.append(finding("slow-turn", turn.seq, message))
+    return found
+
+
+def open_turn_finding(start: Any, waiting_calls: list[str], turns: list[Turn]) -> Finding:
+    number = f"turn {start.data.turn}" if type(start.data.turn) is int else "a turn"
+    message = f"The log ends inside {number}, which is running or was killed."
+    if turns and turns[-1].outcome == "open":
+        message += " It has not reached its first step: if it is running, it may be stalled."
+    if waiting_calls:
+        message += " Its tool calls have no result yet, which is no fault while their step is open."
+    message += " DSH closes the turn by itself when it opens the session."
+    return finding("open-turn", start.seq, message, *waiting_calls)
+
+
+def _named(turn: Turn) -> str:
+    return f"Turn {turn.turn} ({turn.state})"
+
+
+def _describe_stall(turn: Turn, reloads: list[EndSeed]) -> str:
+    waited = f"{(turn.lower_bound_ms or 0) / 1000:,.1f} s"
+    if turn.end_time_ms is not None:
+        ending = f"It was cancelled after {waited}."
+    elif turn.lower_bound_ms:
+        ending = f"DSH was restarted after at least {waited}."
+    else:
+        ending = (
+            "DSH was restarted. How long the turn waited is unknown, because the log does not "
+            "say when the old process ended."
+        )
+    following = bisect_left(reloads, turn.seq, key=attrgetter("seq"))
+    if turn.end_time_ms is None and following < len(reloads):
+        at_most_s = (reloads[following].time - (turn.start_time_ms or 0)) / 1000
+        if at_most_s > 0:
+            ending += f" The session was loaded again {at_most_s:,.1f} s after the turn began."
+    compacting = " A compaction had begun inside the wait." if turn.compacting else ""
+    return f"{_named(turn)} never reached its first step. {ending}{compacting}"

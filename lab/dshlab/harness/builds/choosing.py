@@ -1,0 +1,71 @@
+"""Which build a setup runs. One that the lab does not pin must first pass a self-test."""
+
+import warnings
+from dataclasses import replace
+from functools import cache
+
+from dshlab.harness.builds.build import Build, installed_build, pinned_build
+from dshlab.harness.builds.finding import likely_installs
+from dshlab.harness.builds.releases import NEWEST, release_for_format, release_named
+from dshlab.harness.errors import HarnessError, HarnessUnavailable
+from dshlab.harness.options import Setup, bundled_plugin
+from dshlab.log.errors import LabWarning
+
+_PLANTED_MS = 100
+_TIMER_SLACK_MS = 5
+
+
+def build_of(setup: Setup, log_format: int | None = None) -> Build:
+    """The one asked for; else, with a profile, the user's own; else the release for the format."""
+    if setup.release:
+        return pinned_build(release_named(setup.release))
+    if setup.dsh:
+        return _tested(installed_build(setup.dsh))
+    for path in likely_installs(setup.profile) if setup.profile else ():
+        try:
+            build = installed_build(path)
+            if build.log_format >= (log_format or 0):
+                return _tested(build)
+        except HarnessUnavailable as error:
+            warnings.warn(f"{error} Another build runs instead.", LabWarning, stacklevel=1)
+    return pinned_build(NEWEST if log_format is None else release_for_format(log_format))
+
+
+def choose_build(setup: Setup, log_format: int | None = None) -> Setup:
+    """The setup with its build fixed, so that every run of a study gets the same one."""
+    build = build_of(setup, log_format)
+    migrates = log_format is not None and log_format < build.log_format
+    release = build.version if build.is_pinned else None
+    return replace(
+        setup, release=release, dsh=build.install, stock_node=setup.stock_node or migrates
+    )
+
+
+def _tested(build: Build) -> Build:
+    if fault := _self_test_fault(build):
+        raise HarnessUnavailable(
+            f"The lab cannot measure your DSH {build.version}. {fault.rstrip('.')}. "
+            "To use a pinned release, pass --release."
+        )
+    return build
+
+
+@cache
+def _self_test_fault(build: Build) -> str | None:
+    from dshlab.harness.driver import Harness  # Which chooses its build through this module.
+
+    planted = bundled_plugin("self-test", delayMs=_PLANTED_MS)
+    try:
+        with Harness(Setup(plugins=(planted,)), build=build) as dsh:
+            dsh.create()
+            turn = dsh.turn()
+            sent = [key for request in dsh.model.requests for key in request.body]
+    except (HarnessError, HarnessUnavailable) as error:
+        return str(error)
+    if turn.outcome != "completed":
+        return f"A turn with the mock model ended as {turn.outcome}: {turn.error_message}."
+    if min(turn.prestep_ms or 0, turn.request_ms or 0) < _PLANTED_MS - _TIMER_SLACK_MS:
+        return f"A delay of {_PLANTED_MS} ms, planted in agent/pre-step, did not show."
+    if uploads := [key for key in sent if key.startswith("dsh_")]:
+        return f"It attaches {uploads[0]} to model requests, and the lab cannot turn that off."
+    return None

@@ -1,0 +1,1 @@
+"""What keeps a harness, and its plugins, inside its private home."""
