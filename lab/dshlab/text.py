@@ -3,6 +3,8 @@
 import os
 import re
 import shlex
+from collections.abc import Iterable
+from decimal import ROUND_DOWN, Context
 from functools import cache
 
 
@@ -25,9 +27,23 @@ def duration(ms: float) -> str:
     return f"{number(ms / 1000)} s" if ms >= 999.5 else f"{number(ms)} ms"
 
 
+def mebibytes(mib: float) -> str:
+    return f"{number(mib / 1024)} GiB" if mib >= 1024 else f"{mib:,.0f} MiB"
+
+
+def percent(share: float) -> str:
+    return f"{number(rounded(100 * share))}%"
+
+
 def rounded(value: float, digits: int = 2) -> float:
     """To the digits that noisy timings support."""
     return float(f"{value:.{digits}g}")
+
+
+def rounded_down(value: float, digits: int = 2) -> float:
+    """For a limit, which rounding must never raise."""
+    without_float_error = f"{value:.12g}"
+    return float(Context(digits, ROUND_DOWN).create_decimal(without_float_error))
 
 
 def rough_duration(seconds: float) -> str:
@@ -58,6 +74,12 @@ def plain_verdict(verdict: str) -> str:
 
 def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def listed(words: Iterable[str], last: str = "and") -> str:
+    """Such as "a, b and c". No words give no text."""
+    *rest, final = list(words) or [""]
+    return f"{', '.join(rest)} {last} {final}" if rest else final
 
 
 def shell_word(path: str | os.PathLike[str], shell: str | None = None) -> str:
