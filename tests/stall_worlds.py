@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from random import Random
 
+from dshlab.recorder.trace import ProcessTrace, Wait
 from dshlab.studies.stall.analysis.controls import check_controls
 from dshlab.studies.stall.analysis.observed import Observed
 from dshlab.studies.stall.analysis.verdicts import judge_all
 from dshlab.studies.stall.measuring import design_for
-from dshlab.studies.stall.records import REPORTED_RELEASE, STALL, Finished, TimedCompaction, Timing
+from dshlab.studies.stall.records import REPORTED_RELEASE, STALL, Finished, Process
 
 
 @dataclass
@@ -41,11 +42,10 @@ class World:
         self.design = design_for(self.level)
         self._rng = Random(1)
         rows = [
-            row
+            self._process(arm, block)
             for block in range(self.design.blocks)
             for arm in self.design.arms
             if block in arm.blocks
-            for row in self._trial(arm, block)
         ]
         return [*rows, Finished(1)]
 
@@ -64,7 +64,12 @@ class World:
                 save(row)
         return folder
 
-    def _trial(self, arm, block):
+    def _process(self, arm, block):
+        self._timers = {}
+        waits = [Wait(kind="boot", ms=700), Wait(kind="open", ms=100), *self._waits(arm)]
+        return Process(arm.name, block, ProcessTrace(waits=waits), self._timers)
+
+    def _waits(self, arm):
         seq, unseen = arm.size
         if arm.release != REPORTED_RELEASE:
             seq *= self.migration_factor
@@ -81,7 +86,12 @@ class World:
                 ms = 2 + replay_ms + self.compact_runs_listeners * self._read_ms(arm, seq, unseen)
                 if self.compact_asks_server:
                     ms, server_ms = ms + server_ms, 0
-                yield TimedCompaction(arm.name, block, step, min(ms, limit_ms), ms > limit_ms)
+                if ms > limit_ms:
+                    yield Wait(kind="compact", ms=limit_ms, outcome="timeout")
+                elif step == "guard":
+                    yield Wait(kind="compact", ms=ms)
+                else:
+                    yield Wait(kind="compact", ms=ms + 300, prestep_ms=ms)
                 if self.compact_helps:
                     unseen, seq = 2, 100 if self.compact_shrinks_log else seq
                 else:
@@ -90,13 +100,13 @@ class World:
                 nodes = 2 if step == "warm" else unseen
                 other_ms = (10 + self._read_ms(arm, seq, nodes)) * jitter + server_ms
                 server_ms = 0
-                turn = self._turn(arm, block, step, seq, replay_ms, other_ms)
+                turn = self._turn(arm, step, seq, replay_ms, other_ms)
                 yield turn
                 ms = turn.prestep_ms or limit_ms + 1
             if ms > limit_ms:
                 return
 
-    def _turn(self, arm, block, step, seq, replay_ms, other_ms):
+    def _turn(self, arm, step, seq, replay_ms, other_ms):
         is_cold = step == "cold"
         read_ms = is_cold * self.log_read_us * seq / 1000
         compaction_ms = is_cold * self.compaction_us * seq / 1000
@@ -105,14 +115,15 @@ class World:
         ms += self.planted_seen * self.design.rules.planted_ms * (arm.treatment == "planted-delay")
         ms *= self.sham_factor if arm.treatment.endswith("sham") else 1
         ms *= self.again_factor if arm.treatment == "stock-again" else 1
-        state = "warm" if step == "warm" else "cold"
-        known = (arm.name, block, step, arm.release, state, int(seq), arm.size.surface_nodes)
-        if ms > arm.timeout_s * 1000:
-            return Timing(*known, None, lower_bound_ms=arm.timeout_s * 1000)
-        timers = (replay_ms, read_ms, 90 * self.timers_work)
-        timers = timers if is_cold and arm.treatment.startswith("meter-bound") else ()
-        cpu_ms = (100 if arm.treatment.startswith("remote") else ms) if is_cold else None
-        return Timing(*known, ms, None, compaction_ms, 100, cpu_ms, *timers)
+        kind, limit_ms = "warm" if step == "warm" else "cold", arm.timeout_s * 1000
+        known = {"kind": kind, "seq": int(seq), "surface_nodes": arm.size.surface_nodes}
+        if ms > limit_ms:
+            return Wait(**known, ms=limit_ms, lower_bound_ms=limit_ms, outcome="timeout")
+        if is_cold and arm.treatment.startswith("meter-bound"):
+            self._timers = {"replay_ms": replay_ms, "log_read_ms": read_ms}
+            self._timers["log_read_before_ms"] = 90 * self.timers_work
+        cpu_ms = 100 if arm.treatment.startswith("remote") else ms
+        return Wait(**known, ms=ms + 300, prestep_ms=ms, compaction_ms=compaction_ms, cpu_ms=cpu_ms)
 
     def _replay_ms(self, arm, seq):
         us = self.bare_us + self.proxy_us * (arm.treatment != "meter-bound")

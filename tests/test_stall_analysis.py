@@ -14,7 +14,7 @@ from dshlab.studies.stall.analysis.scaling import fit_powers, fit_stock_line
 from dshlab.studies.stall.analysis.signatures import find_signatures, tells_apart
 from dshlab.studies.stall.analysis.verdicts import judge_all
 from dshlab.studies.stall.chapter.published_table import read_rows
-from dshlab.studies.stall.records import Timing
+from dshlab.studies.stall.records import Process
 from stall_worlds import World
 
 READ, QUADRATIC, REMOTE = "read-event-habit", "quadratic-meter-habit", "remote-call-habit"
@@ -49,17 +49,35 @@ CONTRARY = [
 ]
 
 
-def timed_out(prefix, step="cold", bound_ms=None):
-    """An edit that turns an arm's turns into timeouts, and drops what would have followed."""
+def first_step_changed(is_meant, change):
+    """An edit of the first turn or compaction of some arms. Nothing follows one that failed."""
 
-    def edit(rows):
-        for row in rows:
-            if not (isinstance(row, Timing) and row.arm.startswith(prefix)):
-                yield row
-            elif row.step == step:
-                yield replace(row, prestep_ms=None, lower_bound_ms=bound_ms or row.prestep_ms)
+    def edit(row):
+        if not (isinstance(row, Process) and is_meant(row.arm)):
+            return row
+        boot, opening, first, *later = row.trace.waits
+        first = replace(first, **change(first))
+        waits = [boot, opening, first, *(later if first.returned else ())]
+        return replace(row, trace=replace(row.trace, waits=waits))
 
-    return lambda rows: list(edit(rows))
+    return lambda rows: list(map(edit, rows))
+
+
+def timed_out(prefix, bound_ms=None):
+    def stuck(wait):
+        lower_bound_ms = bound_ms or wait.prestep_ms
+        return {"outcome": "timeout", "prestep_ms": None, "lower_bound_ms": lower_bound_ms}
+
+    return first_step_changed(lambda arm: arm.startswith(prefix), stuck)
+
+
+@pytest.mark.parametrize("outcome", ["error", "crashed"])
+def test_a_turn_that_fails_is_a_gap_and_never_a_short_wait(outcome):
+    arm = f"{READ}/45585x91/0.2.1rc2/cold"
+    failing = first_step_changed(arm.__eq__, lambda _: {"outcome": outcome})
+    [gap] = World().observed(failing).gaps()
+    assert (gap.reason, gap.arms) == ("the harness failed", [arm])
+    assert World().judged(failing)[f"release-0.2.1rc2/{READ}"].verdict == "inconclusive"
 
 
 def test_every_prediction_holds_in_the_world_that_it_describes():
@@ -79,9 +97,7 @@ def test_a_wrong_prediction_gets_the_opposite_verdict(world, names):
 
 
 def test_compacting_at_load_is_charged_for_its_own_time():
-    def free(rows):
-        return [replace(r, wait_ms=1) if getattr(r, "step", "") == "guard" else r for r in rows]
-
+    free = first_step_changed(lambda arm: arm.endswith("/guard"), lambda _: {"ms": 1})
     for name in ("compact-at-load/stock", f"compact-at-load/{QUADRATIC}"):
         assert World().judged()[name].verdict == "falsified"
         assert World().judged(free)[name].verdict == "supported"
@@ -233,7 +249,7 @@ def test_an_interrupted_run_gives_no_verdict_that_the_whole_run_contradicts():
     world = World()
     whole, rows = world.judged(), world.rows()
     decided = []
-    for end in range(0, len(rows) - 1, 23):
+    for end in range(0, len(rows) - 1, 11):
         partial = world.judged(lambda rows, end=end: rows[:end])
         given = {name: v.verdict for name, v in partial.items() if v.verdict != "inconclusive"}
         assert given.items() <= {(name, v.verdict) for name, v in whole.items()}

@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 
 from dshlab import load_stall
+from dshlab.recorder.trace import ProcessTrace
 from dshlab.report.document import Bullets, Figure, Table
 from dshlab.studies.stall.chapter import chapter
-from dshlab.studies.stall.records import FailedArm, Finished, Timing
+from dshlab.studies.stall.records import Finished, Process
 from stall_worlds import World
 
 
@@ -81,9 +82,9 @@ def test_a_stall_that_survives_the_upgrade_is_reported(tmp_path):
 
 def test_a_missing_release_is_named_and_the_other_verdicts_stand(tmp_path):
     def without_newest(rows):
-        lost = {row.arm for row in rows if isinstance(row, Timing) and row.release == "0.2.1rc2"}
+        lost = {row.arm for row in rows if isinstance(row, Process) and "0.2.1rc2" in row.arm}
         kept = [row for row in rows if getattr(row, "arm", None) not in lost]
-        return [*(FailedArm(arm, "not-installed") for arm in lost), *kept]
+        return [*(Process(arm, None, ProcessTrace(failure="not-installed")) for arm in lost), *kept]
 
     found = chapter(World().save(tmp_path, without_newest))
     [[release, why, arms, which]] = found.findings[0].rows

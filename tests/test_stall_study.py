@@ -1,24 +1,20 @@
 """The design, and running it."""
 
 import threading
-from unittest.mock import Mock
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
 
 from dshlab import Recipe, generate
-from dshlab.harness import (
-    Harness,
-    HarnessError,
-    HarnessUnavailable,
-    Setup,
-    StartTimeout,
-    bundled_plugin,
-)
+from dshlab.engine.failure import Failure
+from dshlab.engine.process import Run
+from dshlab.harness import Harness, HarnessError, HarnessUnavailable, Setup, bundled_plugin
 from dshlab.log.errors import LabError, LabWarning
+from dshlab.recorder.trace import ProcessTrace, Wait
 from dshlab.studies.stall.analysis.observed import Observed
 from dshlab.studies.stall.measuring import design_for, record_stall, run_design, study
-from dshlab.studies.stall.records import CONTROL_OF, STALL, Arm, BuiltLog, LogSize, Timing
+from dshlab.studies.stall.records import CONTROL_OF, STALL, Arm, BuiltLog, LogSize
 from stall_worlds import World
 
 
@@ -29,17 +25,30 @@ def observed_in(folder):
 
 @pytest.fixture
 def fake_harness(monkeypatch):
-    """Every release installs, and every trial gives one turn. Returns the trials begun."""
-    begun = []
+    """Every release installs, and each process gives one turn, unless `before_play` ends it."""
+    fake = SimpleNamespace(booted=[], played=[], running=[], before_play=lambda player: None)
 
-    def run_trial(arm, block, dsh):
-        begun.append(arm.name)
-        yield Timing(arm.name, block, "cold", arm.release, "cold", *arm.size, 1.0)
+    class Player:
+        def __init__(self, _setup, _log, arm):
+            self.arm = arm
+
+        def boot(self):
+            fake.booted.append(self)
+            fake.running.append(self)
+
+        def play(self):
+            run = fake.before_play(self)
+            fake.played.append(self.arm.name)
+            self.close()
+            return run or Run(trace=ProcessTrace(waits=[Wait(kind="cold", ms=2, prestep_ms=1)]))
+
+        def close(self):
+            fake.running = [other for other in fake.running if other is not self]
 
     monkeypatch.setattr(study, "install", lambda *_, **__: [])
-    monkeypatch.setattr(study, "boot", lambda *_: Mock())
-    monkeypatch.setattr(study, "run_trial", run_trial)
-    return begun
+    monkeypatch.setattr(study, "script_of", lambda arm: arm)
+    monkeypatch.setattr(study, "Player", Player)
+    return fake
 
 
 @pytest.mark.parametrize("level", ["cheapest", "quick", "full"])
@@ -64,52 +73,18 @@ def test_the_quick_level_judges_every_plugin_below_60k_seq():
         assert verdicts[name].verdict == verdicts[name].predicted
 
 
-def test_each_arm_runs_in_its_own_blocks_and_a_failed_start_is_tried_again(
-    tmp_path, fake_harness, monkeypatch
-):
-    failures = [StartTimeout()]
+def test_each_arm_runs_in_its_own_blocks_and_nothing_boots_meanwhile(tmp_path, fake_harness):
+    def alone(player):
+        assert player in fake_harness.running
+        assert threading.active_count() <= threads
 
-    def flaky(*args, run_trial=study.run_trial):
-        yield from run_trial(*args)
-        if failures:
-            raise failures.pop()
-
-    monkeypatch.setattr(study, "run_trial", flaky)
+    fake_harness.before_play, threads = alone, threading.active_count()
     record_stall(tmp_path, "cheapest")
     assert sorted((turn.arm, turn.block) for turn in observed_in(tmp_path).timings) == sorted(
         (arm.name, block) for arm in design_for("cheapest").arms for block in arm.blocks
     )
+    assert len(fake_harness.booted) == len(fake_harness.played)
     assert not observed_in(tmp_path).gaps()
-
-
-def test_no_harness_boots_or_outlives_its_turn_while_another_is_timed(
-    tmp_path, fake_harness, monkeypatch
-):
-    booted, timed = [], []
-
-    def boot(arm, *_):
-        if arm.treatment == "planted-delay":
-            raise StartTimeout
-        booted.append(dsh := Mock(arm=arm))
-        return dsh
-
-    def alone(arm, block, dsh, run_trial=study.run_trial):
-        assert dsh.arm == arm
-        assert dsh not in timed
-        assert all(earlier.kill.called for earlier in timed)
-        assert threading.active_count() <= threads
-        timed.append(dsh)
-        return run_trial(arm, block, dsh)
-
-    monkeypatch.setattr(study, "boot", boot)
-    monkeypatch.setattr(study, "run_trial", alone)
-    threads = threading.active_count()
-    with pytest.warns(LabWarning):
-        record_stall(tmp_path, "cheapest")
-    assert len(booted) == len(timed) == 14
-    assert all(dsh.close.called for dsh in booted)
-    [gap] = observed_in(tmp_path).gaps()
-    assert [name.partition("/")[0] for name in gap.arms] == ["planted-delay"]
 
 
 def test_an_unknown_level_is_refused(tmp_path):
@@ -117,19 +92,17 @@ def test_an_unknown_level_is_refused(tmp_path):
         record_stall(tmp_path, "fast")
 
 
-def test_an_interrupt_keeps_the_design_and_what_was_measured(tmp_path, fake_harness, monkeypatch):
-    run_trial = study.run_trial
-
-    def interrupted(*args):
+def test_an_interrupt_keeps_the_design_and_what_was_measured(tmp_path, fake_harness):
+    def interrupt(_):
         assert STALL.require(tmp_path).settings == design_for("cheapest")
-        if len(fake_harness) == 4:
+        if len(fake_harness.played) == 4:
             raise KeyboardInterrupt
-        return run_trial(*args)
 
-    monkeypatch.setattr(study, "run_trial", interrupted)
+    fake_harness.before_play = interrupt
     with pytest.raises(KeyboardInterrupt):
         record_stall(tmp_path, "cheapest")
-    assert [turn.arm for turn in observed_in(tmp_path).timings] == fake_harness
+    assert [turn.arm for turn in observed_in(tmp_path).timings] == fake_harness.played
+    assert fake_harness.running == []
     assert observed_in(tmp_path).finished is None
 
 
@@ -140,20 +113,19 @@ def test_the_run_goes_on_past_a_missing_release_and_a_failing_arm(
         if stock_node:
             raise HarnessUnavailable("no wheel in /home/someone")
 
-    def failing(arm, *args, run_trial=study.run_trial):
-        if arm.treatment == "stock-again":
-            raise HarnessError("crashed in /home/someone")
-        return run_trial(arm, *args)
+    def failing(player):
+        failure = Failure("failed", HarnessError("crashed in /home/someone"))
+        return Run.failed(failure) if player.arm.treatment == "stock-again" else None
 
     monkeypatch.setattr(study, "install", install)
-    monkeypatch.setattr(study, "run_trial", failing)
+    fake_harness.before_play = failing
     with pytest.warns(LabWarning):
         path = record_stall(tmp_path, "quick")
     assert {(gap.release, gap.reason, len(gap.arms)) for gap in observed_in(tmp_path).gaps()} == {
         ("0.2.1rc2", "the release could not be installed", 2),
         ("0.1.2rc1", "the harness failed", 1),
     }
-    assert len(set(fake_harness)) == len(design_for("quick").arms) - 3
+    assert len(set(fake_harness.played)) == len(design_for("quick").arms) - 2
     assert "someone" not in path.read_text(encoding="utf-8")
 
 

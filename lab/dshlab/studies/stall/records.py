@@ -1,10 +1,13 @@
 """The stall study's records. The heading holds the whole design, written before anything runs."""
 
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import msgspec
 
-from dshlab.records.store import RecordFile
+from dshlab.recorder.trace import ProcessTrace
+from dshlab.records.store import RecordFile, Records
+from dshlab.studies.stall.migration import from_format_1
 
 Level = Literal["cheapest", "quick", "full"]
 Cause = Literal["stock", "read-event-habit", "quadratic-meter-habit", "remote-call-habit"]
@@ -128,9 +131,6 @@ class Rules(msgspec.Struct, frozen=True):
     fits_within_factor: float = 3  # The published table comes from another machine.
     near_within_factor: float = 1.5  # Of a published row's seq.
     best_fit_lead_rows: int = 2
-    # Only the records of 0.1.0 have these.
-    planted_recovery: tuple[float, float] | msgspec.UnsetType = msgspec.UNSET
-    sham_within_factor: float | msgspec.UnsetType = msgspec.UNSET
 
 
 class Design(msgspec.Struct, frozen=True):
@@ -142,7 +142,7 @@ class Design(msgspec.Struct, frozen=True):
     rules: Rules
     hypotheses: tuple[Hypothesis, ...]
     arms: tuple[Arm, ...]
-    read_passes: int = 1  # Over the surface, by the read-event plugin.
+    read_passes: int  # Over the surface, by the read-event plugin.
 
 
 class BuiltLog(msgspec.Struct, frozen=True, tag="Corpus"):
@@ -150,46 +150,13 @@ class BuiltLog(msgspec.Struct, frozen=True, tag="Corpus"):
     sha256: str
 
 
-class Timing(msgspec.Struct, frozen=True, tag=True, omit_defaults=True):
-    """One turn."""
+class Process(msgspec.Struct, frozen=True, tag=True, omit_defaults=True):
+    """One run of an arm. Its turns and compactions are in the order of the arm's steps."""
 
     arm: str
-    block: int
-    step: Step
-    release: str
-    state: Literal["cold", "warm"]
-    seq: int
-    surface_nodes: int
-    prestep_ms: float | None
-    lower_bound_ms: float | None = None  # Of a turn that timed out.
-    compaction_ms: float = 0
-    load_ms: float | None = None  # On a process's first turn; it precedes the window.
-    cpu_ms: float | None = None  # The harness's processor time in a cold turn.
-    # Only where the timers are loaded:
-    replay_ms: float | None = None
-    log_read_ms: float | None = None
-    log_read_before_ms: float | None = None
-
-    def __post_init__(self) -> None:
-        if (self.prestep_ms is None) == (self.lower_bound_ms is None):
-            raise ValueError("a turn has either a preStep or a lower bound")
-
-
-class TimedCompaction(msgspec.Struct, frozen=True, tag="Compaction", omit_defaults=True):
-    """One compaction before a process's first turn."""
-
-    arm: str
-    block: int
-    step: Step
-    wait_ms: float  # For the command, until `compaction/start`; for the guard, until it returned.
-    timed_out: bool = False
-
-
-class FailedArm(msgspec.Struct, frozen=True, tag="Failure"):
-    """Why an arm gave less than planned. The harness's own words may hold paths, so stay out."""
-
-    arm: str
-    cause: Literal["not-installed", "not-migrated", "not-launched", "harness-failed"]
+    block: int | None  # None for a failure that belongs to no single run.
+    trace: ProcessTrace
+    timers: dict[str, float] = {}  # Of the cold turn in ms, where the timers are loaded.
 
 
 class Finished(msgspec.Struct, frozen=True, tag=True):
@@ -198,5 +165,10 @@ class Finished(msgspec.Struct, frozen=True, tag=True):
     elapsed_s: float
 
 
-Row = BuiltLog | Timing | TimedCompaction | FailedArm | Finished
-STALL: RecordFile[Design, Row] = RecordFile("stall", Design, Row)
+Row = BuiltLog | Process | Finished
+STALL: RecordFile[Design, Row] = RecordFile("stall", Design, Row, from_format_1)
+
+
+def compared(records: Records[Design, Row]) -> Iterator[tuple[str, ProcessTrace]]:
+    """The processes that `compare` may set against those of another run, each with a name."""
+    return ((row.arm.replace("-sham/", "-control/"), row.trace) for row in records.of(Process))

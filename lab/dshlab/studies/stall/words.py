@@ -1,8 +1,9 @@
-"""What the study calls its arms and claims. Older records hold other words, so these go by name."""
+"""What the study calls its arms and claims."""
 
 from collections.abc import Iterable
 
 from dshlab.studies.stall.records import Cause, Treatment
+from dshlab.text import listed
 
 LABEL: dict[Treatment, str] = {
     "stock": "stock harness",
@@ -57,11 +58,6 @@ def claim_of(hypothesis: str) -> str:
 
 def remedy_name(remedy: str) -> str:
     return _REMEDIES.get(remedy) or remedy.replace("release-", "Upgrading to ")
-
-
-def listed(words: Iterable[str], last: str = "and") -> str:
-    *rest, final = words
-    return f"{', '.join(rest)} {last} {final}" if rest else final
 
 
 def named(causes: Iterable[Cause], last: str = "and") -> str:

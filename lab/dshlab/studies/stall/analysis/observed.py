@@ -1,29 +1,15 @@
 """The records by arm and block. A process counts once, so its warm turns become one median."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
+import msgspec
+
+from dshlab.recorder.trace import FAILURE_WORDS, FailureKind, ProcessTrace, Wait
 from dshlab.stats.length import Length, median_length
-from dshlab.studies.stall.records import (
-    CAUSES,
-    Arm,
-    Design,
-    FailedArm,
-    Finished,
-    Row,
-    Step,
-    TimedCompaction,
-    Timing,
-)
-
-_CAUSE_TEXT = {
-    "not-installed": "the release could not be installed",
-    "not-migrated": "the log could not be migrated",
-    "not-launched": "the lab could not launch the harness",
-    "harness-failed": "the harness failed",
-}
-
+from dshlab.studies.stall.records import CAUSES, Arm, Design, Finished, Process, Row, Step
 
 ByBlock = Mapping[int, Length]
 
@@ -37,18 +23,54 @@ class Gap:
     arms: list[str]
 
 
+class Observation(msgspec.Struct, frozen=True, tag="Timing", omit_defaults=True):
+    """One turn as a flat row, for `--json` and for tables."""
+
+    arm: str
+    block: int
+    step: Step
+    release: str
+    state: Literal["cold", "warm"]
+    seq: int | None
+    surface_nodes: int | None
+    prestep_ms: float | None
+    lower_bound_ms: float | None = None  # Of a turn that timed out.
+    compaction_ms: float = 0
+    load_ms: float | None = None  # On a process's first turn; it precedes the window.
+    cpu_ms: float | None = None
+    # Only where the timers are loaded:
+    replay_ms: float | None = None
+    log_read_ms: float | None = None
+    log_read_before_ms: float | None = None
+
+
 class Observed:
     def __init__(self, design: Design, rows: Sequence[Row]) -> None:
         self.design = design
         self.arms = {arm.name: arm for arm in design.arms}
         self.causes = [c for c in CAUSES if any(arm.treatment == c for arm in design.arms)]
-        self.timings = [row for row in rows if isinstance(row, Timing)]
+        self.timings: list[Observation] = []
         self.finished = next((row for row in rows if isinstance(row, Finished)), None)
-        self._failures = {row.arm: row.cause for row in rows if isinstance(row, FailedArm)}
+        self._failures: dict[str, FailureKind] = {}
+        self._ran: set[tuple[str, int]] = set()
         self._waits: dict[tuple[str, Step], dict[int, list[Length]]] = defaultdict(dict)
         for row in rows:
-            if isinstance(row, Timing | TimedCompaction):
-                self._waits[row.arm, row.step].setdefault(row.block, []).append(_wait_of(row))
+            if not isinstance(row, Process):
+                continue
+            if failure := _failure_of(row.trace):
+                self._failures[row.arm] = failure
+            elif row.block is not None:
+                self._add(self.arms[row.arm], row.block, row)
+
+    def _add(self, arm: Arm, block: int, row: Process) -> None:
+        self._ran.add((arm.name, block))
+        for step, wait, load_ms in _steps_taken(arm, row.trace):
+            self._waits[arm.name, step].setdefault(block, []).append(_until_it_began(wait))
+            if wait.is_turn:
+                place = {"arm": arm.name, "block": block, "step": step, "release": arm.release}
+                fields = msgspec.structs.asdict(wait) | {"state": wait.kind, "load_ms": load_ms}
+                timers = row.timers if step == "cold" else {}
+                self.timings.append(msgspec.convert(place | fields | timers, Observation))
 
     def waits(self, arm: str, step: Step = "cold") -> dict[int, Length]:
         by_block = self._waits.get((arm, step), {})
@@ -77,18 +99,34 @@ class Observed:
         grouped: dict[tuple[str, str], list[str]] = defaultdict(list)
         for name, arm in self.arms.items():
             if name in self._failures:
-                grouped[arm.release, _CAUSE_TEXT[self._failures[name]]].append(name)
-            elif not self.finished and not all(self._ran(arm, block) for block in arm.blocks):
+                grouped[arm.release, FAILURE_WORDS[self._failures[name]]].append(name)
+            elif not self.finished and any((name, b) not in self._ran for b in arm.blocks):
                 grouped[arm.release, "the run was interrupted"].append(name)
         return [Gap(release, reason, arms) for (release, reason), arms in grouped.items()]
 
-    def _ran(self, arm: Arm, block: int) -> bool:
-        """Whether the process reached its last step, or timed out on the way."""
-        waits = [self.waits(arm.name, step).get(block) for step in arm.steps]
-        return waits[-1] is not None or any(wait and wait.censored for wait in waits)
+
+def _failure_of(trace: ProcessTrace) -> FailureKind | None:
+    """Only our own plugins run here, so all but a slow turn or compaction is the lab's failure."""
+    stopped = trace.stopped
+    if stopped is None or (stopped.is_stuck and stopped.kind not in ("boot", "open")):
+        return trace.failure
+    return "failed"
 
 
-def _wait_of(row: Timing | TimedCompaction) -> Length:
-    if isinstance(row, TimedCompaction):
-        return Length(row.wait_ms, row.timed_out)
-    return Length.of_turn(row.prestep_ms, row.lower_bound_ms)
+def _steps_taken(arm: Arm, trace: ProcessTrace) -> Iterator[tuple[Step, Wait, float | None]]:
+    """Each step with its wait and, until a turn has followed it, the time of the opening."""
+    steps = (step for step in arm.steps if step != "skip-replay")
+    load_ms = None
+    for wait in trace.waits:
+        if wait.kind == "open":
+            load_ms = wait.ms
+        elif wait.kind != "boot":
+            yield next(steps), wait, load_ms
+            load_ms = None if wait.is_turn else load_ms
+
+
+def _until_it_began(wait: Wait) -> Length:
+    """The preStep, as in the published table. A guard's compaction has none, and counts whole."""
+    if wait.prestep_ms is not None:
+        return Length(wait.prestep_ms)
+    return Length(wait.ms if wait.lower_bound_ms is None else wait.lower_bound_ms, wait.is_stuck)

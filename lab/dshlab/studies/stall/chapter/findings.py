@@ -13,8 +13,8 @@ from dshlab.studies.stall.analysis.verdicts import HypothesisVerdict, wait_after
 from dshlab.studies.stall.chapter.figures import plot_breakdown, plot_cold_and_warm
 from dshlab.studies.stall.chapter.queries import Verdicts, stalls_after_migration
 from dshlab.studies.stall.records import RemovedShare, arm_name
-from dshlab.studies.stall.words import LABEL, WHAT_IT_DOES, listed, remedy_name
-from dshlab.text import count, plain_verdict
+from dshlab.studies.stall.words import LABEL, WHAT_IT_DOES, remedy_name
+from dshlab.text import count, listed, plain_verdict
 
 _PUBLISHED_REPLAY = "47 ms at 526,383 seq"
 _SLOW_STEPS = {

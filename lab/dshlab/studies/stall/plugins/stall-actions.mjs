@@ -5,9 +5,9 @@ export const inject = ['tokenMeter', 'compaction']
 export function apply(ctx) {
   // The call that a guard plugin makes, with no command in between.
   ctx.on('dshlab/compact-now', async (_, agent) => {
-    const started = performance.now()
     const result = await ctx.compaction.compactNow(agent, new AbortController().signal)
-    return { compacted: result !== null, total_ms: performance.now() - started }
+    if (result === null) throw new Error('the guard found nothing to compact')
+    return null
   })
 
   // Catch the meter up through its class's own methods, past any plugin's wrappers. It ends in
