@@ -14,10 +14,11 @@ from pathlib import Path
 from statistics import median
 
 import psutil
-from dshlab.experiment.process import run_process
 
 from dshlab import Recipe, Setup, bundled_plugin, find_logs, generate
+from dshlab.engine.process import play
 from dshlab.engine.scheduler import Scheduler
+from dshlab.engine.script import Script
 from dshlab.harness import RELEASES, Harness, LogRefused, OperationFailed
 from dshlab.log.text import LogText
 from dshlab.scratch import scratch_folder
@@ -71,7 +72,8 @@ def wait(paths, folder):
 
     def run(arm, block):
         log, is_twin = arm
-        return run_process(setup, pairs[log] if is_twin else log, warm_turns=0).cold.prestep_ms
+        script = Script(steps=("open", "turn"))
+        return play(setup, pairs[log] if is_twin else log, script).trace.wait("cold").ms
 
     waits = defaultdict(list)
     for trial in Scheduler("wait").blocks(list(product(logs, (False, True))), run, WAIT_BLOCKS):

@@ -3,16 +3,49 @@
 from itertools import product
 from random import Random
 
+import msgspec
 from msgspec.structs import replace
 
+from dshlab.recorder.trace import ProcessTrace, Wait
 from dshlab.studies.experiment.records import (
     EXPERIMENT,
     ArmInfo,
     Ended,
     ExperimentPlan,
     LogInfo,
-    ProcessRow,
+    Process,
 )
+
+
+class Plant(msgspec.Struct):
+    """What one process is to show."""
+
+    block: int
+    seq: int
+    surface_nodes: int
+    boot_ms: float
+    open_ms: float
+    cold_ms: float | None
+    warm_ms: float | None
+    peak_mib: float
+    outcome: str = "completed"  # Of its last wait.
+    failure: str | None = None
+    plugins_left_out: int = 0
+    refusals: int = 0
+
+    def trace(self):
+        if self.failure:
+            return ProcessTrace(failure=self.failure)
+        *earlier, last = (
+            Wait(kind=kind, ms=ms, prestep_ms=ms, seq=self.seq, surface_nodes=self.surface_nodes)
+            for kind in ("boot", "open", "cold", "warm")
+            if (ms := getattr(self, f"{kind}_ms")) is not None
+        )
+        return ProcessTrace(
+            waits=[*earlier, replace(last, outcome=self.outcome, peak_mib=self.peak_mib)],
+            plugins_left_out=("broken",) * self.plugins_left_out,
+            refusals=self.refusals,
+        )
 
 
 def same(row):
@@ -20,11 +53,19 @@ def same(row):
 
 
 def timed_out(row, bound_ms=60_000):
-    return replace(row, outcome="timeout", lower_bound="cold_ms", cold_ms=bound_ms, warm_ms=None)
+    return replace(row, outcome="timeout", cold_ms=bound_ms, warm_ms=None)
 
 
 def crashed(row):
-    return replace(row, outcome="crashed", cold_ms=None, warm_ms=None)
+    return replace(row, outcome="crashed", warm_ms=None)
+
+
+def not_started(row):
+    return replace(crashed(row), open_ms=None, cold_ms=None)
+
+
+def not_launched(row):
+    return replace(row, failure="not-launched")
 
 
 def made_up(
@@ -39,7 +80,7 @@ def made_up(
     with EXPERIMENT.create(folder, plan) as save:
         for block, (arm, edit), size in product(range(blocks), edits.items(), sizes):
             readings = [usual * rng.lognormvariate(0, noise) for usual in (600, 50, 100, 15, 250)]
-            row = ProcessRow(arm, str(size), block, *readings, seq=size[0], surface_nodes=size[1])
-            save(edit(row))
+            plant = edit(Plant(block, *size, *readings))
+            save(Process(arm, str(size), block, None, plant.trace()))
         save(Ended(1, False))
     return folder

@@ -2,36 +2,34 @@ from random import Random
 
 import pytest
 
+import dshlab
+from dshlab.recorder.trace import PluginTime, ProcessTrace, Wait
 from dshlab.stats.length import Length
 from dshlab.studies.blame import records as blame
 from dshlab.studies.comparison.analysis import compare_timings
-from dshlab.studies.comparison.timings import Timings
-from dshlab.studies.experiment.records import ProcessRow
-from made_up_experiments import crashed, made_up, timed_out
+from dshlab.studies.comparison.timings import Reading, Timings
+from made_up_experiments import crashed, made_up, not_launched, not_started, timed_out
 
 STUCK, FAILED = Length(60_000, censored=True), None
 
 
-def blamed(folder, prestep_ms, release="0.1.2rc1", bound_ms=None, outcome="completed"):
+def blamed(folder, ms, release="0.1.2rc1", **fields):
+    """Records of `blame` with one cold turn, and another without a suspect."""
     settings = blame.Settings("s", 0, release, None, 60, 1, True, ())
     with blame.BLAME.create(folder, settings) as save:
-        for without, time_ms in [((), prestep_ms), (("suspect",), 1)]:
-            save(
-                blame.Observation(
-                    state="cold",
-                    without=without,
-                    stage="turn",
-                    outcome=outcome if time_ms else "timeout",
-                    prestep_ms=time_ms,
-                    lower_bound_ms=None if time_ms else bound_ms,
-                )
-            )
+        for without, time_ms in [((), ms), (("suspect",), 1)]:
+            cold = Wait(kind="cold", ms=time_ms, prestep_ms=1, **fields)
+            save(blame.BlameProcess(blame.RunVariant(without), ProcessTrace(waits=[cold])))
     return folder
+
+
+def share(plugin, ms, **fields):
+    return PluginTime(plugin=plugin, key=plugin, stock=False, charged_ms=ms, **fields)
 
 
 def change(before_ms, after_ms, margin=0.25):
     sides = [
-        Timings({"t": [Length(ms) if isinstance(ms, int | float) else ms for ms in side]})
+        Timings({"t": [Reading(Length(x) if isinstance(x, int | float) else x) for x in side]})
         for side in (before_ms, after_ms)
     ]
     return compare_timings(*sides, margin, floor_ms=5).changes[0]
@@ -84,12 +82,7 @@ def test_a_turn_that_fails_quickly_is_no_improvement(cli, tmp_path):
 
 @pytest.mark.parametrize(
     ("mishap", "status"),
-    [
-        (timed_out, 1),
-        (crashed, 1),
-        (lambda row: ProcessRow(row.arm, row.log, row.block, outcome="not-started"), 1),
-        (lambda row: ProcessRow(row.arm, row.log, row.block, outcome="not-launched"), 0),
-    ],
+    [(timed_out, 1), (crashed, 1), (not_started, 1), (not_launched, 0)],
 )
 def test_an_experiment_that_loses_four_runs_of_five(cli, tmp_path, mishap, status):
     after = made_up(tmp_path / "b", lambda row: mishap(row) if row.block else row)
@@ -119,8 +112,53 @@ def test_a_slower_plugin_fails_ci_unless_the_margin_allows_it(cli, tmp_path):
     assert cli("compare", after, before).status == 0
 
 
+@pytest.mark.parametrize(
+    ("ms", "later_ms", "words"), [(8_200, 0, "8.2 s "), (200, 8_000, "8.2 s, mostly background")]
+)
+def test_a_cost_after_the_prestep_is_seen_and_its_plugin_named(cli, tmp_path, ms, later_ms, words):
+    before = blamed(tmp_path / "a", 200, shares=(share("steady", 150),))
+    shares = share("new", 8_000, background_ms=later_ms), share("steady", 160)
+    after = blamed(tmp_path / "b", ms, shares=shares)
+    run = cli("compare", before, after)
+    assert run.status == 1
+    assert words in run.out
+    assert "new, by 8 s" in run.out
+    [undone] = dshlab.compare(after, before).changes
+    assert (undone.verdict, undone.plugin, undone.plugin_moved) == ("improved", "new", -8_000)
+
+
+@pytest.mark.parametrize(
+    ("before_shares", "after"),
+    [
+        ((), {"ms": 9_000}),  # It may have had that share before, unseen.
+        ((share("new", 5_000),), {"ms": 9_000}),
+        ((share("old", 10),), {"ms": 9_000, "outcome": "error"}),
+    ],
+)
+def test_no_plugin_is_named_without_evidence(tmp_path, before_shares, after):
+    before = blamed(tmp_path / "a", 200, shares=before_shares)
+    after = blamed(tmp_path / "b", shares=(share("new", 5_000),), **after)
+    [found] = dshlab.compare(before, after).changes
+    assert (found.verdict, found.plugin) == ("regressed", None)
+
+
+def test_memory_is_compared_in_its_own_unit(cli, tmp_path):
+    before = blamed(tmp_path / "a", 200, peak_mib=250, retained_mib=60, shares=(share("a", 9),))
+    hog = share("hog", 9, grown_mib=700)
+    after = blamed(tmp_path / "b", 200, peak_mib=950, retained_mib=760, shares=(hog,))
+    retained, peak, _cold = dshlab.compare(before, after, floor_ms=9_000).changes
+    assert (retained.name, peak.name) == ("blame: retained memory", "blame: peak memory")
+    assert (peak.verdict, peak.after_ms, peak.after_mib) == ("regressed", None, pytest.approx(950))
+    assert "hog, by 700 MiB" in cli("compare", before, after).out
+
+
+def test_small_times_are_shown_as_they_were_measured(tmp_path):
+    [found] = dshlab.compare(blamed(tmp_path / "a", 2), blamed(tmp_path / "b", 3)).changes
+    assert (found.before_ms, found.after_ms) == pytest.approx((2, 3))
+
+
 def test_a_turn_that_no_longer_returns_is_a_regression_whatever_its_bound(cli, tmp_path):
-    stuck = blamed(tmp_path / "b", None, bound_ms=150)
+    stuck = blamed(tmp_path / "b", 150, outcome="timeout")
     run = cli("compare", blamed(tmp_path / "a", 200), stuck)
     assert run.status == 1
     assert "over 150" in run.out

@@ -1,16 +1,21 @@
 """`dshlab.experiment`: its verdicts on made-up records, and one run of the real harness."""
 
+import json
 import subprocess
 import sys
+from itertools import count
 from random import Random
 
 import pytest
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 import dshlab
 from doc_examples import ROOT, run_examples
 from dshlab import LabError, LabWarning, Recipe, Setup
-from dshlab.harness import LaunchFailed, StartExited
+from dshlab.engine.failure import Failure
+from dshlab.engine.process import Run
+from dshlab.harness import LaunchFailed
+from dshlab.recorder.trace import FAILURE_WORDS, ProcessTrace, Wait
 from dshlab.studies.experiment.analysis.effects import find_effects
 from dshlab.studies.experiment.analysis.growth import find_growth
 from dshlab.studies.experiment.analysis.readings import Readings
@@ -18,7 +23,10 @@ from dshlab.studies.experiment.chapter import chapter
 from dshlab.studies.experiment.measuring import run
 from dshlab.studies.experiment.measuring.inputs import named_logs
 from dshlab.studies.experiment.records import EXPERIMENT
-from made_up_experiments import crashed, made_up, timed_out
+from dshlab.studies.experiment.result import ProcessRow
+from made_up_experiments import crashed, made_up, not_launched, not_started, timed_out
+
+OF_TURNS = ("cold_ms", "warm_ms", "cold_prestep_ms", "cold_total_ms", "seq", "surface_nodes")
 
 
 def readings_in(folder):
@@ -84,7 +92,8 @@ def test_a_timeout_is_a_lower_bound(tmp_path):
         (lambda row: replace(row, peak_mib=900), {}, "No, but it needs more memory"),
         (crashed, {}, "It fails"),
         (crashed, {"stock": crashed}, "Not sure"),
-        (lambda row: replace(crashed(row), outcome="not-launched"), {}, "Not sure"),
+        (not_started, {}, "It fails"),
+        (not_launched, {}, "Not sure"),
         (lambda row: replace(row, plugins_left_out=1), {}, "Not sure"),
         (lambda row: row, {"stock": lambda row: replace(row, plugins_left_out=1)}, "Not sure"),
         (lambda row: replace(row, refusals=1), {}, "Not sure"),
@@ -176,11 +185,14 @@ def test_failed_starts_are_missing_runs_and_an_interrupt_keeps_them(tmp_path, mo
 
     def never_starts(setup, *_, **__):
         calls.append(setup)
-        if len(calls) > 33:
+        if len(calls) > 11:
             raise KeyboardInterrupt
-        raise StartExited("in /home/someone") if setup.env else LaunchFailed()
+        if not setup.env:
+            return Run.failed(Failure("not-launched", LaunchFailed()))
+        boot = Wait(kind="boot", ms=90, outcome="crashed")
+        return Run(trace=ProcessTrace(waits=[boot]), cause="in /home/someone")
 
-    monkeypatch.setattr(run, "run_process", never_starts)
+    monkeypatch.setattr(run, "play", never_starts)
     arms = {"stock": Setup(), "mine": Setup(env={"A": "1"})}
     with pytest.warns(LabWarning, match="someone|launch"), pytest.raises(KeyboardInterrupt):
         dshlab.experiment(arms, Recipe(99), 9, tmp_path)
@@ -192,6 +204,37 @@ def test_failed_starts_are_missing_runs_and_an_interrupt_keeps_them(tmp_path, mo
     assert result.report.answers[0].verdict == "Not sure"
     assert "interrupted" in result.report.answers[0].text
     assert "someone" not in EXPERIMENT.path(tmp_path).read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [
+        {},
+        {"warm_ms": None},
+        {"plugins_left_out": 2, "refusals": 3},
+        {"outcome": "error", "warm_ms": None},
+        {"outcome": "timeout", "lower_bound": "warm_ms"},
+        {"outcome": "timeout", "lower_bound": "cold_ms", "warm_ms": None, "cold_total_ms": None},
+        {"outcome": "crashed", "cold_ms": None, "warm_ms": None, "cold_total_ms": None},
+        {"outcome": "timeout", "lower_bound": "open_ms"} | dict.fromkeys(OF_TURNS),
+        *(
+            {"outcome": outcome} | dict.fromkeys((*OF_TURNS, "boot_ms", "open_ms", "peak_mib"))
+            for outcome in FAILURE_WORDS
+        ),
+    ],
+)
+def test_a_row_of_format_1_comes_back_with_the_same_columns(tmp_path, changed):
+    row = {"arm": "mine", "log": "a", "block": 0, "outcome": "completed", "release": "0.1.5rc1"}
+    row |= {"boot_ms": 600, "open_ms": 50, "peak_mib": 250, "lower_bound": None}
+    row |= {"plugins_left_out": 0, "refusals": 0} | dict(zip(OF_TURNS, count(1))) | changed
+    file = EXPERIMENT.path(made_up(tmp_path, blocks=0))
+    heading = json.loads(file.read_bytes().splitlines()[0]) | {"dshlab_records": 1}
+    file.write_text(f"{json.dumps(heading)}\n{json.dumps(row | {'type': 'process'})}", "utf-8")
+    [process] = EXPERIMENT.require(tmp_path).rows
+    assert asdict(ProcessRow.of(process)) == row
+    assert bool(process.trace.failure) == (
+        row["outcome"] in ("not-installed", "not-launched", "not-migrated")
+    )
 
 
 @pytest.mark.harness

@@ -2,7 +2,7 @@ import msgspec
 import pytest
 
 from dshlab import LabError
-from dshlab.records.store import RecordFile
+from dshlab.records.store import FORMAT_VERSION, RecordFile
 
 
 class Settings(msgspec.Struct):
@@ -26,6 +26,11 @@ def file(tmp_path):
     return STUDY.path(tmp_path)
 
 
+def set_format(file, version):
+    heading = b'"dshlab_records":%d'
+    file.write_bytes(file.read_bytes().replace(heading % FORMAT_VERSION, heading % version))
+
+
 def test_rows_are_on_disk_as_soon_as_they_are_saved(tmp_path):
     with STUDY.create(tmp_path, Settings(7)) as save:
         save(ROWS[0])
@@ -47,9 +52,19 @@ def test_records_that_went_through_git_on_windows_read_the_same(file):
 
 
 def test_a_newer_format_names_the_fix(file):
-    file.write_bytes(file.read_bytes().replace(b'"dshlab_records":1', b'"dshlab_records":2'))
+    set_format(file, FORMAT_VERSION + 1)
     with pytest.raises(LabError, match="Upgrade dshlab"):
         STUDY.load(file.parent)
+
+
+def test_only_an_old_format_is_migrated_and_the_file_stays_as_it_is(file):
+    study = RecordFile("study", Settings, Reading, lambda _, rows: ({"seed": 8}, rows[::-1]))
+    assert study.load(file.parent).rows == ROWS
+    set_format(file, 1)
+    stored = file.read_bytes()
+    records = study.load(file.parent)
+    assert (records.settings, records.rows) == (Settings(8), ROWS[::-1])
+    assert file.read_bytes() == stored
 
 
 def test_a_damaged_row_is_an_error_and_not_a_silent_loss(file):

@@ -1,4 +1,4 @@
-"""Show what changed between two results folders, and exit 1 if a timing has regressed.
+"""Show what changed between two results folders, and exit 1 if a timing or memory has regressed.
 
 A timing has regressed if it is clearly slower, or if most of its runs now time out or fail.
 A or B may also be a folder of repeated runs. More runs show smaller changes.
@@ -8,14 +8,14 @@ example:
 """
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from dshlab.cli import options
 from dshlab.cli.output import print_json, print_table, say, say_lines
 from dshlab.stats.bootstrap import Estimate
 from dshlab.studies.comparison.analysis import Comparison, TimingChange
 from dshlab.studies.comparison.entry import FLOOR_MS, MARGIN, compare
-from dshlab.text import count, duration
+from dshlab.text import count, duration, mebibytes
 
 
 def fraction(text: str) -> float:
@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
     else:
         say_lines(_summary(result))
         say()
-        columns = ("timing", "A", "B", "B/A (95% interval)", "runs", "verdict")
+        columns = ("timing", "A", "B", "B/A (95% interval)", "runs", "verdict", "moved most")
         print_table(columns, map(_row, result.changes))
     return 1 if result.regressions else 0
 
@@ -65,7 +65,7 @@ def _summary(result: Comparison) -> Iterator[str]:
         yield f"B is not clearly worse than A in any of {timings}."
     yield (
         f"Worse means slower by more than {result.margin:.0%} and {result.floor_ms:g} ms, "
-        "or timing out or failing more often."
+        "needing that share more memory, or timing out or failing more often."
     )
     if unclear:
         yield f"There are too few runs to judge {unclear} of them. Repeat both runs to find out."
@@ -84,17 +84,25 @@ def _row(change: TimingChange) -> tuple[object, ...]:
     if change.before_finished and change.after_finished:
         ratio, low, high = change.ratio or 0, change.low or 0, change.high or 0
         interval = Estimate(ratio, low, high).text()
+    amount = duration if change.before_mib is None else mebibytes
+    before = change.before_mib or change.before_ms, change.before_background_ms
+    after = change.after_mib or change.after_ms, change.after_background_ms
     return (
         change.name,
-        _time(change.before_ms, change.before_timed_out, change.before_failed),
-        _time(change.after_ms, change.after_timed_out, change.after_failed),
+        _side(amount, *before, change.before_timed_out, change.before_failed),
+        _side(amount, *after, change.after_timed_out, change.after_failed),
         interval,
         f"{change.before_processes}, {change.after_processes}",
         change.verdict,
+        change.plugin_moved and f"{change.plugin}, by {amount(abs(change.plugin_moved))}",
     )
 
 
-def _time(ms: float | None, timed_out: int, failed: int) -> str:
-    parts = [] if ms is None else ["over " * bool(timed_out) + duration(ms)]
+def _side(
+    amount: Callable[[float], str], size: float | None, later_ms: float, timed_out: int, failed: int
+) -> str:
+    parts = [] if size is None else ["over " * bool(timed_out) + amount(size)]
+    if size and later_ms > size / 2:
+        parts.append("mostly background")
     parts += [f"{n} {what}" for n, what in ((timed_out, "timed out"), (failed, "failed")) if n]
     return ", ".join(parts)

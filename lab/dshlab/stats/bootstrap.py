@@ -15,6 +15,7 @@ SEED = 0
 # A bootstrap of fewer blocks cannot reach 95%, so those get the range that was seen.
 MIN_BLOCKS_FOR_INTERVAL = 8
 _MIN_BLOCKS_FOR_TYPICAL = 5
+LEAST_DIFFERENCE = 5.0  # In ms or MiB. Runs can agree by luck, so no smaller one is claimed.
 
 
 def spread_name(blocks: int | None) -> str:
@@ -81,6 +82,11 @@ def median(values: Sequence[float] | Floats) -> Estimate:
 def median_ratio(top: Sequence[float], bottom: Sequence[float]) -> Estimate:
     """The median of the per-block ratios."""
     return median(np.divide(top, bottom))
+
+
+def least_difference(baseline: float, share: float, floor: float = LEAST_DIFFERENCE) -> float:
+    """A difference from `baseline` is claimed only if its whole interval lies beyond this."""
+    return max(floor, share * baseline)
 
 
 def noise_of(differences: Sequence[float]) -> float:

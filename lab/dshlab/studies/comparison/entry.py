@@ -6,19 +6,20 @@ from pathlib import Path
 
 from dshlab.log.errors import LabError, LabWarning
 from dshlab.log.homes import expanded
+from dshlab.stats.bootstrap import LEAST_DIFFERENCE
 from dshlab.studies.comparison.analysis import Comparison, compare_timings
 from dshlab.studies.comparison.timings import LEFT_OUT, read_timings
 
 MARGIN = 0.25
-FLOOR_MS = 5.0
+FLOOR_MS = LEAST_DIFFERENCE
 
 
 def compare(
     before: Path | str, after: Path | str, *, margin: float = MARGIN, floor_ms: float = FLOOR_MS
 ) -> Comparison:
-    """Set each timing of `after` against the same one of `before`.
+    """Set each timing of `after`, and its memory, against the same one of `before`.
 
-    One has regressed if its whole interval is over `margin` slower, and by `floor_ms` or more,
+    One has regressed if its whole interval is worse by over `margin` and over `floor_ms`,
     or if most of its runs now time out or fail.
     """
     if not (0 <= margin < math.inf and 0 <= floor_ms < math.inf):

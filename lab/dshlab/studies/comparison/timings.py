@@ -1,35 +1,72 @@
-"""The timings of a results folder by name, whichever studies it holds."""
+"""The timings and memory of a results folder by name, whichever studies it holds."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import product
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 from dshlab.log.errors import LabError
-from dshlab.records.store import SUFFIX, Records
-from dshlab.stats.length import Length
-from dshlab.studies.blame.records import BLAME
-from dshlab.studies.calibration.records import SWEEP, SweepRun
-from dshlab.studies.experiment.records import EXPERIMENT, LAB_FAULTS, MEASURES, ProcessRow
-from dshlab.studies.growth.analysis.costs import WAITS, added
-from dshlab.studies.growth.records import GROWTH
+from dshlab.recorder.trace import ProcessTrace
+from dshlab.records.store import SUFFIX, RecordFile, Records
+from dshlab.stats.length import Length, length_in
+from dshlab.studies.blame import records as blame
+from dshlab.studies.calibration import records as calibration
+from dshlab.studies.experiment import records as experiment
+from dshlab.studies.growth import records as growth
 from dshlab.studies.replay.records import REPLAY, ReplayTiming
 from dshlab.studies.speed.records import SPEED, SpeedReading
 from dshlab.studies.stall import records as stall
 
 LEFT_OUT = "plugins that did not load"
-Run = Length | None  # None if it failed, however quickly.
-_LEAST_ADDED_MS = 25  # Load alone adds this much, so the ratio of smaller costs means nothing.
+_Compared = Callable[[Records[Any, Any]], Iterator[tuple[str, ProcessTrace]]]
+_STUDIES: list[tuple[RecordFile[Any, Any], _Compared]] = [
+    (blame.BLAME, blame.compared),
+    (experiment.EXPERIMENT, experiment.compared),
+    (growth.GROWTH, growth.compared),
+    (stall.STALL, stall.compared),
+    (calibration.SWEEP, calibration.compared),
+]
+# The fields of a study's settings that say what ran.
+_CONDITION_OF_SETTING = {
+    "release": "release",
+    "releases": "release",
+    "session_id": "session",
+    "session_ids": "session",
+    "plugins": "plugins",
+}
+
+
+class Reading(NamedTuple):
+    """One quantity of one process."""
+
+    length: Length | None  # None if it failed, however quickly.
+    shares: Mapping[str, float] | None = None  # By plugin, if the instruments were on.
+    background_ms: float = 0  # The part of it that came after the wait.
+    is_memory: bool = False  # Then its figures are in MiB.
 
 
 @dataclass
 class Timings:
-    waits: dict[str, list[Run]] = field(default_factory=lambda: defaultdict(list))
+    readings: dict[str, list[Reading]] = field(default_factory=lambda: defaultdict(list))
     # What the timings depend on: the machine, the release, the session, the plugins.
     conditions: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+
+    def load(self, study: RecordFile[Any, Any], folder: Path) -> Records[Any, Any] | None:
+        if records := study.load(folder):
+            self.conditions["machine"].add(records.machine.describe())
+            self.conditions["dshlab"].add(records.machine.dshlab)
+            for setting, condition in _CONDITION_OF_SETTING.items():
+                value = getattr(records.settings, setting, None) or ()
+                self.conditions[condition].update([value] if isinstance(value, str) else value)
+        return records
+
+    def add(self, study: str, process: str, trace: ProcessTrace) -> None:
+        self.conditions["plugins"].update(p.name for p in trace.plugins if p.is_foreign)
+        self.conditions[LEFT_OUT].update(trace.plugins_left_out)
+        for quantity, reading in (*_waits(trace), *_memory(trace)):
+            self.readings[f"{study}: {quantity}" + f", {process}" * bool(process)].append(reading)
 
 
 def read_timings(directory: Path) -> Timings:
@@ -40,121 +77,40 @@ def read_timings(directory: Path) -> Timings:
         raise LabError(f"{directory} holds no records ({pattern}).")
     timings = Timings()
     for folder in sorted({file.parent for file in files}):
-        for study, waits_of in _READERS:
-            if records := study.load(folder):
-                timings.conditions["machine"].add(records.machine.describe())
-                timings.conditions["dshlab"].add(records.machine.dshlab)
-                for name, wait in waits_of(records, timings.conditions):
-                    timings.waits[f"{study.study}: {name}"].append(wait)
+        for study, compared in _STUDIES:
+            if records := timings.load(study, folder):
+                for process, trace in compared(records):
+                    timings.add(study.study, process, trace)
+        for study in (REPLAY, SPEED):
+            if records := timings.load(study, folder):
+                for name, ms in _python_calls(records):
+                    timings.readings[f"{study.study}: {name}"].append(Reading(Length(ms)))
     return timings
 
 
-_Named = Iterator[tuple[str, Run]]
-_Conditions = dict[str, set[str]]
+def _waits(trace: ProcessTrace) -> Iterator[tuple[str, Reading]]:
+    is_instrumented = any(wait.shares for wait in trace.waits)
+    for kind in dict.fromkeys(wait.kind for wait in trace.waits):
+        waits = [wait for wait in trace.waits if wait.kind == kind]
+        shares: dict[str, float] = defaultdict(float)
+        for share in (share for wait in waits for share in wait.shares):
+            shares[share.plugin] += share.charged_ms / len(waits)
+        later_ms = median(wait.background_ms for wait in waits)
+        yield kind, Reading(length_in(trace, kind), shares if is_instrumented else None, later_ms)
 
 
-def _replay(records: Records[Any, Any], _: _Conditions) -> _Named:
+def _memory(trace: ProcessTrace) -> Iterator[tuple[str, Reading]]:
+    grown: dict[str, float] = defaultdict(float)
+    for share in (share for wait in trace.waits for share in wait.shares):
+        grown[share.plugin] += share.grown_mib
+    for quantity, mib in (("peak memory", trace.peak_mib), ("retained memory", trace.retained_mib)):
+        if mib and not trace.stopped:  # A process that was cut short may have needed more.
+            yield quantity, Reading(Length(mib), grown or None, is_memory=True)
+
+
+def _python_calls(records: Records[Any, Any]) -> Iterator[tuple[str, float]]:
     for row in records.of(ReplayTiming):
-        yield f"{row.operation} {row.name}", Length(median(row.values_ms))
-
-
-def _speed(records: Records[Any, Any], _: _Conditions) -> _Named:
-    for row in records.of(SpeedReading):
-        if row.quantity.endswith("_ms"):
-            yield row.quantity.removesuffix("_ms"), Length(row.value)
-
-
-def _stall(records: Records[Any, Any], _: _Conditions) -> _Named:
-    by_process = defaultdict(list)
-    for row in records.of(stall.Timing):
-        by_process[row.arm, row.step, row.block].append(
-            Length.of_turn(row.prestep_ms, row.lower_bound_ms)
-        )
-    for (arm, step, _block), waits in by_process.items():
-        yield (
-            _stall_name(step, arm),
-            Length(median(w.ms for w in waits), any(w.censored for w in waits)),
-        )
-    for each in records.of(stall.TimedCompaction):
-        yield _stall_name(each.step, each.arm), Length(each.wait_ms, each.timed_out)
-    steps_of = {arm.name: arm.steps for arm in records.settings.arms}
-    for failure in records.of(stall.FailedArm):
-        if failure.cause == "harness-failed":
-            yield _stall_name(steps_of[failure.arm][-1], failure.arm), None
-
-
-def _stall_name(step: str, arm: str) -> str:
-    return f"{step} {arm.replace('-sham/', '-control/')}"
-
-
-def _experiment(records: Records[Any, Any], conditions: _Conditions) -> _Named:
-    plan = records.settings
-    conditions["session"].update(log.session_id for log in plan.logs)
-    conditions["plugins"].update(name for arm in plan.arms for name in arm.plugins)
-    for row in records.of(ProcessRow):
-        if row.outcome in LAB_FAULTS:
-            continue
-        conditions["release"].update(filter(None, [row.release]))
-        arm = plan.arms[0].name if row.arm == plan.control else row.arm
-        if row.plugins_left_out:
-            conditions[LEFT_OUT].add(f"{row.plugins_left_out} in {arm}")
-        for measure in MEASURES:
-            if measure.endswith("_ms"):
-                wait = row.reading(measure)
-                if wait or row.failed:
-                    yield f"{measure.removesuffix('_ms')}, {arm}, {row.log}", wait
-                if wait is None:  # The later stages were never reached.
-                    break
-
-
-def _blame(records: Records[Any, Any], conditions: _Conditions) -> _Named:
-    conditions["release"].add(records.settings.release)
-    conditions["session"].add(records.settings.session_id)
-    rows = [row for row in records.rows if row.is_as_given and row.outcome != "missing"]
-    timed_out = Length(records.settings.timeout_s * 1e3, censored=True)
-    for row in rows:
-        conditions["plugins"].update(p.name for p in row.plugins if p.is_foreign)
-        conditions[LEFT_OUT].update(row.plugins_left_out)
-        is_turn = row.state in ("cold", "warm")
-        name = f"{row.state} preStep" if is_turn else row.state
-        if row.outcome not in ("completed", "timeout"):
-            yield name, None
-        elif row.outcome == "timeout" and row.lower_bound_ms is None:
-            yield name, timed_out
-        elif is_turn:
-            yield name, Length.of_turn(row.prestep_ms, row.lower_bound_ms)
-        elif row.trace:
-            yield name, Length(row.trace.length_ms, censored=row.outcome == "timeout")
-    if rows and rows[-1].state in ("boot", "open"):  # It never reached a turn.
-        yield "cold preStep", None
-
-
-def _sweep(records: Records[Any, Any], conditions: _Conditions) -> _Named:
-    conditions["release"].add(records.settings.release)
-    conditions["session"].add(records.settings.session_id)
-    conditions["plugins"].update(records.settings.plugins)
-    for row in records.of(SweepRun):
-        if row.is_prefix:
-            yield f"cold preStep at {row.seq:,} seq", Length(row.net_ms, censored=not row.returned)
-
-
-def _growth(records: Records[Any, Any], conditions: _Conditions) -> _Named:
-    conditions["release"].add(records.settings.release)
-    conditions["plugins"].add(records.settings.plugin)
-    runs = [run for run in records.rows if run.with_plugin and run.outcome != "missing"]
-    for size, wait in product(sorted({run.size for run in runs}), WAITS):
-        name = f"added to {wait} at {size.seq:,} seq, {size.surface_nodes:,} nodes"
-        for ms in added(records.rows, size, wait).ms:
-            yield name, Length(max(ms, _LEAST_ADDED_MS))
-        yield from ((name, None) for r in runs if r.size == size and r.outcome != "completed")
-
-
-_READERS: list[tuple[Any, Any]] = [
-    (BLAME, _blame),
-    (EXPERIMENT, _experiment),
-    (GROWTH, _growth),
-    (REPLAY, _replay),
-    (stall.STALL, _stall),
-    (SWEEP, _sweep),
-    (SPEED, _speed),
-]
+        yield f"{row.operation} {row.name}", median(row.values_ms)
+    for reading in records.of(SpeedReading):
+        if reading.quantity.endswith("_ms"):
+            yield reading.quantity.removesuffix("_ms"), reading.value

@@ -14,7 +14,7 @@ from dshlab.studies.experiment.analysis.readings import Readings
 from dshlab.studies.experiment.measuring.inputs import LogSource, checked_arms, named_logs
 from dshlab.studies.experiment.measuring.run import RunOptions, record_experiment
 from dshlab.studies.experiment.records import EXPERIMENT
-from dshlab.studies.experiment.result import Experiment, RowList
+from dshlab.studies.experiment.result import Experiment, ProcessRow, RowList
 from dshlab.studies.reporting import build_report
 from dshlab.studies.results import read_results
 
@@ -59,6 +59,6 @@ def load_experiment(directory: Path | str) -> Experiment:
         build_report(folder),
         RowList(find_effects(readings)),
         RowList(find_growth(readings)),
-        readings.rows,
+        [ProcessRow.of(row) for row in readings.rows],
         read_results(folder, "experiment").figures,
     )

@@ -1,16 +1,23 @@
 """An experiment's records: its plan, then one row for each process."""
 
-from typing import Literal, get_args
+from collections.abc import Iterator
+from typing import Literal
 
 import msgspec
 
-from dshlab.records.store import RecordFile
-from dshlab.stats.length import Length
+from dshlab.recorder.trace import ProcessTrace, WaitKind
+from dshlab.records.store import RecordFile, Records
+from dshlab.stats.length import Length, length_in
+from dshlab.studies.experiment.migration import from_format_1
 
 Measure = Literal["boot_ms", "open_ms", "cold_ms", "warm_ms", "peak_mib"]
-MEASURES: tuple[Measure, ...] = get_args(Measure)
-# These outcomes are the lab's own failures, and say nothing about an arm.
-LAB_FAULTS = ("not-installed", "not-launched", "not-migrated")
+WAITS: dict[Measure, WaitKind] = {
+    "boot_ms": "boot",
+    "open_ms": "open",
+    "cold_ms": "cold",
+    "warm_ms": "warm",
+}
+MEASURES: tuple[Measure, ...] = (*WAITS, "peak_mib")
 
 
 class ArmInfo(msgspec.Struct, frozen=True):
@@ -37,40 +44,47 @@ class ExperimentPlan(msgspec.Struct, frozen=True):
     warm_turns: int
     timeout_s: float
     time_limit_s: float | None
+    releases: tuple[str, ...] = ()
+
+    @property
+    def session_ids(self) -> list[str]:
+        return [log.session_id for log in self.logs]
+
+    @property
+    def plugins(self) -> list[str]:
+        return [name for arm in self.arms for name in arm.plugins]
 
 
-class ProcessRow(msgspec.Struct, frozen=True, tag="process"):
-    """A turn's time runs from the prompt until the model is asked. A failed turn has none."""
-
+class Process(msgspec.Struct, frozen=True, tag="process"):
     arm: str
     log: str
     block: int
-    boot_ms: float | None = None
-    open_ms: float | None = None
-    cold_ms: float | None = None
-    warm_ms: float | None = None  # The median of the process's warm turns.
-    peak_mib: float | None = None
-    outcome: str = "completed"  # Or timeout, how a turn failed, or why there was no process.
-    lower_bound: Measure | None = None  # The time that a timeout cut short.
-    release: str | None = None
-    seq: int | None = None
-    surface_nodes: int | None = None
-    cold_prestep_ms: float | None = None
-    cold_total_ms: float | None = None  # To the end of the turn.
-    plugins_left_out: int = 0
-    refusals: int = 0  # Requests, writes and programs that its plugins were not allowed.
+    release: str | None
+    trace: ProcessTrace
 
     def reading(self, measure: Measure) -> Length | None:
-        """A process that was cut short may not have reached its peak memory."""
-        value = getattr(self, measure)
-        if measure == "peak_mib" and self.outcome != "completed":
-            return None
-        return None if value is None else Length(value, self.lower_bound == measure)
+        if measure in WAITS:
+            return length_in(self.trace, WAITS[measure])
+        # A process that was cut short may not have reached its peak.
+        peak_mib = self.trace.peak_mib
+        return Length(peak_mib) if peak_mib and not self.trace.stopped else None
 
     @property
     def failed(self) -> bool:
         """Whether the arm went wrong, in another way than by being slow."""
-        return self.outcome not in ("completed", "timeout", *LAB_FAULTS)
+        stopped = self.trace.stopped
+        return stopped is not None and not stopped.is_stuck
+
+    @property
+    def outcome(self) -> str:
+        stopped = self.trace.stopped
+        if stopped is None:
+            return self.trace.failure or "completed"
+        if stopped.is_turn or stopped.is_stuck:
+            return "error" if stopped.outcome == "completed" else stopped.outcome
+        if stopped.kind == "boot":
+            return "not-started"
+        return "refused" if stopped.returned else "failed"
 
 
 class CopyNote(msgspec.Struct, frozen=True, tag="note"):
@@ -86,7 +100,14 @@ class Ended(msgspec.Struct, frozen=True, tag="ended"):
     ran_out_of_time: bool
 
 
-ExperimentRow = ProcessRow | CopyNote | Ended
+ExperimentRow = Process | CopyNote | Ended
 EXPERIMENT: RecordFile[ExperimentPlan, ExperimentRow] = RecordFile(
-    "experiment", ExperimentPlan, ExperimentRow
+    "experiment", ExperimentPlan, ExperimentRow, from_format_1
 )
+
+
+def compared(records: Records[ExperimentPlan, ExperimentRow]) -> Iterator[tuple[str, ProcessTrace]]:
+    """The control counts as a repeat of the first arm."""
+    plan = records.settings
+    for row in records.of(Process):
+        yield f"{plan.arms[0].name if row.arm == plan.control else row.arm}, {row.log}", row.trace

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from operator import attrgetter
 from typing import Literal
 
-from dshlab.stats.bootstrap import Estimate, median, median_ratio, noise_of
+from dshlab.stats.bootstrap import Estimate, least_difference, median, median_ratio, noise_of
 from dshlab.stats.length import Length, median_length, shared_blocks
 from dshlab.stats.verdict import MIN_BLOCKS
 from dshlab.studies.experiment.analysis.readings import Readings
@@ -14,9 +13,7 @@ from dshlab.studies.experiment.records import MEASURES, Measure
 EffectVerdict = Literal[
     "slower", "faster", "larger", "smaller", "fails", "no clear difference", "not measured"
 ]
-# A few runs of the control can agree by luck, so the noise is never taken as less than these.
-LEAST_NOISE = 5.0  # In ms or MiB.
-LEAST_NOISE_SHARE = 0.03  # Of the baseline.
+LEAST_NOISE_SHARE = 0.03  # Of the baseline: a few runs of the control can agree by luck.
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +83,7 @@ def _effect(readings: Readings, arm: str, log: str, measure: Measure) -> Effect:
     difference = median([one - other for one, other in zip(ours_ms, theirs_ms, strict=True)])
     understated, overstated = (any(side[b].censored for b in blocks) for side in (ours, theirs))
     control_noise = noise_of(control_differences(readings, log, measure))
-    noise = max(LEAST_NOISE, LEAST_NOISE_SHARE * typical.ms, control_noise)
+    noise = max(least_difference(typical.ms, LEAST_NOISE_SHARE), control_noise)
 
     verdict: EffectVerdict = "not measured"
     is_time = measure.endswith("_ms")
@@ -114,11 +111,7 @@ def _mostly_fails(readings: Readings, arm: str, log: str, measured: Mapping[int,
 
 def _was_hindered(readings: Readings, arm: str, log: str) -> bool:
     """A plugin that did not load, or could not reach its server, would look harmless."""
-    ours, theirs = (readings.processes(each, log) for each in (arm, readings.baseline))
+    left_out, refusals = readings.hindrances(arm, log)
     adds_plugins = any(each.plugins for each in readings.plan.arms if each.name == arm)
-    if adds_plugins and any(row.plugins_left_out for row in ours):
-        return True
-    return any(
-        max(map(count_in, ours)) != max(map(count_in, theirs))
-        for count_in in (attrgetter("plugins_left_out"), attrgetter("refusals"))
-    )
+    is_unequal = (left_out, refusals) != readings.hindrances(readings.baseline, log)
+    return is_unequal or (adds_plugins and left_out > 0)

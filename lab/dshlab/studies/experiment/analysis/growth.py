@@ -50,11 +50,12 @@ def size_series(readings: Readings, arm: str) -> list[tuple[Axis, dict[str, int]
     held: dict[tuple[Axis, str | None, int], dict[str, int]] = defaultdict(dict)
     free: dict[tuple[Axis, str | None, int], dict[str, int]] = defaultdict(dict)
     for log in readings.logs:
-        row = next((row for row in readings.processes(arm, log) if row.seq), None)
-        if row and row.seq and row.surface_nodes:
-            held["seq", row.release, row.surface_nodes][log] = row.seq
-            held["surface_nodes", row.release, row.seq][log] = row.surface_nodes
-            free["seq", row.release, 0][log] = row.seq
+        for row in readings.processes(arm, log):
+            if (opened := row.trace.wait("open")) and opened.seq and opened.surface_nodes:
+                held["seq", row.release, opened.surface_nodes][log] = opened.seq
+                held["surface_nodes", row.release, opened.seq][log] = opened.surface_nodes
+                free["seq", row.release, 0][log] = opened.seq
+                break
     apart, together = (
         [(key[0], sizes) for key, sizes in groups.items() if _is_spread(sizes)]
         for groups in (held, free)

@@ -6,11 +6,10 @@ from functools import partial
 from pathlib import Path
 
 from dshlab.report.document import Block, Bullets, Chapter, Figure, Table, Text
-from dshlab.stats.bootstrap import Estimate, median, spread_name
+from dshlab.stats.bootstrap import LEAST_DIFFERENCE, Estimate, median, spread_name
 from dshlab.stats.length import median_length
 from dshlab.stats.verdict import MIN_BLOCKS
 from dshlab.studies.experiment.analysis.effects import (
-    LEAST_NOISE,
     LEAST_NOISE_SHARE,
     Effect,
     control_differences,
@@ -139,7 +138,7 @@ def _method(readings: Readings) -> Text:
         f". A step may take {plan.timeout_s:g} s. The first arm also runs as "
         f"`{plan.control}`, the control. The noise is how far the control lies from the first "
         "arm: the median distance, or the largest with under five blocks. It is at least "
-        f"{LEAST_NOISE:g} ms or MiB, and {LEAST_NOISE_SHARE:.0%}. A difference "
+        f"{LEAST_DIFFERENCE:g} ms or MiB, and {LEAST_NOISE_SHARE:.0%}. A difference "
         f"is clear if the whole {spread_name(plan.blocks)} is beyond the noise, in at least "
         f"{MIN_BLOCKS} blocks."
     )

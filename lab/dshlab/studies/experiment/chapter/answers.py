@@ -117,9 +117,9 @@ def _gaps(readings: Readings, arm: str) -> Iterator[str]:
         for outcome, runs in Counter(r.outcome for r in rows if r.outcome != "completed").items():
             what = OUTCOME.get(outcome, "a turn failed")
             yield f"With {name}, {what} in {runs} of {count(len(rows), 'run')}."
-        if left_out := max((row.plugins_left_out for row in rows), default=0):
+        if left_out := max((len(row.trace.plugins_left_out) for row in rows), default=0):
             yield f"With {name}, the harness did not load {count(left_out, 'plugin')}."
-        if any(row.refusals for row in rows):
+        if any(row.trace.refusals for row in rows):
             yield (
                 f"With {name}, a plugin tried to reach a server, start a program or write outside "
                 "the copy. That was refused, so it may wait longer in real use."

@@ -1,5 +1,6 @@
 """What the chapter calls things."""
 
+from dshlab.recorder.trace import FAILURE_WORDS
 from dshlab.studies.experiment.analysis.effects import Effect
 from dshlab.studies.experiment.records import Measure
 from dshlab.text import duration, number, rounded
@@ -11,16 +12,7 @@ NAME: dict[Measure, str] = {
     "warm_ms": "warm turn",
     "peak_mib": "peak memory",
 }
-OUTCOME = {
-    "timeout": "it timed out",
-    "crashed": "the harness crashed in a turn",
-    "failed": "the harness failed while it opened the session",
-    "refused": "the harness refused the log",
-    "not-started": "the harness did not start",
-    "not-launched": "the lab could not launch the harness",
-    "not-installed": "the release could not be installed",
-    "not-migrated": "the log could not be migrated",
-}
+OUTCOME = {"timeout": "it timed out", "crashed": "the harness crashed in a turn", **FAILURE_WORDS}
 
 
 def amount(value: float, measure: Measure, digits: int = 2) -> str:
