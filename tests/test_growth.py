@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 
 from dshlab import LabError, Plugin, build_report, bundled_plugin
-from dshlab.harness import LaunchFailed
-from dshlab.studies.growth import measuring
+from dshlab.harness import Harness, LaunchFailed
+from dshlab.recorder.trace import CallTime, PluginInfo, PluginTime, ProcessTrace, Wait
 from dshlab.studies.growth.analysis.result import analyse_growth
 from dshlab.studies.growth.analysis.sweep import GrowthSweep
 from dshlab.studies.growth.entry import growth, sizes_up_to
-from dshlab.studies.growth.records import GROWTH, Charge, GrowthRun, GrowthSettings
+from dshlab.studies.growth.records import GROWTH, GrowthRun, GrowthSettings
 
 PLUGIN = Path(__file__).with_name("growing-plugin.mjs")
 SETTINGS = GrowthSettings(
@@ -24,6 +24,32 @@ LAWS = {
 }
 
 
+def wait_of(kind, ms=0, quiet_ms=0, *, calls_ms=0, stock_ms=0, slowdown=1):
+    own = PluginTime(
+        plugin="p", key="p", stock=False, charged_ms=ms, quiet_ms=quiet_ms, cpu_ms=ms,
+        where="f (p.mjs:1)", calls=(CallTime("meter.measure", 1, calls_ms),),
+    )  # fmt: skip
+    stock = PluginTime(
+        plugin="compaction-basic", key="c", stock=True, charged_ms=stock_ms, quiet_ms=stock_ms
+    )
+    total_ms = ms + stock_ms
+    return Wait(kind=kind, ms=total_ms, prestep_ms=total_ms, shares=(own, stock), slowdown=slowdown)
+
+
+def run_of(size, with_plugin, cold, warm=None, outcome="completed"):
+    boot, opening = wait_of("boot"), wait_of("open")
+    waits = {
+        "completed": [boot, opening, cold, warm or wait_of("warm")],
+        "did-not-load": [Wait(kind="boot", ms=1, outcome="error")],
+        "hangs": [boot, opening, Wait(kind="cold", ms=20_000, outcome="timeout")],
+        "fails": [boot, opening, Wait(kind="cold", ms=1, outcome="error")],
+        "missing": [],
+    }[outcome]
+    plugins = [PluginInfo("p", "p", "p", "file", "p.mjs")] * with_plugin
+    trace = ProcessTrace(waits=waits, plugins=plugins, failure=None if waits else "failed")
+    return GrowthRun(size, with_plugin, trace, 1)
+
+
 def simulated(
     cost_ms, *, seed=0, load=1.0, is_work=False, in_calls=False, stock_ms=None, outcome=None
 ):
@@ -31,17 +57,15 @@ def simulated(
     rng, runs = random.Random(seed), []
     stock_ms = stock_ms or (lambda size, with_plugin: 300 * LAWS["seq"](size))
     while needed := GrowthSweep(SETTINGS, runs).state().needed:
-        for size, with_plugin in needed:
-            slowdown = rng.uniform(1, load)
-            left_over = rng.uniform(0.95, 1.05) + (slowdown - 1) * rng.uniform(0, 0.03)
-            true_ms = cost_ms(size) * with_plugin
-            ms = true_ms * (slowdown if is_work else 1) + rng.uniform(0, 5 * load) * with_plugin
-            stock = {"compaction-basic": stock_ms(size, with_plugin) * left_over}
-            times_ms = (ms, ms / slowdown * left_over, ms, ms * in_calls)
-            cold = Charge(*times_ms, stock, slowdown, where="f (p.mjs:1)")
-            charges = {"boot": Charge(), "open": Charge(), "cold": cold, "warm": Charge()}
-            ended = (outcome and outcome(size, with_plugin, len(runs))) or "completed"
-            runs.append(GrowthRun(size, with_plugin, ended, 1, charges))
+        size, with_plugin = needed[0]
+        slowdown = rng.uniform(1, load)
+        left_over = rng.uniform(0.95, 1.05) + (slowdown - 1) * rng.uniform(0, 0.03)
+        true_ms = cost_ms(size) * with_plugin
+        ms = true_ms * (slowdown if is_work else 1) + rng.uniform(0, 5 * load) * with_plugin
+        parts = {"calls_ms": ms * in_calls, "stock_ms": stock_ms(size, with_plugin) * left_over}
+        cold = wait_of("cold", ms, ms / slowdown * left_over, slowdown=slowdown, **parts)
+        ended = (outcome and outcome(size, with_plugin, len(runs))) or "completed"
+        runs.append(run_of(size, with_plugin, cold, outcome=ended))
         assert len(runs) < 60
     return runs
 
@@ -83,9 +107,8 @@ def test_a_busy_machine_does_not_hide_growth_behind_a_constant_cost():
 def test_work_that_only_moves_to_another_wait_is_no_growth():
     def run(size, with_plugin):
         cold_ms, warm_ms = (0, 400) if size.seq > 50_000 else (200, 200)
-        cold, warm = (Charge(*[ms * with_plugin] * 3) for ms in (cold_ms, warm_ms))
-        charges = {"boot": Charge(), "open": Charge(), "cold": cold, "warm": warm}
-        return GrowthRun(size, with_plugin, "completed", 1, charges)
+        cold = wait_of("cold", *[cold_ms * with_plugin] * 2)
+        return run_of(size, with_plugin, cold, wait_of("warm", *[warm_ms * with_plugin] * 2))
 
     runs = []
     while needed := GrowthSweep(SETTINGS, runs).state().needed:
@@ -153,10 +176,10 @@ def test_bad_arguments_are_refused_before_anything_runs(cli):
 
 @pytest.mark.harness
 def test_a_failure_of_the_lab_is_inconclusive(cli, monkeypatch):
-    def observe(*_, **__):
+    def start(*_, **__):
         raise LaunchFailed("no room")
 
-    monkeypatch.setattr(measuring, "observe", observe)
+    monkeypatch.setattr(Harness, "start", start)
     done = cli("growth", "--plugin", PLUGIN, "--json")
     assert (done.status, done.json["verdict"]) == (2, "inconclusive")
 
@@ -210,4 +233,4 @@ def test_two_sweeps_can_be_compared(cost_ms, outcome, status, cli, tmp_path):
             for run in runs:
                 save(run)
     done = cli("compare", tmp_path / "a", tmp_path / "b")
-    assert (done.status, "added to first-turn at 160 seq" in done.out) == (status, True)
+    assert (done.status, "160 seq" in done.out) == (status, True)

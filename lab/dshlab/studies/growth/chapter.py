@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from dshlab.report.document import Answer, Block, Chapter, Figure, Table, Text
 from dshlab.report.plotting import BLUE, GREEN, GREY, ORANGE, legend_below
-from dshlab.studies.growth.analysis.costs import WAITS, WaitName
+from dshlab.studies.growth.analysis.costs import WAITS, WaitName, own_ms, own_shares
 from dshlab.studies.growth.analysis.law import misfits, telling_sizes
 from dshlab.studies.growth.analysis.result import GrowthCheck, analyse_growth
 from dshlab.studies.growth.analysis.sweep import GrowthSweep
@@ -20,8 +20,8 @@ _METHOD = (
     "Each run is a fresh process that opens a generated session and takes two turns. The model is "
     "a mock, and calls no tool. The plugin is charged with its own code, its calls and its "
     "background work, as in `dshlab blame`. Runs without it show what it changes in the work of "
-    "stock code. Load only adds time, so a cost is its fastest run. A failure needs at least two "
-    "runs at each of two sizes."
+    "stock code. A cost is shown as its fastest run. A failure needs a t interval on the growth "
+    "that lies above the budget, with 99% confidence."
 )
 
 
@@ -88,11 +88,8 @@ def _runs(sweep: GrowthSweep) -> Table:
             *run.size,
             run.with_plugin,
             run.outcome,
-            *(
-                round(sum(run.charges[s].own_ms for s in states if s in run.charges))
-                for states in WAITS.values()
-            ),
-            max((charge.slowdown for charge in run.charges.values()), default=None),
+            *(round(own_ms(*own_shares(run, kinds))) for kinds in WAITS.values()),
+            max((wait.slowdown for wait in run.trace.waits), default=None),
         ]
         for run in sweep.runs
     ]

@@ -1,20 +1,24 @@
-"""What `growth` observes: a row for each process."""
+"""What `growth` observes: the trace of each process."""
 
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import msgspec
 
-from dshlab.records.store import RecordFile
-from dshlab.studies.blame.records import State
+from dshlab.recorder.trace import WALL_ERRORS, ProcessTrace
+from dshlab.records.store import RecordFile, Records
+from dshlab.studies.growth.migration import from_format_1
 
 # `missing` is a failure of the lab, and says nothing about the plugin.
 RunOutcome = Literal["completed", "did-not-load", "hangs", "fails", "missing"]
-AFTER_THE_REQUEST = "after the request"  # A part of `Charge.stock_quiet_ms`.
 
 
 class SessionSize(NamedTuple):
     seq: int
     surface_nodes: int
+
+    def __str__(self) -> str:
+        return f"{self.seq:,} seq and {self.surface_nodes:,} surface nodes"
 
 
 class GrowthSettings(msgspec.Struct, frozen=True):
@@ -27,30 +31,34 @@ class GrowthSettings(msgspec.Struct, frozen=True):
     time_limit_s: float
 
 
-class Charge(msgspec.Struct, frozen=True, omit_defaults=True):
-    """One wait of one process. A quiet time is what it would be with a core to itself."""
-
-    own_ms: float = 0  # The plugin's, with its calls and its background work.
-    own_quiet_ms: float = 0
-    own_cpu_ms: float = 0
-    calls_ms: float = 0  # The part of `own_ms` that is spent in calls to stock services.
-    stock_quiet_ms: dict[str, float] = {}  # The rest, by the stock plugin or the part of the wait.
-    slowdown: float = 1
-    call: str | None = None  # The service call that takes most of `own_ms`, if one does.
-    call_count: int = 0
-    where: str | None = None  # The plugin's costliest function or listener.
-
-
 class GrowthRun(msgspec.Struct, frozen=True, omit_defaults=True):
     size: SessionSize
     with_plugin: bool
-    outcome: RunOutcome
+    trace: ProcessTrace
     duration_s: float
-    charges: dict[State, Charge] = {}
-    stopped_in: State | None = None
-    reason: str | None = None  # In the lab's words, or an error code.
-    plugin_name: str | None = None  # The one it exports.
-    was_refused: bool = False  # It asked for the network, or to write outside its folders.
+    is_hurried: bool = False  # The time limit left it too little time to show a hang.
+
+    @property
+    def outcome(self) -> RunOutcome:
+        trace, stopped = self.trace, self.trace.stopped
+        if trace.failure:
+            return "missing"
+        if stopped is None:
+            is_loaded = trace.foreign and not trace.plugins_left_out
+            return "completed" if is_loaded or not self.with_plugin else "did-not-load"
+        if stopped.is_stuck:
+            return "missing" if self.is_hurried else "hangs"
+        if stopped.error_code in ("killed", *WALL_ERRORS):
+            return "missing"
+        return "did-not-load" if stopped.kind == "boot" else "fails"
 
 
-GROWTH: RecordFile[GrowthSettings, GrowthRun] = RecordFile("growth", GrowthSettings, GrowthRun)
+GROWTH: RecordFile[GrowthSettings, GrowthRun] = RecordFile(
+    "growth", GrowthSettings, GrowthRun, from_format_1
+)
+
+
+def compared(records: Records[GrowthSettings, GrowthRun]) -> Iterator[tuple[str, ProcessTrace]]:
+    """The processes that `compare` may set against those of another run, each with a name."""
+    rows = (row for row in records.rows if row.with_plugin and row.outcome != "missing")
+    return ((str(row.size), row.trace) for row in rows)

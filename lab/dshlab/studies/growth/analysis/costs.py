@@ -1,88 +1,92 @@
-"""What the plugin adds to stock at one size: its own time, and what it changes in stock's."""
+"""What the plugin adds at one size: its shares of the waits, and what it changes in stock's."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Literal, NamedTuple
 
-from dshlab.studies.blame.records import State
+from dshlab.recorder.attribution import UNATTRIBUTED
+from dshlab.recorder.trace import PluginTime, WaitKind
 from dshlab.studies.growth.records import GrowthRun, SessionSize
 
 WaitName = Literal["boot", "first-turn", "later-turn"]
-WAITS: dict[WaitName, tuple[State, ...]] = {
+WAITS: dict[WaitName, tuple[WaitKind, ...]] = {
     "boot": ("boot",),
     "first-turn": ("open", "cold"),  # Work can move between the two, and the user waits for both.
     "later-turn": ("warm",),
 }
-# Stock's time at a large size varies by more than a budget, so only a clear change counts.
+AFTER_THE_REQUEST = "after the request"
+# All of stock's time at a large size varies by more than a budget, so only the parts that have
+# clearly changed are counted.
 _CLEAR_RATIO = 1.5
 _CLEAR_MS = 25
 
+_Parts = dict[tuple[WaitKind, str], float]
+
 
 class Added(NamedTuple):
-    """Each list has a figure for each run with the plugin, in ascending order."""
-
-    ms: list[float]
+    ms: list[float]  # In each run with the plugin.
     quiet_ms: list[float]
     cpu_ms: float  # The least.
-    slowdown: float  # The fastest time over the fastest quiet time.
-    stock_runs: int
-    caused_ms: float  # Stock took this much longer with the plugin,
-    caused_in: str | None  # mostly here.
-    spared_ms: float  # Stock would have done this much of the plugin's work anyway.
-
-    @property
-    def changes_stock(self) -> bool:
-        return self.caused_ms + self.spared_ms > _CLEAR_MS
+    stock_ms: list[float]  # The changed parts of stock's work, in each run without the plugin.
+    changes_ms: _Parts  # How much longer each of those takes with the plugin.
 
 
 def completed(runs: Sequence[GrowthRun], size: SessionSize, with_plugin: bool) -> list[GrowthRun]:
-    return [
-        r for r in runs if (r.size, r.with_plugin, r.outcome) == (size, with_plugin, "completed")
-    ]
+    arm = (run for run in runs if (run.size, run.with_plugin) == (size, with_plugin))
+    return [run for run in arm if run.outcome == "completed"]
 
 
-def added(runs: Sequence[GrowthRun], size: SessionSize, wait: WaitName) -> Added:
-    mine, stock = completed(runs, size, True), completed(runs, size, False)
-    changes = _stock_changes(mine, stock, WAITS[wait]) if mine and stock else {}
-    caused_ms = sum(ms for ms in changes.values() if ms > 0)
-    saved_ms = -sum(ms for ms in changes.values() if ms < 0)
-    ms: list[float] = []
-    quiet_ms: list[float] = []
-    spared_ms = 0.0
-    for run in mine:
-        charges = [run.charges[state] for state in WAITS[wait]]
-        slowdown = max(charges, key=lambda charge: charge.calls_ms).slowdown
+def own_shares(run: GrowthRun, kinds: Sequence[WaitKind]) -> list[PluginTime]:
+    return [share for wait in run.trace.waits if wait.kind in kinds for share in wait.foreign]
+
+
+def own_ms(*shares: PluginTime) -> float:
+    """An import is as long at any size, and its noise could hide the rest of the boot."""
+    return sum(share.charged_ms - share.import_ms for share in shares)
+
+
+def added(runs: Sequence[GrowthRun], size: SessionSize, kinds: Sequence[WaitKind]) -> Added:
+    mine = completed(runs, size, True)
+    parts_with = [_stock_parts(run, kinds) for run in mine]
+    parts_without = [_stock_parts(run, kinds) for run in completed(runs, size, False)]
+    changes_ms = _clear_changes(parts_with, parts_without)
+    stock_ms = [sum(parts.get(p, 0) for p in changes_ms) for parts in parts_without if changes_ms]
+    ms, quiet_ms, cpu_ms = [], [], []
+    for run, parts in zip(mine, parts_with, strict=True):
+        shares = [share for share in own_shares(run, kinds) if own_ms(share) > 0]
+        own_quiet_ms = sum(s.quiet_ms * own_ms(s) / s.charged_ms for s in shares)
+        stretch = own_ms(*shares) / own_quiet_ms if own_quiet_ms else 1
+        change_ms = sum(parts.get(part, 0) for part in changes_ms) - fmean(stock_ms or [0])
         # Only a call can do stock's work. Any other saving is noise in a run without the plugin.
-        moved_ms = min(saved_ms, sum(charge.calls_ms for charge in charges) / slowdown)
-        ms.append(max(0, sum(c.own_ms for c in charges) - moved_ms * slowdown) + caused_ms)
-        quiet_ms.append(max(0, sum(c.own_quiet_ms for c in charges) - moved_ms) + caused_ms)
-        spared_ms = max(spared_ms, moved_ms)
-    return Added(
-        ms=sorted(ms),
-        quiet_ms=sorted(quiet_ms),
-        cpu_ms=min((sum(r.charges[s].own_cpu_ms for s in WAITS[wait]) for r in mine), default=0),
-        slowdown=max(1, min(ms, default=0) / max(1, min(quiet_ms, default=0))),
-        stock_runs=len(stock),
-        caused_ms=caused_ms,
-        caused_in=max(changes, key=changes.__getitem__)[1] if caused_ms else None,
-        spared_ms=spared_ms,
-    )
+        calls_ms = min(own_ms(*shares), sum(call.ms for share in shares for call in share.calls))
+        moved_ms, caused_ms = min(max(0, -change_ms) * stretch, calls_ms), max(0, change_ms)
+        ms.append(own_ms(*shares) - moved_ms + caused_ms)
+        quiet_ms.append(max(0, own_quiet_ms - moved_ms / stretch) + caused_ms)
+        cpu_ms.append(sum(share.cpu_ms for share in shares) / stretch)
+    return Added(ms, quiet_ms, min(cpu_ms, default=0), stock_ms, changes_ms)
 
 
-def _stock_changes(
-    mine: Sequence[GrowthRun], stock: Sequence[GrowthRun], states: Sequence[State]
-) -> dict[tuple[State, str], float]:
-    """The parts of stock's work whose times with and without the plugin lie well apart."""
-    changes = {}
-    for state in states:
-        for part in sorted(
-            {p for run in (*mine, *stock) for p in run.charges[state].stock_quiet_ms}
-        ):
-            with_ms, without_ms = (
-                [run.charges[state].stock_quiet_ms.get(part, 0) for run in arm]
-                for arm in (mine, stock)
-            )
-            is_longer = min(with_ms) > _CLEAR_RATIO * max(without_ms) + _CLEAR_MS
-            is_shorter = min(without_ms) > _CLEAR_RATIO * min(with_ms) + _CLEAR_MS
-            if is_longer or is_shorter:
-                changes[state, part] = min(with_ms) - min(without_ms)
-    return changes
+def _stock_parts(run: GrowthRun, kinds: Sequence[WaitKind]) -> _Parts:
+    """The quiet time of each stock plugin, and of what is nobody's. A boot reads no session."""
+    parts: _Parts = defaultdict(float)
+    for wait in run.trace.waits:
+        if wait.kind in kinds and wait.kind != "boot":
+            for share in wait.shares:
+                parts[wait.kind, share.plugin] += share.quiet_ms if share.stock else 0
+            nobodys_ms = wait.cost_ms - sum(share.charged_ms for share in wait.shares)
+            parts[wait.kind, UNATTRIBUTED] = max(0, nobodys_ms) / wait.slowdown
+            rest_ms = (wait.total_ms or 0) - wait.cost_ms
+            parts[wait.kind, AFTER_THE_REQUEST] = max(0, rest_ms) / wait.slowdown
+    return parts
+
+
+def _clear_changes(mine: Sequence[_Parts], stock: Sequence[_Parts]) -> _Parts:
+    changes_ms = {}
+    for part in sorted(set().union(*mine, *stock)) if mine and stock else ():
+        with_ms, without_ms = ([parts.get(part, 0) for parts in arm] for arm in (mine, stock))
+        is_longer = min(with_ms) > _CLEAR_RATIO * max(without_ms) + _CLEAR_MS
+        is_shorter = min(without_ms) > _CLEAR_RATIO * min(with_ms) + _CLEAR_MS
+        if is_longer or is_shorter:
+            changes_ms[part] = fmean(with_ms) - fmean(without_ms)
+    return changes_ms

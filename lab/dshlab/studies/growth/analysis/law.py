@@ -1,8 +1,10 @@
 """Which size a cost follows."""
 
 from collections.abc import Callable, Mapping
-from statistics import fmean
 from typing import Literal
+
+import numpy as np
+from scipy.optimize import lsq_linear
 
 from dshlab.studies.growth.records import SessionSize
 
@@ -33,19 +35,13 @@ def telling_sizes(size: SessionSize) -> list[SessionSize]:
 
 def misfits(ms_by_size: Mapping[SessionSize, float]) -> list[tuple[float, Law]]:
     """Each shape's error as a share of the rise, with a fixed cost added. The best comes first."""
-    largest, costs = max(ms_by_size), list(ms_by_size.values())
-    rise_ms = max(costs) - min(costs)
-    weights = [1 / (ms - min(costs) + _NOISE_SHARE * rise_ms) for ms in costs]
+    largest, ms = max(ms_by_size), np.array(list(ms_by_size.values()))
+    rise_ms = np.ptp(ms)
+    weights = 1 / (ms - ms.min() + _NOISE_SHARE * rise_ms)
+    scale = np.sqrt(weights / weights.sum())
     errors = []
     for law, shape in _SHAPES:
-        xs = [
-            shape(s.seq / largest.seq, s.surface_nodes / largest.surface_nodes) for s in ms_by_size
-        ]
-        mean_x, mean_ms = fmean(xs, weights), fmean(costs, weights)
-        pairs = [(x - mean_x, ms - mean_ms) for x, ms in zip(xs, costs, strict=True)]
-        slope = fmean([x * ms for x, ms in pairs], weights) / fmean(
-            [x * x for x, _ in pairs], weights
-        )
-        error_ms = fmean([(ms - max(0, slope) * x) ** 2 for x, ms in pairs], weights) ** 0.5
-        errors.append((error_ms / rise_ms, law))
+        terms = np.array([(1, shape(*np.divide(size, largest))) for size in ms_by_size])
+        fit = lsq_linear(terms * scale[:, None], ms * scale, bounds=([-np.inf, 0], np.inf))
+        errors.append((float(np.linalg.norm(fit.fun) / rise_ms), law))
     return sorted(errors)

@@ -6,11 +6,12 @@ from pathlib import Path
 import msgspec
 
 from dshlab.display import Tabular
+from dshlab.recorder.trace import PluginTime
 from dshlab.studies.growth.analysis import wording
-from dshlab.studies.growth.analysis.costs import WAITS, WaitName, added, completed
+from dshlab.studies.growth.analysis.costs import WAITS, WaitName, completed, own_ms, own_shares
 from dshlab.studies.growth.analysis.law import Law, misfits, telling_sizes
 from dshlab.studies.growth.analysis.sweep import GateVerdict, GrowthSweep, SweepState
-from dshlab.studies.growth.records import Charge, GrowthRun, GrowthSettings, RunOutcome
+from dshlab.studies.growth.records import GrowthRun, GrowthSettings, RunOutcome
 
 
 class SizeCost(msgspec.Struct, frozen=True):
@@ -54,9 +55,10 @@ class GrowthCheck(Tabular, msgspec.Struct, kw_only=True):
 def analyse_growth(settings: GrowthSettings, runs: Sequence[GrowthRun]) -> GrowthCheck:
     sweep = GrowthSweep(settings, runs).as_judged()
     state = sweep.state()
+    names = (p.name for run in runs for p in run.trace.plugins if p.is_foreign)
     check = GrowthCheck(
         verdict=state.verdict,
-        plugin=next((run.plugin_name for run in runs if run.plugin_name), settings.plugin),
+        plugin=next(names, settings.plugin),
         release=settings.release,
         build=settings.build,
         budget_ms=settings.budget_ms,
@@ -72,19 +74,21 @@ def analyse_growth(settings: GrowthSettings, runs: Sequence[GrowthRun]) -> Growt
             for size in sweep.measured_sizes()
         ],
     )
-    charge = None
+    share = None
     if state.wait is not None:
         check.wait, check.growth_ms = state.wait, round(sweep.growth_ms(state.size, state.wait), 1)
         check.law = _law(sweep, state, state.wait)
         if check.law != "constant":
-            charge = _steepest_charge(sweep, state, state.wait)
+            share = _steepest_share(sweep, state, state.wait)
     if state.broken and (state.verdict != "fail" or state.wait is None):
         check.problem = state.broken.outcome if state.broken.with_plugin else "missing"
-        if check.problem == "hangs" and state.broken.stopped_in:
-            charge = state.broken.charges[state.broken.stopped_in]
-    if charge:
-        check.call, check.where = charge.call or charge.where, charge.where
-    check.summary = wording.summary(sweep, state, check.law, charge)
+        if check.problem == "hangs" and (stuck := state.broken.trace.stopped):
+            share = next(iter(stuck.foreign), None)
+    call = None
+    if share:
+        call = next((c for c in share.calls if c.count and c.ms > share.charged_ms / 2), None)
+        check.call, check.where = call.call if call else share.where, share.where
+    check.summary = wording.summary(sweep, state, check.law, call, check.where)
     check.advice = wording.advice(state, check.call)
     return check
 
@@ -99,11 +103,14 @@ def _law(sweep: GrowthSweep, state: SweepState, wait: WaitName) -> Law | None:
     return None
 
 
-def _steepest_charge(sweep: GrowthSweep, state: SweepState, wait: WaitName) -> Charge:
-    cost = added(sweep.runs, state.size, wait)
-    if cost.caused_ms > sweep.growth_ms(state.size, wait) / 2:
-        return Charge(where=wording.indirect_place(cost.caused_in))
+def _steepest_share(sweep: GrowthSweep, state: SweepState, wait: WaitName) -> PluginTime | None:
+    changes_ms = sweep.cost(state.size, wait).changes_ms
+    if sum(changes_ms.values()) > max(0, sweep.growth_ms(state.size, wait) / 2):
+        _, part = max(changes_ms, key=changes_ms.__getitem__)
+        where = f"more work for stock code ({part})"
+        return PluginTime(plugin=part, key=part, stock=True, charged_ms=0, where=where)
     base, large = (completed(sweep.runs, size, True)[-1] for size in (sweep.base, state.size))
-    return large.charges[
-        max(WAITS[wait], key=lambda s: large.charges[s].own_ms - base.charges[s].own_ms)
-    ]
+    kind = max(
+        WAITS[wait], key=lambda k: own_ms(*own_shares(large, [k])) - own_ms(*own_shares(base, [k]))
+    )
+    return next(iter(own_shares(large, [kind])), None)

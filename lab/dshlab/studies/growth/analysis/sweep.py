@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
-from dshlab.studies.growth.analysis.costs import WAITS, WaitName, added, completed
+from dshlab.studies.growth.analysis.costs import WAITS, Added, WaitName, added, completed
 from dshlab.studies.growth.analysis.law import telling_sizes
-from dshlab.studies.growth.analysis.rule import ENOUGH_RUNS, Standing, standing
+from dshlab.studies.growth.analysis.rule import Standing, standing
 from dshlab.studies.growth.records import GrowthRun, GrowthSettings, SessionSize
 
 GateVerdict = Literal["pass", "fail", "inconclusive"]
@@ -15,7 +15,7 @@ _BASE_RUNS = 2
 _BROKEN_RUNS = 2  # One could be an accident.
 _MAX_MISSING = 2
 _MAX_REPEATS = 6
-_STEEP = 1.5  # Times the base cost. A smaller rise is easier to judge at the next size.
+_MAX_REPEATS_ON_THE_WAY = 3  # What is still unclear then is clearer at the next size.
 
 
 class GrowthArm(NamedTuple):
@@ -47,9 +47,13 @@ class GrowthSweep:
         by_quiet_time = wait and self.growth_ms(size, wait) > self.settings.budget_ms
         return replace(self, shows_quiet_time=verdict == "pass" and bool(by_quiet_time))
 
+    def cost(self, size: SessionSize, wait: WaitName) -> Added:
+        return added(self.runs, size, WAITS[wait])
+
     def times_ms(self, size: SessionSize, wait: WaitName) -> list[float]:
-        cost = added(self.runs, size, wait)
-        return cost.quiet_ms if self.shows_quiet_time else cost.ms
+        """The fastest first."""
+        cost = self.cost(size, wait)
+        return sorted(cost.quiet_ms if self.shows_quiet_time else cost.ms)
 
     def growth_ms(self, size: SessionSize, wait: WaitName) -> float:
         return self.times_ms(size, wait)[0] - self.times_ms(self.base, wait)[0]
@@ -60,7 +64,7 @@ class GrowthSweep:
     def costs_by_size(self, wait: WaitName) -> dict[SessionSize, float]:
         """If the plugin changes stock's work, its cost is known only where stock ran too."""
         sizes = self.measured_sizes()
-        if added(self.runs, sizes[-1], wait).changes_stock:
+        if self.cost(sizes[-1], wait).changes_ms:
             sizes = [size for size in sizes if size == self.base or self._count(size, False)]
         return {size: self.times_ms(size, wait)[0] for size in sizes}
 
@@ -91,7 +95,7 @@ class GrowthSweep:
             return None
         needed = [GrowthArm(size, False)] * (not self._count(size, False))
         recurred = len(broken) >= _BROKEN_RUNS
-        if not recurred and self._count(size, True) < ENOUGH_RUNS:
+        if not recurred and self._count(size, True) < _MAX_REPEATS_ON_THE_WAY:
             needed.append(GrowthArm(size, True))
         verdict: GateVerdict = "fail" if recurred and not needed else "inconclusive"
         return SweepState(verdict, size, needed, broken=broken[-1])
@@ -99,70 +103,50 @@ class GrowthSweep:
     def _judged(self, size: SessionSize) -> SweepState | None:
         if self._count(size, True) < (_BASE_RUNS if size == self.base else 1):
             return SweepState("inconclusive", size, [GrowthArm(size, True)])
+        if size == self.base:
+            return None
         standings = {wait: self._standing(size, wait) for wait in WAITS}
         if over := [wait for wait, stands in standings.items() if stands == "over"]:
             return self._failure(size, self._steepest(size, over))
         is_largest = size == self.settings.sizes[-1]
-        unsure = [
-            wait
-            for wait, stands in standings.items()
-            if stands == "open" and (is_largest or self._is_worth_repeating(size, wait))
-        ]
-        if unsure:
+        if unsure := [wait for wait, stands in standings.items() if stands == "open"]:
             wait = self._steepest(size, unsure)
-            needed = self._repeats(size, wait) if self._count(size, True) < _MAX_REPEATS else []
-            return SweepState("inconclusive", size, needed, wait)
+            most = _MAX_REPEATS if is_largest else self._repeats_on_the_way(size, wait)
+            if (needed := self._repeats(size, most)) or is_largest:
+                return SweepState("inconclusive", size, needed, wait)
         if is_largest and not self._count(size, False):
             return SweepState("inconclusive", size, [GrowthArm(size, False)])
         return None
 
     def _standing(self, size: SessionSize, wait: WaitName) -> Standing:
-        if size == self.base or self._has_only_moved(size, wait):
-            return "within"
-        *smaller, large = (added(self.runs, s, wait) for s in self.settings.sizes if s <= size)
-        return standing(smaller, large, self.settings.budget_ms)
-
-    def _has_only_moved(self, size: SessionSize, wait: WaitName) -> bool:
-        """A timer's work lands in whichever wait is under way, and that depends on the size."""
-
-        def rise_ms(waits: Sequence[WaitName]) -> float:
-            base_ms, large_ms = (
-                min(
-                    sum(run.charges[state].own_quiet_ms for one in waits for state in WAITS[one])
-                    for run in completed(self.runs, at, True)
-                )
-                for at in (self.base, size)
+        """A timer's work lands in whichever wait is under way, so their sum must grow too."""
+        alone, together = (
+            standing(
+                *(added(self.runs, s, kinds) for s in (self.base, size)), self.settings.budget_ms
             )
-            return large_ms - base_ms
-
-        budget_ms, own_ms = self.settings.budget_ms, rise_ms([wait])
-        is_own = added(self.runs, size, wait).caused_ms <= own_ms
-        least_ms = added(self.runs, self.base, wait).quiet_ms[0]
-        is_steep = own_ms > max(budget_ms, least_ms) / 2
-        return is_own and is_steep and rise_ms(list(WAITS)) < min(own_ms, budget_ms) / 2
-
-    def _is_worth_repeating(self, size: SessionSize, wait: WaitName) -> bool:
-        base, large = added(self.runs, self.base, wait), added(self.runs, size, wait)
-        return (
-            len(large.ms) < ENOUGH_RUNS
-            and large.ms[0] > max(base.ms[0] + self.settings.budget_ms, _STEEP * base.ms[0])
-            and large.quiet_ms[0] > _STEEP * base.quiet_ms[0]
+            for kinds in (WAITS[wait], sum(WAITS.values(), ()))
         )
+        return min(alone, together, key=get_args(Standing).index)
 
-    def _repeats(self, size: SessionSize, wait: WaitName) -> list[GrowthArm]:
-        """The two sizes are run side by side, so that they meet the same load."""
-        needed = [GrowthArm(size, True), GrowthArm(self.base, True)]
-        if not self._count(size, False):
-            return [*needed, GrowthArm(size, False)]
-        if added(self.runs, size, wait).changes_stock:
-            needed += [GrowthArm(size, False)]
-            needed += [GrowthArm(self.base, False)] * (not self._count(self.base, False))
-        return needed
+    def _repeats_on_the_way(self, size: SessionSize, wait: WaitName) -> int:
+        """Below the largest size, only a cost that has doubled is worth a stop."""
+        base_ms, large_ms = (min(self.cost(s, wait).quiet_ms) for s in (self.base, size))
+        return _MAX_REPEATS_ON_THE_WAY if large_ms > 2 * base_ms else 0
+
+    def _repeats(self, size: SessionSize, most: int) -> list[GrowthArm]:
+        """The arms take turns, so that they meet the same load."""
+        wanted = {GrowthArm(size, True): most, GrowthArm(self.base, True): most}
+        if any(self.cost(size, one).changes_ms for one in WAITS):
+            wanted |= {GrowthArm(size, False): most, GrowthArm(self.base, False): min(most, 2)}
+        else:
+            wanted[GrowthArm(size, False)] = min(most, 1)
+        needed = (arm for arm, runs in wanted.items() if self._count(*arm) < runs)
+        return sorted(needed, key=lambda arm: self._count(*arm))
 
     def _failure(self, size: SessionSize, wait: WaitName) -> SweepState:
         if not self._count(size, False):  # It may be work that stock would have done anyway.
             return SweepState("inconclusive", size, [GrowthArm(size, False)], wait)
-        kinds = (True, False) if added(self.runs, size, wait).changes_stock else (True,)
+        kinds = (True, False) if self.cost(size, wait).changes_ms else (True,)
         needed = [
             GrowthArm(other, with_plugin)
             for other in telling_sizes(size)

@@ -1,9 +1,10 @@
 """The sentences of the answer, the same in the terminal and in the report."""
 
+from dshlab.recorder.trace import FAILURE_WORDS, REQUESTS, WALL_ERRORS, CallTime
 from dshlab.studies.growth.analysis.law import Law
 from dshlab.studies.growth.analysis.sweep import GrowthSweep, SweepState
-from dshlab.studies.growth.records import AFTER_THE_REQUEST, Charge, GrowthRun, SessionSize
-from dshlab.text import count
+from dshlab.studies.growth.records import GrowthRun
+from dshlab.text import count, duration, rough_duration
 
 WAIT_WORDS = {
     "boot": "the start of DSH",
@@ -24,57 +25,46 @@ _LAW_WORDS: dict[Law, str] = {
     "both": "The cost grows with both seq and the surface.",
     "quadratic": "The cost is quadratic: twice the size takes four times as long.",
 }
-_STATE_WORDS = {
+_KIND_WORDS = {
     "boot": "while DSH starts",
     "open": "while the session opens",
     "cold": "in the first turn",
     "warm": "in the second turn",
-    None: "",
 }
 
 
-def size_words(size: SessionSize) -> str:
-    return f"{size.seq:,} seq and {size.surface_nodes:,} surface nodes"
-
-
-def summary(sweep: GrowthSweep, state: SweepState, law: Law | None, charge: Charge | None) -> str:
+def summary(
+    sweep: GrowthSweep, state: SweepState, law: Law | None, call: CallTime | None, where: str | None
+) -> str:
     sentences = []
     if state.wait is not None:
-        growth_ms = max(0, sweep.growth_ms(state.size, state.wait))
-        span = f"from {sweep.base.seq:,} seq to {size_words(state.size)}"
-        budget = f"{sweep.settings.budget_ms:,g} ms"
+        growth = duration(round(max(0, sweep.growth_ms(state.size, state.wait))))
+        span = f"from {sweep.base.seq:,} seq to {state.size}"
+        budget = duration(sweep.settings.budget_ms)
         if state.verdict == "pass":
             sentences.append(f"No wait grows by more than the budget of {budget} {span}.")
-            sentences.append(f"The largest rise is {growth_ms:,.0f} ms.")
+            sentences.append(f"The largest rise is {growth}.")
         else:
             sentences.append(f"The plugin adds time to {WAIT_WORDS[state.wait]}.")
-            sentences.append(f"That grows by {growth_ms:,.0f} ms {span}. The budget is {budget}.")
+            sentences.append(f"That grows by {growth} {span}. The budget is {budget}.")
     if law in _LAW_WORDS:
         sentences.append(_LAW_WORDS[law])
     if state.broken and (state.verdict != "fail" or state.wait is None):
         sentences.append(_broken(state.broken, is_proven=state.verdict == "fail"))
     elif state.verdict == "inconclusive" and state.needed:
-        sentences.append(f"The time ran out before {size_words(state.size)} could be judged.")
+        sentences.append(f"The time ran out before {state.size} could be judged.")
     elif state.verdict == "inconclusive":
         sentences.append("The runs differ too much to tell that from the load on this machine.")
-    if charge and charge.call:
-        caller = f", from {charge.where}" if charge.where else ""
-        sentences.append(
-            f"The time goes to {count(charge.call_count, 'call')} of {charge.call}{caller}."
-        )
-    elif charge and charge.where:
-        sentences.append(f"The time goes to {charge.where}.")
+    if call:
+        caller = f", from {where}" if where else ""
+        sentences.append(f"The time goes to {count(call.count, 'call')} of {call.call}{caller}.")
+    elif where:
+        sentences.append(f"The time goes to {where}.")
     return " ".join(sentences)
 
 
-def indirect_place(part: str | None) -> str:
-    if part == AFTER_THE_REQUEST:
-        return "a wait after the request is sent, as in a wrapper of `llm/stream`"
-    return f"more work for stock code ({part})"
-
-
 def notes(sweep: GrowthSweep) -> tuple[str, ...]:
-    was_refused = any(run.was_refused for run in sweep.runs)
+    was_refused = any(run.trace.asked_for(*REQUESTS, "denied", "unwritten") for run in sweep.runs)
     return (_QUIET,) * sweep.shows_quiet_time + (_REFUSED,) * was_refused
 
 
@@ -95,10 +85,10 @@ def advice(state: SweepState, call: str | None) -> str | None:
 
 
 def _broken(run: GrowthRun, *, is_proven: bool) -> str:
-    reason = f" ({run.reason})" if run.reason else ""
+    reason, stopped = f" ({words})" if (words := _reason(run)) else "", run.trace.stopped
     if run.outcome == "missing":
-        return f"The lab could not measure at {size_words(run.size)}{reason}."
-    where = f"{_STATE_WORDS[run.stopped_in]}, at {size_words(run.size)}"
+        return f"The lab could not measure at {run.size}{reason}."
+    where = f"{_KIND_WORDS[stopped.kind if stopped else 'boot']}, at {run.size}"
     if not run.with_plugin:
         return f"Stock DSH did not get through {where}{reason}."
     what = {
@@ -106,3 +96,15 @@ def _broken(run: GrowthRun, *, is_proven: bool) -> str:
         "hangs": f"With the plugin, DSH hangs {where}{reason}.",
     }.get(run.outcome, f"With the plugin, DSH fails {where}{reason}.")
     return what if is_proven else f"{what} That was not confirmed by more runs."
+
+
+def _reason(run: GrowthRun) -> str | None:
+    if (stopped := run.trace.stopped) is None:
+        return run.trace.failure and FAILURE_WORDS[run.trace.failure]
+    if stopped.is_stuck:
+        return "the time ran out" if run.is_hurried else f"for {rough_duration(stopped.ms / 1000)}"
+    if stopped.error_code == "killed":
+        return "something else killed the harness"
+    if stopped.error_code in WALL_ERRORS:
+        return "the plugin needs what the lab refuses it"
+    return stopped.error_code or (None if stopped.outcome == "error" else stopped.outcome)
