@@ -59,7 +59,7 @@ class Player:
 
     def __init__(self, setup: Setup, log: Path, script: Script) -> None:
         self._setup, self._log, self._script = setup, log, script
-        self._boot_s = max(script.timeout_s, _SHORTEST_PATIENCE_S)
+        self._boot_s = max(script.timeout_s, script.patience_s, _SHORTEST_PATIENCE_S)
         self._open_s = self._boot_s + _OPEN_ALLOWANCE_S_PER_MB * log.stat().st_size / 1e6
         self._booted: Stage | None = None
         self._held = ExitStack()

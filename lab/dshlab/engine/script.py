@@ -41,5 +41,6 @@ class Instruments:
 class Script:
     steps: Sequence[ScriptStep] = ("open", "turn", "turn")
     timeout_s: float = DEFAULT_TIMEOUT_S  # Of each wait. A boot and an opening get a little more.
+    patience_s: float = 0  # The least timeout of the waits that are no turns.
     instruments: Instruments | None = None
     summary: Reply | None = None  # What the mock model answers to a compaction.

@@ -37,6 +37,7 @@ class Stage:
         self.words: str | None = None  # Of the first error. They may quote any session.
         self._script = script
         self._limits_s: dict[WaitKind, float] = {"boot": boot_s, "open": open_s}
+        self._limits_s["compact"] = max(script.timeout_s, script.patience_s)
         self._backstop_s = _BACKSTOP_S if script.instruments else 0
         if script.summary:
             dsh.model.summary = script.summary
