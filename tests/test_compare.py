@@ -152,6 +152,19 @@ def test_memory_is_compared_in_its_own_unit(cli, tmp_path):
     assert "hog, by 700 MiB" in cli("compare", before, after).out
 
 
+def test_a_turn_after_a_restart_is_not_mixed_with_the_first(tmp_path):
+    for side, last_ms in (("a", 100), ("b", 900)):
+        times = [("cold", 5_000), ("warm", 10), ("warm", 90), ("warm", 20), ("cold", last_ms)]
+        trace = ProcessTrace(waits=[Wait(kind=kind, ms=ms, prestep_ms=1) for kind, ms in times])
+        settings = blame.Settings("s", 0, "0.1.2rc1", None, 60, 1, True, ())
+        with blame.BLAME.create(tmp_path / side, settings) as save:
+            save(blame.BlameProcess(blame.RunVariant(), trace))
+    changes = dshlab.compare(tmp_path / "a", tmp_path / "b").changes
+    assert {change.name: round(change.after_ms) for change in changes} == {
+        "blame: cold": 5_000, "blame: warm": 20, "blame: cold 2": 900
+    }  # fmt: skip
+
+
 def test_small_times_are_shown_as_they_were_measured(tmp_path):
     [found] = dshlab.compare(blamed(tmp_path / "a", 2), blamed(tmp_path / "b", 3)).changes
     assert (found.before_ms, found.after_ms) == pytest.approx((2, 3))

@@ -1,7 +1,7 @@
 """What each release documented still works, and what it stored still opens.
 
-records-v1 holds the records of 0.1.0, and an archive of results folders as 0.2.0 wrote them.
-Neither is ever edited.
+records-v1 holds the records of 0.1.0, and archives of results as 0.2.0 and 0.3.0 wrote them.
+None is ever edited.
 """
 
 import inspect
@@ -93,6 +93,35 @@ def test_released_commands_are_still_understood():
         assert build_parser(words[0]).parse_args(words).run
 
 
+# The stored values that a migration does not carry over, and why nothing is lost with them.
+IMPLIED = {
+    "blame": {"$.rows[].stage": "The kind of a process's last wait says how far it got."},
+    "stall": {
+        "$.rows[].type": "It named the kind of row, as the kind of each wait now does.",
+        "$.rows[].release": "It is part of the arm's name.",
+        "$.settings.rules.planted_recovery[]": "A rule of 0.1.0, which no release since applies.",
+    },
+}
+
+
+def values_in(stored, place="$"):
+    """Each value with its place. Zeros and empty values are left out, as records omit them."""
+    if isinstance(stored, dict):
+        for key, value in stored.items():
+            yield from values_in(value, f"{place}.{key}")
+    elif isinstance(stored, list):
+        for value in stored:
+            yield from values_in(value, f"{place}[]")
+    elif stored:
+        yield place, stored
+
+
+def lost_in_migration(stored, read):
+    """The places whose stored value is nowhere in what was read."""
+    found = {value for _, value in values_in(read)}
+    return {place for place, value in values_in(stored) if value not in found}
+
+
 def lost(stored, read, place="$"):
     """The places whose stored value is not in what was read. That may have more fields."""
     if isinstance(stored, dict) and isinstance(read, dict):
@@ -110,7 +139,8 @@ def read_whole(monkeypatch):
     loaded, load = {}, RecordFile.load
 
     def noting(self, directory):
-        loaded[self.path(directory)] = records = load(self, directory)
+        records = load(self, directory)
+        loaded[self.path(directory)] = self, records
         return records
 
     def read(folder):
@@ -118,8 +148,10 @@ def read_whole(monkeypatch):
         for path in folder.glob("*.records.jsonl"):
             heading, *rows = map(json.loads, path.read_bytes().splitlines())
             del heading["dshlab_records"]
-            records = json.loads(msgspec.json.encode(loaded[path]))
-            assert lost(heading | {"rows": rows}, records) == set(), path.name
+            file, records = loaded[path]
+            check = lost_in_migration if file.from_format_1 else lost
+            places = check(heading | {"rows": rows}, json.loads(msgspec.json.encode(records)))
+            assert places - IMPLIED.get(file.study, {}).keys() == set(), path.name
         return results
 
     monkeypatch.setattr(RecordFile, "load", noting)
@@ -133,35 +165,41 @@ def test_the_records_of_0_1_0_open_whole(tmp_path, records, read_whole):
 
 
 @pytest.fixture(scope="module")
-def stored_by_0_2_0(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("0.2.0")
-    with tarfile.open(TESTS / "records-v1/0.2.0.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
+def stored(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stored")
+    for path in TESTS.glob("records-v1/*.tar.xz"):
+        with tarfile.open(path) as archive:
+            archive.extractall(folder / path.name.removesuffix(".tar.xz"), filter="data")
     return folder
 
 
 @pytest.mark.parametrize(
     ("run", "chapters", "facts"),
     [
-        ("bench", 5, ["140 ms", "23 s", "21,600 tokens", "7.1 ms", "dsh-tools", "1,000,000"]),
-        ("blame", 1, ["记忆 插件", "1.67 s", "- id: jiyi"]),
-        ("calibrate", 1, ["27,600 tokens", "300,000 seq"]),
-        ("experiment", 1, ["17.1 s"]),
-        ("growth", 1, ["per-message", "600 ms", "surface.mjs:3"]),
+        ("0.2.0/bench", 5, ["140 ms", "23 s", "21,600 tokens", "7.1 ms", "dsh-tools", "1,000,000"]),
+        ("0.2.0/blame", 1, ["记忆 插件", "1.67 s", "- id: jiyi"]),
+        ("0.2.0/calibrate", 1, ["27,600 tokens", "300,000 seq"]),
+        ("0.2.0/experiment", 1, ["17.1 s"]),
+        ("0.2.0/growth", 1, ["per-message", "600 ms", "surface.mjs:3"]),
+        ("0.3.0/reference", 5, ["dsh-tools", "1,000,000"]),
+        ("0.3.0/blame", 1, ["slow-memory", "1.65 s"]),
+        ("0.3.0/calibrate", 1, ["Do nothing", "6,000 seq"]),
+        ("0.3.0/experiment", 1, ["`slow`", "Too few runs"]),
+        ("0.3.0/growth", 1, ["slow-memory", "10,000 seq"]),
     ],
 )
-def test_the_results_of_0_2_0_open_whole(stored_by_0_2_0, read_whole, run, chapters, facts):
-    results = read_whole(stored_by_0_2_0 / run)
+def test_the_results_of_later_releases_open_whole(stored, read_whole, run, chapters, facts):
+    results = read_whole(stored / run)
     assert len(results.chapters) >= chapters
     assert [fact for fact in facts if fact not in str(results.answers)] == []
-    assert dshlab.compare(stored_by_0_2_0 / run, stored_by_0_2_0 / run).changes
+    assert dshlab.compare(stored / run, stored / run).changes
 
 
-def test_the_other_files_of_0_2_0_are_still_read(stored_by_0_2_0):
-    assert dshlab.calibrated_zones(stored_by_0_2_0 / "calibrate").warn_seq == 38_342
-    assert dshlab.scan(stored_by_0_2_0 / "bundle.zip").sessions[0].events == 100
+def test_the_other_files_of_0_2_0_are_still_read(stored):
+    assert dshlab.calibrated_zones(stored / "0.2.0/calibrate").warn_seq == 38_342
+    assert dshlab.scan(stored / "0.2.0/bundle.zip").sessions[0].events == 100
     # Its report and figure are known as the lab's own, and so may be replaced.
-    assert dshlab.build_report(stored_by_0_2_0 / "growth").answers[0].verdict == "No"
+    assert dshlab.build_report(stored / "0.2.0/growth").answers[0].verdict == "No"
 
 
 def test_a_report_of_them_all_reads_offline_on_a_phone_and_in_print(tmp_path):

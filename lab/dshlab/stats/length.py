@@ -1,10 +1,10 @@
 """A time that may have been cut short."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import median
 from typing import NamedTuple
 
-from dshlab.recorder.trace import ProcessTrace, Wait, WaitKind
+from dshlab.recorder.trace import Wait
 from dshlab.text import duration, rounded
 
 
@@ -40,12 +40,8 @@ def median_length(waits: Iterable[Length]) -> Length | None:
     return Length(median(wait.ms for wait in ordered), any(wait.censored for wait in lower_half))
 
 
-def length_in(trace: ProcessTrace, kind: WaitKind) -> Length | None:
-    """The median of a process's waits of one kind, or None if it had none or one failed.
-
-    One that timed out stands for them all, as a median would hide it.
-    """
-    waits = [wait for wait in trace.waits if wait.kind == kind]
+def length_of_repeats(waits: Sequence[Wait]) -> Length | None:
+    """The median, or None if one failed. One that timed out stands for all: a median hides it."""
     if stopped := next((wait for wait in waits if not wait.works), None):
         return Length.of(stopped) if stopped.is_stuck else None
     return median_length(map(Length.of, waits))

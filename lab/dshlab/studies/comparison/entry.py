@@ -12,6 +12,7 @@ from dshlab.studies.comparison.timings import LEFT_OUT, read_timings
 
 MARGIN = 0.25
 FLOOR_MS = LEAST_DIFFERENCE
+_MOVE_TIMINGS = {"machine": "machines", "session": "sessions", "dshlab": "versions of dshlab"}
 
 
 def compare(
@@ -33,10 +34,10 @@ def compare(
         raise LabError(
             f"{before} and {after} have no timing in common. Compare runs of the same command."
         )
-    for condition in ("machine", "session"):
+    for condition, plural in _MOVE_TIMINGS.items():
         if sides := comparison.conditions.get(condition):
             first, second = ("; ".join(side) or "none" for side in sides)
-            message = f"the {condition}s differ, which alone can move timings: {first} / {second}"
+            message = f"the {plural} differ, which alone can move timings: {first} / {second}"
             warnings.warn(message, LabWarning, stacklevel=2)
     if LEFT_OUT in comparison.conditions:
         message = "some plugins did not load in one of the runs, so their cost is not compared"

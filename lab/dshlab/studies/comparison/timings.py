@@ -1,8 +1,9 @@
 """The timings and memory of a results folder by name, whichever studies it holds."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 from dshlab.log.errors import LabError
 from dshlab.recorder.trace import ProcessTrace
 from dshlab.records.store import SUFFIX, RecordFile, Records
-from dshlab.stats.length import Length, length_in
+from dshlab.stats.length import Length, length_of_repeats
 from dshlab.studies.blame import records as blame
 from dshlab.studies.calibration import records as calibration
 from dshlab.studies.experiment import records as experiment
@@ -89,14 +90,18 @@ def read_timings(directory: Path) -> Timings:
 
 
 def _waits(trace: ProcessTrace) -> Iterator[tuple[str, Reading]]:
+    """Waits of one kind in a row are repeats. If that kind comes again later, it is numbered."""
     is_instrumented = any(wait.shares for wait in trace.waits)
-    for kind in dict.fromkeys(wait.kind for wait in trace.waits):
-        waits = [wait for wait in trace.waits if wait.kind == kind]
+    seen: Counter[str] = Counter()
+    for kind, repeats in groupby(trace.waits, key=lambda wait: wait.kind):
+        waits = list(repeats)
+        seen[kind] += 1
+        name = kind if seen[kind] == 1 else f"{kind} {seen[kind]}"
         shares: dict[str, float] = defaultdict(float)
         for share in (share for wait in waits for share in wait.shares):
             shares[share.plugin] += share.charged_ms / len(waits)
         later_ms = median(wait.background_ms for wait in waits)
-        yield kind, Reading(length_in(trace, kind), shares if is_instrumented else None, later_ms)
+        yield name, Reading(length_of_repeats(waits), shares if is_instrumented else None, later_ms)
 
 
 def _memory(trace: ProcessTrace) -> Iterator[tuple[str, Reading]]:

@@ -7,7 +7,7 @@ import msgspec
 
 from dshlab.recorder.trace import ProcessTrace, WaitKind
 from dshlab.records.store import RecordFile, Records
-from dshlab.stats.length import Length, length_in
+from dshlab.stats.length import Length, length_of_repeats
 from dshlab.studies.experiment.migration import from_format_1
 
 Measure = Literal["boot_ms", "open_ms", "cold_ms", "warm_ms", "peak_mib"]
@@ -64,7 +64,7 @@ class Process(msgspec.Struct, frozen=True, tag="process"):
 
     def reading(self, measure: Measure) -> Length | None:
         if measure in WAITS:
-            return length_in(self.trace, WAITS[measure])
+            return length_of_repeats([w for w in self.trace.waits if w.kind == WAITS[measure]])
         # A process that was cut short may not have reached its peak.
         peak_mib = self.trace.peak_mib
         return Length(peak_mib) if peak_mib and not self.trace.stopped else None
