@@ -86,6 +86,19 @@ def test_each_way_of_naming_an_install_leads_to_its_package(tmp_path):
         Setup(release="0.1.2rc1", dsh=package)
 
 
+@pytest.mark.parametrize(
+    ("version", "log_format", "is_older"),
+    [
+        *((version, 4, True) for version in ("0.2.0", "0.2.1-alpha.9", "0.2.1-rc.1")),
+        *((version, 4, False) for version in ("0.2.1-rc.2", "0.2.1-rc.10", "0.2.1", "0.10.0")),
+        ("my-fork", 4, False),
+        ("my-fork", 3, True),
+    ],
+)
+def test_versions_are_ordered_in_either_spelling(version, log_format, is_older):
+    assert Build(version, log_format).is_older_than(RELEASES["0.2.1rc2"]) is is_older
+
+
 def test_a_desktop_apps_archive_is_unpacked_into_the_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("DSHLAB_CACHE", str(tmp_path / "cache"))
     app, inner = tmp_path / "app", f"dsh/{DSH_PACKAGE}"

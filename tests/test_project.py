@@ -7,8 +7,10 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
+from graphlib import TopologicalSorter
 from pathlib import Path
 
+import grimp
 import pytest
 
 import dshlab
@@ -26,6 +28,14 @@ def test_one_name_means_one_type():
     )
     assert names["Setup"] == 1
     assert [name for name, times in names.items() if times > 1] == []
+
+
+def test_no_file_imports_in_a_circle():
+    """Imports inside functions and under TYPE_CHECKING count too."""
+    graph = grimp.build_graph("dshlab", cache_dir=None)
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    assert "dshlab.harness.builds.choosing" in imports["dshlab.harness.driver"]
+    TopologicalSorter(imports).prepare()  # Its CycleError names the files.
 
 
 @pytest.mark.parametrize("command", ["meter", "trace", "scan", "repair"])

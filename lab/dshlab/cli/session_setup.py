@@ -6,7 +6,7 @@ from pathlib import Path
 from dshlab.cli.harness_options import setup_from
 from dshlab.cli.output import warn
 from dshlab.harness import Setup
-from dshlab.harness.builds.finding import only_profile
+from dshlab.harness.profiles import only_profile
 from dshlab.log.files import archive_of
 from dshlab.log.homes import home_holding
 

@@ -2,7 +2,6 @@
 
 from dshlab.harness.builds.build import Build, install
 from dshlab.harness.builds.choosing import build_of, choose_build
-from dshlab.harness.builds.finding import find_profile
 from dshlab.harness.builds.releases import RELEASES, Release, release_for_format
 from dshlab.harness.channel import OperationFailed
 from dshlab.harness.driver import Harness
@@ -21,6 +20,7 @@ from dshlab.harness.home.private_home import reusing_copies
 from dshlab.harness.model.mock import MockModel, ModelRequest
 from dshlab.harness.model.wire import Reply, ToolCall
 from dshlab.harness.options import Plugin, Setup, bundled_plugin
+from dshlab.harness.profiles import find_profile
 from dshlab.harness.results import CompactResult, Loaded, TimedMeasurement, TurnResult
 from dshlab.harness.walls.journal import WallRefusal
 from dshlab.harness.walls.sandbox import can_confine_programs, can_isolate_network

@@ -10,7 +10,8 @@ from itertools import islice
 from pathlib import Path
 
 from dshlab.diagnosis.findings import quoted
-from dshlab.harness.builds.releases import choose_release
+from dshlab.harness.builds.choosing import build_of
+from dshlab.harness.options import Setup
 from dshlab.log.discovery import resolve_log
 from dshlab.log.known_types import KNOWN_TYPES
 from dshlab.log.legacy import LEGACY_TYPES
@@ -40,7 +41,7 @@ def adapt(log: Path | str, folder: Path, release: str | None = None) -> Adapted:
     """Write the copy into `folder`, which must hold no log yet. The original is only read."""
     folder.mkdir(parents=True, exist_ok=True)
     header = LogText(log).header
-    release_format = choose_release(release, header.version).log_format
+    release_format = build_of(Setup(release=release), header.version).log_format
     path = folder / header.format.file_name
     editor = _Editor(header.version)
     with Drafts(folder) as drafts:

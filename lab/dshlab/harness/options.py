@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-from dshlab.harness.builds.finding import find_profile
 from dshlab.harness.builds.releases import release_named
+from dshlab.harness.profiles import find_profile
 from dshlab.log.errors import LabError
 from dshlab.log.homes import expanded
 

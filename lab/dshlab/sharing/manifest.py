@@ -1,20 +1,26 @@
 """What a bundle says of itself: bundle.json, and README.md for whoever receives it."""
 
 from collections.abc import Sequence
-from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 
 from dshlab import __version__
-from dshlab.harness import Setup, release_for_format
-from dshlab.harness.builds.finding import likely_installs, locate_install
-from dshlab.harness.builds.releases import choose_release
+from dshlab.harness.builds.choosing import build_of, stated_version
+from dshlab.harness.options import Setup
+from dshlab.harness.profiles import profile_names
 from dshlab.log.errors import LabError
 from dshlab.log.homes import home_holding
 from dshlab.log.text import LogText
 from dshlab.sharing.findings import BlameRun, SharedBlame
-from dshlab.sharing.plugins import SharedPlugin, bare_name, plugin_at, plugins_of_profile
+from dshlab.sharing.plugins import (
+    SharedPlugin,
+    bare_name,
+    plugin_at,
+    plugins_of_profile,
+    safe_version,
+)
 from dshlab.text import duration
 
 _STOCK_PROFILES = ("web", "sdk", "desktop")
@@ -56,9 +62,9 @@ def manifest_of(log: LogText, subagents: int, setup: Setup, run: BlameRun | None
     if setup.dsh and known is None:
         notes.append("The DSH that was named has no file with its version. --release can name it.")
     try:
-        release = pinned = choose_release(known, log.header.version).version
+        release = pinned = build_of(Setup(release=known), log.header.version).version
     except LabError:
-        release, pinned = bare_name(known or ""), release_for_format(log.header.version).version
+        release, pinned = bare_name(known or ""), build_of(Setup(), log.header.version).version
         notes.append(f"To reproduce it on {release} itself, put --dsh PATH in place of --release.")
     suspects = (run and run.culprits) or list(plugins.values())
     return Manifest(
@@ -79,20 +85,14 @@ def manifest_of(log: LogText, subagents: int, setup: Setup, run: BlameRun | None
 def _likely_profiles(log: Path, run: BlameRun | None) -> list[Path]:
     """Those of the log's own home. Another home's plugins never met this session."""
     home = home_holding(log)
-    profiles = [path.parent for path in home.glob("profiles/[!.]*/package.json")] if home else []
+    profiles = [home / "profiles" / name for name in profile_names(home)] if home else []
     return [path for path in profiles if run and path.name == run.profile] or profiles
 
 
 def _known_release(setup: Setup, run: BlameRun | None, profile: Path | None) -> str | None:
-    """Read from files alone. A DSH that is one program would have to be started to tell it."""
-    if setup.dsh:
-        return plugin_at(locate_install(setup.dsh)).version
-    if named := setup.release or (run and run.release):
-        return named
-    for install in likely_installs(profile) if profile else ():
-        with suppress(LabError):
-            return plugin_at(locate_install(install)).version
-    return None
+    if run and run.release and not (setup.dsh or setup.release):
+        return run.release
+    return setup.release or safe_version(stated_version(replace(setup, profile=profile)))
 
 
 def _command(log: str, release: str, plugins: Sequence[SharedPlugin]) -> str:

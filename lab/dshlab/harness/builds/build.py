@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from packaging.version import InvalidVersion, Version
+
 from dshlab.harness.builds.cache import cached, damaged, derived_name, unpacked
 from dshlab.harness.builds.errands import ErrandFailed, run_errand
 from dshlab.harness.builds.finding import DSH_PACKAGE, locate_install
@@ -45,6 +47,14 @@ class Build:
     def release(self) -> Release:
         """The pinned release that is most like it, whose rules for logs apply."""
         return release_for_format(min(self.log_format, NEWEST.log_format))
+
+    def is_older_than(self, other: "Build | Release") -> bool:
+        """By the format that it writes, or by version: npm's 0.2.1-rc.2 is PyPI's 0.2.1rc2."""
+        if self.log_format != other.log_format:
+            return self.log_format < other.log_format
+        with suppress(InvalidVersion):  # A build of the user's may call itself anything.
+            return Version(self.version) < Version(other.version)
+        return False
 
     def command(self, *, stock_node: bool) -> list[str]:
         """Installs what it needs. Raises `HarnessUnavailable`."""

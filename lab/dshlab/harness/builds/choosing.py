@@ -1,15 +1,18 @@
 """Which build a setup runs. One that the lab does not pin must first pass a self-test."""
 
 import warnings
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
 from dshlab.harness.builds.build import Build, installed_build, pinned_build
-from dshlab.harness.builds.finding import likely_installs
+from dshlab.harness.builds.finding import likely_installs, locate_install
 from dshlab.harness.builds.releases import NEWEST, release_for_format, release_named
 from dshlab.harness.errors import HarnessError, HarnessUnavailable
+from dshlab.harness.fixed import FixedHarness
 from dshlab.harness.options import Setup, bundled_plugin
-from dshlab.log.errors import LabWarning
+from dshlab.harness.profiles import version_at
+from dshlab.log.errors import LabError, LabWarning
 
 _PLANTED_MS = 100
 _TIMER_SLACK_MS = 5
@@ -41,6 +44,21 @@ def choose_build(setup: Setup, log_format: int | None = None) -> Setup:
     )
 
 
+def stated_version(setup: Setup) -> str | None:
+    """The version that `build_of` would try first, from files alone: nothing is started.
+
+    None if the setup leads to no DSH, or to one program, which would have to be asked.
+    """
+    if setup.release:
+        return setup.release
+    if setup.dsh:
+        return version_at(locate_install(setup.dsh))
+    for path in likely_installs(setup.profile) if setup.profile else ():
+        with suppress(LabError):
+            return version_at(locate_install(path))
+    return None
+
+
 def _tested(build: Build) -> Build:
     if fault := _self_test_fault(build):
         raise HarnessUnavailable(
@@ -52,11 +70,9 @@ def _tested(build: Build) -> Build:
 
 @cache
 def _self_test_fault(build: Build) -> str | None:
-    from dshlab.harness.driver import Harness  # Which chooses its build through this module.
-
     planted = bundled_plugin("self-test", delayMs=_PLANTED_MS)
     try:
-        with Harness(Setup(plugins=(planted,)), build=build) as dsh:
+        with FixedHarness(Setup(plugins=(planted,)), build) as dsh:
             dsh.create()
             turn = dsh.turn()
             sent = [key for request in dsh.model.requests for key in request.body]

@@ -1,16 +1,13 @@
-"""Finding the user's profiles, and their own install of DSH."""
+"""Finding the user's own install of DSH."""
 
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from dshlab.harness.builds.asar import unpacked_modules
 from dshlab.harness.errors import HarnessUnavailable
-from dshlab.log.discovery import resolve_log
-from dshlab.log.errors import LabError
-from dshlab.log.homes import dsh_home, expanded, find_homes, home_holding
+from dshlab.log.homes import expanded
 
 DSH_PACKAGE = "node_modules/@deepseek-ai/dsh"
 
@@ -18,45 +15,6 @@ _IN_A_PROJECT = (DSH_PACKAGE, "@deepseek-ai/dsh", f"*/{DSH_PACKAGE}")  # Or in a
 _IN_RESOURCES = tuple(f"{depth}{DSH_PACKAGE}" for depth in ("", "*/", "*/*/"))
 _WHEEL_EXECUTABLES = ("*/runtime/deepseek-harness-*", "runtime/deepseek-harness-*")
 _DESKTOP_NAMES = ("*[Dd]eep[Ss]eek*[Hh]arness*", "[Dd][Ss][Hh]*")
-
-
-def find_profile(name: str | None = None, log: Path | None = None) -> Path:
-    """The folder of a profile or, with no name, of the only one.
-
-    It is sought in `$DSH_HOME`, then in the home that holds `log`, then in the usual homes.
-    """
-    with suppress(LabError):
-        log = log and resolve_log(log)
-    around = log.absolute().parents if log else ()
-    its_home = filter(None, [log and home_holding(log)])
-    chosen = [dsh_home()] if os.environ.get("DSH_HOME") else []
-    homes = dict.fromkeys(
-        [*chosen, *its_home, dsh_home(), *find_homes(), *(around if name else ())]
-    )
-    profiles = {home: _profiles_of(home) for home in homes}
-    for home in homes:
-        if name and (home / "profiles" / name / "package.json").is_file():
-            return home / "profiles" / name  # An absolute `name` wins the join.
-        if not name and (only := only_profile(home)):
-            return only
-    home, names = next(((h, n) for h, n in profiles.items() if n), (dsh_home(), []))
-    raise LabError(
-        f"There is no profile {f'{name!r} ' if name else ''}in {home / 'profiles'}. "
-        + (f"It has: {', '.join(names)}." if names else "Set DSH_HOME to your DSH home.")
-    )
-
-
-def only_profile(home: Path) -> Path | None:
-    """None if the home has no profile. If it has several, the error says how to choose."""
-    names = _profiles_of(home)
-    if len(names) > 1:
-        choices = " or ".join(f"--profile {name}" for name in names)
-        raise LabError(f"{home} has several profiles. Choose one: {choices}.")
-    return home / "profiles" / names[0] if names else None
-
-
-def _profiles_of(home: Path) -> list[str]:
-    return sorted(path.parent.name for path in home.glob("profiles/[!.]*/package.json"))
 
 
 def locate_install(path: Path) -> Path:

@@ -84,11 +84,6 @@ def release_named(version: str) -> Release:
     return release
 
 
-def choose_release(version: str | None, log_format: int) -> Release:
-    """The release asked for, or else the one that fits the log."""
-    return release_named(version) if version else release_for_format(log_format)
-
-
 def release_for_format(log_format: int) -> Release:
     """The release that writes this format, or else the oldest that can migrate it."""
     for release in _OLDEST_FIRST:

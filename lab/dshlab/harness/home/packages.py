@@ -1,7 +1,5 @@
 """The rows that load the plugins of a `Setup`. A package is linked in as `dsh plugin add` would."""
 
-import json
-import re
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
@@ -14,6 +12,7 @@ from dshlab.harness.home.config_files import read_config
 from dshlab.harness.home.mirror import FolderLink, Item
 from dshlab.harness.home.profile import BootProfile
 from dshlab.harness.options import Plugin
+from dshlab.harness.profiles import PACKAGE_NAME, bundle_patches, read_manifest
 from dshlab.log.errors import LabError
 
 Row = dict[str, Any]
@@ -32,21 +31,12 @@ class Package:
 
 
 def read_package(folder: Path) -> Package:
-    try:
-        manifest = json.loads((folder / "package.json").read_bytes())
-        patches = manifest.get("dsh", {}).get("bundle", {}).get("patch")
-    except json.JSONDecodeError as error:
-        raise LabError(f"{folder / 'package.json'} is not valid JSON: {error}.") from None
-    except (OSError, ValueError, AttributeError):
-        raise LabError(f"{folder / 'package.json'} is not a package manifest.") from None
-    name = str(manifest.get("name") or "unnamed-plugin")
-    if not re.fullmatch(r"(@\w[\w.-]*/)?\w[\w.-]*", name):
+    name = str(read_manifest(folder).get("name") or "unnamed-plugin")
+    if not PACKAGE_NAME.fullmatch(name):
         raise LabError(f"{folder / 'package.json'} has the name {name!r}, which npm would refuse.")
-    if patches is None:
+    if (patches := bundle_patches(folder)) is None:
         return Package(name, None)
-    files = [patches] if isinstance(patches, str) else patches
-    build = pinned_build(NEWEST)
-    entries = [entry for file in files for entry in read_config(folder / file, build) or []]
+    entries = [entry for file in patches for entry in read_config(file, pinned_build(NEWEST)) or []]
     return Package(name, [row for entry in entries for row in entry.get("insert", [])])
 
 

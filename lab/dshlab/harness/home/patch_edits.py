@@ -10,9 +10,9 @@ from typing import Literal
 
 import yaml
 
+from dshlab.harness.profiles import PATCH_NAME as PATCH_NAME
+from dshlab.harness.profiles import bundle_patches, bundles_of, own_patches
 from dshlab.log.errors import LabError
-
-PATCH_NAME = "cordis.patch.yml"
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,9 +41,11 @@ class PatchEdit:
 
 def file_for_row(profile: Path, row_id: str) -> Path:
     """The patch that has the last word on a row. The home's is applied after the profile's."""
-    of_home = profile.parents[1] / PATCH_NAME
-    is_in_home = any(_field(row, "id") == row_id for row in _mappings(_composed(of_home)))
-    return of_home if is_in_home else profile / PATCH_NAME
+    own, *of_home = own_patches(profile)
+    for file in of_home:
+        if any(_field(row, "id") == row_id for row in _mappings(_composed(file))):
+            return file
+    return own
 
 
 def rows_text(rows: Sequence[Mapping[str, object]]) -> str:
@@ -76,9 +78,8 @@ def disabling_edit(
 
     That is a row of a preset, or the `nth` without an id whose module's last part is `module_end`.
     """
-    home = profile.parents[1]
-    files = [*_bundle_patches(profile), profile / PATCH_NAME, home / PATCH_NAME]
-    files = [*([] if row_id else files), *sorted(home.glob(".agent-presets/*/*.yml"))]
+    files = [] if row_id else [*_bundle_patches(profile), *own_patches(profile)]
+    files += sorted(profile.parents[1].glob(".agent-presets/*/*.yml"))
     found = [
         (file, row)
         for file in files
@@ -98,13 +99,9 @@ def disabling_edit(
 
 
 def _bundle_patches(profile: Path) -> Iterator[Path]:
-    manifest = json.loads((profile / "package.json").read_bytes())
-    for bundle in manifest["dsh"]["profile"]["bundles"]:
-        if (package := profile / "node_modules" / bundle / "package.json").is_file():
-            patch = json.loads(package.read_bytes()).get("dsh", {}).get("bundle", {}).get("patch")
-            yield from (
-                package.parent / p for p in ([patch] if isinstance(patch, str) else patch or ())
-            )
+    for bundle in bundles_of(profile):
+        if ((package := profile / "node_modules" / bundle) / "package.json").is_file():
+            yield from bundle_patches(package) or ()
 
 
 def _composed(file: Path) -> yaml.Node | None:

@@ -12,10 +12,11 @@ from dshlab.harness.builds.build import Build
 from dshlab.harness.home.mirror import FolderLink, TextFile
 from dshlab.harness.home.packages import linked_packages
 from dshlab.harness.home.placing import Placed
-from dshlab.harness.home.profile import BootProfile, home_of, plan_profile
+from dshlab.harness.home.profile import BootProfile, plan_profile
 from dshlab.harness.home.stored import Planned, list_sessions, plan_data, plan_sessions
 from dshlab.harness.home.workspaces import plan_workspace
 from dshlab.harness.options import Setup
+from dshlab.harness.profiles import home_of
 from dshlab.harness.results import Copied
 from dshlab.harness.walls.sandbox import Sandbox
 from dshlab.text import count

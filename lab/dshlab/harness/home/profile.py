@@ -10,7 +10,6 @@ from typing import Any
 from dshlab.harness.builds.build import Build
 from dshlab.harness.home.config_files import Parsed, parse_as_harness
 from dshlab.harness.home.mirror import ROOT_MARK, Copy, Item, TextFile
-from dshlab.harness.home.patch_edits import PATCH_NAME
 from dshlab.harness.home.scrubbing import Scrubber, without_url_secrets
 from dshlab.harness.home.settings_files import (
     is_backup,
@@ -19,6 +18,7 @@ from dshlab.harness.home.settings_files import (
     settings_kind,
 )
 from dshlab.harness.home.trees import Tree
+from dshlab.harness.profiles import PATCH_NAME, bundles_of, home_of, read_manifest, rows_in
 from dshlab.log.errors import LabError
 from dshlab.text import count
 
@@ -55,12 +55,6 @@ class BootProfile:
     def stock_manifest(self) -> dict[str, Any]:
         bundles = ["@deepseek-ai/dsh-base", _WEB_APP if self.is_web else _SDK_APP]
         return {"dsh": {"profile": {"bundles": bundles, "patchReload": "startup"}}}
-
-
-def home_of(profile: Path) -> Path | None:
-    """The DSH home that holds a profile, if it is in one."""
-    home = profile.parent.parent
-    return home if profile.parent.name == "profiles" and home != Path.home() else None
 
 
 def private_folders(profile: Path, boot_folder: str) -> dict[PurePath, str]:
@@ -106,14 +100,9 @@ def plan_profile(source: Path, build: Build) -> BootProfile:
 
 
 def _manifest(source: Path) -> dict[str, Any]:
-    try:
-        text = (source / "package.json").read_text(encoding="utf-8")
-        manifest: dict[str, Any] = json.loads(without_url_secrets(text))
-        bundles = [b for b in manifest["dsh"]["profile"]["bundles"] if b not in _OTHER_APPS]
-    except json.JSONDecodeError as error:
-        raise LabError(f"{source / 'package.json'} is not valid JSON: {error}.") from None
-    except (OSError, ValueError, LookupError, TypeError):
-        raise LabError(f"{source / 'package.json'} does not list dsh.profile.bundles.") from None
+    text = json.dumps(read_manifest(source, "utf-8"), ensure_ascii=False, indent=1)
+    manifest: dict[str, Any] = json.loads(without_url_secrets(text))
+    bundles = [without_url_secrets(b) for b in bundles_of(source) if b not in _OTHER_APPS]
     if not {_WEB_APP, *_SERVES_SDK} & {*bundles}:
         bundles.insert(1, _SDK_APP)
     manifest["dsh"]["profile"].update(bundles=bundles, patchReload="startup")
@@ -204,11 +193,8 @@ def _as_yaml(value: object) -> TextFile:
 
 def _anchor_modules(rows: object, folder: Path, profile: Path) -> None:
     """A plugin that a patch names by a path outside the profile is loaded in place."""
-    for row in (row for row in rows if isinstance(row, dict)) if isinstance(rows, list) else ():
+    for row in rows_in(rows):
         if str(row.get("name")).startswith(("./", "../")):
             module = Path(os.path.normpath(folder / row["name"]))
             if folder != profile or not module.is_relative_to(profile):
                 row["name"] = module.as_uri()
-        _anchor_modules(
-            row.get("insert") or (row.get("group") and row.get("config")), folder, profile
-        )
