@@ -75,9 +75,10 @@ def test_without_a_release_only_what_the_logs_own_needs_is_done(tmp_path, fault,
     log = Faulty().add_faults(fault).write(tmp_path / "log.zstd")
     repair = dshlab.repair_log(log, output=tmp_path / "repaired.zstd")
     assert (bool(repair.changes), repair.refused) == (is_needed, [])
-    assert not Diagnosis(repair.written).refusals_of("0.1.2rc1")
+    refusing = {name for each in Diagnosis(repair.written).refusals for name in each.releases}
+    assert "0.1.2rc1" not in refusing
     hints = [note for note in repair.notes if f"--release {NEWEST}" in note]
-    assert len(hints) == bool(Diagnosis(repair.written).refusals_of(NEWEST))
+    assert len(hints) == (NEWEST in refusing)
 
 
 def test_the_plan_names_what_is_set_aside_and_no_setting_changes(cli, tmp_path):

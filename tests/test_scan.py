@@ -90,8 +90,8 @@ def test_a_result_after_its_step_leaves_the_session_poisoned(findings):
     ("ending", "after_ms", "reloads", "expected"),
     [
         ("interrupted", 0, True, "unknown"),
-        (None, 0, True, "loaded again 3,600.0 s after"),
-        ("aborted", 22_000, False, "22.0 s"),
+        (None, 0, True, "loaded again 3,600 s after"),
+        ("aborted", 22_000, False, "22 s"),
         ("aborted", 900, False, None),
         ("blocked", 22_000, False, None),
     ],

@@ -31,6 +31,11 @@ def mebibytes(mib: float) -> str:
     return f"{number(mib / 1024)} GiB" if mib >= 1024 else f"{mib:,.0f} MiB"
 
 
+def file_size(size_bytes: int) -> str:
+    kb = size_bytes / 1000
+    return f"{number(kb / 1000)} MB" if kb >= 999.5 else f"{number(kb)} kB"
+
+
 def percent(share: float) -> str:
     return f"{number(rounded(100 * share))}%"
 
@@ -80,6 +85,12 @@ def listed(words: Iterable[str], last: str = "and") -> str:
     """Such as "a, b and c". No words give no text."""
     *rest, final = list(words) or [""]
     return f"{', '.join(rest)} {last} {final}" if rest else final
+
+
+def first_few(words: Iterable[str], most: int) -> str:
+    """Such as "a, b and 7 more"."""
+    every = list(words)
+    return ", ".join(every[:most]) + f" and {len(every) - most:,} more" * (len(every) > most)
 
 
 def shell_word(path: str | os.PathLike[str], shell: str | None = None) -> str:

@@ -11,7 +11,7 @@ from dshlab.cli import options
 from dshlab.cli.output import print_json, say
 from dshlab.synth import FAULTS, Recipe, generate
 from dshlab.synth.recipe import WRITTEN_FORMATS
-from dshlab.text import count
+from dshlab.text import count, file_size
 
 _KNOBS = {
     "seed": (int, "(default: 0)"),
@@ -63,6 +63,6 @@ def run(args: argparse.Namespace) -> int:
     else:
         say(
             f"Wrote {made.path}: {made.events:,} events, {count(made.turns, 'turn')}, "
-            f"{made.surface_nodes:,} surface nodes, {made.file_bytes / 1e6:.1f} MB."
+            f"{made.surface_nodes:,} surface nodes, {file_size(made.file_bytes)}."
         )
     return 0

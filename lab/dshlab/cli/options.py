@@ -12,8 +12,7 @@ from dshlab.log.homes import expanded, find_homes
 LOG_HELP = "a session id or its start, a log file, a session's folder, or an exported zip"
 
 
-def path(text: str) -> Path:
-    return expanded(text)
+path = expanded  # The `type` of every argument that is a path.
 
 
 def positive(text: str) -> float:

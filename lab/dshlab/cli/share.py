@@ -15,7 +15,7 @@ from dshlab.cli import harness_options, options
 from dshlab.cli.output import print_json, say
 from dshlab.log.discovery import resolve_log
 from dshlab.sharing import Bundle, share
-from dshlab.text import count, number
+from dshlab.text import count, file_size
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,7 +52,7 @@ def _print(bundle: Bundle) -> None:
     subagents = f" and of {count(bundle.subagents, 'subagent')}" if bundle.subagents else ""
     assumed = " (assumed from the log's format)" if bundle.release_is_assumed else ""
     plugins = [f"{plugin.name} {plugin.version or ''}".strip() for plugin in bundle.plugins]
-    say(f"Wrote {bundle.path} ({number(bundle.size_bytes / 1000)} kB). It holds:")
+    say(f"Wrote {bundle.path} ({file_size(bundle.size_bytes)}). It holds:")
     say(f"  a copy of the session{subagents}: sizes and times, but no text, ids or paths")
     say(f"  the release: {bundle.release}{assumed}")
     say(f"  the names of your plugins: {', '.join(plugins) or 'none found; use --profile'}")

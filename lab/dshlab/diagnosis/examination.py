@@ -63,9 +63,6 @@ class Diagnosis:
         refusing = {release for found in self.findings for release in found.refused_by}
         return [release for release in rules.RELEASES if release in refusing]
 
-    def refusals_of(self, release: str) -> list[Refusal]:
-        return [refusal for refusal in self.refusals if release in refusal.releases]
-
     def _read(self, *watchers: Callable[[list[Any]], object]) -> bool:
         reader, is_whole = self.reader, False
         try:

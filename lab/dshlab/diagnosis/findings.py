@@ -7,6 +7,7 @@ from typing import Literal
 import msgspec
 
 from dshlab.diagnosis.rules import readers_of
+from dshlab.text import listed
 
 # damage: the release that writes this format refuses the log, or its turns fail. warning: the log
 # can run, but needs attention. note: nothing is wrong.
@@ -84,10 +85,6 @@ def with_releases(found: Finding, releases: Collection[str], version: int) -> Fi
         verb = "refuses" if len(found.refused_by) == 1 else "refuse"
         found.message += f" DSH {listed(found.refused_by)} {verb} the log."
     return found
-
-
-def listed(words: list[str]) -> str:
-    return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))
 
 
 def safe_error_code(code: object) -> str | None:

@@ -12,6 +12,7 @@ from dshlab.diagnosis.findings import (
     safe_error_code,
 )
 from dshlab.log.events import Failure
+from dshlab.text import first_few
 
 SCHEDULER_SIGNATURE = "reading 'prepare'"
 _SCHEDULER = (
@@ -98,9 +99,7 @@ def _describe_calls(calls: list[DanglingCall]) -> str:
 def _describe_rejections(turns: list[int]) -> str:
     if not turns:
         return "No later turn has been rejected yet."
-    listed = ", ".join(map(str, turns[:_MAX_LISTED_TURNS]))
-    if len(turns) > _MAX_LISTED_TURNS:
-        listed += f" and {len(turns) - _MAX_LISTED_TURNS:,} more"
+    listed = first_few(map(str, turns), _MAX_LISTED_TURNS)
     return (
         f"Turn{'s' * (len(turns) > 1)} {listed} failed with INVALID_REQUEST. "
         "Retrying, restarting, upgrading or compacting will not help."

@@ -5,6 +5,7 @@ from collections import Counter
 from dshlab.diagnosis.findings import Finding, finding, safe_error_code
 from dshlab.log import events
 from dshlab.log.decoding import decode_raw
+from dshlab.text import rough_duration
 
 # One or two failures in a row are common, and mostly the network's.
 _IN_A_ROW = 3
@@ -68,9 +69,9 @@ class Streaks:
         ends = self._compactions
         if len(ends) < _IN_A_ROW:
             return []
-        minutes = max(1, round((ends[-1].time - ends[0].time) / 60_000))
+        span = rough_duration((ends[-1].time - ends[0].time) / 1000)
         message = (
-            f"The last {len(ends):,} compactions all failed, over {minutes:,} min. The context "
+            f"The last {len(ends):,} compactions all failed, over {span}. The context "
             "keeps growing, and each attempt makes a turn wait. One known cause is a compaction "
             "threshold too close to the model's real context window."
         )

@@ -14,6 +14,7 @@ from dshlab.log.decoding import JSON_ERRORS, BadRowError, decode_line, usual_dec
 from dshlab.log.events import EndSeed, Row
 from dshlab.log.header import Header
 from dshlab.log.turns import LONG_WAIT_MS, Turn, TurnTracer
+from dshlab.text import duration
 
 _ENCODER = msgspec.json.Encoder()
 _BOUNDARIES = frozenset({"turn/start", "turn/end", "session/end-seed", "compaction/end"})
@@ -59,7 +60,7 @@ def wait_findings(turns: list[Turn], reloads: list[EndSeed]) -> list[Finding]:
         if turn.outcome == "stalled":
             found.append(finding("stalled-turn", turn.seq, _describe_stall(turn, reloads)))
         elif turn.prestep_ms and turn.prestep_ms - turn.compaction_ms >= LONG_WAIT_MS:
-            message = f"{_named(turn)} waited {turn.prestep_ms / 1000:,.1f} s for its first step."
+            message = f"{_named(turn)} waited {duration(turn.prestep_ms)} for its first step."
             found.append(finding("slow-turn", turn.seq, message))
     return found
 
@@ -80,7 +81,7 @@ def _named(turn: Turn) -> str:
 
 
 def _describe_stall(turn: Turn, reloads: list[EndSeed]) -> str:
-    waited = f"{(turn.lower_bound_ms or 0) / 1000:,.1f} s"
+    waited = duration(turn.lower_bound_ms or 0)
     if turn.end_time_ms is not None:
         ending = f"It was cancelled after {waited}."
     elif turn.lower_bound_ms:
@@ -92,8 +93,8 @@ def _describe_stall(turn: Turn, reloads: list[EndSeed]) -> str:
         )
     following = bisect_left(reloads, turn.seq, key=attrgetter("seq"))
     if turn.end_time_ms is None and following < len(reloads):
-        at_most_s = (reloads[following].time - (turn.start_time_ms or 0)) / 1000
-        if at_most_s > 0:
-            ending += f" The session was loaded again {at_most_s:,.1f} s after the turn began."
+        at_most_ms = reloads[following].time - (turn.start_time_ms or 0)
+        if at_most_ms > 0:
+            ending += f" The session was loaded again {duration(at_most_ms)} after the turn began."
     compacting = " A compaction had begun inside the wait." if turn.compacting else ""
     return f"{_named(turn)} never reached its first step. {ending}{compacting}"

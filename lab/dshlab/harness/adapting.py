@@ -47,7 +47,7 @@ def adapt(log: Path | str, folder: Path, release: str | None = None) -> Adapted:
     with Drafts(folder) as drafts:
         # What repair refuses may still load, so the harness is left to judge what was cured of it.
         aim = Aim(release_format, marks_unfamiliar=True)
-        repair, [patient] = treat(resolve_log(log), aim, drafts, split=False)
+        repair, [patient] = treat(resolve_log(log), aim, drafts, split=False, is_mere_copy=True)
         with path.open("xb") as file:
             rewrite(LogText(patient.path), file, each_event(editor.edited, only=editor.may_change))
 

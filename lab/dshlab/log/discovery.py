@@ -10,6 +10,7 @@ from pathlib import Path
 from dshlab.log.errors import LabError, LabWarning, LogError
 from dshlab.log.files import archive_of, file_kind
 from dshlab.log.homes import current_log_name, dsh_home, expanded, find_homes, sessions_named
+from dshlab.text import first_few
 
 Paths = Path | str | Iterable[Path | str] | None
 
@@ -171,8 +172,7 @@ def _session_named(path: Path) -> Path:
         return folders[0]
     if folders:
         are_copies = len({folder.name for folder in folders}) < len(folders)
-        names = [str(folder) if are_copies else folder.name for folder in folders[:_MAX_LISTED]]
-        listed = ", ".join(names + ["..."] * (len(folders) > _MAX_LISTED))
+        listed = first_few((str(f) if are_copies else f.name for f in folders), _MAX_LISTED)
         raise LogError(path, f"{len(folders):,} sessions match ({listed}). Name one in full.")
     if homes and len(path.parts) == 1:
         searched = " or ".join(map(str, homes))

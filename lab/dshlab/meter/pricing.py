@@ -1,6 +1,7 @@
 """The harness's token estimates: four UTF-16 code units a token, plus a fee per block."""
 
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -33,8 +34,6 @@ def js_json(value: Any) -> str:
 
 
 def _js_number(literal: str) -> msgspec.Raw:
-    from decimal import Decimal  # Slow to import, and few logs have a fraction to price.
-
     number = Decimal(repr(float(literal) + 0.0)).normalize()
     is_plain = not number or -7 < number.adjusted() < 21
     return msgspec.Raw(format(number, "f" if is_plain else "e"))

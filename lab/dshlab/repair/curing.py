@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -40,9 +40,6 @@ _MAX_PASSES = 16
 # The reader checks only the fields that it decodes, so a row may be wrong in any other.
 _ODD_SHAPE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
-# A copy that is to replace the log is always scanned first. So is a plan's, so that both agree.
-Purpose = Literal["plan", "copy", "replacement"]
-
 
 class Aim(NamedTuple):
     """What a log is repaired for, beyond the release that writes its own format."""
@@ -61,13 +58,14 @@ class Aim(NamedTuple):
 class Patient:
     """A log under treatment. `path` is the original, or the latest copy made from it."""
 
-    def __init__(self, log: Path, aim: Aim, drafts: Drafts, purpose: Purpose = "copy") -> None:
+    def __init__(self, log: Path, aim: Aim, drafts: Drafts, *, is_mere_copy: bool = False) -> None:
+        """A mere copy is not scanned after a cure that leaves no fault, which halves its time."""
         self.path = log
         self.changes: list[Change] = []
         self.refused: list[Finding] = []
         self.renumbered_from: int | None = None
         self._drafts = drafts
-        self._purpose = purpose
+        self._is_mere_copy = is_mere_copy
         self._old_seqs: list[Callable[[int], int]] = []
         self._examine()
         self.original = self._diagnosis
@@ -174,7 +172,7 @@ class Patient:
         self.changes += [replace(change, seq=self._old_seq(change.seq)) for change in changes]
         self._drafts.discard(self.path)
         self.path = copy
-        self._is_examined = cure.needs_check or self._purpose != "copy"
+        self._is_examined = cure.needs_check or not self._is_mere_copy
         if cure.old_seq and cure.changes:
             first = min(change.seq or 0 for change in self.changes[-len(cure.changes) :])
             self.renumbered_from = min(first, self.renumbered_from or first)

@@ -21,7 +21,7 @@ from dshlab.repair import files, runs
 from dshlab.repair.cautions import cautions
 from dshlab.repair.cures import Cure
 from dshlab.repair.cures.branches import RowTree
-from dshlab.repair.curing import Aim, Patient, Purpose
+from dshlab.repair.curing import Aim, Patient
 from dshlab.repair.drafts import Drafts
 from dshlab.repair.lock import session_lock
 from dshlab.repair.outcome import Branch, Change, Repair
@@ -61,9 +61,10 @@ def rewrite_log(
             before = files.fingerprint(path)
         drafts = stack.enter_context(Drafts(destination and destination.parent))
         named = f"the new {destination}" if apply else destination or "a temporary copy"
-        purpose: Purpose = "replacement" if apply else "copy" if destination or verify else "plan"
+        # A copy that is to replace the log is always scanned. So is a plan's, so that both agree.
+        is_mere_copy = not apply and bool(destination or verify)
         with files.reading(path), files.writing(named, path):
-            repair, patients = treat(path, aim, drafts, split=split, purpose=purpose)
+            repair, patients = treat(path, aim, drafts, split=split, is_mere_copy=is_mere_copy)
         if repair.refused:
             return repair
         caches = files.projection_caches(path, repair.session_id) if repair.changes else []
@@ -98,10 +99,10 @@ def rewrite_log(
 
 
 def treat(
-    log: Path, aim: Aim, drafts: Drafts, *, split: bool, purpose: Purpose = "copy"
+    log: Path, aim: Aim, drafts: Drafts, *, split: bool, is_mere_copy: bool
 ) -> tuple[Repair, list[Patient]]:
     """The plan, and a cured copy for each session that it makes. The first keeps the log's id."""
-    patient = Patient(log, aim, drafts, purpose)
+    patient = Patient(log, aim, drafts, is_mere_copy=is_mere_copy)
     text = patient.original.reader
     repair, patients = Repair(log, text.header.id), [patient]
     if breaks := [found for found in patient.original.findings if found.code == "seq-break"]:

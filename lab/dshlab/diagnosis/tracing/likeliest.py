@@ -22,7 +22,7 @@ class LikelySession(NamedTuple):
     reason: str  # Completes "Session X was chosen because ...".
 
 
-def likeliest_sessions(paths: Paths = None, workers: int | None = None) -> list[LikelySession]:
+def likeliest_sessions(paths: Paths = None) -> list[LikelySession]:
     """Those with a long recent wait, the longest first, and then the rest, the largest first.
 
     Subagents and unreadable logs are left out. If none is left, the error says how to choose.
@@ -31,7 +31,7 @@ def likeliest_sessions(paths: Paths = None, workers: int | None = None) -> list[
         logs = find_logs(paths)
     except LabError as error:
         raise LabError(f"No session was named, and none was found. {error}") from None
-    ranked = sorted(filter(None, map_logs(_ranked, logs, workers)), reverse=True)
+    ranked = sorted(filter(None, map_logs(_ranked, logs)), reverse=True)
     if not ranked:
         raise LabError(f"No session was named, and none has a turn to try. {_HOW_TO_CHOOSE}")
     return [session for *_, session in ranked]

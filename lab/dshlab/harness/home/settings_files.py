@@ -10,7 +10,7 @@ from dshlab.harness.home.config_files import read_config
 from dshlab.harness.home.mirror import Copy, Item, TextFile
 from dshlab.harness.home.scrubbing import Scrubber
 from dshlab.log.errors import LabError
-from dshlab.text import printable
+from dshlab.text import first_few, printable
 
 _SETTINGS = re.compile(
     r"\.(json[5c]?|ya?ml|toml|ini|conf|cfg)"
@@ -74,6 +74,4 @@ def notes_on_secrets(
 
 
 def _listed(names: Collection[str]) -> str:
-    first = sorted(printable(name.removeprefix("dsh/")) for name in names)[:_MOST_NAMED]
-    more = len(names) - len(first)
-    return ", ".join(first) + (f" and {more:,} more" if more else "")
+    return first_few(sorted(printable(name.removeprefix("dsh/")) for name in names), _MOST_NAMED)
