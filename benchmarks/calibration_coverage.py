@@ -16,7 +16,7 @@ from dshlab.cli.output import print_table
 from dshlab.stats.censored_fit import fit_censored
 from dshlab.stats.crossing import find_crossing, outside_range
 from dshlab.studies.calibration.analysis.history_threshold import HistoryModel
-from dshlab.studies.calibration.records import DEFAULT_BUDGETS
+from dshlab.studies.calibration.records import DEFAULT_BUDGETS, Budgets
 from planted_history import SEQ_A_NODE, PlantedHistory
 from planted_sweep import PlantedRig, PlantedSweep
 
@@ -105,13 +105,17 @@ def check_sweeps(trials: int) -> bool:
     for name, case in (SWEEPS | SWEEPS_WITHOUT_THRESHOLD).items():
         rigs = [PlantedRig(case, SEED + trial) for trial in range(trials)]
         found = [rig.calibrate() for rig in rigs]
-        warn_seqs = [each.warn.low if each.warn.status == "calibrated" else None for each in found]
+        warn_seqs, danger_seqs = (
+            [each.low if each.status == "calibrated" else None for each in level]
+            for level in zip(*(each.thresholds().values() for each in found), strict=True)
+        )
         sizes = {
             "tokens": (
                 [each.stock.threshold_tokens for each in found],
                 case.largest_tokens(budgets),
             ),
             "warnSeq": (warn_seqs, case.largest_seq(budgets)),
+            "dangerSeq": (danger_seqs, case.largest_seq(Budgets(budgets.danger_ms))),
         }
         cost = np.median([rig.now_s for rig in rigs]) * 1000 / budgets.warn_ms
         for kind, (emitted, largest) in sizes.items():
@@ -120,7 +124,7 @@ def check_sweeps(trials: int) -> bool:
             useful = [size >= 0.6 * largest for size in given]
             if name in SWEEPS_WITHOUT_THRESHOLD and kind == "tokens":
                 passed &= len(given) / trials < MAX_FALSE_RATE
-            if case == PlantedSweep():
+            if case == PlantedSweep() and kind != "dangerSeq":
                 passed &= bool(np.sum(np.logical_and(safe, useful)) / trials >= MIN_COVERAGE)
             share = f"{len(given) / trials:.1%}"
             rows.append([name, kind, share, percent(safe), percent(useful), cost])

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import structs
 
 from dshlab.engine.scheduler import Scheduler
+from dshlab.recorder.trace import ProcessTrace, Wait
 from dshlab.studies.calibration.analysis.from_sweep import analyse_sweep
 from dshlab.studies.calibration.analysis.result import Calibration
 from dshlab.studies.calibration.analysis.stock import PROOF_TURNS, proof_holds
@@ -53,7 +54,7 @@ _CONTEXTS = [shape_of(_PLANNED.seq, tokens) for tokens in _sizes(300, _PLANNED.s
 
 @dataclass(frozen=True, slots=True)
 class PlantedSweep:
-    """A typical cold preStep of `fixed_ms`, plus a cost in powers of seq and surface nodes."""
+    """A typical cold wait of `fixed_ms`, plus a cost in powers of seq and surface nodes."""
 
     ms_at_present: float = 16_000
     seq_power: float = 1
@@ -76,11 +77,26 @@ class PlantedSweep:
         return max((each.seq for each in self._within(_PREFIXES, budgets)), default=0)
 
     def largest_tokens(self, budgets: Budgets) -> int:
-        return max((each.context_tokens for each in self._within(_CONTEXTS, budgets)), default=0)
+        """As a threshold, which is the first size that is compacted."""
+        return max(
+            (each.context_tokens + 1 for each in self._within(_CONTEXTS, budgets)), default=0
+        )
 
     def _within(self, sizes: list[Shape], budgets: Budgets) -> list[Shape]:
         margin = math.exp(self.noise * NormalDist().inv_cdf(budgets.quantile))
         return [size for size in sizes if self.typical_ms(size) * margin <= budgets.warn_ms]
+
+
+def changed(run: SweepRun, **values: object) -> SweepRun:
+    """With other values for fields of the run, its shape, its trace or its cold wait."""
+
+    def amended(struct):
+        own = {name: values.pop(name) for name in struct.__struct_fields__ if name in values}
+        return structs.replace(struct, **own)
+
+    waits = [amended(wait) if wait.kind == "cold" else wait for wait in run.trace.waits]
+    trace = amended(structs.replace(run.trace, waits=waits))
+    return amended(structs.replace(run, shape=amended(run.shape), trace=trace))
 
 
 def _variant(shape: Shape) -> Variant:
@@ -92,7 +108,6 @@ class PlantedRig:
 
     present, planned = _variant(_PRESENT), _variant(_PLANNED)
     prefixes = tuple(map(_variant, _PREFIXES))
-    overhead_s = _START_S
 
     def __init__(self, truth: PlantedSweep, seed: int) -> None:
         self.now_s = 0.0
@@ -135,12 +150,10 @@ class PlantedRig:
         ms *= 3 if self._rng.random() < truth.spikes else 1
         returned, ms = ms <= 1000 * timeout_s, min(ms, 1000 * timeout_s)
         self.now_s += _START_S + _LOAD_S_A_SEQ * size.seq + ms / 1000
-        return SweepRun(
-            *(level, phase, size.seq, size.nodes, size.seq > PRESENT_SEQ, returned, ms),
-            surface_tokens=size.surface_tokens,
-            context_tokens=size.context_tokens,
-            warm_ms=truth.warm_share * ms if phase == "confirm" else None,
-        )
+        outcome = "completed" if returned else "timeout"
+        waits = [Wait(kind="open", ms=1), Wait(kind="cold", ms=ms, outcome=outcome)]
+        waits += [Wait(kind="warm", ms=truth.warm_share * ms)] * (phase == "confirm")
+        return SweepRun(level, phase, size, ProcessTrace(waits=waits), size.seq > PRESENT_SEQ)
 
     def prove(self, largest: Shape) -> bool:
         budget_ms, kept = DEFAULT_BUDGETS.warn_ms, round(0.3 * largest.surface_tokens)
@@ -152,8 +165,8 @@ class PlantedRig:
             np.linspace(PRESENT_SEQ, largest.seq, PROOF_TURNS).tolist(), 1
         ):
             is_last = number == PROOF_TURNS
-            run = self.drawn(largest if is_last else shape_of(seq, kept), "warn", "proof", 7.5)
-            run = run if is_last else structs.replace(run, compactions=1, compaction_ms=0.1)
+            run = self.drawn(largest if is_last else shape_of(seq, kept), "warn", "proof", 6.25)
+            run = run if is_last else changed(run, compactions=1, compaction_ms=0.1)
             self._proof.append(self._saved(run))
             if not run.is_within(budget_ms):
                 break

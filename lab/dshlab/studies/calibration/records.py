@@ -1,28 +1,33 @@
 """Records of a calibration: the turns of a history, or the runs of a measured sweep."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 import msgspec
 
 from dshlab.log.errors import LabError
 from dshlab.log.turns import Turn
-from dshlab.records.store import RecordFile
+from dshlab.recorder.trace import ProcessTrace, Wait
+from dshlab.records.store import RecordFile, Records
+from dshlab.stats.length import Length
+from dshlab.studies.calibration.migration import from_format_1
 
 Level = Literal["warn", "danger"]
 Phase = Literal[
     "present",  # The session as it is.
     "planned",  # The session grown to the size that the threshold must hold for.
-    "ladder",  # The smallest prefix, and in older records the climb from it.
+    "ladder",  # The smallest prefix.
     "search",  # Other prefixes.
     "confirm",  # Fresh runs at the prefix to be emitted.
-    "before",  # In older records, the prefix that `after` compacts.
     "after",  # The smallest context that compaction can leave.
     "context",  # Larger contexts at the planned size.
     "proof",  # With the rows to be emitted.
     "control",  # The same growth without them.
-    "network",  # The smallest prefix, while requests to the network get no answer.
+    "refused",  # The smallest prefix with the instruments, while its requests are refused.
+    "network",  # The same while they get no answer.
 ]
-_UNCOMPACTED_PHASES = ("present", "planned", "ladder", "search", "confirm", "before")
+_UNCOMPACTED_PHASES = ("present", "planned", "ladder", "search", "confirm")
+NETWORK_PHASES = ("refused", "network")
 HistorySource = Literal["from your logs", "from field logs", "published by others", "simulated"]
 
 HISTORY_STUDY = "calibration-history"
@@ -36,7 +41,7 @@ OWN_SESSION = "this session"  # The subject of any sweep but a worked example.
 
 
 class Budgets(msgspec.Struct, frozen=True):
-    """The promise to keep: this quantile of cold preSteps stays under each budget."""
+    """The promise to keep: this quantile of cold waits stays under each budget."""
 
     warn_ms: float = 5_000
     danger_ms: float = 20_000
@@ -135,11 +140,11 @@ class SweepSettings(msgspec.Struct, frozen=True):
     plugins: list[str]  # File names only.
     profile: str | None
     time_limit_s: float
+    outlook: Outlook
     first_compaction_seq: int | None = None
     adaptations: tuple[str, ...] = ()  # How the copy differs from the log.
     web: bool = False
-    outlook: Outlook | None = None  # Older records measured no threshold in tokens.
-    turn_lengths_seq: list[int] | msgspec.UnsetType = msgspec.UNSET  # Only in records of 0.1.0.
+    turn_lengths_seq: tuple[int, ...] = ()  # Of the session, where they were recorded.
 
 
 class SweepRun(msgspec.Struct, frozen=True, tag="run", tag_field="kind"):
@@ -147,28 +152,31 @@ class SweepRun(msgspec.Struct, frozen=True, tag="run", tag_field="kind"):
 
     level: Level
     phase: Phase
-    seq: int
-    surface_nodes: int
-    extended: bool
-    returned: bool
-    prestep_ms: float  # A lower bound, unless it returned.
-    compaction_ms: float = 0
-    load_ms: float = 0
-    surface_tokens: int = 0
-    context_tokens: int = 0
-    compactions: int = 0  # Automatic ones that succeeded inside the window.
-    warm_ms: float | None = None  # The next turn's preStep, where that was run.
-    network_users: tuple[str, ...] = ()  # The plugins that tried to reach the network.
-    plugins_left_out: tuple[str, ...] = ()  # The harness did not load these.
+    shape: Shape
+    trace: ProcessTrace
+    extended: bool = False
+    compactions: int = 0  # Automatic ones that succeeded inside the wait.
+
+    @property
+    def seq(self) -> int:
+        return self.shape.seq
+
+    @property
+    def cold(self) -> Wait:
+        return next(wait for wait in self.trace.waits if wait.kind == "cold")
+
+    @property
+    def returned(self) -> bool:
+        return self.cold.returned
 
     @property
     def net_ms(self) -> float:
-        """The window less any compaction inside it, whose time here is the mock model's."""
-        return self.prestep_ms - self.compaction_ms
+        """The cold wait less any compaction inside it, whose time here is the mock model's."""
+        return self.cold.ms - self.cold.compaction_ms
 
     @property
-    def shape(self) -> Shape:
-        return Shape(self.seq, self.surface_nodes, self.surface_tokens, self.context_tokens)
+    def length(self) -> Length:
+        return Length(self.net_ms, censored=not self.returned)
 
     @property
     def is_prefix(self) -> bool:
@@ -199,8 +207,15 @@ class SweepNote(msgspec.Struct, frozen=True, tag="note", tag_field="kind"):
 
 SweepRow = SweepRun | Proposal | SweepNote
 SWEEP: RecordFile[SweepSettings, SweepRow] = RecordFile(
-    "calibration-sweep", SweepSettings, SweepRow
+    "calibration-sweep", SweepSettings, SweepRow, from_format_1
 )
+
+
+def compared(records: Records[SweepSettings, SweepRow]) -> Iterator[tuple[str, ProcessTrace]]:
+    """Only the sizes that the search did not choose, since it chooses others each time."""
+    for run in records.of(SweepRun):
+        if run.phase in ("present", "planned", "ladder"):
+            yield f"{run.seq:,} seq", run.trace
 
 
 def file_in_home(patch_file: str) -> str:

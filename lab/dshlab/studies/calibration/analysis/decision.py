@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Literal
 
 import numpy as np
 
+from dshlab.recorder.servers import time_held
+from dshlab.recorder.trace import REQUESTS
 from dshlab.studies.calibration.analysis.compaction_effect import USABLE_SHARE, CompactionEffect
 from dshlab.studies.calibration.analysis.compaction_history import (
     EARLY_SHARE,
@@ -13,10 +16,9 @@ from dshlab.studies.calibration.analysis.compaction_history import (
 )
 from dshlab.studies.calibration.analysis.history import History
 from dshlab.studies.calibration.analysis.stock import Economy, StockAdvice
-from dshlab.studies.calibration.analysis.sweep_threshold import wait_of
 from dshlab.studies.calibration.analysis.threshold import Threshold
 from dshlab.studies.calibration.records import Outlook, SweepRun
-from dshlab.text import count, duration, number, rough_duration, rounded
+from dshlab.text import count, duration, listed, number, rough_duration, rounded
 
 DecisionKind = Literal[
     "do-nothing",
@@ -31,6 +33,9 @@ DecisionKind = Literal[
 
 # With less room than this between compactions, the model forgets what it has just read.
 _COMFORTABLE_ROOM_TOKENS = 6_000
+_HELD_SHARE = 0.25  # Of the budget. A plugin that gives up on its server sooner is no problem.
+_NET_MS = attrgetter("net_ms")
+REMOVE_PLUGIN = "remove the slow plugin, or start a new session"
 BLAME = (
     "Run `dshlab blame SESSION` with your `--profile` or `--plugin` to name the slow plugin. "
     "Then update or remove it."
@@ -60,57 +65,55 @@ def misses_budget(runs: Sequence[SweepRun], budget_ms: float) -> bool:
 
 def network_wait(runs: Sequence[SweepRun], budget_ms: float) -> str | None:
     """What was seen, if a cold turn waits for a request to the network that gets no answer."""
-    held = [run for run in runs if run.phase == "network"]
-    usual = [run.net_ms for run in runs if run.phase == "ladder"]
-    if not held or min(run.net_ms for run in held) < min(usual, default=0) + budget_ms / 4:
+    held = min((run for run in runs if run.phase == "network"), key=_NET_MS, default=None)
+    if held is None:
         return None
-    names = ", ".join(f"`{name}`" for name in held[-1].network_users) or "A plugin"
+    same = [run for run in runs if run.phase != "network" and run.seq == held.seq]
+    askers = held.trace.asked_for(*REQUESTS) & set(held.trace.foreign)
+    held_ms = time_held(same[-1].cold if same else None, held.cold, askers)
+    waiting = [p for p in held.trace.plugins if held_ms.get(p.key, 0) >= _HELD_SHARE * budget_ms]
+    if not waiting:
+        return None
     return (
-        f"{names} waits for the network before the turn starts. When its server does not answer, "
-        f"even a tiny session waits {wait_of(held[-1]).text()}. That wait does not depend on size."
+        f"{listed(f'`{plugin.name}`' for plugin in waiting)} waits for the network before the turn "
+        f"starts. When its server does not answer, even a tiny session waits {held.length.text()}. "
+        "That wait does not depend on size."
     )
 
 
 def without_rows(
     runs: Sequence[SweepRun],
-    outlook: Outlook | None,
     warn: Threshold,
     effect: CompactionEffect,
     obstacle: Decision,
     on_network: str | None,
 ) -> Decision:
     """`obstacle` says why there are no rows, if it turns out that they would have helped."""
-    budget = duration(warn.budget_ms)
-    planned = [run for run in runs if run.phase == "planned"]
-    is_slow = misses_budget(runs, warn.budget_ms) if outlook else bool(warn.seen.over_count)
+    planned = min((run for run in runs if run.phase == "planned"), key=_NET_MS, default=None)
+    is_slow = misses_budget(runs, warn.budget_ms)
     if on_network and (not is_slow or effect.cause == "fixed"):
         action = "Check that plugin's server, or remove the plugin."
         return Decision("cannot-help", "compaction cannot help", on_network, action)
-    if not is_slow and (planned or not outlook) and warn.seen.within_count:
-        largest = min(planned, key=lambda run: run.net_ms) if planned else runs[-1]
+    if planned and not is_slow:
         text = (
-            f"Even at {largest.seq:,} seq, the first turn after a restart waits only "
-            f"{wait_of(largest).text()}. That is within the budget of {budget}."
+            f"Even at {planned.seq:,} seq, the first turn after a restart waits only "
+            f"{planned.length.text()}. That is within the budget of {duration(warn.budget_ms)}."
         )
-        if warn.status == "calibrated":
-            text += f" The budget holds until about {warn.low:,} seq."
-        if left_out := sorted({name for run in runs for name in run.plugins_left_out}):
-            text = f"The harness did not load {', '.join(left_out)}. Without that: {text}"
+        if left_out := plugins_left_out(runs):
+            text = f"The harness did not load {left_out}. Without that: {text}"
             action = "Run `dshlab blame SESSION` with the same options to see why."
             return Decision("unknown", "not every plugin was measured", text, action)
         return Decision("do-nothing", "do nothing", text)
     if is_slow and effect.verdict == "does not help":
         action = BLAME + (_new_session(warn) if effect.cause == "seq" else "")
         return Decision("cannot-help", "compaction cannot help", effect.reason, action)
-    if obstacle.kind == "too-little-context":
-        return Decision(obstacle.kind, obstacle.verdict, obstacle.text, BLAME + _new_session(warn))
     # A bracket from a measurement that went wrong is no ground for advice.
-    action = obstacle.action + _new_session(warn) * (warn.status == "calibrated")
-    return Decision("unknown", obstacle.verdict, obstacle.text, action.strip())
+    is_sure = obstacle.kind != "unknown" or warn.status == "calibrated"
+    return replace(obstacle, action=obstacle.action + _new_session(warn) * is_sure)
 
 
-def too_little_context(text: str) -> Decision:
-    return Decision("too-little-context", "remove the slow plugin, or start a new session", text)
+def plugins_left_out(runs: Sequence[SweepRun]) -> str:
+    return listed(sorted({name for run in runs for name in run.trace.plugins_left_out}))
 
 
 def with_rows(stock: StockAdvice, economy: Economy, outlook: Outlook, warn: Threshold) -> Decision:
@@ -130,17 +133,16 @@ def with_rows(stock: StockAdvice, economy: Economy, outlook: Outlook, warn: Thre
         f"{rough_duration(trade.compacting_s)}. {basis}"
     )
     action = BLAME + _new_session(warn)
-    verdict = "remove the slow plugin, or start a new session"
     if economy.room_tokens < max(_COMFORTABLE_ROOM_TOKENS, outlook.pace.surface_tokens_a_turn):
         text = (
             f"A threshold would leave too little context. {proved} But that leaves room for about "
             f"{number(rounded(economy.room_tokens))} tokens between compactions, and one turn "
             f"adds about {number(rounded(outlook.pace.surface_tokens_a_turn))}."
         )
-        return Decision("too-little-context", verdict, text, action)
+        return Decision("too-little-context", REMOVE_PLUGIN, text, action)
     if trade.compacting_s > trade.wait_saved_s:
         text = f"A threshold would cost more time than it saves. {proved} {balance}"
-        return Decision("costs-more", verdict, text, action)
+        return Decision("costs-more", REMOVE_PLUGIN, text, action)
     verdict = f"set the threshold to {stock.threshold_tokens:,} tokens"
     return Decision("set-threshold", verdict, f"{proved} {balance}", stock.instruction or "")
 
@@ -186,7 +188,7 @@ def _compaction_trouble(history: CompactionHistory, seen: str) -> Decision | Non
         ratio = EARLY_SHARE * history.overflow_tokens / history.context_window
         action = (
             "Check the model's `contextWindow` and `maxTokens` against its provider's figures. Or, "
-            f"if `thresholdRatio` of the row `compaction-basic` is above {ratio:.2g}, lower it to "
+            f"if `thresholdRatio` of the row `compaction-basic` is above {rounded(ratio)}, lower it to "
             f"that. {_KEEP_ORDER} {_UNTRIED}"
         )
         return Decision("lower-window", "check the context window", text, action)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 from dshlab.studies.calibration.analysis import decision as decide
 from dshlab.studies.calibration.analysis.compaction_effect import (
-    WITHIN_NOISE,
     CompactionEffect,
     effect_in_trial,
 )
@@ -22,7 +21,12 @@ from dshlab.studies.calibration.analysis.stock import (
     proof_turns,
 )
 from dshlab.studies.calibration.analysis.sweep_threshold import sweep_threshold
-from dshlab.studies.calibration.analysis.wait_model import WaitModel, fit_waits, scatter
+from dshlab.studies.calibration.analysis.wait_model import (
+    NOISY_SCATTER,
+    WaitModel,
+    fit_waits,
+    scatter,
+)
 from dshlab.studies.calibration.records import (
     NETWORK_TEST,
     NOT_EARLIER,
@@ -33,9 +37,8 @@ from dshlab.studies.calibration.records import (
     SweepRun,
     SweepSettings,
 )
-from dshlab.text import count, duration
+from dshlab.text import count, duration, percent
 
-_NOISY_SCATTER = 0.15
 _NO_THRESHOLD = "no threshold"
 _WHEN_QUIET = "Close busy programs and measure again."
 _ONLY_STOCK = "This is for stock DSH: none of your plugins ran. To measure them, add `--profile`."
@@ -66,7 +69,7 @@ def analyse_sweep(settings: SweepSettings, rows: Sequence[SweepRow]) -> SweepAna
     notes = _notes(settings, rows, runs)
 
     tried, economy = last_proof(rows), None
-    if outlook and tried and proof_holds(*tried, budgets.warn_ms) and effect.verdict != "unknown":
+    if tried and proof_holds(*tried, budgets.warn_ms) and effect.verdict != "unknown":
         proposal, proof = tried
         economy = Economy(outlook, proposal, model, runs)
         stock = StockAdvice(
@@ -84,7 +87,7 @@ def analyse_sweep(settings: SweepSettings, rows: Sequence[SweepRow]) -> SweepAna
         decision = decide.with_rows(stock, economy, outlook, warn)
     else:
         obstacle = _obstacle(settings, rows, runs, effect)
-        decision = decide.without_rows(runs, outlook, warn, effect, obstacle, on_network)
+        decision = decide.without_rows(runs, warn, effect, obstacle, on_network)
         if decision.kind == "do-nothing" and (stop := _stop_of(rows, NETWORK_TEST)):
             decision = _unfinished(stop)
         stock = StockAdvice(decision.text)
@@ -137,32 +140,30 @@ def _obstacle(
 ) -> Decision:
     """Why there are no rows, for the case that compaction would help."""
     outlook, budget_ms = settings.outlook, settings.budgets.warn_ms
-    if outlook is None:
-        text = "These records are from a version that did not measure a threshold in tokens."
-        return Decision("unknown", _NO_THRESHOLD, text, "Run `dshlab calibrate --measure` again.")
     notes = [row.text for row in rows if isinstance(row, SweepNote)]
     if (stop := _stop_of(rows, THRESHOLD_SEARCH)) and NOT_EARLIER in stop:
         return Decision("unknown", _NO_THRESHOLD, stop, decide.BLAME)
-    if effect.reason.endswith(WITHIN_NOISE):
+    if effect.verdict == "unknown" and effect.after_ms is not None:
         return Decision("unknown", _NO_THRESHOLD, effect.reason, _WHEN_QUIET)
     too_slow = not stop and any(
         run.phase in ("after", "context")
-        and run.surface_tokens <= 1.5 * LEAST_SURFACE_TOKENS
+        and run.shape.surface_tokens <= 1.5 * LEAST_SURFACE_TOKENS
         and not run.is_within(budget_ms / 2)
         for run in runs
     )
     tried = last_proof(rows)
     proof = tried[1] if tried else []
     missed = not all(run.is_within(budget_ms) for run in proof)
-    if too_slow and not tried and scatter(runs, budget_ms) > _NOISY_SCATTER:
+    if too_slow and not tried and scatter(runs, budget_ms) > NOISY_SCATTER:
         text = "No threshold was found, but the machine was too busy to rule one out."
         return Decision("unknown", _NO_THRESHOLD, text, _WHEN_QUIET)
     if (too_slow and not tried) or (len(proof) == PROOF_TURNS and not missed):
-        return decide.too_little_context(
+        text = (
             f"A threshold would leave too little context. To start within {duration(budget_ms)} at "
             f"{outlook.planned.seq:,} seq, the context would have to be so small that a summary "
             "and the latest messages do not fit in it."
         )
+        return Decision("too-little-context", decide.REMOVE_PLUGIN, text, decide.BLAME)
     if tried and missed:
         text = (
             f"A threshold of {tried[0].threshold_tokens:,} tokens was tried on a copy. A cold turn "
@@ -176,7 +177,7 @@ def _guard_growth(
     settings: SweepSettings, stock: StockAdvice, economy: Economy | None, warn_seq: int
 ) -> tuple[int, bool]:
     """minGrowthSeq, at which the guard compacts as often as the rows, and whether that gains."""
-    if not (settings.outlook and economy and stock.trade_off):
+    if not (economy and stock.trade_off):
         return max(1, warn_seq // 2), False
     pace = settings.outlook.pace
     room_seq = economy.room_tokens * pace.seq_a_turn / pace.surface_tokens_a_turn
@@ -189,20 +190,21 @@ def _notes(
     settings: SweepSettings, rows: Sequence[SweepRow], runs: Sequence[SweepRun]
 ) -> list[str]:
     notes = [row.text for row in rows if isinstance(row, SweepNote)]
-    if left_out := sorted({name for run in runs for name in run.plugins_left_out}):
-        notes.append(f"The harness did not load {', '.join(left_out)}, so that was not measured.")
-    load_ms = min((run.load_ms for run in runs if run.phase == "present"), default=0)
+    if left_out := decide.plugins_left_out(runs):
+        notes.append(f"The harness did not load {left_out}, so that was not measured.")
+    openings = (run.trace.wait("open") for run in runs if run.phase == "present")
+    load_ms = min((opening.ms for opening in openings if opening), default=0)
     if load_ms > settings.budgets.warn_ms:
         notes.append(
             f"Opening the session took {duration(load_ms)}. That comes before the turn, and the "
             "budget does not cover it. `dshlab blame SESSION` with the same options says why."
         )
-    if (spread := scatter(runs, settings.budgets.warn_ms)) > _NOISY_SCATTER:
+    if (spread := scatter(runs, settings.budgets.warn_ms)) > NOISY_SCATTER:
         notes.append(
-            f"Runs of the same size differed by about {spread:.0%}, so the sizes are cautious. "
+            f"Runs of the same size differed by about {percent(spread)}, so the sizes are cautious. "
             "A quieter machine may allow larger ones."
         )
-    if settings.outlook and not settings.outlook.window_is_recorded:
+    if not settings.outlook.window_is_recorded:
         notes.append(
             "The log does not record the model's context window, so DeepSeek's "
             f"{settings.outlook.context_window:,} tokens are assumed."
@@ -212,12 +214,12 @@ def _notes(
             f"The session has {settings.session_seq:,} seq. For {count(extended, 'run')} it was "
             "made longer by repeating its own steps."
         )
-    if settings.first_compaction_seq and settings.outlook:
+    if settings.first_compaction_seq:
         notes.append(
             f"The session was compacted at {settings.first_compaction_seq:,} seq. The warn and "
             "danger sizes are for a session like it that is never compacted."
         )
-    if compacting := sum(run.compaction_ms > 0 for run in runs if run.phase != "proof"):
+    if compacting := sum(run.cold.compaction_ms > 0 for run in runs if run.phase != "proof"):
         notes.append(
             f"In {count(compacting, 'run')} the harness compacted by itself before the first step. "
             "That time is not counted, because the model was a mock."

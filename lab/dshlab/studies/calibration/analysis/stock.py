@@ -9,7 +9,6 @@ from msgspec import structs
 
 from dshlab.stats.length import Length
 from dshlab.studies.calibration.analysis.compaction_history import ASSUMED_COMPACTION_MS
-from dshlab.studies.calibration.analysis.sweep_threshold import wait_of
 from dshlab.studies.calibration.analysis.wait_model import WaitModel
 from dshlab.studies.calibration.records import Outlook, Proposal, Shape, SweepRow, SweepRun
 
@@ -78,8 +77,8 @@ def proof_holds(proposal: Proposal, proof: Sequence[SweepRun], budget_ms: float)
         len(proof) == PROOF_TURNS
         and all(run.is_within(budget_ms) for run in proof)
         and sum(run.compactions > 0 for run in proof) >= _LEAST_COMPACTIONS
-        and not proof[-1].compaction_ms
-        and _JUST_UNDER <= proof[-1].context_tokens / proposal.threshold_tokens < 1
+        and not proof[-1].cold.compaction_ms
+        and _JUST_UNDER <= proof[-1].shape.context_tokens / proposal.threshold_tokens < 1
     )
 
 
@@ -98,11 +97,11 @@ def proof_turns(proof: Sequence[SweepRun], runs: Sequence[SweepRun]) -> list[Pro
     for run in proof:
         near = (each for seq, each in controls.items() if abs(seq - run.seq) <= 0.02 * run.seq + 8)
         control = min(near, key=lambda each: abs(each.seq - run.seq), default=None)
-        without = wait_of(control) if control else None
+        without = control.length if control else None
         turns.append(
             ProofTurn(
                 run.seq,
-                run.context_tokens,
+                run.shape.context_tokens,
                 run.compactions > 0,
                 run.net_ms,
                 without.ms if without else None,
@@ -126,9 +125,9 @@ class Economy:
         # Some plugins are slow only after a restart, and some before every step.
         warm_share = next(
             (
-                min(1.0, max(0.0, run.warm_ms - model.fixed_ms) / run.net_ms)
+                min(1.0, max(0.0, warm.ms - model.fixed_ms) / run.net_ms)
                 for run in runs
-                if run.warm_ms is not None
+                if (warm := run.trace.wait("warm"))
             ),
             0.0,
         )

@@ -6,7 +6,6 @@ from statistics import NormalDist, geometric_mean
 
 import numpy as np
 
-from dshlab.stats.length import Length
 from dshlab.studies.calibration.analysis.threshold import (
     Durations,
     Threshold,
@@ -22,10 +21,6 @@ _LEAST_USEFUL_SHARE = 0.25
 _UNTESTED = "Larger sizes were not tested. A longer --time-limit lets the search go further."
 _LEAST_SCATTER = 0.05
 _GROWTHS = np.geomspace(1, 16, 400).tolist()
-
-
-def wait_of(run: SweepRun) -> Length:
-    return Length(run.net_ms, censored=not run.returned)
 
 
 def run_durations(runs: Sequence[SweepRun]) -> Durations:
@@ -75,7 +70,7 @@ def sweep_threshold(
         _seq_at(model, fresh[0].shape, budget_ms * math.exp(-z * spread) / typical_ms)
         for z in (NormalDist().inv_cdf(budgets.quantile), -2)
     )
-    times = ", ".join(wait_of(run).text() for run in fresh)
+    times = ", ".join(run.length.text() for run in fresh)
     reason = f"{count(len(fresh), 'fresh run')} at {fresh[0].seq:,} seq took {times}."
     return Threshold("calibrated", crossing, fresh[0].seq, high, reason, budget_ms, seen)
 

@@ -1,4 +1,4 @@
-"""The cold wait as a function of both seq and surface, fitted to a sweep's runs."""
+"""The cold wait as a function of both seq and surface, for what a threshold would save."""
 
 import math
 from collections import defaultdict
@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
+import scipy
 
 from dshlab.stats.censored_fit import Flags, Floats
-from dshlab.studies.calibration.records import Shape, SweepRun
+from dshlab.studies.calibration.records import NETWORK_PHASES, Shape, SweepRun
 
 _TERMS: dict[str, Callable[[Shape], float]] = {
     "seq": lambda size: size.seq,
@@ -21,10 +22,12 @@ _TERMS: dict[str, Callable[[Shape], float]] = {
     "surface nodes squared": lambda size: size.nodes**2,
 }
 _MAX_TERMS = 2
+_PASSES = 4  # For the set of timeouts that count to settle.
 # A term must cut the sum of squared relative errors by this much: one error of 17%.
 _PRICE_OF_A_TERM = 0.03
 # Errors in runs shorter than this share of the budget count as if they were this long.
 _SMALL_SHARE = 0.15
+NOISY_SCATTER = 0.15
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +44,7 @@ class WaitModel:
 
 def fitted_runs(runs: Sequence[SweepRun]) -> list[SweepRun]:
     """Those whose wait belongs to their recorded size."""
-    return [run for run in runs if run.phase != "network" and not run.compaction_ms]
+    return [run for run in runs if run.phase not in NETWORK_PHASES and not run.cold.compaction_ms]
 
 
 def fit_waits(runs: Sequence[SweepRun], budget_ms: float) -> WaitModel:
@@ -72,14 +75,9 @@ def fit_waits(runs: Sequence[SweepRun], budget_ms: float) -> WaitModel:
 def _solve(design: Floats, target: Floats, returned: Flags) -> tuple[Floats, float]:
     """Least squares in which a timeout counts only while the fit lies below it."""
     scale = np.abs(design).max(axis=0)
-    factors, counted = np.zeros(design.shape[1]), np.ones(len(target), dtype=bool)
-    for _ in range(4):
-        for first in (0, 1):  # The second try has no fixed cost.
-            factors[0] = 0
-            scaled = (design / scale)[counted, first:]
-            factors[first:] = np.linalg.lstsq(scaled, target[counted])[0] / scale[first:]
-            if factors[0] >= 0:
-                break
+    counted = np.ones(len(target), dtype=bool)
+    for _ in range(_PASSES):
+        factors = scipy.optimize.nnls((design / scale)[counted], target[counted])[0] / scale
         errors = design @ factors - target
         counted = returned | (errors <= 1e-9)
     return factors, float(errors[counted] @ errors[counted])

@@ -11,6 +11,7 @@ from dshlab.studies.calibration.analysis.guard_policy import PolicyComparison, P
 from dshlab.studies.calibration.analysis.result import Calibration
 from dshlab.studies.calibration.analysis.stock import TradeOff
 from dshlab.studies.calibration.analysis.threshold import Durations, Threshold
+from dshlab.text import duration
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -42,7 +43,7 @@ def plot_turns(
 
 def plot_fit(axes: "Axes", calibration: Calibration, curve: Curve | None) -> None:
     """Add the fitted quantile, the budgets and the thresholds to plotted turns."""
-    axes.set(xscale="log", yscale="log", xlabel="session size (seq)", ylabel="cold preStep (ms)")
+    axes.set(xscale="log", yscale="log", xlabel="session size (seq)", ylabel="cold wait (ms)")
     if curve:
         label = f"fitted {calibration.quantile:g} quantile, 95% band"
         axes.plot(curve.sizes, curve.ms, color="black", linewidth=1.2, label=label)
@@ -52,7 +53,7 @@ def plot_fit(axes: "Axes", calibration: Calibration, curve: Curve | None) -> Non
     for level, threshold in calibration.thresholds().items():
         axes.axhline(threshold.budget_ms, color=GREY, linestyle="--", linewidth=0.9)
         axes.annotate(
-            f"{level} budget, {threshold.budget_ms / 1000:g} s",
+            f"{level} budget, {duration(threshold.budget_ms)}",
             (0, threshold.budget_ms),
             xycoords=axes.get_yaxis_transform(),
             xytext=(4, 3),

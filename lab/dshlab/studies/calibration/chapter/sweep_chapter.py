@@ -8,7 +8,7 @@ from dshlab.report.document import Block, Code, Figure, Table, Text
 from dshlab.report.plotting import BLUE, GREEN, GREY, legend_below
 from dshlab.studies.calibration.analysis.from_sweep import SweepAnalysis, analyse_sweep
 from dshlab.studies.calibration.analysis.stock import Economy, StockAdvice
-from dshlab.studies.calibration.analysis.sweep_threshold import run_durations, wait_of
+from dshlab.studies.calibration.analysis.sweep_threshold import run_durations
 from dshlab.studies.calibration.chapter import blocks
 from dshlab.studies.calibration.chapter.figures import plot_balance, plot_fit, plot_turns
 from dshlab.studies.calibration.records import OWN_SESSION, Phase, SweepRow, SweepRun, SweepSettings
@@ -21,8 +21,8 @@ _ENDS = "fresh runs confirmed low, and the fit puts the budget between low and h
 _METHOD = Text(
     "Each run is a fresh process that opens a copy of the session and times its first turn. The "
     "copy is cut short, made longer with its own steps, or given a smaller context, so that seq "
-    "and surface vary apart. A fit on both chooses the next size, until a turn takes about four "
-    "fifths of the budget. The threshold is then set in a copy, which grows through automatic "
+    "and surface vary apart. Each run narrows the range of sizes, until a turn takes about three "
+    "quarters of the budget. The threshold is then set in a copy, which grows through automatic "
     "compactions with a restart before each turn. If a turn misses the budget, the threshold is "
     "lowered and tested again."
 )
@@ -32,11 +32,11 @@ _PURPOSES: dict[Phase, str] = {
     "ladder": "small session",
     "search": "search",
     "confirm": "repeat",
-    "before": "before compacting",
     "after": "just compacted",
     "context": "smaller context",
     "proof": "with the threshold",
     "control": "without it",
+    "refused": "server refusing",
     "network": "server not answering",
 }
 _ONLY_AN_EXAMPLE = (
@@ -146,8 +146,8 @@ def _runs_table(runs: list[SweepRun]) -> Table:
     columns = ["Level", "Purpose", "seq", "Surface nodes", "Context tokens", "Made longer", "Wait"]
     rows = [
         [
-            *(run.level, _PURPOSES[run.phase], run.seq, run.surface_nodes),
-            *(run.context_tokens or None, run.extended, wait_of(run).text()),
+            *(run.level, _PURPOSES[run.phase], run.seq, run.shape.nodes),
+            *(run.shape.context_tokens or None, run.extended, run.length.text()),
         ]
         for run in runs
     ]

@@ -1,9 +1,10 @@
 """The harness's own compaction, the row `compaction-basic`: how to make it act earlier."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
+
+from dshlab.text import rounded_down
 
 ROW_ID = "compaction-basic"
 DEEPSEEK_WINDOW_TOKENS = 1_000_000
@@ -38,7 +39,7 @@ class Engine:
 
         Both sizes are ratios, so that the rows stay valid for a model with another window.
         """
-        retained = _rounded_down(retained_tokens / self._message_tokens)
+        retained = rounded_down(retained_tokens / self._message_tokens, 3)
 
         def lowered(config: Mapping[str, Any], ratio: float) -> dict[str, Any]:
             # An expression in `!!js` has no value here, and cannot be printed back.
@@ -47,7 +48,7 @@ class Engine:
             kept = {key: value for key, value in plain.items() if key not in _REPLACED_KEYS}
             return {**kept, "thresholdRatio": ratio, "retainRatio": min(retained, ratio / 2)}
 
-        config = lowered(own, _rounded_down(threshold_tokens / self.window_tokens))
+        config = lowered(own, rounded_down(threshold_tokens / self.window_tokens, 3))
         if policies := config.get("modelPolicies"):
             config["modelPolicies"] = [lowered(each, config["thresholdRatio"]) for each in policies]
         # A row replaces the whole config. The web and desktop apps disable this one, and keep their
@@ -62,9 +63,3 @@ class Engine:
     def _message_tokens(self) -> int:
         """What `retainRatio` is a share of."""
         return max(1, self.window_tokens - self._reply_tokens * (self.log_format >= 4))
-
-
-def _rounded_down(ratio: float) -> float:
-    """To three significant digits."""
-    scale = 10.0 ** (2 - math.floor(math.log10(ratio)))
-    return float(f"{math.floor(ratio * scale + 1e-9) / scale:.3g}")

@@ -6,20 +6,19 @@ from pathlib import Path
 
 from msgspec import structs
 
-from dshlab.engine.scheduler import Failure
+from dshlab.engine.failure import Failure
 from dshlab.harness.home.patch_edits import PATCH_NAME, append_edit, file_for_row, rows_text
 from dshlab.studies.calibration.analysis.stock import PROOF_TURNS, proof_holds
 from dshlab.studies.calibration.measuring.engine import ROW_ID, PatchRows
 from dshlab.studies.calibration.measuring.limits import Limits
 from dshlab.studies.calibration.measuring.runner import Runner
-from dshlab.studies.calibration.measuring.search import RunFailed
+from dshlab.studies.calibration.measuring.search import TIMEOUT_BUDGETS, RunFailed
 from dshlab.studies.calibration.measuring.session_index import Ending, read_ending
 from dshlab.studies.calibration.measuring.variants import Variant, Variants, summary_tokens
 from dshlab.studies.calibration.records import NOT_EARLIER, Proposal, Shape, SweepRun, file_in_home
 
 _RETAINED_SHARE = 0.2  # Of the conversation, as with the stock settings.
 _JUST_OVER, _JUST_UNDER, _FAR_OVER = 1.02, 0.99, 1.2
-_TIMEOUT_BUDGETS = 1.25
 _WITHOUT_PROFILE = (
     f"Add these lines at the end of `{PATCH_NAME}` in the folder of your DSH profile. If that file "
     "holds only `[]`, replace the `[]` with them:"
@@ -85,7 +84,7 @@ class Proof:
             run, log = self._runner.turn_under(
                 rows,
                 self._grown(number, ending, largest, threshold, last_compaction_seq),
-                _TIMEOUT_BUDGETS * self._budget_ms / 1000,
+                TIMEOUT_BUDGETS * self._budget_ms / 1000,
                 summary_tokens=summary,
                 compact_first=self._compact_first and number == 0,
             )

@@ -8,8 +8,8 @@ from typing import TypeVar
 
 from dshlab.diagnosis.tracing.table import trace_logs
 from dshlab.engine.failure import Failure
+from dshlab.engine.process import migrated
 from dshlab.engine.scheduler import Scheduler
-from dshlab.experiment.process import migrated
 from dshlab.harness import Setup
 from dshlab.harness.copies import prepared_copy
 from dshlab.harness.home.placing import selected_preset
@@ -79,7 +79,7 @@ def record_sweep(
         scheduler = Scheduler("calibrate", time_limit_s=limit_s)
         if LogText(path).header.version < copy.build.log_format:
             # Once, so that sizes are in the seq that this build will see.
-            path = _required(scheduler.attempt(lambda: migrated(copy.path, setup, copy.scratch)))
+            path = _required(migrated(copy.path, setup, copy.scratch))
 
         index = SessionIndex(path)
         whole, turns = read_ending(path, index.whole_rows), trace_logs(path, workers=1)[0]
