@@ -6,7 +6,7 @@ import pytest
 
 import dshlab
 from calibration_proof import session
-from dshlab.engine.scheduler import Failure
+from dshlab.engine.failure import Failure
 from dshlab.studies.calibration.measuring.engine import ROW_ID, Engine
 from dshlab.studies.calibration.measuring.limits import Limits, observe_limits
 from dshlab.studies.calibration.measuring.proof import earlier_rows

@@ -15,6 +15,19 @@ from dshlab.studies.calibration.records import SWEEP, SweepRun
 
 pytestmark = pytest.mark.harness
 
+WRAPS_FETCH = """export const name = 'wrapper'
+export function apply() {
+  const real = globalThis.fetch
+  globalThis.fetch = async (...request) => await real(...request)
+}
+"""
+SLEEPS_IN_STREAM = """export const name = 'late'
+export const apply = (ctx) => void ctx.on('llm/stream', async function* (_, next) {
+  await new Promise((wake) => setTimeout(wake, 8000))
+  yield* next()
+})
+"""
+
 
 def test_the_rows_are_proved_for_the_users_own_window_and_config(tmp_path):
     """The user has a config of their own, and the log records a window that is not DeepSeek's."""
@@ -40,7 +53,7 @@ def test_the_rows_are_proved_for_the_users_own_window_and_config(tmp_path):
     assert all(turn.wait_ms <= 1_200 < turn.wait_without_ms for turn in stock.proof)
     runs = SWEEP.require(tmp_path / "out").of(SweepRun)
     fullest = [run for run in runs if run.phase == "proof"][-1]
-    assert 0.4 * 1_200 < 14 * fullest.surface_nodes < 1_200
+    assert 0.4 * 1_200 < 14 * fullest.shape.nodes < 1_200
     assert found.warn.status == "calibrated"
     assert log.read_bytes() == before
     assert Path(stock.patch_file) == tmp_path / "cordis.patch.yml"
@@ -66,15 +79,26 @@ def test_rows_in_a_new_web_profile_compact_at_the_threshold(tmp_path, release):
     assert cold_turn(setup, log, 60_000)[1]
 
 
-def test_a_plugin_that_waits_for_its_server_is_not_called_healthy(tmp_path, cli):
+def test_a_plugin_that_waits_for_its_server_is_named_and_one_that_wraps_fetch_is_not(tmp_path, cli):
+    wrapper = tmp_path / "wrapper.mjs"
+    wrapper.write_text(WRAPS_FETCH, encoding="utf-8")
     with socket.create_server(("127.0.0.1", 0)) as server:
         request = f"await fetch('http://127.0.0.1:{server.getsockname()[1]}/').catch(() => {{}})"
         plugin = waiting_plugin(tmp_path / "remote.mjs", "0", first=request)
         log = session(tmp_path, 3, 200, 20)
-        run = cli("calibrate", "--measure", log, "--plugin", plugin, "--warn-ms", 1_500, "--json")
+        plugins = ("--plugin", wrapper, "--plugin", plugin)
+        run = cli("calibrate", "--measure", log, *plugins, "--warn-ms", 2_500, "--json")
     assert (run.status, run.json["recommendation"]) == (0, "compaction cannot help")
     assert run.json["stock"]["threshold_tokens"] is None
-    assert "remote` waits for the network" in run.json["stock"]["reason"]
+    assert run.json["stock"]["reason"].startswith("`remote` waits for the network")
+
+
+def test_a_wait_after_the_first_step_has_begun_counts_too(tmp_path):
+    (plugin := tmp_path / "late.mjs").write_text(SLEEPS_IN_STREAM, encoding="utf-8")
+    log, setup = session(tmp_path, 3, 200, 20), dshlab.Setup(plugins=[plugin])
+    budgets = dshlab.Budgets(1_000)
+    found = dshlab.calibrate_by_measuring(log, tmp_path / "out", setup=setup, budgets=budgets)
+    assert (found.decision.kind, found.compaction.cause) == ("cannot-help", "fixed")
 
 
 def test_with_no_session_the_likeliest_is_measured_and_a_failed_start_is_retried(

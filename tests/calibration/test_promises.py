@@ -5,14 +5,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from dshlab.experiment.process import ProcessRun
-from dshlab.experiment.scheduler import Scheduler
-from dshlab.stats.wait import Wait
 from msgspec import structs
 
 import dshlab
 from calibration_proof import new_profile
-from dshlab.harness import TurnResult
+from dshlab.engine.process import Run
+from dshlab.engine.scheduler import Scheduler
+from dshlab.recorder.trace import ProcessTrace, Wait
 from dshlab.studies.calibration.analysis.decision import misses_budget
 from dshlab.studies.calibration.analysis.from_sweep import analyse_sweep
 from dshlab.studies.calibration.analysis.guard_config import guard_advice
@@ -23,7 +22,7 @@ from dshlab.studies.calibration.measuring import runner
 from dshlab.studies.calibration.measuring.proof import Proof
 from dshlab.studies.calibration.measuring.search import RunFailed
 from dshlab.studies.calibration.records import Proposal, SweepNote, SweepRun
-from planted_sweep import PlantedRig, PlantedSweep
+from planted_sweep import PlantedRig, PlantedSweep, changed
 
 GAINING = PlantedSweep(seq_power=0, ms_at_present=8_000, warm_share=1, noise=0.01)
 
@@ -37,9 +36,7 @@ def rig():
 
 def with_runs_changed(rig, phase=None, **change):
     rows = [
-        structs.replace(row, **change)
-        if isinstance(row, SweepRun) and phase in (None, row.phase)
-        else row
+        changed(row, **change) if isinstance(row, SweepRun) and phase in (None, row.phase) else row
         for row in rig.rows
     ]
     return analyse_sweep(rig.settings, rows).calibration
@@ -48,7 +45,7 @@ def with_runs_changed(rig, phase=None, **change):
 @pytest.mark.parametrize(
     ("turns", "change"),
     [
-        ([1], {"prestep_ms": 5_001}),
+        ([1], {"ms": 5_001}),
         ([0, 1], {"compactions": 0}),
         ([3], {"compaction_ms": 1}),
         ([3], {"context_tokens": 100}),
@@ -57,8 +54,8 @@ def with_runs_changed(rig, phase=None, **change):
 )
 def test_each_turn_of_a_proof_must_do_its_part(rig, turns, change):
     proposal, proof = last_proof(rig.rows)
-    changed = [structs.replace(run, **change) if n in turns else run for n, run in enumerate(proof)]
-    assert [proof_holds(proposal, runs, 5_000) for runs in (proof, changed)] == [True, False]
+    spoilt = [changed(run, **change) if n in turns else run for n, run in enumerate(proof)]
+    assert [proof_holds(proposal, runs, 5_000) for runs in (proof, spoilt)] == [True, False]
 
 
 def test_a_proof_takes_four_turns(rig):
@@ -83,7 +80,7 @@ def test_rows_that_leave_too_little_room_are_a_second_choice(rig, room_tokens, t
 
 
 def test_a_size_that_fresh_runs_did_not_confirm_is_not_calibrated(rig):
-    assert with_runs_changed(rig, "confirm", prestep_ms=5_001).warn.status == "bracket"
+    assert with_runs_changed(rig, "confirm", ms=5_001).warn.status == "bracket"
 
 
 def test_a_session_is_not_called_healthy_without_one_of_its_plugins():
@@ -92,19 +89,8 @@ def test_a_session_is_not_called_healthy_without_one_of_its_plugins():
 
 
 def test_a_turn_that_takes_nearly_the_whole_budget_is_not_healthy(rig):
-    runs = [structs.replace(rig.runs[0], returned=True, prestep_ms=ms) for ms in (4_400, 4_600)]
+    runs = [changed(rig.runs[0], outcome="completed", ms=ms) for ms in (4_400, 4_600)]
     assert [misses_budget([run], 5_000) for run in runs] == [False, True]
-
-
-def test_a_wait_for_the_network_is_not_called_healthy():
-    class Remote(PlantedRig):
-        def drawn(self, size, level, phase, timeout_s):
-            run = structs.replace(
-                super().drawn(size, level, phase, timeout_s), network_users=("x",)
-            )
-            return structs.replace(run, prestep_ms=5_500) if phase == "network" else run
-
-    assert Remote(PlantedSweep(ms_at_present=100), 0).calibrate().decision.kind == "cannot-help"
 
 
 def test_the_slow_session_is_run_again_after_the_compacted_one(rig):
@@ -128,22 +114,24 @@ def test_the_guard_is_switched_off_where_compaction_does_not_help(rig):
 
 
 def run_that_ends(monkeypatch, tmp_path, *turns):
-    result = ProcessRun(1, Wait(1), None, turns, None)
-    monkeypatch.setattr(runner, "run_process", lambda *_, **__: result)
+    result = Run(trace=ProcessTrace(waits=[Wait(kind="open", ms=1), *turns]))
+    monkeypatch.setattr(runner, "play", lambda *_: result)
     saved, variant = [], SimpleNamespace(shape=PlantedRig.present.shape, write=lambda path: None)
     rig = runner.Runner(dshlab.Setup(), tmp_path, Scheduler("test"), 1, saved.append)
     rig.cold_turn(variant, "warn", "present", 1)
     return saved
 
 
-@pytest.mark.parametrize("turns", [(), (TurnResult("crashed", 1, 1, None, 9_000, 0, 9_000, 0),)])
+@pytest.mark.parametrize("turns", [(), (Wait(kind="cold", ms=9_000, outcome="crashed"),)])
 def test_a_process_that_reached_no_step_is_no_slow_size(monkeypatch, tmp_path, turns):
     with pytest.raises(RunFailed):
         run_that_ends(monkeypatch, tmp_path, *turns)
 
 
 def test_a_turn_that_fails_after_its_first_step_is_noted(monkeypatch, tmp_path):
-    saved = run_that_ends(monkeypatch, tmp_path, TurnResult("error", 1, 1, 5, None, 0, 9, 1))
+    saved = run_that_ends(
+        monkeypatch, tmp_path, Wait(kind="cold", ms=9, outcome="error", prestep_ms=5)
+    )
     assert any(isinstance(row, SweepNote) and "failed" in row.text for row in saved)
 
 
@@ -164,7 +152,7 @@ def test_a_threshold_that_was_too_slow_is_not_tried_again():
     class SlowAfterCompacting(PlantedRig):
         def drawn(self, size, level, phase, timeout_s):
             run = super().drawn(size, level, phase, timeout_s)
-            return structs.replace(run, prestep_ms=6_000) if phase == "proof" else run
+            return changed(run, ms=6_000) if phase == "proof" else run
 
     (rig := SlowAfterCompacting(GAINING, 0)).calibrate()
     first, second, third = (row.threshold_tokens for row in rig.rows if isinstance(row, Proposal))

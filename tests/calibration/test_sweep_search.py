@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from msgspec import structs
 
+from dshlab.recorder.trace import Reach, Wait
 from dshlab.studies.calibration.analysis.from_sweep import analyse_sweep
 from dshlab.studies.calibration.measuring.search import RunFailed
 from dshlab.studies.calibration.records import (
@@ -17,8 +18,9 @@ from dshlab.studies.calibration.records import (
     Proposal,
 )
 from dshlab.studies.reporting import build_report
-from planted_sweep import PRESENT_SEQ, PlantedRig, PlantedSweep
+from planted_sweep import PRESENT_SEQ, PlantedRig, PlantedSweep, changed
 
+SLOW_OPENING = [Wait(kind="open", ms=9_000), Wait(kind="cold", ms=1)]
 BY_NODES = PlantedSweep(seq_power=0, ms_at_present=8_000)
 
 
@@ -42,7 +44,7 @@ def test_both_sizes_keep_the_budget_and_are_most_of_the_largest_that_would(truth
         (replace(BY_NODES, compaction_ms=60_000), "costs-more", "as in your logs", True),
         (PlantedSweep(ms_at_present=40_000), "too-little-context", "leaves room for", True),
         (PlantedSweep(ms_at_present=300_000), "too-little-context", "do not fit", False),
-        (PlantedSweep(node_power=0), "cannot-help", "follows seq", False),
+        (PlantedSweep(node_power=0), "cannot-help", "seq never falls", False),
         (PlantedSweep(fixed_ms=1e9), "cannot-help", "is not the cause", False),
         (PlantedSweep(ms_at_present=100), "do-nothing", "within the budget", False),
     ],
@@ -106,7 +108,7 @@ def test_a_healthy_session_is_answered_in_two_runs_even_after_a_busy_moment():
     class BusyAtFirst(PlantedRig):
         def drawn(self, *arguments):
             run = super().drawn(*arguments)
-            return run if self.runs else structs.replace(run, returned=False, prestep_ms=7_500)
+            return run if self.runs else changed(run, outcome="timeout", ms=6_250)
 
     assert BusyAtFirst(PlantedSweep(ms_at_present=100), 0).calibrate().decision.kind == "do-nothing"
 
@@ -132,7 +134,7 @@ class SlowerInProof(PlantedRig):
 
     def drawn(self, size, level, phase, timeout_s):
         run = super().drawn(size, level, phase, timeout_s)
-        return structs.replace(run, prestep_ms=run.prestep_ms * self.factor ** (phase == "proof"))
+        return changed(run, ms=run.net_ms * self.factor ** (phase == "proof"))
 
 
 def test_a_threshold_that_fails_its_proof_is_lowered_or_withheld():
@@ -168,26 +170,29 @@ def test_a_run_that_the_lab_loses_is_never_a_size_or_a_verdict(failing):
 
 @pytest.mark.parametrize(
     ("change", "words"),
-    [({"load_ms": 9_000}, "Opening the session took 9"), ({"plugins_left_out": ("x",)}, "load x")],
+    [
+        ({"waits": SLOW_OPENING}, "Opening the session took 9"),
+        ({"plugins_left_out": ("x",)}, "load x"),
+    ],
 )
 def test_what_the_threshold_does_not_cover_is_said(change, words):
     class Changed(PlantedRig):
         def drawn(self, *arguments):
-            return structs.replace(super().drawn(*arguments), **change)
+            return changed(super().drawn(*arguments), **change)
 
     assert words in " ".join(Changed(BY_NODES, 0).calibrate().notes)
     assert words not in " ".join(PlantedRig(BY_NODES, 0).calibrate().notes)
 
 
 @pytest.mark.parametrize("least_ms", [3_900, 4_300, 5_500])
-def test_a_timeout_is_no_evidence_that_the_wait_follows_seq_alone(least_ms):
+def test_a_session_that_is_slow_even_when_empty_gets_no_rows(least_ms):
     class SlowEvenWhenEmpty(PlantedSweep):
         def typical_ms(self, size):
             return 100 + least_ms * size.seq * size.nodes / (2 * PRESENT_SEQ)
 
     found = PlantedRig(SlowEvenWhenEmpty(noise=0.01), 0).calibrate()
     assert found.decision.kind in ("too-little-context", "cannot-help")
-    assert "follows seq" not in found.decision.text
+    assert found.stock.patch is None
 
 
 @pytest.mark.parametrize("times", [1.7, 3])
@@ -196,7 +201,7 @@ def test_a_busy_machine_is_no_evidence_that_a_threshold_leaves_too_little_contex
     repeat = next(run for run in rig.runs if run.phase == "confirm")
     rows = [
         *rig.rows,
-        structs.replace(repeat, phase="search", prestep_ms=times * repeat.prestep_ms),
+        changed(repeat, phase="search", ms=times * repeat.net_ms),
     ]
     decision = analyse_sweep(rig.settings, rows).calibration.decision
     assert (decision.kind, "too busy" in decision.text) == ("unknown", True)
@@ -213,11 +218,11 @@ class Scripted(PlantedRig):
         change = self.changes.get((phase, sum(run.phase == phase for run in self.runs)), {})
         if change is None:
             raise RunFailed("the harness did not start")
-        return structs.replace(super().drawn(size, level, phase, timeout_s), **change)
+        return changed(super().drawn(size, level, phase, timeout_s), **change)
 
 
-BUSY = {"prestep_ms": 4_900}
-ASKS = {("present", 0): {"network_users": ("x",)}}
+BUSY = {"ms": 4_900}
+ASKS = {("present", 0): {"refusals": 1}, ("refused", 0): {"reaches": (Reach("x", "remote"),)}}
 HEALTHY = PlantedSweep(ms_at_present=100)
 
 
@@ -226,7 +231,7 @@ HEALTHY = PlantedSweep(ms_at_present=100)
     [
         (BY_NODES, {("ladder", 0): BUSY, ("ladder", 1): None}),
         (BY_NODES, {("after", 0): BUSY, ("after", 1): None}),
-        (HEALTHY, {**ASKS, ("network", 0): BUSY, ("network", 1): None}),
+        (HEALTHY, {**ASKS, ("refused", 0): None}),
         (HEALTHY, {**ASKS, ("network", 0): None}),
     ],
 )
@@ -250,7 +255,7 @@ def test_a_gain_no_larger_than_the_noise_withdraws_the_rows():
     (rig := PlantedRig(replace(BY_NODES, fixed_ms=2_000, noise=0.01), 0)).calibrate()
     assert analyse_sweep(rig.settings, rig.rows).calibration.stock.patch
     tiny = next(run for run in rig.runs if run.phase == "ladder")
-    rows = [*rig.rows, structs.replace(tiny, prestep_ms=7_400)]
+    rows = [*rig.rows, *(changed(tiny, ms=ms) for ms in (2_000, 7_400, 7_400))]
     found = analyse_sweep(rig.settings, rows).calibration
     assert (found.compaction.verdict, found.stock.patch) == ("unknown", None)
     assert "too busy" in found.decision.text

@@ -188,8 +188,8 @@ def _compaction_trouble(history: CompactionHistory, seen: str) -> Decision | Non
         ratio = EARLY_SHARE * history.overflow_tokens / history.context_window
         action = (
             "Check the model's `contextWindow` and `maxTokens` against its provider's figures. Or, "
-            f"if `thresholdRatio` of the row `compaction-basic` is above {rounded(ratio)}, lower it to "
-            f"that. {_KEEP_ORDER} {_UNTRIED}"
+            f"if `thresholdRatio` of the row `compaction-basic` is above {rounded(ratio)}, "
+            f"lower it to that. {_KEEP_ORDER} {_UNTRIED}"
         )
         return Decision("lower-window", "check the context window", text, action)
     if not history.keeps_failing:

@@ -201,8 +201,8 @@ def _notes(
         )
     if (spread := scatter(runs, settings.budgets.warn_ms)) > NOISY_SCATTER:
         notes.append(
-            f"Runs of the same size differed by about {percent(spread)}, so the sizes are cautious. "
-            "A quieter machine may allow larger ones."
+            f"Runs of the same size differed by about {percent(spread)}, so the sizes are "
+            "cautious. A quieter machine may allow larger ones."
         )
     if not settings.outlook.window_is_recorded:
         notes.append(
