@@ -12,8 +12,8 @@ from pathlib import Path
 
 import dshlab
 from dshlab.cli.output import print_table, say
-from dshlab.engine.timing_worker import decompress_only
 from dshlab.scratch import scratch_folder
+from speed_floor import decompress_only
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from handmade import write_frames

@@ -15,6 +15,7 @@ from tempfile import mkdtemp
 from typing import NamedTuple
 
 import dshlab
+from speed_floor import decompress_only
 
 NEWEST = "0.2.1rc2"
 _ENOUGH_S = 0.05
@@ -32,8 +33,6 @@ def recipe_like(log: Path) -> "dshlab.Recipe":
 
 
 def _decompress(path: Path, _: Path) -> None:
-    from dshlab.engine.timing_worker import decompress_only
-
     decompress_only(_logs(path))
 
 

@@ -23,11 +23,11 @@ from tempfile import TemporaryDirectory
 
 import dshlab
 from dshlab.engine.scheduler import Scheduler
-from dshlab.engine.timing import time_command
 from dshlab.records.machine import this_machine
 from speed_inputs import INPUTS
 from speed_jobs import JOBS, command
 from speed_rows import COLUMNS, ONE_CORE, PEER, Table, Timings, headline_rows, table_rows
+from speed_stopwatch import time_command
 
 ROOT = Path(__file__).parents[1]
 TIME_LIMIT_S = 480  # No job starts after this.

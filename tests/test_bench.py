@@ -5,14 +5,15 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from statistics import median
 
 import pytest
 
 from browser import opened
 from dshlab import read_results
+from dshlab.harness import HarnessUnavailable
 from dshlab.studies.bench import entry
-from dshlab.studies.speed.measuring import record_speed
-from dshlab.synth.corpora import ladder
+from dshlab.studies.speed.records import SPEED, SpeedReading
 from handmade import Handmade
 from stall_worlds import World
 
@@ -108,9 +109,30 @@ def test_a_stage_that_fails_costs_only_its_own_chapter(cli, tmp_path, monkeypatc
     assert cli("report", "out").out == run.out
 
 
-@pytest.mark.harness
-def test_the_speed_stage_times_every_target(tmp_path):
-    record_speed(tmp_path, blocks=1, corpus=ladder()[0])
-    [table] = read_results(tmp_path).tables
-    assert len(table.rows) == 7
-    assert "not measured" not in [row[-1] for row in table.rows]
+def test_a_stage_without_its_harness_reads_the_same_from_format_1(cli, tmp_path, monkeypatch):
+    def unavailable(*_):
+        raise HarnessUnavailable("no wheel")
+
+    monkeypatch.setattr(entry, "record_replay_study", lambda *_: None)
+    monkeypatch.setattr(entry, "record_stall", lambda *_: None)
+    monkeypatch.setattr(entry, "record_example", unavailable)
+    run = cli("bench", "--quick", "--out", "out")
+    assert run.status == 0
+    assert "could not be installed" in " ".join(run.out.split())
+
+    path = tmp_path / "out/bench.records.jsonl"
+    heading, *ends, _ = map(json.loads, path.read_bytes().splitlines())
+    rows = [heading | {"dshlab_records": 1}, *ends]
+    rows.append({"study": "calibration", "outcome": "no-harness"})
+    path.write_text("\n".join(map(json.dumps, rows)), encoding="utf-8")
+    assert cli("report", "out").out == run.out
+
+
+def test_stored_readings_of_the_speed_stage_are_shown():
+    folder = ROOT / "tests/records-v1"
+    [table] = read_results(folder, "speed").tables
+    shown = {quantity: float(text.split()[0].replace(",", "")) for quantity, text, _ in table.rows}
+    readings = SPEED.require(folder).of(SpeedReading)
+    assert shown.keys() == {reading.quantity for reading in readings}
+    scans_ms = [reading.value for reading in readings if reading.quantity == "scan_ms"]
+    assert shown["scan_ms"] == pytest.approx(median(scans_ms), rel=0.05)

@@ -6,6 +6,7 @@ from dshlab.studies.poison import measuring as poison
 from dshlab.studies.poison.analysis import judge_poison
 from dshlab.studies.poison.chapter import chapter
 from dshlab.studies.poison.measuring.arms import Arms
+from dshlab.studies.poison.migration import from_format_1
 from dshlab.studies.poison.records import POISON, PUBLISHED_ROWS, PoisonSettings, PoisonTurn
 
 OLD = "0.1.2rc1"
@@ -93,7 +94,13 @@ def test_without_the_harness_the_missing_arms_are_named(cli, tmp_path, monkeypat
     assert (run.status, run.json["observations"]) == (1, [])
     assert {found["verdict"] for found in run.json["verdicts"]} == {"inconclusive"}
     report = (tmp_path / "out/report.html").read_text(encoding="utf-8")
-    assert "release 0.1.5rc1 could not be installed: one-copy" in report
+    assert "0.1.5rc1, as the release could not be installed: one-copy" in report
+
+
+def test_the_reasons_of_format_1_become_failures():
+    reasons = ("release 0.1.5rc1 could not be installed", "the harness did not start")
+    _, rows = from_format_1({}, [{"kind": "missing", "reason": reason} for reason in reasons])
+    assert [row["failure"] for row in rows] == ["not-installed", "not-started"]
 
 
 @pytest.mark.harness

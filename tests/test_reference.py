@@ -60,5 +60,7 @@ def test_the_findings_quote_the_records(rebuilt):
 
 def test_the_readme_quotes_the_records(rebuilt):
     report = read(rebuilt / "report.md")
-    sources = [report.partition("\n## ")[0], *re.findall(r"^\| `scan`.*", report, re.M)]
-    assert unsupported(read(ROOT / "README.md"), "\n".join(sources)) == []
+    speeds = read(ROOT / "results/speed-table.md").partition("**v0, 1M seq**")[2]
+    scan_ms = re.search(r"\| scan \| (\d+) ", speeds)[1]
+    source = report.partition("\n## ")[0] + f"\n{scan_ms} ms"
+    assert unsupported(read(ROOT / "README.md"), source) == []

@@ -6,8 +6,6 @@ from dshlab.diagnosis.tracing.turn_csv import read_turns_csv
 from dshlab.stats.growth import fit_growth
 from dshlab.studies.replay.analysis import ReplayAnalysis
 from dshlab.studies.replay.records import REPLAY, ReplaySettings, ReplayTiming, SeenTurn, TimedLog
-from dshlab.studies.speed.analysis import score_targets
-from dshlab.studies.speed.records import SpeedReading
 from dshlab.synth.corpora import content_sha256, ladder
 from dshlab.tables import FIELD_TURNS, PUBLISHED_TURNS
 from handmade import Handmade
@@ -66,18 +64,6 @@ def test_growth_recovers_a_planted_line_and_a_planted_square():
     assert (line.fixed_ms.value, line.per_item_ms.value) == pytest.approx((50, 2))
     assert line.exponent.high < line.exponent_large.low < 1
     assert fit_growth(sizes, [[n * n] * 3 for n in sizes]).exponent.value == pytest.approx(2)
-
-
-@pytest.mark.parametrize(
-    ("meter_ms", "outcome"),
-    [([20, 21, 22], "met"), ([29, 30, 35], "too close to call"), ([40, 41, 42], "missed")],
-)
-def test_a_speed_target_is_met_only_by_its_whole_interval(meter_ms, outcome):
-    readings = [SpeedReading("meter_ms", block, ms) for block, ms in enumerate(meter_ms)]
-    readings += [SpeedReading("decompress_ms", block, 10) for block in range(3)]
-    first, *others = score_targets(readings, reading_at_most=3)
-    assert first.outcome == outcome
-    assert {other.outcome for other in others} == {"not measured"}
 
 
 def test_every_recipe_still_gives_its_checksum(tmp_path):

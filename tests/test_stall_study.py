@@ -10,7 +10,7 @@ from dshlab import Recipe, generate
 from dshlab.engine.failure import Failure
 from dshlab.engine.process import Run
 from dshlab.harness import Harness, HarnessError, HarnessUnavailable, Setup, bundled_plugin
-from dshlab.log.errors import LabError, LabWarning
+from dshlab.log.errors import LabWarning
 from dshlab.recorder.trace import ProcessTrace, Wait
 from dshlab.studies.stall.analysis.observed import Observed
 from dshlab.studies.stall.measuring import design_for, record_stall, run_design, study
@@ -85,11 +85,6 @@ def test_each_arm_runs_in_its_own_blocks_and_nothing_boots_meanwhile(tmp_path, f
     )
     assert len(fake_harness.booted) == len(fake_harness.played)
     assert not observed_in(tmp_path).gaps()
-
-
-def test_an_unknown_level_is_refused(tmp_path):
-    with pytest.raises(LabError, match="cheapest, quick, full"):
-        record_stall(tmp_path, "fast")
 
 
 def test_an_interrupt_keeps_the_design_and_what_was_measured(tmp_path, fake_harness):

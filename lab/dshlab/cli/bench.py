@@ -1,5 +1,5 @@
-"""Run every study and write one report: what makes a turn hang, when to compact, why a session
-fails every turn, and how fast the lab itself is.
+"""Run every study and write one report: what makes a turn hang, when to compact, and why a
+session fails every turn.
 
 A full run takes about 8 minutes, and --quick about 30 s. The first run downloads the harness.
 If one study fails, the others still run, the report says so, and the exit status is 1.

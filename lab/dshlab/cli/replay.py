@@ -1,6 +1,6 @@
 """Time the token meter's replay of a log, and say whether it explains the log's slow cold turns.
 
-This times dshlab's Python copy of the meter, on pyperf. `blame` times the harness's own.
+This times dshlab's Python copy of the meter. `blame` times the harness's own.
 
 examples:
   dshlab replay session.jsonl.zstd

@@ -17,19 +17,16 @@ from pathlib import Path
 from time import perf_counter
 
 import pyperf
-import zstandard
 
 import dshlab
 from dshlab.log.chunks import expand
 from dshlab.log.events import Row
-from dshlab.log.files import open_log
-from dshlab.log.frames import BLOCK_BYTES
 
 TimeFunction = Callable[[int], float]  # From a number of loops to their seconds, as pyperf has it.
 
 _MIN_VALUE_S = 0.004
 _MAX_LOOPS = 2_000
-_ENOUGH_S = 0.04  # So long a call needs no warming up, and averages its own noise.
+_ENOUGH_S = 0.04  # So long a call averages its own noise: it is timed once, without pyperf.
 # A larger log is replayed a part at a time. A part is still far larger than the CPU's cache.
 _PART_BLOCKS = 192
 _PART_EVENTS = 200_000
@@ -100,62 +97,27 @@ def looped(call: Callable[[], object]) -> TimeFunction:
     return time_loops
 
 
-def decompress_only(logs: list[Path]) -> None:
-    """The floor that every reader pays: one core, in the block size that suits it best."""
-    decompressor = zstandard.ZstdDecompressor()
-    for log in logs:
-        with open_log(log) as file:  # A zip's log is inflated by reading it.
-            is_plain = log.suffix == ".jsonl"
-            stream = file if is_plain else decompressor.stream_reader(file, read_across_frames=True)
-            while stream.read(BLOCK_BYTES):
-                pass
-
-
-def _generating(like: Path) -> TimeFunction:
-    from tempfile import TemporaryDirectory
-
-    version = dshlab.LogReader(like).header.version
-    recipe = dshlab.Recipe(dshlab.measure_log(like).log_revision, version)
-
-    def time_loops(loops: int) -> float:
-        with TemporaryDirectory() as scratch:
-            return looped(partial(dshlab.generate, recipe, Path(scratch, "log.zstd")))(loops)
-
-    return time_loops
-
-
-def _operations(path: Path) -> dict[str, Callable[[], TimeFunction]]:
-    """Each does what is not to be timed, such as importing, and returns what is."""
-    replays = _Replays(path)
-    return {
-        "decompress": lambda: looped(partial(decompress_only, dshlab.find_logs(path))),
-        "meter": lambda: looped(partial(dshlab.measure_log, path)),
-        "trace": lambda: looped(partial(dshlab.trace, path)),
-        "scan": lambda: looped(partial(dshlab.scan, path)),
-        "generate": lambda: _generating(path),
-        "load": lambda: replays.load,
-        "cold": lambda: partial(replays.cold, False),
-        "warm": lambda: partial(replays.warm, False),
-        "cold-expanded": lambda: partial(replays.cold, True),
-        "warm-expanded": lambda: partial(replays.warm, True),
-    }
-
-
 def main(log: str, values: str, *names: str) -> None:
     warnings.simplefilter("ignore", dshlab.LabWarning)
     gc.disable()  # Else collections would walk the rows held for other operations.
     runner = pyperf.Runner()
-    args = runner.parse_args(["--worker", "--quiet", "--loops=1", "--warmups=0"])
-    operations = _operations(Path(log))
+    args = runner.parse_args(["--worker", "--quiet", "--loops=1", "--warmups=1"])
+    replays = _Replays(Path(log))
+    operations: dict[str, TimeFunction] = {
+        "load": replays.load,
+        "cold": partial(replays.cold, False),
+        "warm": partial(replays.warm, False),
+        "cold-expanded": partial(replays.cold, True),
+        "warm-expanded": partial(replays.warm, True),
+    }
     values_ms = {}
     with redirect_stdout(io.StringIO()):
         for name in names:
-            time_loops = operations[name]()
-            values_s = [first_s := max(time_loops(1), 1e-7)]
+            values_s = [first_s := max(operations[name](1), 1e-7)]
             if first_s < _ENOUGH_S:
                 args.loops = min(_MAX_LOOPS, int(_MIN_VALUE_S / first_s) + 1)
                 args.values = min(int(values), int(_ENOUGH_S / first_s))
-                values_s = runner.bench_time_func(name, time_loops).get_values()
+                values_s = runner.bench_time_func(name, operations[name]).get_values()
             values_ms[name] = [value_s * 1e3 for value_s in values_s]
     print(json.dumps(values_ms))
 

@@ -31,14 +31,13 @@ def fit_growth(sizes: Sequence[float], times_ms: Sequence[Sequence[float]]) -> G
     large = slice(min(len(size) // 2, len(size) - 2), None)
 
     def estimate(of_medians: Callable[[Floats], Floats]) -> Estimate:
-        return bootstrap(lambda times: of_medians(np.median(times, axis=-1).T), times_ms)
+        return bootstrap(lambda times: of_medians(np.median(times, axis=-1)), times_ms)
 
     def power(medians: Floats, part: slice) -> Floats:
-        logs = np.log(medians[..., part])
-        return _weighted_line(np.log(size[part]), logs, np.ones_like(logs))[1]
+        return np.asarray(np.polyfit(np.log(size[part]), np.log(medians[part]), 1)[0])
 
-    fixed = estimate(lambda medians: _weighted_line(size, medians, medians**-2)[0])
-    per_item = estimate(lambda medians: _weighted_line(size, medians, medians**-2)[1])
+    fixed = estimate(lambda medians: _relative_line(size, medians)[..., 0])
+    per_item = estimate(lambda medians: _relative_line(size, medians)[..., 1])
     return Growth(
         exponent=estimate(lambda medians: power(medians, slice(None))),
         exponent_large=estimate(lambda medians: power(medians, large)),
@@ -65,10 +64,7 @@ def fit_exponents(
     return [slope(fit, kind) for kind in range(len(sizes[0]))] if fit else None
 
 
-def _weighted_line(x: Floats, y: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Intercept and slope along the last axis, for every resample at once."""
-    weights = weights / weights.sum(axis=-1, keepdims=True)
-    mean_x = (weights * x).sum(axis=-1)
-    centred = x - mean_x[..., None]
-    rise = (weights * centred * y).sum(axis=-1) / (weights * centred**2).sum(axis=-1)
-    return (weights * y).sum(axis=-1) - rise * mean_x, rise
+def _relative_line(sizes: Floats, times_ms: Floats) -> Floats:
+    """Intercept and slope with the least relative error, for each column of `times_ms`."""
+    terms = np.vander(sizes, 2, increasing=True) / times_ms.T[..., None]
+    return np.asarray(np.linalg.pinv(terms) @ np.ones(len(sizes)))

@@ -27,6 +27,15 @@ RULE = (
 
 
 @dataclass(frozen=True, slots=True)
+class Verdict:
+    """On one claim of a controlled study."""
+
+    hypothesis: str
+    verdict: Outcome
+    evidence: str
+
+
+@dataclass(frozen=True, slots=True)
 class ShareVerdict:
     verdict: Outcome
     reason: str
@@ -34,35 +43,25 @@ class ShareVerdict:
     excess_ms: Estimate | None = None
 
 
-def share_outcome(
-    share: Estimate,
+def judge_blocks(
+    candidate_ms: Sequence[float],
+    excess_ms: Sequence[float],
     supported_above: float = SUPPORTED_ABOVE,
     falsified_below: float = FALSIFIED_BELOW,
-) -> Outcome:
-    if share.low > supported_above:
-        return "supported"
-    return "falsified" if share.high < falsified_below else "inconclusive"
-
-
-def judge_share(share: Estimate, excess_ms: Estimate, failed_control: str = "") -> ShareVerdict:
-    if excess_ms.low <= 0:
-        reason = "cold turns are not clearly slower than warm ones"
-        return ShareVerdict("inconclusive", reason, None, excess_ms)
-    if failed_control:
-        return ShareVerdict("inconclusive", failed_control, share, excess_ms)
-    outcome = share_outcome(share)
-    return ShareVerdict(outcome, _REASONS[outcome], share, excess_ms)
-
-
-def judge_blocks(
-    candidate_ms: Sequence[float], excess_ms: Sequence[float], failed_control: str = ""
 ) -> ShareVerdict:
     """Judge a candidate from its time and the excess in each block, resampled together."""
     if len(excess_ms) < MIN_BLOCKS:
         return ShareVerdict("inconclusive", f"fewer than {MIN_BLOCKS} observations")
-    return judge_share(
-        bootstrap(_share, candidate_ms, excess_ms), median(excess_ms), failed_control
-    )
+    share, excess = bootstrap(_share, candidate_ms, excess_ms), median(excess_ms)
+    if excess.low <= 0:
+        reason = "cold turns are not clearly slower than warm ones"
+        return ShareVerdict("inconclusive", reason, None, excess)
+    outcome: Outcome = "inconclusive"
+    if share.low > supported_above:
+        outcome = "supported"
+    elif share.high < falsified_below:
+        outcome = "falsified"
+    return ShareVerdict(outcome, _REASONS[outcome], share, excess)
 
 
 def _share(candidate_ms: Floats, excess_ms: Floats) -> Floats:

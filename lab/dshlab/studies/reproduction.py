@@ -2,27 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 from dshlab.display import Tabular
+from dshlab.stats.verdict import Verdict
 from dshlab.studies.reporting import Report
-
-
-class Judged(Protocol):
-    """A study's own verdict type, which may have more fields."""
-
-    @property
-    def hypothesis(self) -> str: ...
-    @property
-    def verdict(self) -> str: ...
-    @property
-    def evidence(self) -> str: ...
 
 
 @dataclass(frozen=True)
 class Reproduction(Tabular):
     report: Report
-    verdicts: Sequence[Judged]
+    verdicts: Sequence[Verdict]
     observations: Sequence[object]  # Structs with at least `arm`, `release` and `seq`.
     missing: Sequence[str]  # One sentence for each group of arms that could not be run.
 

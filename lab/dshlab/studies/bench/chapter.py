@@ -2,23 +2,22 @@
 
 from pathlib import Path
 
+from dshlab.recorder.trace import FAILURE_WORDS
 from dshlab.report.document import Answer, Chapter, Table
-from dshlab.studies.bench.records import BENCH, SET_ASIDE
+from dshlab.studies.bench.records import BENCH, SET_ASIDE, StageEnd
 
 _WHAT_HAPPENED = {
     "done": "finished",
-    "no-harness": "was left out, because the harness could not be installed",
     "failed": "failed, so its results are missing or incomplete",
     "unreported": f"could not be shown. Its records are in the files that end in `{SET_ASIDE}`",
-    None: "did not finish, because the run was interrupted",
 }
 
 
 def chapter(directory: Path) -> Chapter | None:
     records = BENCH.require(directory)
-    outcomes = {row.study: row.outcome for row in records.rows}
-    stages = {title: outcomes.get(study) for study, title in records.settings.titles.items()}
-    gaps = [f"{title} {_WHAT_HAPPENED[end]}." for title, end in stages.items() if end != "done"]
+    ends = {row.study: row for row in records.rows}
+    rows = [[title, _words(ends.get(study))] for study, title in records.settings.titles.items()]
+    gaps = [f"{title} {words}." for title, words in rows if words != _WHAT_HAPPENED["done"]]
     if not gaps:
         return None
     answer = Answer(
@@ -28,6 +27,13 @@ def chapter(directory: Path) -> Chapter | None:
         "bad",
         action="Fix the cause that the terminal showed, and run `dshlab bench` again.",
     )
-    rows = [[title, _WHAT_HAPPENED[end]] for title, end in stages.items()]
     table = Table(["part", "what happened"], rows, "The parts of this run.", [])
     return Chapter("What is missing from this run", records, [answer], [table], [])
+
+
+def _words(end: StageEnd | None) -> str:
+    if end is None:
+        return "did not finish, because the run was interrupted"
+    if end.failure:
+        return f"was left out, because {FAILURE_WORDS[end.failure]}"
+    return _WHAT_HAPPENED[end.outcome]

@@ -7,19 +7,20 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from dshlab.harness import HarnessUnavailable
+from msgspec.structs import replace as amend
+
+from dshlab.engine.failure import Failure, attempt
 from dshlab.log.discovery import Paths
 from dshlab.log.errors import LabError, LabWarning
 from dshlab.records.folder import results_folder
 from dshlab.records.store import SUFFIX
 from dshlab.report.trace import Trace, trace
-from dshlab.studies.bench.records import BENCH, SET_ASIDE, BenchPlan, StageEnd, StageOutcome
+from dshlab.studies.bench.records import BENCH, SET_ASIDE, BenchPlan, StageEnd
 from dshlab.studies.calibration.measuring.examples import record_example
 from dshlab.studies.poison.measuring import record_poison
 from dshlab.studies.replay.entry import record_replay_study
 from dshlab.studies.reporting import Report, build_report
 from dshlab.studies.results import read_results
-from dshlab.studies.speed.measuring import record_speed
 from dshlab.studies.stall.measuring import record_stall
 from dshlab.text import rough_duration
 
@@ -52,8 +53,9 @@ def bench(logs: Paths = None, *, quick: bool = False, out: Path | str | None = N
 
 
 def failed_studies(directory: Path) -> list[str]:
+    """A harness that cannot be installed leaves a stage out, and does not fail it."""
     ends = BENCH.require(directory).rows
-    return [end.study for end in ends if end.outcome in ("failed", "unreported")]
+    return [end.study for end in ends if end.outcome != "done" and end.failure != "not-installed"]
 
 
 def _stages(folder: Path, quick: bool, logs: Paths, own: Trace) -> list[_Stage]:
@@ -78,10 +80,7 @@ def _stages(folder: Path, quick: bool, logs: Paths, own: Trace) -> list[_Stage]:
         ),
     ]
     if not quick:
-        stages += [
-            _Stage("poison", "The poisoning study", 35, lambda: record_poison(folder)),
-            _Stage("speed", "The test of the lab's own speed", 20, lambda: record_speed(folder)),
-        ]
+        stages.append(_Stage("poison", "The poisoning study", 35, lambda: record_poison(folder)))
     return stages
 
 
@@ -93,23 +92,23 @@ def _run_all(stages: list[_Stage], save: Callable[[StageEnd], None]) -> None:
         number = f"[{index + 1}/{len(stages)}]"
         print(f"{number} {stage.title}. About {left} left in all.", file=sys.stderr)
         started_s = time.monotonic()
-        outcome = _run(stage)
+        end = _run(stage)
         elapsed_s = time.monotonic() - started_s
-        save(StageEnd(stage.study, outcome, round(elapsed_s, 1)))
-        if outcome == "done":
+        save(amend(end, elapsed_s=round(elapsed_s, 1)))
+        if end.outcome == "done":
             spent_s, usual_spent_s = spent_s + elapsed_s, usual_spent_s + stage.usual_s
 
 
-def _run(stage: _Stage) -> StageOutcome:
+def _run(stage: _Stage) -> StageEnd:
     try:
-        stage.run()
-    except HarnessUnavailable as error:
-        _warn(f"{stage.title} is left out", error)
-        return "no-harness"
+        result = attempt(stage.run, attempts=1)
     except Exception as error:  # Minutes of other results must not be lost to one fault.
         _warn(f"{stage.title} failed", error)
-        return "failed"
-    return "done"
+        return StageEnd(stage.study, "failed")
+    if isinstance(result, Failure):
+        _warn(f"{stage.title} is left out", result.error)
+        return StageEnd(stage.study, "failed", failure=result.kind)
+    return StageEnd(stage.study, "done")
 
 
 def _set_aside_if_broken(folder: Path, stage: _Stage) -> bool:

@@ -5,10 +5,10 @@ on every one where its arms ran and its controls passed, and inconclusive if the
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import partial
 
-from dshlab.stats.verdict import Outcome
+from dshlab.recorder.trace import FAILURE_WORDS
+from dshlab.stats.verdict import Outcome, Verdict
 from dshlab.studies.poison.records import FIXES, PUBLISHED_ROWS, MissingArm, Phase, PoisonTurn
 
 EFFECTS = ("prevents", "contains", "cures")
@@ -18,13 +18,6 @@ EFFECT_WORDS = {
     "cures": "cures a poisoned log",
 }
 _NEED_NO_POISON = ("symbol", "symbol-for", "fix-close")
-
-
-@dataclass(frozen=True, slots=True)
-class PoisonVerdict:
-    hypothesis: str
-    verdict: Outcome
-    evidence: str
 
 
 class _Untested(Exception):
@@ -66,7 +59,7 @@ def by_release(observations: list[PoisonTurn]) -> list[ReleaseRuns]:
     return [ReleaseRuns(release, observations) for release in releases]
 
 
-def judge_poison(observations: list[PoisonTurn]) -> dict[str, PoisonVerdict]:
+def judge_poison(observations: list[PoisonTurn]) -> dict[str, Verdict]:
     runs = by_release(observations)
     return {name: _judge(name, runs) for name in _CLAIMS}
 
@@ -74,14 +67,14 @@ def judge_poison(observations: list[PoisonTurn]) -> dict[str, PoisonVerdict]:
 def describe_missing(missing: Iterable[MissingArm]) -> list[str]:
     groups: dict[tuple[str, str], list[str]] = {}
     for row in missing:
-        groups.setdefault((row.release, row.reason), []).append(row.arm)
+        groups.setdefault((row.release, FAILURE_WORDS[row.failure]), []).append(row.arm)
     return [
         f"Missing on {release}, as {reason}: {', '.join(arms)}."
         for (release, reason), arms in sorted(groups.items())
     ]
 
 
-def _judge(name: str, runs: list[ReleaseRuns]) -> PoisonVerdict:
+def _judge(name: str, runs: list[ReleaseRuns]) -> Verdict:
     hypothesis, claim = _CLAIMS[name]
     remark = "" if name in _NEED_NO_POISON else " (with its own fix turned off)"
     results = {run.release + remark * run.closing_withheld: run.check(claim) for run in runs}
@@ -93,7 +86,7 @@ def _judge(name: str, runs: list[ReleaseRuns]) -> PoisonVerdict:
     ]
     evidence = "; ".join(parts) or "its runs are missing, or a control failed"
     verdict: Outcome = "falsified" if failed else "supported" if held else "inconclusive"
-    return PoisonVerdict(hypothesis, verdict, evidence)
+    return Verdict(hypothesis, verdict, evidence)
 
 
 def _control(holds: bool) -> None:

@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from dshlab.report.document import Answer, Block, Bullets, Chapter, Heading, Table, Text
+from dshlab.stats.verdict import Verdict
 from dshlab.studies.poison.analysis import (
     EFFECT_WORDS,
     EFFECTS,
-    PoisonVerdict,
     ReleaseRuns,
     by_release,
     describe_missing,
@@ -40,10 +40,8 @@ _EFFECTS_MEAN = (
 )
 
 
-def chapter(directory: Path) -> Chapter | None:
-    records = POISON.load(directory)
-    if records is None:
-        return None
+def chapter(directory: Path) -> Chapter:
+    records = POISON.require(directory)
     observations = records.of(PoisonTurn)
     verdicts, runs = judge_poison(observations), by_release(observations)
     findings: list[Block] = [_remedies(runs)] if runs else []
@@ -61,12 +59,12 @@ def chapter(directory: Path) -> Chapter | None:
     return Chapter("Sessions that fail every turn", records, answers, findings, method)
 
 
-def _claim(found: PoisonVerdict) -> str:
+def _claim(found: Verdict) -> str:
     ending = {"supported": "", "falsified": ": this is not true", "inconclusive": ": not tested"}
     return f"{found.hypothesis}{ending[found.verdict]}."
 
 
-def _cause(verdicts: dict[str, PoisonVerdict]) -> Answer:
+def _cause(verdicts: dict[str, Verdict]) -> Answer:
     question = "Why does a session fail every turn after a tool crash?"
     parts = [verdicts[name] for name in ("symbol", "symbol-for", "rows", "chat", "messages")]
     if all(part.verdict == "supported" for part in parts):
@@ -82,7 +80,7 @@ def _cause(verdicts: dict[str, PoisonVerdict]) -> Answer:
     return Answer(question, verdict, " ".join(map(_claim, parts)))
 
 
-def _cure(verdicts: dict[str, PoisonVerdict], runs: Sequence[ReleaseRuns]) -> Answer:
+def _cure(verdicts: dict[str, Verdict], runs: Sequence[ReleaseRuns]) -> Answer:
     def shown(fix: str) -> list[str]:
         tested = {e: {run.effect(fix, e) for run in runs} - {None} for e in EFFECTS}
         return [effect for effect, results in tested.items() if results == {True}]

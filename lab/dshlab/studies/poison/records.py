@@ -4,7 +4,9 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from dshlab.recorder.trace import FailureKind
 from dshlab.records.store import RecordFile
+from dshlab.studies.poison.migration import from_format_1
 
 # tools: a turn whose reply calls tools. next, again: the two turns after it, in the same process.
 # loaded: the first turn on a stored log. withdrawn: the same, once the fix is taken away again.
@@ -59,9 +61,9 @@ class PoisonTurn(msgspec.Struct, frozen=True, tag="turn", tag_field="kind"):
 class MissingArm(msgspec.Struct, frozen=True, tag="missing", tag_field="kind"):
     arm: str
     release: str
-    reason: str
+    failure: FailureKind
 
 
 POISON: RecordFile[PoisonSettings, PoisonTurn | MissingArm] = RecordFile(
-    "poison", PoisonSettings, PoisonTurn | MissingArm
+    "poison", PoisonSettings, PoisonTurn | MissingArm, from_format_1
 )

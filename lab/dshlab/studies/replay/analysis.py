@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from statistics import median as middle
 
@@ -119,7 +119,9 @@ class ReplayAnalysis:
         excesses_ms = [middle(excess for _, excess in block) for block in blocks]
         judged = judge_blocks(replays_ms, excesses_ms)
         if censored and judged.verdict == "supported":  # A bound on the wait overstates the share.
-            judged = judge_blocks(replays_ms, excesses_ms, "some cold turns never returned")
+            judged = replace(
+                judged, verdict="inconclusive", reason="some cold turns never returned"
+            )
         typical_ms = median(replays_ms).value if blocks else None
         return ReplayShare(
             origin, version, len(each_turn), len(pairs), censored, typical_ms, judged

@@ -11,9 +11,9 @@ from dshlab.stats.verdict import RULE, Outcome
 from dshlab.studies.replay.analysis import ReplayAnalysis, ReplayShare
 from dshlab.studies.replay.figures import SERIES, plot_growth
 from dshlab.studies.replay.records import REPLAY, Origin, ReplaySettings
-from dshlab.studies.replay.wording import evidence, percent
+from dshlab.studies.replay.wording import evidence
 from dshlab.tables import FIELD_CREDIT, PUBLISHED_CREDIT
-from dshlab.text import count, duration, plain_verdict, rounded
+from dshlab.text import count, duration, percent, plain_verdict, rounded
 
 _SOURCE: dict[Origin, Source] = {
     "published": "published by others",
@@ -182,8 +182,9 @@ def _method(analysis: ReplayAnalysis, settings: ReplaySettings) -> Iterator[Bloc
     )
     yield Text(
         f"Each log was timed {count(settings.blocks, 'time')}, in random order (seed "
-        f"{settings.seed}), with a {settings.file_cache} file cache. Each time, a fresh pyperf "
-        f"process gave the median of up to {settings.values} values."
+        f"{settings.seed}), with a {settings.file_cache} file cache. Each time was in a fresh "
+        "process. There, a short call was warmed up, and pyperf gave the median of up to "
+        f"{settings.values} values. A call of 40 ms or more was timed once, with no warm-up."
         + (" This was a quick run, with few repeats." if settings.quick else "")
     )
     if ratio := analysis.control_ratio():

@@ -1,11 +1,7 @@
 """Sentences that the terminal and the report share."""
 
 from dshlab.stats.verdict import MIN_BLOCKS
-from dshlab.text import count, duration, number, rounded
-
-
-def percent(share: float) -> str:
-    return f"{number(rounded(100 * share))}%"
+from dshlab.text import count, duration, percent, rounded
 
 
 def evidence(cold_turns: int, extra_ms: float | None, share: float | None, reason: str) -> str:

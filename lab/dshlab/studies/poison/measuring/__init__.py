@@ -11,7 +11,6 @@ from dshlab.engine.failure import Failure
 from dshlab.engine.scheduler import Scheduler
 from dshlab.harness import RELEASES, install
 from dshlab.log.errors import LabWarning
-from dshlab.log.homes import expanded
 from dshlab.progress import progress
 from dshlab.studies.poison.measuring.arms import Arms
 from dshlab.studies.poison.records import POISON, MissingArm, PoisonSettings
@@ -23,9 +22,9 @@ _QUICK: dict[str, Callable[[str], bool]] = {
 }
 
 
-def record_poison(directory: Path | str, *, quick: bool = False) -> Path:
-    """Run the study and return its record file. Arms that cannot run are recorded as missing."""
-    folder, scheduler = expanded(directory), Scheduler("poison study")
+def record_poison(folder: Path, *, quick: bool = False) -> None:
+    """Run the study into a results folder. Arms that cannot run are recorded as missing."""
+    scheduler = Scheduler("poison study")
     with TemporaryDirectory() as scratch:
         planned = {
             release: {
@@ -46,9 +45,8 @@ def record_poison(directory: Path | str, *, quick: bool = False) -> Path:
             runs = {}
             for release, arms in planned.items():
                 for name, arm in arms.items():
-                    if lacking := [v for v in unavailable if v == release or v in name]:
-                        reason = f"release {lacking[0]} could not be installed"
-                        save(MissingArm(name, release, reason))
+                    if any(version == release or version in name for version in unavailable):
+                        save(MissingArm(name, release, "not-installed"))
                     else:
                         runs[name, release] = arm
             with (
@@ -58,12 +56,11 @@ def record_poison(directory: Path | str, *, quick: bool = False) -> Path:
                 for (name, release), result in zip(runs, results, strict=True):
                     if isinstance(result, Failure):
                         _warn(result)
-                        save(MissingArm(name, release, result.reason))
+                        save(MissingArm(name, release, result.kind))
                     else:
                         for row in result:
                             save(row)
                     bar.update()
-    return POISON.path(folder)
 
 
 def _warn(missing: Failure) -> None:

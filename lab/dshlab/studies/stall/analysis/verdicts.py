@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from dshlab.stats.bootstrap import Estimate
 from dshlab.stats.length import Length, shared_blocks
-from dshlab.stats.verdict import MIN_BLOCKS, Outcome, judge_blocks, share_outcome
+from dshlab.stats.verdict import MIN_BLOCKS, Outcome, Verdict, judge_blocks
 from dshlab.studies.stall.analysis.controls import Controls, control_error, paired_ratio
 from dshlab.studies.stall.analysis.observed import ByBlock, Observed
 from dshlab.studies.stall.analysis.scaling import cold_arms, cold_points, fit_powers, varies_both
@@ -26,10 +26,7 @@ _TIMEOUT = "a timeout hides how long a wait was"
 
 
 @dataclass(frozen=True, slots=True)
-class HypothesisVerdict:
-    hypothesis: str
-    verdict: Outcome
-    evidence: str
+class HypothesisVerdict(Verdict):
     claim: str
     predicted: str
     share: Estimate | None
@@ -172,15 +169,14 @@ def _share(
     blocks = shared_blocks(candidate_ms, cold, warm)
     if len(blocks) < MIN_BLOCKS:
         return _Finding("inconclusive", doubt=_TOO_FEW)
-    judged = judge_blocks(
-        [candidate_ms[b] for b in blocks], [cold[b].ms - warm[b].ms for b in blocks]
-    )
+    excess_ms = [cold[b].ms - warm[b].ms for b in blocks]
+    limits = test.supported_above, test.falsified_below
+    judged = judge_blocks([candidate_ms[b] for b in blocks], excess_ms, *limits)
     if (share := judged.share) is None or judged.excess_ms is None:
         return _Finding("inconclusive", doubt=judged.reason)
     figures = f"{share.text(100, '%')} {words}, {share.spread}"
-    outcome = share_outcome(share, test.supported_above, test.falsified_below)
-    doubt = _BETWEEN if outcome == "inconclusive" else ""
-    return _Finding(outcome, figures, doubt, share, judged.excess_ms.value)
+    doubt = _BETWEEN if judged.verdict == "inconclusive" else ""
+    return _Finding(judged.verdict, figures, doubt, share, judged.excess_ms.value)
 
 
 def _allow_for_timeouts(found: _Finding, *, understated: bool, overstated: bool) -> _Finding:

@@ -14,7 +14,7 @@ from dshlab.studies.stall.chapter.figures import plot_breakdown, plot_cold_and_w
 from dshlab.studies.stall.chapter.queries import Verdicts, stalls_after_migration
 from dshlab.studies.stall.records import RemovedShare, arm_name
 from dshlab.studies.stall.words import LABEL, WHAT_IT_DOES, remedy_name
-from dshlab.text import count, listed, plain_verdict
+from dshlab.text import count, duration, listed, plain_verdict
 
 _PUBLISHED_REPLAY = "47 ms at 526,383 seq"
 _SLOW_STEPS = {
@@ -82,7 +82,7 @@ def telling_apart(observed: Observed) -> Iterator[Block]:
         ],
         "Medians. The processor time is that of DSH in the cold turn. "
         "A wait for a server uses none."
-        + f" The server answers after {observed.design.rules.server_ms / 1000:g} s here."
+        + f" The server answers after {duration(observed.design.rules.server_ms)} here."
         * ("remote-call-habit" in observed.causes),
         ["measured here"],
     )

@@ -17,7 +17,7 @@ from dshlab.text import count, duration, plain_verdict
 
 def design(observed: Observed) -> Iterator[Block]:
     plan, rules = observed.design, observed.design.rules
-    took = f" It took {observed.finished.elapsed_s:.0f} s." if observed.finished else ""
+    took = f" It took {duration(1000 * observed.finished.elapsed_s)}." if observed.finished else ""
     yield Text(
         f"The {plan.level} level ran {count(len(plan.arms), 'setup')}, each up to {plan.blocks} "
         f"times, in random order (seed {plan.seed}).{took} Each run starts a fresh harness with a "
@@ -28,7 +28,7 @@ def design(observed: Observed) -> Iterator[Block]:
         [
             "The extra wait is the cold preStep minus the warm one. The stock harness's is taken "
             f"apart at {plan.large.seq:,} seq.",
-            f"A stall is a cold preStep of at least {rules.stall_ms / 1000:g} s and "
+            f"A stall is a cold preStep of at least {duration(rules.stall_ms)} and "
             f"{rules.stall_times_warm:g} times the warm one.",
             f"The log-copying plugin reads the surface {('once', 'twice')[plan.read_passes - 1]}.",
             f"An answer needs {MIN_BLOCKS} runs, and its whole range must be past the limit. A "
@@ -93,7 +93,7 @@ def control_errors(observed: Observed, controls: Controls) -> Iterator[Block]:
     rules = observed.design.rules
     errors = {
         LABEL["stock-again"]: controls.same,
-        f"a planted delay, less its {rules.planted_ms:g} ms": controls.planted,
+        f"a planted delay, less its {duration(rules.planted_ms)}": controls.planted,
     }
     for each in observed.design.hypotheses:
         pair = each.test.sham_and_stock if isinstance(each.test, RemovedShare) else None

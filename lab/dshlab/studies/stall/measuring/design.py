@@ -7,13 +7,10 @@ A slow plugin costs seconds a turn, so its sweeps keep to small logs or small su
 
 from collections.abc import Iterator
 from itertools import cycle
-from typing import get_args
 
-from dshlab.log.errors import LabError
 from dshlab.studies.stall.measuring.hypotheses import NEWER_RELEASES, declare, remedy_size
 from dshlab.studies.stall.records import (
     CONTROL_OF,
-    REPORTED_RELEASE,
     SIZE_BOUND_CAUSES,
     Arm,
     Cause,
@@ -44,15 +41,13 @@ _TURNS: tuple[Step, ...] = ("cold", "warm", "warm", "warm")
 _COMPACT: tuple[Step, ...] = ("compact", "after-compact")
 
 
-def design_for(level: Level, seed: int = 0) -> Design:
-    """The arms, predictions and decision rules of a level. `seed` draws the logs and the order."""
-    if level not in get_args(Level):
-        raise LabError(f"There is no level {level!r}. Choose from {', '.join(get_args(Level))}.")
+def design_for(level: Level) -> Design:
+    """The arms, predictions and decision rules of a level."""
     plan = _LevelPlan(level)
     arms = {"cheapest": plan.cheapest, "quick": plan.quick, "full": plan.full}[level]()
     return Design(
         level=level,
-        seed=seed,
+        seed=0,
         blocks=_BLOCKS[level],
         anchor=plan.anchor,
         large=plan.large,
@@ -61,20 +56,6 @@ def design_for(level: Level, seed: int = 0) -> Design:
         arms=tuple(arms),
         read_passes=2,
     )
-
-
-def expected_s(arm: Arm, rules: Rules) -> float:
-    """Roughly how long one process of the arm takes. It serves only to show the time left."""
-    seq, nodes = arm.size
-    seq //= 1 if arm.release == REPORTED_RELEASE else 10
-    nodes = nodes if arm.steps[0] == "cold" else 2 * len(arm.steps)
-    plugin_s: dict[Treatment, float] = {
-        "read-event-habit": 4.4e-6 * seq * nodes,
-        "quadratic-meter-habit": 0 if "skip-replay" in arm.steps else 4e-9 * seq**2,
-        "remote-call-habit": rules.server_ms / 1000,
-        "remote-call-silent": rules.cap_ms / 1000,
-    }
-    return 0.7 + 3e-6 * seq + min(plugin_s.get(arm.treatment, 0), arm.timeout_s)
 
 
 class _LevelPlan:

@@ -11,10 +11,9 @@ from dshlab.engine.process import Player, Run, migrated
 from dshlab.engine.scheduler import Scheduler
 from dshlab.harness import Setup, install
 from dshlab.log.errors import LabWarning
-from dshlab.log.homes import expanded
 from dshlab.recorder.trace import ProcessTrace
 from dshlab.scratch import scratch_folder
-from dshlab.studies.stall.measuring.design import design_for, expected_s
+from dshlab.studies.stall.measuring.design import design_for
 from dshlab.studies.stall.measuring.trial import TIMERS, script_of, setup_of
 from dshlab.studies.stall.records import (
     REPORTED_RELEASE,
@@ -35,16 +34,15 @@ from dshlab.synth.corpora import content_sha256
 Save = Callable[[Row], None]
 
 
-def record_stall(directory: Path | str, level: Level = "full", *, seed: int = 0) -> Path:
+def record_stall(folder: Path, level: Level) -> Path:
     """Run the stall study into a results folder, with no report, and return the record file.
 
     An arm that cannot be run is recorded as missing, with a warning, and the rest go on.
     """
-    return run_design(design_for(level, seed), directory)
+    return run_design(design_for(level), folder)
 
 
-def run_design(design: Design, directory: Path | str) -> Path:
-    folder = expanded(directory)
+def run_design(design: Design, folder: Path) -> Path:
     scheduler = Scheduler("stall study", seed=design.seed)
     with STALL.create(folder, design) as save, scratch_folder() as scratch:
         log_of = _build_logs(design, scratch, scheduler, save)
@@ -54,7 +52,6 @@ def run_design(design: Design, directory: Path | str) -> Path:
                 players.play,
                 design.blocks,
                 runs_in=lambda arm, block: block in arm.blocks,
-                cost=partial(expected_s, rules=design.rules),
                 prepare=players.boot,
             ):
                 result = trial.result
