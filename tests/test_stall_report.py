@@ -10,7 +10,7 @@ from dshlab import load_stall
 from dshlab.recorder.trace import ProcessTrace
 from dshlab.report.document import Bullets, Figure, Table
 from dshlab.studies.stall.chapter import chapter
-from dshlab.studies.stall.records import Finished, Process
+from dshlab.studies.stall.records import STALL, Finished, Process, compared
 from stall_worlds import World
 
 
@@ -119,3 +119,12 @@ def test_the_cheapest_level_claims_nothing_about_plugins(tmp_path):
 def test_no_timing_at_all_is_not_measured(tmp_path):
     [card] = chapter(World().save(tmp_path, lambda _: [Finished(0)])).answers
     assert card.verdict == "Not measured"
+
+
+def test_compare_gets_no_boot_and_never_sets_a_whole_wait_against_a_prestep(tmp_path):
+    stored = dict(compared(STALL.require(Path(__file__).parent / "records-v1")))
+    fresh = dict(compared(STALL.require(World().save(tmp_path))))
+    name = "stock/45585x16/0.1.2rc1/cold"
+    assert [wait.kind for wait in fresh[name].waits] == ["open", "cold"]
+    assert f"{name}, preSteps only" in stored
+    assert not stored.keys() & fresh.keys()

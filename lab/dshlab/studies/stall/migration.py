@@ -16,7 +16,8 @@ def from_format_1(settings: Stored, rows: list[Stored]) -> tuple[Stored, list[St
             processes.setdefault((row["arm"], row["block"]), []).append(row)
         else:
             kept.append(row)
-    return {"read_passes": 1} | settings, [*map(_process, processes.values()), *kept]
+    settings = {"read_passes": 1, "presteps_only": True} | settings
+    return settings, [*map(_process, processes.values()), *kept]
 
 
 def _process(rows: list[Stored]) -> Stored:
@@ -41,7 +42,7 @@ def _waits(rows: list[Stored]) -> Iterator[Stored]:
             ms, is_stuck = row["prestep_ms"] or row["lower_bound_ms"], row["prestep_ms"] is None
             wait = row | {"kind": row["state"], "ms": ms}
         else:
-            ms, is_stuck = row["wait_ms"], row.get("timed_out")
+            ms, is_stuck = row["wait_ms"], row.get("timed_out", False)
             has_started = row["step"] == "compact" and not is_stuck
             wait = {"kind": "compact", "ms": ms, "prestep_ms": ms if has_started else None}
         yield wait | {"outcome": "timeout" if is_stuck else "completed"}

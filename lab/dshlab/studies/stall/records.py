@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import msgspec
+from msgspec.structs import replace as amend
 
 from dshlab.recorder.trace import ProcessTrace
 from dshlab.records.store import RecordFile, Records
@@ -143,6 +144,7 @@ class Design(msgspec.Struct, frozen=True):
     hypotheses: tuple[Hypothesis, ...]
     arms: tuple[Arm, ...]
     read_passes: int  # Over the surface, by the read-event plugin.
+    presteps_only: bool = False  # Whether each wait was timed only until its first step.
 
 
 class BuiltLog(msgspec.Struct, frozen=True, tag="Corpus"):
@@ -170,5 +172,8 @@ STALL: RecordFile[Design, Row] = RecordFile("stall", Design, Row, from_format_1)
 
 
 def compared(records: Records[Design, Row]) -> Iterator[tuple[str, ProcessTrace]]:
-    """The processes that `compare` may set against those of another run, each with a name."""
-    return ((row.arm.replace("-sham/", "-control/"), row.trace) for row in records.of(Process))
+    """The processes that `compare` may use, by name. Several boot at once, so that is left out."""
+    part = ", preSteps only" if records.settings.presteps_only else ""
+    for row in records.of(Process):
+        waits = [wait for wait in row.trace.waits if wait.kind != "boot"]
+        yield row.arm.replace("-sham/", "-control/") + part, amend(row.trace, waits=waits)
