@@ -7,7 +7,7 @@ from dshlab.stats.bootstrap import Estimate
 from dshlab.stats.growth import Growth, fit_exponents, fit_growth
 from dshlab.stats.length import Length, shared_blocks
 from dshlab.studies.stall.analysis.observed import Observed
-from dshlab.studies.stall.records import REPORTED_RELEASE, Arm, Cause, LogSize, arm_name
+from dshlab.studies.stall.records import REPORTED_RELEASE, Arm, Cause, LogSize
 
 _MIN_SIZES = 6
 
@@ -52,18 +52,6 @@ def fit_powers(observed: Observed, cause: Cause) -> Powers | None:
     if powers is None:
         return None
     return Powers(powers[0], powers[1], len(points), sum(wait.censored for _, wait in points))
-
-
-def surface_for(observed: Observed, wait_ms: float) -> int | None:
-    """The surface at which the read-event plugin's cold turn would take so long, at the anchor."""
-    anchor = observed.design.anchor
-    cold = observed.typical(arm_name("read-event-habit", anchor))
-    powers = fit_powers(observed, "read-event-habit")
-    if cold is None or cold.censored or powers is None or powers.surface.low <= 0:
-        return None
-    nodes = round(anchor.surface_nodes * (wait_ms / cold.ms) ** (1 / powers.surface.value))
-    tried = [size.surface_nodes for size, _ in cold_points(observed, "read-event-habit")]
-    return int(nodes) if min(tried) <= nodes <= 1.5 * max(tried) else None
 
 
 def fit_stock_line(observed: Observed) -> Growth | None:

@@ -27,7 +27,7 @@ def chapter(directory: Path) -> Chapter:
             *findings.missing(observed),
             *findings.telling_apart(observed),
             *findings.remedies(observed, verdicts),
-            *(published_table.suspects(observed, table_fit) if has_plugins else ()),
+            *(published_table.suspects(table_fit) if has_plugins else ()),
             *findings.where_it_goes(observed),
         ],
         [

@@ -9,7 +9,6 @@ from dshlab.report.document import Block, Heading, Table, Text
 from dshlab.stats.length import Length
 from dshlab.studies.stall.analysis.observed import Observed
 from dshlab.studies.stall.analysis.published import Match, PublishedRow, TableFit
-from dshlab.studies.stall.analysis.scaling import surface_for
 from dshlab.studies.stall.records import Cause, Step
 from dshlab.studies.stall.words import LABEL
 from dshlab.tables import PUBLISHED_CREDIT, PUBLISHED_TURNS
@@ -67,7 +66,7 @@ def read_rows() -> list[PublishedRow]:
     return [*rows, PublishedRow("compact", compacted_at, *_COLD_COMPACT)]
 
 
-def suspects(observed: Observed, table_fit: TableFit) -> Iterator[Block]:
+def suspects(table_fit: TableFit) -> Iterator[Block]:
     shown = [cause for cause in SUSPECTS if cause in _tested(table_fit)]
     if not shown:
         return
@@ -84,14 +83,7 @@ def suspects(observed: Observed, table_fit: TableFit) -> Iterator[Block]:
         "log is private, its surface is unknown, and the machine was another.",
         ["published by others", "measured here"],
     )
-    stall = next(row.wait for row in table_fit.rows if row.step == "cold")
-    text = f"DSH with no plugin was tried too. {_tally(table_fit, 'stock')}"
-    if nodes := surface_for(observed, stall.ms):
-        text += (
-            f" On this machine, the log-copying plugin needs about {nodes} surface nodes to take "
-            f"{stall.text(2)} at {observed.design.anchor.seq:,} seq."
-        )
-    yield Text(text)
+    yield Text(f"DSH with no plugin was tried too. {_tally(table_fit, 'stock')}")
 
 
 def rows_beside_ours(observed: Observed, table_fit: TableFit) -> Iterator[Block]:
