@@ -118,7 +118,7 @@ def test_reading_the_log_for_each_node_is_pinned_and_remedies_are_tried(log):
 
 
 def test_a_wrapper_is_charged_only_for_work_of_its_own(log):
-    cold = prestep(trace_of(log(15_000), bundled_plugin("quadratic-meter-habit")))
+    cold = prestep(trace_of(log(25_000), bundled_plugin("quadratic-meter-habit")))
     assert cold.listeners[0].plugin == "BasicCompactionEngine"
     top = cold.plugins[0]
     assert (top.plugin, top.mostly_under) == ("quadratic-meter-habit", "BasicCompactionEngine")

@@ -207,8 +207,9 @@ def test_a_timeout_is_a_lower_bound_and_leaves_nothing_running(tmp_path):
 def test_nothing_outlives_the_lab(tmp_path, signal_name):
     plugin = plant(tmp_path, "planted", DAEMON + before_step("for (;;);"))
     script = f"""
-import json, sys
+import json, signal, sys
 from dshlab import Harness, Plugin, Setup
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
 plugin = Plugin({str(plugin.path)!r}, {{"python": sys.executable}})
 setup = Setup(release="0.1.2rc1", plugins=(plugin,), trust_plugins=True, stock_node=True)
 with Harness(setup) as dsh:

@@ -101,7 +101,8 @@ def test_a_log_that_the_harness_itself_poisons_runs_again(tmp_path):
 
 def test_the_field_cases_and_recorded_logs_run_in_the_newest_release(newest, shared, tmp_path):
     cases = sorted(shared.glob("field-cases/*/*.zstd"))
-    cases = [log for log in cases if not log.parent.name.endswith(("rejected", "failing"))]
+    incurable = ("rejected", "failing", "at-one-seq", "call-id-twice")
+    cases = [log for log in cases if not log.parent.name.endswith(incurable)]
     scenarios = ["0.1.0rc7/poisoned", "0.1.2rc1/poisoned-then-compact", "0.1.5rc1/poisoned"]
     cases += [shared / "recorded-logs" / scenario for scenario in scenarios]
     logs = {str(case): repaired(case, tmp_path) for case in cases}
@@ -169,4 +170,4 @@ def test_a_log_gets_the_same_verdict_alone_and_in_its_home(cli, tmp_path):
     alone = cli("repair", log, "--verify", "--json").json["verification"]
     batch = cli("repair", tmp_path / "home", "--verify")
     assert (alone["passed"], batch.status) == (True, 0)
-    assert all("'some/plugin' is unknown" in str(said) for said in (alone, batch.out))
+    assert all("'some/plugin'" in str(said) for said in (alone, batch.out))

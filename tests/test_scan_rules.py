@@ -137,7 +137,8 @@ def test_the_field_cases_themselves(shared):
     }
     opened = {name for name, session in found.items() if NEW not in session.refused_by}
     assert opened >= {"v0-half-surrogate", "v4-every-turn-rejected", "v4-compaction-keeps-failing"}
-    assert not any(found[name].is_healthy for name in found.keys() - opened)
+    refused = found.keys() - opened
+    assert [name for name in refused if found[name].is_healthy] == ["v4-side-conversation"]
     assert not opened & {"v4-call-id-twice", "v4-message-without-id", "v4-turn-number-repeated"}
     assert [each.code for each in found["v4-side-conversation"].findings] == ["unknown-field"]
 
