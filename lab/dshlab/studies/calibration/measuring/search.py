@@ -34,6 +34,7 @@ _NEAR = 0.8  # A run that takes this share of the limit has found the size.
 _MAX_RUNS = 20  # In the search for one size.
 _REPEATS: dict[Level, int] = {"warn": 2, "danger": 1}
 _MAX_PROOFS = 3
+_PLANNED_TEST = "The test at the planned size"
 
 
 class RunFailed(Exception):
@@ -95,8 +96,8 @@ class Search:
 
     def run(self) -> None:
         sessions, runs, budget_ms = self._sessions, self._rig.runs, self._budgets.warn_ms
-        self._time(sessions.present, "present")
-        self._stage("The test at the planned size", lambda: self._time(sessions.planned, "planned"))
+        if self._time(sessions.present, "present").is_within(USABLE_SHARE * budget_ms):
+            self._stage(_PLANNED_TEST, lambda: self._time(sessions.planned, "planned"))
         self._stage(NETWORK_TEST, self._hold_network)
         if not misses_budget(runs, budget_ms):
             return
