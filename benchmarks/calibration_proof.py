@@ -138,7 +138,7 @@ def check_refusals(folder: Path, warn_ms: float, server_port: int) -> list[list[
         "seq alone": (
             waiting_plugin(folder / "by-seq.mjs", f"{1.5 * warn_ms} * seq / {seq}"),
             "cannot-help",
-            "follows seq",
+            "seq never falls",
         ),
         "waits for its server": (
             waiting_plugin(folder / "remote.mjs", "0", first=request),

@@ -84,7 +84,7 @@ class Proof:
             run, log = self._runner.turn_under(
                 rows,
                 self._grown(number, ending, largest, threshold, last_compaction_seq),
-                TIMEOUT_BUDGETS * self._budget_ms / 1000,
+                TIMEOUT_BUDGETS["warn"] * self._budget_ms / 1000,
                 summary_tokens=summary,
                 compact_first=self._compact_first and number == 0,
             )

@@ -1,6 +1,7 @@
 """Which session to run next: a bisection on size, whose result fresh runs must then confirm."""
 
 import math
+from bisect import bisect
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from statistics import NormalDist, median_low
@@ -11,7 +12,7 @@ from dshlab.recorder.trace import REQUESTS
 from dshlab.studies.calibration.analysis.compaction_effect import USABLE_SHARE, effect_in_trial
 from dshlab.studies.calibration.analysis.decision import misses_budget
 from dshlab.studies.calibration.analysis.stock import LEAST_SURFACE_TOKENS, PROOF_TURNS
-from dshlab.studies.calibration.analysis.wait_model import scatter
+from dshlab.studies.calibration.analysis.wait_model import fit_waits, scatter
 from dshlab.studies.calibration.measuring.variants import Variant
 from dshlab.studies.calibration.records import (
     NETWORK_TEST,
@@ -26,11 +27,11 @@ from dshlab.studies.calibration.records import (
     SweepRun,
 )
 
-TIMEOUT_BUDGETS = 1.25
+TIMEOUT_BUDGETS: dict[Level, float] = {"warn": 1.25, "danger": 1.05}
 # The most of the budget that a typical turn may take: on a quiet machine, and on the noisiest.
 _QUIET_SHARE, _NOISIEST_SHARE = 0.82, 0.58
 _DOUBT_IN_SCATTER = 1.2  # In standard deviations: a few repeats often understate it.
-_NEAR = 0.8  # A run that takes this share of the limit has found the size.
+_AIM, _NEAR = 0.9, 0.8  # Shares of that limit. A run that is near has found the size.
 _MAX_RUNS = 20  # In the search for one size.
 _REPEATS: dict[Level, int] = {"warn": 2, "danger": 1}
 _MAX_PROOFS = 3
@@ -180,13 +181,19 @@ class Search:
             if known and self._typical_ms(shapes[fast]) >= _NEAR * self._limit_ms(level):
                 return variants[fast]
             if fast + 1 < slow:
-                self._time(variants[(fast + slow) // 2], phase, level)
+                self._time(variants[self._between(shapes, fast, slow, level)], phase, level)
             elif blocker and len(self._tried[blocker][1]) == 1:  # A cliff, or a busy moment.
                 variant, [run] = self._tried[blocker]
                 self._time(variant, run.phase, level)
             else:
                 return variants[fast] if known else None
         raise RunFailed("the runs did not settle on a size")
+
+    def _between(self, shapes: Sequence[Shape], fast: int, slow: int, level: Level) -> int:
+        """Where the fit points, if that is in the gap. Halving alone ends nearer the limit."""
+        model = fit_waits(self._rig.runs, self._budgets.warn_ms)
+        guess = bisect(shapes, _AIM * self._limit_ms(level), key=model.ms)
+        return guess if fast < guess < slow else (fast + slow) // 2
 
     def _limit_ms(self, level: Level) -> float:
         """For a typical turn, so that the quantile of all turns keeps the budget."""
@@ -211,7 +218,8 @@ class Search:
         return run
 
     def _run(self, variant: Variant, phase: Phase, level: Level) -> SweepRun:
-        timeout_ms, began_s = TIMEOUT_BUDGETS * self._budgets.of(level), self._scheduler.elapsed_s
+        timeout_ms = TIMEOUT_BUDGETS[level] * self._budgets.of(level)
+        began_s = self._scheduler.elapsed_s
         if level == "danger" and began_s + timeout_ms / 1000 > self._extras_until_s:
             raise _OutOfTime
         self._require_time(timeout_ms)
