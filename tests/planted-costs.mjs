@@ -1,0 +1,27 @@
+// A known cost in each kind of wait, and in memory. None needs a core, so load cannot stretch it.
+import { setTimeout as sleep } from 'node:timers/promises'
+
+export const name = 'planted'
+
+const block = (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms)
+
+export function apply(ctx, { boot, open, cold, warm, background, mib }) {
+  const bootEnds = performance.now() + boot
+  globalThis.plantedMemory = Buffer.alloc(mib * 2 ** 20, 1)
+  block(bootEnds - performance.now())
+
+  let turns = 0
+  ctx.on('agent/created', () => void block(open))
+  // Half of a turn's cost lies after its preStep, where a wait that is defined wrongly misses it.
+  const half = () => sleep((turns === 1 ? cold : warm) / 2)
+  ctx.on('agent/pre-step', async (_, next) => {
+    turns += 1
+    await half()
+    return next()
+  })
+  ctx.on('llm/stream', async function* (_, next) {
+    await half()
+    yield* next()
+    if (turns === 2) setTimeout(() => block(background), 1000)
+  })
+}
