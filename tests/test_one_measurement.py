@@ -52,7 +52,7 @@ def results(folder):
     """The studies run side by side, since their processes mostly sleep."""
     log = dshlab.generate(Recipe(200), folder / "session.jsonl.zstd").path
     arm = stall.Arm("stock", stall.LogSize(200, 8), ("cold", "warm"), blocks=(0,))
-    design = replace(design_for("cheapest", 0), arms=(arm,), blocks=1)
+    design = replace(design_for("cheapest"), arms=(arm,), blocks=1)
     studies = {
         "growth": lambda out: dshlab.growth(PLANTED, out, setup=STOCK, max_seq=800, budget_ms=500),
         "blame": lambda out: dshlab.blame(log, out, setup=WITH_PLUGIN, remedies=False),

@@ -96,6 +96,17 @@ def test_released_commands_are_still_understood():
 # The stored values that a migration does not carry over, and why nothing is lost with them.
 IMPLIED = {
     "blame": {"$.rows[].stage": "The kind of a process's last wait says how far it got."},
+    "growth": {
+        "$.rows[].outcome": "It follows from the outcomes of the waits.",
+        **{
+            f"$.rows[].charges.{kind}.stock_quiet_ms.{part}": reason
+            for kind in ("boot", "open", "cold", "warm")
+            for part, reason in (
+                ("not attributed", "It is the wait less its shares, over the slowdown."),
+                ("after the request", "It is the whole turn less its wait, over the slowdown."),
+            )
+        },
+    },
     "stall": {
         "$.rows[].type": "It named the kind of row, as the kind of each wait now does.",
         "$.rows[].release": "It is part of the arm's name.",
@@ -183,7 +194,7 @@ def stored(tmp_path_factory):
         ("0.2.0/growth", 1, ["per-message", "600 ms", "surface.mjs:3"]),
         ("0.3.0/reference", 5, ["dsh-tools", "1,000,000"]),
         ("0.3.0/blame", 1, ["slow-memory", "1.65 s"]),
-        ("0.3.0/calibrate", 1, ["Do nothing", "6,000 seq"]),
+        ("0.3.0/calibrate", 1, ["do nothing", "6,000 seq"]),
         ("0.3.0/experiment", 1, ["`slow`", "Too few runs"]),
         ("0.3.0/growth", 1, ["slow-memory", "10,000 seq"]),
     ],
