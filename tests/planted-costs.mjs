@@ -19,9 +19,9 @@ export function apply(ctx, { boot, open, cold, warm, background, mib }) {
     await half()
     return next()
   })
-  ctx.on('llm/stream', async function* (_, next) {
+  ctx.on('agent/request', async (_, next) => {
     await half()
-    yield* next()
     if (turns === 2) setTimeout(() => block(background), 1000)
+    return next()
   })
 }

@@ -61,7 +61,7 @@ def results(folder):
         "stall": lambda out: stall_study.run_design(design, out),
         "stock": lambda out: dshlab.blame(log, out, setup=STOCK, remedies=False),
     }
-    with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(3) as pool:
+    with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(4) as pool:
         patch.setattr(stall_study, "setup_of", lambda *_: WITH_PLUGIN)
         running = {name: pool.submit(study, folder / name) for name, study in studies.items()}
         return {name: future.result() for name, future in running.items()}
@@ -80,7 +80,7 @@ def traces(folder, results):
         "growth": first(growth, growth.GROWTH, "growth"),
         "calibrate": first(calibration, calibration.SWEEP, "calibrate"),
         "experiment": arms["b"],
-        "stall": first(stall, stall.STALL, "stall"),
+        "stall": stall.STALL.require(folder / "stall").of(stall.Process)[0].trace,
         "stock": first(blame, blame.BLAME, "stock"),
     }
 
