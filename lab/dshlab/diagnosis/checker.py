@@ -237,8 +237,7 @@ class Checker:
                 self._step = data.step
 
     def _end_step(self, row: Any) -> None:
-        if self._chunks.rows:  # Spares most steps a call.
-            self._end_attempt()
+        self._end_attempt()
         if self.calls.waiting:
             self.calls.close_step(row)
         step, self._step, self._step_start = self._step, None, None

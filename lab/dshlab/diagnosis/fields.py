@@ -2,17 +2,13 @@
 
 import codecs
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from functools import cache, partial
 from typing import Any
-
-import msgspec
 
 from dshlab.diagnosis import rules
 from dshlab.diagnosis.reading import known_rows, parse_loosely
 from dshlab.diagnosis.refusals import Refusal
 from dshlab.diagnosis.shapes import Loose, Shape, Violation, loosened, violations
-from dshlab.diagnosis.structs import annotation
 from dshlab.log.decoding import BadRowError, without_lone_surrogates
 from dshlab.log.formats import FORMATS
 from dshlab.log.legacy import LEGACY_TYPES
@@ -33,21 +29,12 @@ def field_refusals(event: Mapping[str, Any], version: int) -> list[Refusal]:
 
 
 def header_refusals(line: bytes, version: int) -> list[Refusal]:
-    with suppress(msgspec.MsgspecError, UnicodeError):
-        _header_decoder(version).decode(line)
-        return []
     try:
         header = parse_loosely(without_lone_surrogates(line.removeprefix(codecs.BOM_UTF8)))
     except BadRowError:  # Python's JSON allows NaN, and JavaScript's does not.
         releases = tuple(rules.readers_of(version))
         return [Refusal("bad-header", None, "session", releases, (), "header-not-json")]
     return _refusals(rules.header_shape, header, version, None, "session")
-
-
-@cache
-def _header_decoder(version: int) -> "msgspec.json.Decoder[Any]":
-    newest = rules.RELEASES[rules.NEWEST_RELEASE]
-    return msgspec.json.Decoder(annotation(rules.header_shape(version, newest)))
 
 
 def _refusals(

@@ -1,7 +1,6 @@
 """Files in the wrong place in a home. One of them can stop every session of that home."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -9,9 +8,8 @@ from pathlib import Path
 from dshlab.diagnosis.findings import Finding, finding, with_releases
 from dshlab.diagnosis.rules import readers_of
 from dshlab.log.header import Header
-from dshlab.log.homes import PROJECT_KEY, current_log_name, project_key, session_folder
+from dshlab.log.homes import PROJECT_KEY, current_log_name, session_folder
 
-_NEEDS_NO_ESCAPE = re.compile(r"[\w.-]+", re.ASCII)
 _OUT = "Move it out of the `sessions` folder."
 
 
@@ -19,9 +17,6 @@ def misplacement(log: Path, header: Header) -> Finding | None:
     """For a log in a home, where its header allows only one place and one name."""
     parts, right_name = log.absolute().parts, header.format.file_name
     if not (_is_project(parts[:-2]) and current_log_name([log.name])):
-        return None
-    usual_place = project_key(header.cwd), header.id, right_name
-    if parts[-3:] == usual_place and _NEEDS_NO_ESCAPE.fullmatch(header.id):
         return None
     folder = log.absolute().parent
     right = session_folder(folder.parents[2], header.cwd, header.id)

@@ -30,13 +30,6 @@ CHUNK_TYPES = frozenset({"assistant/chunk", *rules.RUN_MEMBERS})
 NO_SEQ = "is malformed: it has no seq"
 TOO_DEEP = "is nested deeper than the limit"
 
-# Nearly every log has these; naming them saves learning them one by one.
-_USUAL_TYPES = """
-    agent/inbox/spliced approval/policy assistant/message permission/preset request/context
-    request/header sandbox/mode session/end-seed session/title step/end step/start system/message
-    tool/call tool/result turn/end turn/start user/message
-"""
-
 
 class LooseRun(Loose):
     seq = property(lambda self: self["seq0"])
@@ -54,7 +47,7 @@ class _FastDecoder:
         self._version = version
         self._kinds: dict[str, type[msgspec.Struct]] = {}
         self.run_kinds: set[type] = {LooseRun}
-        self._learn(*known_rows(version) & {*_USUAL_TYPES.split(), *CHUNK_TYPES})
+        self._learn("turn/start")  # A union cannot be empty.
 
     def decode_new_type(self, line: bytes) -> Any:
         """None unless the row is the first of its type, and of the usual shape."""
@@ -66,13 +59,12 @@ class _FastDecoder:
                 return self.decoder.decode(line)
         return None
 
-    def _learn(self, *row_types: str) -> None:
-        for row_type in row_types:
-            known_type = row_type if row_type in known_rows(self._version) else None
-            shape = rules.strictest_row_shape(known_type, self._version)
-            self._kinds[row_type] = struct(shape, "type", row_type)
-            if known_type in rules.RUN_MEMBERS:
-                self.run_kinds.add(self._kinds[row_type])
+    def _learn(self, row_type: str) -> None:
+        known_type = row_type if row_type in known_rows(self._version) else None
+        shape = rules.strictest_row_shape(known_type, self._version)
+        self._kinds[row_type] = struct(shape, "type", row_type)
+        if known_type in rules.RUN_MEMBERS:
+            self.run_kinds.add(self._kinds[row_type])
         self.decoder = msgspec.json.Decoder(reduce(or_, self._kinds.values()))
 
 

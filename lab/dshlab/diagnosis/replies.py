@@ -1,7 +1,6 @@
 """A reply against the chunks that it was streamed in. Every migration assembles it again."""
 
 from bisect import bisect_right
-from functools import cache, lru_cache
 from typing import Any
 
 import msgspec
@@ -107,11 +106,9 @@ def _attempts(rows: list[Any]) -> list[_Attempt]:
 def _cites(cited: Any, spans: list[range]) -> bool:
     """These lists hold a number for nearly every event, so the usual ones are compared as text."""
     if type(cited) is msgspec.Raw and len(spans) == 1:
-        first, stop = spans[0].start, spans[0].stop
-        text = bytes(cited)
-        if text == (
-            b"[[%d,%d]]" % (first, stop - 1) if text[1:2] == b"[" else _listed(first, stop)
-        ):
+        span, text = spans[0], bytes(cited)
+        as_pair = text[1:2] == b"["
+        if text == msgspec.json.encode([[span.start, span.stop - 1]] if as_pair else list(span)):
             return True
     try:
         pairs = msgspec.convert(plain(cited), list[int | tuple[int, int]])
@@ -121,32 +118,6 @@ def _cites(cited: Any, spans: list[range]) -> bool:
     if not all(ranges) or sum(r.stop - r.start for r in ranges) != sum(map(len, spans)):
         return False
     return [seq for each in ranges for seq in each] == [seq for each in spans for seq in each]
-
-
-def _listed(first: int, stop: int) -> bytes:
-    """The JSON of `list(range(first, stop))`, cut from ready-made text."""
-    if first < 1000:
-        return msgspec.json.encode(list(range(first, stop)))
-    parts = []
-    for thousands in range(first // 1000, (stop - 1) // 1000 + 1):
-        text, base = _thousand(thousands), thousands * 1000
-        width = len(text) // 1000
-        parts.append(text[max(0, first - base) * width : (stop - base) * width])
-    return b"[%b]" % b"".join(parts)[:-1]
-
-
-@lru_cache(maxsize=1)
-def _thousand(thousands: int) -> bytes:
-    prefix = b"%d" % thousands
-    text = bytearray(_padded_thousand(len(prefix)))
-    for column, digit in enumerate(prefix):
-        text[column :: len(prefix) + 4] = bytes([digit]) * 1000
-    return bytes(text)
-
-
-@cache
-def _padded_thousand(padding: int) -> bytes:
-    return b"".join(b"%0*d," % (padding + 3, number) for number in range(1000))
 
 
 def agrees_with_stream(data: Any) -> bool:
@@ -178,9 +149,6 @@ def _assembles_to(data: Any, pieces: list[Piece]) -> bool:
             ended[piece.index] = piece.block if kind == "block-end" else None
     is_cut_off = finish is not None and getattr(finish.reason, "kind", None) == "max-tokens"
     replay, stored = finish and finish.replay_state, data.message.source.replay_state
-    is_plain = replay is stored is data.interrupted is None and not is_cut_off
-    if is_plain and usage == data.usage and [*ended.values()] == data.message.content:
-        return True
     blocks = [block or _from_deltas(index, pieces) for index, block in ended.items()]
     kept = [block.type != "tool-call" or not is_cut_off for block in blocks]
     if data.interrupted is True:

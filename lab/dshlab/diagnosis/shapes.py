@@ -4,7 +4,7 @@ A shape is one of the classes here, or a type annotation that msgspec understand
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Annotated, Any, Literal, NamedTuple, get_args
 
@@ -102,15 +102,9 @@ def having(*rules: Check | When, **fields: Shape) -> Record:
 
 
 class ByTag:
-    """Records that differ by the string at `key`. `other` is for any value not listed.
+    """Records that differ by the string at `key`. `other` is for any value not listed."""
 
-    Each variant takes time to prepare, so the fast decoder may know only the `usual` ones.
-    """
-
-    def __init__(
-        self, key: str, variants: dict[str, Shape], other: Shape = Never, usual: Sequence[str] = ()
-    ) -> None:
-        self.usual = usual or variants.keys()
+    def __init__(self, key: str, variants: dict[str, Shape], other: Shape = Never) -> None:
         self.key = key
         self.variants = variants
         self.other = other

@@ -80,7 +80,7 @@ class _Checked(msgspec.Struct, gc=False, omit_defaults=True):
 
 
 def _union(shape: ByTag) -> Any:
-    records = {tag: each for tag in shape.usual if (each := shape.variants[tag]) is not Never}
+    records = {tag: each for tag, each in shape.variants.items() if each is not Never}
     if len(records) == 1:  # Outside a union, msgspec lets the tag be absent.
         [(tag, record)] = records.items()
         fields = {shape.key: Literal[tag], **record.fields}
@@ -89,17 +89,12 @@ def _union(shape: ByTag) -> Any:
 
 
 def _checker(tests: list[Callable[[Any], object]]) -> Callable[[object], None]:
-    holds = reduce(_both, tests)
-
     def check(self: object) -> None:
-        if not holds(self):
-            raise ValueError
+        for holds in tests:
+            if not holds(self):
+                raise ValueError
 
     return check
-
-
-def _both(one: Callable[[Any], object], other: Callable[[Any], object]) -> Callable[[Any], object]:
-    return lambda value: one(value) and other(value)
 
 
 def _test(rule: shapes.When) -> Callable[[object], bool]:

@@ -10,7 +10,7 @@ from dshlab.diagnosis import rules
 from dshlab.diagnosis.findings import Finding, finding
 from dshlab.diagnosis.reading import CHUNK_TYPES
 from dshlab.log import events
-from dshlab.log.decoding import JSON_ERRORS, BadRowError, decode_line, usual_decoder
+from dshlab.log.decoding import BadRowError, decode_line
 from dshlab.log.events import EndSeed, Row
 from dshlab.log.header import Header
 from dshlab.log.turns import LONG_WAIT_MS, Turn, TurnTracer
@@ -45,10 +45,7 @@ class Waits:
                 chosen.append(row)
                 if row.type in ("turn/start", "step/start", "turn/end"):
                     self._is_waiting = row.type == "turn/start"
-        try:
-            traced = usual_decoder().decode_lines(_ENCODER.encode_lines(chosen))
-        except JSON_ERRORS:
-            traced = [e for e in map(as_event, chosen) if e and type(e) not in events.SURFACE_KINDS]
+        traced = [e for e in map(as_event, chosen) if e and type(e) not in events.SURFACE_KINDS]
         self.tracer.feed(traced)
         self.reloads += [row for row in traced if type(row) is EndSeed]
         return traced

@@ -16,11 +16,6 @@ from dshlab.log.legacy import LEGACY_TYPES, upgrade
 LONE_SURROGATE = "\ufdd0"
 _ESCAPE = rb"\\(?:u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(u[dD][89a-fA-F][0-9a-fA-F]{2})|\\)"
 MAX_KINDS = 256
-# Nearly every log has these; naming them saves learning them one by one.
-_USUAL_TYPES = (
-    *("agent/inbox/spliced", "approval/policy", "permission/preset", "request/context"),
-    *("sandbox/mode", "session/title", "session/title-llm-request", "todo/write"),
-)
 JSON_ERRORS = (msgspec.MsgspecError, UnicodeError, RecursionError)
 
 
@@ -36,7 +31,7 @@ class _UsualDecoder:
     """msgspec needs every tag beforehand, so each new event type joins the union when first met."""
 
     def __init__(self) -> None:
-        self._kinds = {name: kind_of(name) for name in (*TYPED_KINDS, *_USUAL_TYPES)}
+        self._kinds = dict(TYPED_KINDS)
         self._decoder: msgspec.json.Decoder[Row] | None = None
 
     def learn(self, event_type: str) -> None:

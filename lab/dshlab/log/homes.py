@@ -15,8 +15,6 @@ _USUAL_ID_START = "session-"
 
 def expanded(path: Path | str) -> Path:
     """With `~` expanded, which neither cmd.exe nor `make LOGS=~/x` does. `~nobody` is a name."""
-    if isinstance(path, Path) and not str(path).startswith("~"):
-        return path
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 

@@ -4,7 +4,6 @@ import io
 import warnings
 from collections.abc import Callable, Container, Iterator
 from itertools import chain
-from operator import attrgetter
 from pathlib import Path
 
 import msgspec
@@ -13,8 +12,6 @@ from dshlab.log.decoding import JSON_ERRORS, BadRowError, decode_line, usual_dec
 from dshlab.log.errors import EventError, LabWarning, LogError, SeqBreakError, SeqGapError
 from dshlab.log.events import RUN_KINDS, Row
 from dshlab.log.text import LogText, split_lines
-
-_SEQ = attrgetter("seq")
 
 
 class LogReader(LogText):
@@ -122,10 +119,6 @@ class LogReader(LogText):
     def _count_events(self, rows: list[Row]) -> LogError | None:
         """Advance the count. At a break, cut `rows` short and return the error."""
         seq, run_kinds = self.event_count, self.run_kinds
-        has_runs = self.header.format.chunks_are_events
-        if not has_runs and [*map(_SEQ, rows)] == [*range(seq, seq + len(rows))]:
-            self.event_count += len(rows)
-            return None
         for row in rows:
             if row.seq != seq:
                 del rows[next(at for at, other in enumerate(rows) if other is row) :]

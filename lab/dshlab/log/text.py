@@ -25,7 +25,6 @@ class LogText:
         self.path = resolve_log(log)
         self.torn_tail: str | None = None  # What was left out; final once the lines are read.
         self.lacks_final_newline = False
-        self._first_frame = b""  # Its start.
         file, self.file_bytes = open_sized(self.path)
         with file:
             self.compressed = frames.is_zstd(file.read(4))
@@ -37,9 +36,7 @@ class LogText:
 
     def header_has_own_frame(self) -> bool:
         """The harness refuses a compressed log whose first frame is not exactly the header."""
-        if not self.compressed or (
-            self._first_frame == self.header_line and self._header_end < _USUAL_HEADER_BYTES
-        ):
+        if not self.compressed:
             return True
         with self.open() as file:
             return frames.first_frame(file, self._header_end + 1) == self.header_line
@@ -121,7 +118,7 @@ class LogText:
     def _read_header_line(self, file: BinaryIO) -> tuple[bytes, int]:
         if self.compressed:  # Nearly always the first frame, which spares decompressing a block.
             try:
-                first = self._first_frame = frames.first_frame(file, _USUAL_HEADER_BYTES)
+                first = frames.first_frame(file, _USUAL_HEADER_BYTES)
             except zstandard.ZstdError:
                 first = b""
             if first.startswith(b"{") and (end := first.find(b"\n") + 1):

@@ -50,24 +50,18 @@ def content_tokens(
     for block in blocks:
         kind = block["type"]
         if kind == "text" or kind == "reasoning":
-            text = block["text"]
+            tokens += text_tokens(block["text"])
         elif kind == "tool-call":
-            text = block["name"]
-            tokens += (len(text) if text.isascii() else utf16_length(text)) + 3 >> 2
-            text = block["arguments"]
+            tokens += text_tokens(block["name"]) + text_tokens(block["arguments"])
         elif kind == "tool-result" and log_format.tool_result_blocks:
-            tokens += content_tokens(block["content"], log_format, attachments) + FEE
-            continue
+            tokens += content_tokens(block["content"], log_format, attachments)
         else:
             if attachments is not None and (kind == "image" or kind == "file"):
                 attachments.append(block)
             if kind == "image" and log_format.version >= 4:
                 block = {key: value for key, value in block.items() if key != "offloaded"}
-            tokens += ((json_length(block) + 3) >> 2) + FEE
-            continue
-        # `text_tokens`, without two calls for every block.
-        length = len(text) if text.isascii() else (len(text.encode("utf-16")) >> 1) - 1
-        tokens += ((length + 3) >> 2) + FEE
+            tokens += (json_length(block) + 3) >> 2
+        tokens += FEE
     return tokens
 
 

@@ -147,9 +147,8 @@ class Aliases:
         self._key = secrets.token_bytes(32)
         self._tools = {"": ""}
         self._taken: set[str] = set()
-        self.of = lru_cache(maxsize=4096)(self._alias)
 
-    def _alias(self, name: str) -> str:
+    def of(self, name: str) -> str:
         """All are of one length. An empty id is damage, and stays."""
         utf16 = name.encode("utf-16-le", "surrogatepass")
         return name and hashlib.blake2b(utf16, key=self._key, digest_size=_HASH_BYTES).hexdigest()

@@ -33,7 +33,6 @@ MESSAGE_ID = Coded("missing-message-id", NAME)
 CALL_ID = Coded("empty-call-id", NAME)
 STEP = {"turn": COUNT, "step": COUNT}
 ROUTE = {"provider": NAME, "model": NAME}
-_USUAL_SOURCES = ("user", "plugin", "agent-instructions", "skill-catalog")
 _ONE = Literal[1]
 _SIZE = {"width": POSITIVE, "height": POSITIVE}
 _INSTANT = Annotated[str, Meta(pattern=r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z$")]
@@ -477,7 +476,7 @@ def data_shapes(version: int, reader: int) -> dict[str, Shape]:
 
     def message(role: str, *kinds: str, rules: tuple[Check, ...] = (), **fields: Shape) -> Record:
         allowed = {kind: sources[kind] for kind in kinds or sources}
-        source = ByTag("kind", allowed, usual=kinds or _USUAL_SOURCES)
+        source = ByTag("kind", allowed)
         usual = {"role": one_of(role), "content": content, "source": Coded("bad-source", source)}
         return exactly(*rules, id=MESSAGE_ID, **usual | fields)
 
