@@ -76,7 +76,6 @@ class When(msgspec.Struct, frozen=True):
 
     applies: Callable[[Any], object]
     shape: Shape
-    in_decoder: bool = True  # False where what the fast decoder expects has this shape anyway.
 
 
 class Record:

@@ -51,11 +51,7 @@ def struct(record: Record, key: str | None = None, tag: str | None = None) -> ty
     namespace: dict[str, Any] = {}
     if key:
         namespace[key] = tag
-    tests = [
-        rule.holds if isinstance(rule, Check) else _test(rule)
-        for rule in record.rules
-        if isinstance(rule, Check) or rule.in_decoder
-    ]
+    tests = [rule.holds if isinstance(rule, Check) else _test(rule) for rule in record.rules]
     if tests:
         namespace["__post_init__"] = _checker(tests)
     return msgspec.defstruct(

@@ -46,7 +46,7 @@ _QUICK_OPENING = re.compile(
     rb'"time0?":\d+,"data":' % _PLAIN_TYPES
 )
 _CITES_NOTHING = b'},"surfaceOp":"append"}\n'
-_CITING = re.compile(rb'\},"sourceEventSeqs":(\[(?:(\d+)|.*)\]),"surfaceOp":"append"\}\n')
+_CITING = re.compile(rb'\},"sourceEventSeqs":(\[.*\]),"surfaceOp":"append"\}\n')
 _SEQS = msgspec.json.Decoder(list[int | tuple[int, int]])
 
 
@@ -91,10 +91,7 @@ def renumber_blocks(
                     copied = digits_end
                     continue
                 if citing := match_citing(block, block.rfind(b"}", start, end - 2), end):
-                    if citing[2] and low <= (only := int(citing[2])) < high:
-                        cited = b"[%d]" % (only + shift)
-                    else:
-                        cited = _renumbered(citing[1], seq, new_seq, range(low, high), shift)
+                    cited = _renumbered(citing[1], seq, new_seq, range(low, high), shift)
                     cited_from, cited_end = citing.span(1)
                     pieces += block[copied:digits_from], b"%d" % (seq + shift)
                     pieces += block[digits_end:cited_from], cited

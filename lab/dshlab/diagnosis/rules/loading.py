@@ -142,7 +142,7 @@ def _request_header(version: int, reader: int) -> Record:
     ]
     deferred = _UNREAD if reader < 4 else Optional(TRUE) if version >= 4 else Never
     tools = ListOf(Either(having(name=_MAYBE, deferLoading=deferred), SCALAR))
-    rules.append(When(lambda header: type(header.tools) is list, having(tools=tools), False))
+    rules.append(When(lambda header: type(header.tools) is list, having(tools=tools)))
     return having(
         header=having(
             *rules,
