@@ -13,11 +13,9 @@ from dataclasses import replace
 import numpy as np
 
 from dshlab.cli.output import print_table
-from dshlab.stats.censored_fit import fit_censored
-from dshlab.stats.crossing import find_crossing, outside_range
 from dshlab.studies.calibration.analysis.history_threshold import HistoryModel
 from dshlab.studies.calibration.records import DEFAULT_BUDGETS, Budgets
-from planted_history import SEQ_A_NODE, PlantedHistory
+from planted_history import PlantedHistory
 from planted_sweep import PlantedRig, PlantedSweep
 
 MIN_COVERAGE, MAX_FALSE_RATE = 0.93, 0.05
@@ -35,9 +33,6 @@ HISTORIES = {
     "heavy-tailed noise": replace(BASE, heavy_tails=True),
     "quantile 0.5, 20 sessions": replace(LARGER, quantile=0.5),
     "quantile 0.99, 20 sessions": replace(LARGER, quantile=0.99),
-    "seq and surface, 20 sessions": replace(
-        LARGER, exponent=2, surface_noise=0.7, surface_exponent=1
-    ),
     "affine truth, 40 sessions": replace(BASE, shape="affine", sessions=40, turns=160),
     "sevenfold step, 20 sessions": replace(LARGER, shape="step"),
 }
@@ -65,16 +60,8 @@ SWEEPS_WITHOUT_THRESHOLD = {
 
 
 def history_interval(case: PlantedHistory, rng: np.random.Generator) -> tuple[float, float] | None:
-    turns, surface = case.draw(rng)
-    if not case.surface_exponent:
-        found = HistoryModel(turns).threshold(case.budget_ms, case.quantile)
-        return (found.low, found.high) if found.status == "calibrated" else None
-    fit = fit_censored(turns.sample(np.log(turns.size), np.log(surface)))
-    at = (case.crossing_seq / SEQ_A_NODE,)
-    crossing = fit and find_crossing(fit, case.budget_ms, case.quantile, at)
-    if crossing is None or outside_range(crossing, turns.size):
-        return None
-    return crossing.low, crossing.high
+    found = HistoryModel(case.draw(rng)[0]).threshold(case.budget_ms, case.quantile)
+    return (found.low, found.high) if found.status == "calibrated" else None
 
 
 def percent(flags: list[bool]) -> str | None:

@@ -1,7 +1,5 @@
 """The guard's rules one by one, the batched replay against a plain one, and policy scores."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -20,24 +18,21 @@ from dshlab.studies.calibration.analysis.history import build_history
 MINUTE_MS = 60_000
 
 
-def one_process(seqs, loaded_seq=0, apart_ms=10 * MINUTE_MS, idle_ms=0, **changes):
+def one_process(seqs, loaded_seq=0, apart_ms=10 * MINUTE_MS, idle_ms=0):
     count = len(seqs)
     begins_ms = np.arange(count) * float(apart_ms)
-    spells = IdleSpells(
+    return IdleSpells(
         process=np.zeros(count, int),
         seq=np.array(seqs, float),
         loaded_seq=np.full(count, loaded_seq),
         begins_ms=begins_ms,
         ends_ms=begins_ms + idle_ms,
         heard=np.ones(count, bool),
-        busy=np.zeros(count, bool),
-        compaction_ms=np.full(count, 1_000.0),
     )
-    return replace(spells, **{name: np.array(value) for name, value in changes.items()})
 
 
 def compacted_at(spells):
-    return spells.seq[replay_guard(spells, GuardSizes()).compacted].tolist()
+    return spells.seq[replay_guard(spells, GuardSizes(), 1_000) > 0].tolist()
 
 
 def test_a_session_loaded_past_warn_waits_for_minimum_growth():
@@ -60,44 +55,20 @@ def test_cooldown_holds_until_a_later_poll():
     assert compacted_at(one_process(**hurried, idle_ms=60_000)) == [40_000, 60_000]
 
 
-@pytest.mark.parametrize(("streak", "expected"), [(4, [50_000]), (5, [])])
-def test_five_busy_answers_in_a_row_end_it(streak, expected):
-    spells = one_process([50_000] * 7, busy=[True] * streak + [False] * (7 - streak))
-    assert compacted_at(spells) == expected
-
-
-def test_a_timeout_is_retried_for_growth_but_not_for_danger():
-    slow_first = {"compaction_ms": [600_001.0, 1], "apart_ms": 20 * MINUTE_MS}
-    assert compacted_at(one_process([50_000, 50_001], **slow_first)) == [50_001]
-    assert compacted_at(one_process([90_000, 90_001], loaded_seq=90_000, **slow_first)) == []
-
-
-def replay_plainly(spells, sizes, limits):
+def replay_plainly(spells, sizes, compaction_ms, limits):
     """One look at a time, as the plugin's rule table reads."""
-    attempts_at, compacted_at = [0] * len(spells.seq), [False] * len(spells.seq)
+    compactions = [0] * len(spells.seq)
     for index, seq in enumerate(spells.seq):
         if index == 0 or spells.process[index] != spells.process[index - 1]:
-            cold, attempts, streak, last_ms, busy_ms = True, 0, 0, -np.inf, -np.inf
-            base_seq = spells.loaded_seq[index]
+            attempts, last_ms, base_seq = 0, -np.inf, spells.loaded_seq[index]
         for now_ms in range(spells.begins_ms[index], spells.ends_ms[index] + 1, limits.poll_ms):
-            if not spells.heard[index] or now_ms <= busy_ms:
-                continue
-            if attempts >= limits.max_attempts or streak >= limits.max_busy_streak:
-                continue
-            if now_ms - last_ms < limits.cooldown_ms:
-                continue
+            may_act = attempts < limits.max_attempts and now_ms - last_ms >= limits.cooldown_ms
             grown = seq >= sizes.warn_seq and seq - base_seq >= sizes.min_growth_seq
-            if not (grown or (cold and seq >= sizes.danger_seq)):
-                continue
-            if spells.busy[index]:
-                streak, busy_ms = streak + 1, now_ms
-                continue
-            cold, attempts, streak = False, attempts + 1, 0
-            last_ms = now_ms + min(spells.compaction_ms[index], limits.compaction_timeout_ms)
-            attempts_at[index] += 1
-            if spells.compaction_ms[index] <= limits.compaction_timeout_ms:
-                base_seq, compacted_at[index] = seq, True
-    return attempts_at, compacted_at
+            is_due = grown or (not attempts and seq >= sizes.danger_seq)
+            if spells.heard[index] and may_act and is_due:
+                attempts, last_ms, base_seq = attempts + 1, now_ms + compaction_ms, seq
+                compactions[index] += 1
+    return compactions
 
 
 @given(st.integers(0, 10**6))
@@ -113,14 +84,10 @@ def test_the_batched_replay_equals_a_plain_one(seed):
         begins_ms=times_ms[::2],
         ends_ms=times_ms[1::2],
         heard=rng.random(count) < 0.9,
-        busy=rng.random(count) < 0.3,
-        compaction_ms=rng.choice([5_000.0, 20_000.0, 200_000.0], count),
     )
     sizes = GuardSizes(*rng.integers(1, 120_000, 2), rng.integers(1, 20_000))
-    limits = GuardLimits(max_attempts=3, max_busy_streak=4, compaction_timeout_ms=20_000)
-    firings = replay_guard(spells, sizes, limits)
-    batched = firings.attempts.tolist(), firings.compacted.tolist()
-    assert batched == replay_plainly(spells, sizes, limits)
+    case = spells, sizes, rng.choice([5_000, 200_000]), GuardLimits(max_attempts=3)
+    assert replay_guard(*case).tolist() == replay_plainly(*case)
 
 
 def session(name, *turns):
@@ -151,8 +118,7 @@ def test_policies_are_scored_on_a_history_worked_by_hand():
     # choice of the other sessions, to which it makes no difference, it gets the smallest.
     assert comparison.min_growth_seq == 10_000
     assert dict(comparison.by_min_growth)[40_000].missed == 1
-    unheard, _, timed_out = comparison.in_bad_conditions
-    assert (unheard.fired_before, timed_out.fired_before) == (1, 0)
+    assert comparison.in_bad_conditions[0].fired_before == 1
     assert comparison.policies[1].net_saving_s_per_100_turns == pytest.approx((150, -175, -500))
 
 

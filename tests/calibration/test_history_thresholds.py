@@ -159,8 +159,6 @@ def test_the_planted_predictor_wins(exponent, surface_exponent, best, effect):
     assert (result.predictors.best, result.compaction.verdict) == (best, effect)
     assert result.config.enabled == (effect == "helps")
     assert ("cannot help" in result.recommendation()[0]) == (effect != "helps")
-    if best == "surface":
-        assert result.predictors.crossing.low < 30_000 / 320 < result.predictors.crossing.high
 
 
 def test_a_surface_tied_to_seq_settles_nothing():

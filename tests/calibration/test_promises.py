@@ -104,7 +104,8 @@ def test_scattered_runs_lower_the_size():
         rigs = (PlantedRig(replace(GAINING, noise=noise), seed) for seed in range(9))
         return np.median([rig.calibrate().warn.low for rig in rigs])
 
-    assert usual_low(0.25) < 0.87 * usual_low(0.01)
+    safe_in_noise = replace(GAINING, noise=0.25).largest_seq(dshlab.Budgets())
+    assert usual_low(0.25) <= safe_in_noise < usual_low(0.01)
 
 
 def test_the_guard_is_switched_off_where_compaction_does_not_help(rig):

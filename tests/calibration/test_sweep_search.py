@@ -255,7 +255,7 @@ def test_a_gain_no_larger_than_the_noise_withdraws_the_rows():
     (rig := PlantedRig(replace(BY_NODES, fixed_ms=2_000, noise=0.01), 0)).calibrate()
     assert analyse_sweep(rig.settings, rig.rows).calibration.stock.patch
     tiny = next(run for run in rig.runs if run.phase == "ladder")
-    rows = [*rig.rows, *(changed(tiny, ms=ms) for ms in (2_000, 6_000) * 4)]
+    rows = [*rig.rows, changed(tiny, ms=7_400)]
     found = analyse_sweep(rig.settings, rows).calibration
     assert (found.compaction.verdict, found.stock.patch) == ("unknown", None)
     assert "too busy" in found.decision.text

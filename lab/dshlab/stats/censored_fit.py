@@ -6,6 +6,7 @@ The model is `log T = a + b x + s e` with standard normal `e`. It is solved in t
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import scipy  # `scipy.special` takes 0.2 s to load, so it is left until it is used.
@@ -22,9 +23,7 @@ _REFIT_TOLERANCE = 1e-2
 _MAX_STEPS = 60
 _MAX_HALVINGS = 30
 _SINGULAR_BELOW = 1e-11
-_MAX_BATCH_CELLS = 1_000_000
 _LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
-_NO_UNIT = -1
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,190 +57,115 @@ class CensoredFit:
 
 def fit_censored(sample: Sample) -> CensoredFit | None:
     """Fit the sample and jackknife it over units; return None if any fit fails to converge."""
-    likelihood = _Likelihood(sample)
-    count = len(likelihood.units)
-    if count < 3:
+    units, unit = np.unique(sample.unit, return_inverse=True)
+    if len(units) < 3:
         return None
-    solution, converged = likelihood.maximise()
-    refits = likelihood.leave_each_out(solution) if converged else None
+    data = _Rows.of(sample)
+    solution, converged = data.maximise(data.least_squares(), _FIT_TOLERANCE)
+    refits = _leave_each_out(data, unit, solution) if converged else None
     if refits is None:
         return None
-    # Few units understate the spread.
-    widening = math.sqrt(count / (count - 2))
+    widening = math.sqrt(len(units) / (len(units) - 2))  # Few units understate the spread.
+    solutions = np.vstack([solution, refits])
+    estimates = np.column_stack([solutions[:, :-1], np.full(len(solutions), widening)])
+    estimates /= solutions[:, -1:]
+    estimates[:, 0] += sample.log_ms.mean()
+    scores = data.scores(refits[unit] / widening)
     return CensoredFit(
-        center=likelihood.center,
-        estimate=likelihood.to_estimates(solution[None], widening)[0],
-        refits=likelihood.to_estimates(refits, widening),
-        units=likelihood.units,
-        log_likelihood=likelihood.total(solution),
-        held_out_scores=likelihood.mean_by_unit(refits / widening),
+        center=sample.predictors.mean(axis=0),
+        estimate=estimates[0],
+        refits=estimates[1:],
+        units=units,
+        log_likelihood=float(data.scores(solution).sum()),
+        held_out_scores=np.bincount(unit, scores) / np.bincount(unit),
     )
 
 
 def best_log_likelihood(sample: Sample) -> float:
     """Return the highest log-likelihood reached, even where no finite estimate attains it."""
-    likelihood = _Likelihood(sample)
-    return likelihood.total(likelihood.maximise()[0])
+    data = _Rows.of(sample)
+    return float(data.scores(data.maximise(data.least_squares(), _FIT_TOLERANCE)[0]).sum())
 
 
-class _Likelihood:
-    """The log-likelihood of a sample, evaluated for many left-out units at once.
+class _Rows(NamedTuple):
+    rows: Floats  # Each times a solution is its residual.
+    finished: Flags
 
-    Finished rows enter through one small matrix a unit, so only censored rows are ever revisited.
-    """
+    @classmethod
+    def of(cls, sample: Sample) -> "_Rows":
+        predictors, log_ms = sample.predictors, sample.log_ms
+        columns = -np.ones(len(log_ms)), predictors.mean(0) - predictors, log_ms - log_ms.mean()
+        return cls(np.column_stack(columns), sample.finished)
 
-    def __init__(self, sample: Sample) -> None:
-        self.units, self._unit = np.unique(sample.unit, return_inverse=True)
-        self.center: Floats = sample.predictors.mean(axis=0)
-        self._mean_log_ms = float(sample.log_ms.mean())
-        self._finished = finished = sample.finished
-        self._rows = np.column_stack(
-            [
-                -np.ones(len(finished)),
-                self.center - sample.predictors,
-                sample.log_ms - self._mean_log_ms,
-            ]
+    def least_squares(self) -> Floats:
+        """The solution if every bound were a duration."""
+        line = np.append(np.linalg.lstsq(self.rows[:, :-1], -self.rows[:, -1])[0], 1.0)
+        return line / math.sqrt(max(np.mean((self.rows @ line) ** 2), 1e-6))
+
+    def scores(self, solutions: Floats) -> Floats:
+        """Each row's log-likelihood, under one solution or under one for each row."""
+        z = np.einsum("...j,...j->...", self.rows, solutions)
+        with np.errstate(invalid="ignore", divide="ignore"):  # A step may make 1/s negative.
+            scores = np.log(solutions[..., -1]) - 0.5 * z**2 - _LOG_SQRT_2PI
+        scores[~self.finished] = scipy.special.log_ndtr(-z[~self.finished])
+        return np.asarray(scores)
+
+    def derivatives(self, solution: Floats, group: Ints) -> tuple[Floats, Floats]:
+        """The gradient and the information of each group of rows."""
+        slope, curvature = self.rows @ solution, np.ones(len(group))
+        z = slope[~self.finished]
+        hazard = np.exp(-0.5 * z**2 - _LOG_SQRT_2PI - scipy.special.log_ndtr(-z))
+        slope[~self.finished], curvature[~self.finished] = hazard, hazard * (hazard - z)
+        columns, finished = self.rows.T, np.bincount(group, self.finished)
+        gradient = np.array([np.bincount(group, -slope * one) for one in columns])
+        information = np.array(
+            [[np.bincount(group, one * other) for other in columns] for one in curvature * columns]
         )
-        self._width = self._rows.shape[1]
-        self._mean_square = self._rows.T @ self._rows / len(finished)
-        self._censored = self._rows[~finished]
-        self._censored_squares = _outer_products(self._censored)
-        self._censored_unit = self._unit[~finished]
-        # The extra last row is zero, so indexing with _NO_UNIT leaves nothing out.
-        squares = self._sum_by_unit(_outer_products(self._rows[finished]), self._unit[finished])
-        counts = np.bincount(self._unit[finished], minlength=len(self.units) + 1)
-        self._squares_without = (squares.sum(axis=0) - squares).reshape(
-            -1, self._width, self._width
-        )
-        self._finished_without = counts.sum() - counts
+        gradient[-1] += finished / solution[-1]
+        information[-1, -1] += finished / solution[-1] ** 2
+        return gradient.T, information.T
 
-    def maximise(self) -> tuple[Floats, bool]:
-        """Solve for all units, starting from least squares on the values as they stand."""
-        design, response = self._mean_square[:-1, :-1], self._mean_square[:-1, -1]
-        coefficients = np.append(np.linalg.lstsq(design, -response, rcond=None)[0], 1.0)
-        spread = math.sqrt(max(coefficients @ self._mean_square @ coefficients, 1e-6))
-        solutions, converged = self._newton(
-            coefficients[None] / spread, np.array([_NO_UNIT]), _FIT_TOLERANCE
-        )
-        return solutions[0], converged
-
-    def leave_each_out(self, solution: Floats) -> Floats | None:
-        """Refit without each unit.
-
-        Every refit starts at the full solution, so all first steps come from one pass over the
-        data. Among many units that step is already within tolerance; the others carry on.
-        """
-        everyone = np.arange(len(self.units))
-        starts = np.tile(solution, (len(everyone), 1))
-        gradient, information = self._finished_derivatives(starts, everyone)
-        hazard, curvature = _hazard_and_curvature(self._censored @ solution)
-        own_gradient = self._sum_by_unit(hazard[:, None] * self._censored, self._censored_unit)
-        own_information = self._sum_by_unit(
-            curvature[:, None] * self._censored_squares, self._censored_unit
-        )
-        gradient -= own_gradient.sum(axis=0) - own_gradient[:-1]
-        information += (own_information.sum(axis=0) - own_information[:-1]).reshape(
-            information.shape
-        )
-        steps = _solve(information, gradient)
-        if steps is None:
-            return None
-        refits = starts + steps
-        unsettled = everyone[self._movement(starts, steps) >= _REFIT_TOLERANCE]
-        batch = max(1, _MAX_BATCH_CELLS // max(1, len(self._censored)))
-        for begin in range(0, len(unsettled), batch):
-            left_out = unsettled[begin : begin + batch]
-            start = np.where(refits[left_out, -1:] > 0, refits[left_out], solution)
-            refits[left_out], converged = self._newton(start, left_out, _REFIT_TOLERANCE)
-            if not converged:
-                return None
-        return refits
-
-    def total(self, solution: Floats) -> float:
-        return float(self._values(solution[None], np.array([_NO_UNIT]))[0])
-
-    def mean_by_unit(self, solutions: Floats) -> Floats:
-        """Score each unit's rows under that unit's own row of `solutions`."""
-        z = np.einsum("ij,ij->i", self._rows, solutions[self._unit])
-        scores = np.log(solutions[:, -1])[self._unit] - 0.5 * z**2 - _LOG_SQRT_2PI
-        scores[~self._finished] = scipy.special.log_ndtr(-z[~self._finished])
-        return np.asarray(np.bincount(self._unit, scores) / np.bincount(self._unit))
-
-    def to_estimates(self, solutions: Floats, widening: float) -> Floats:
-        spread = 1 / solutions[:, -1:]
-        estimates = np.hstack([solutions[:, :-1] * spread, spread * widening])
-        estimates[:, 0] += self._mean_log_ms
-        return estimates
-
-    def _newton(self, starts: Floats, left_out: Ints, tolerance: float) -> tuple[Floats, bool]:
-        solutions, values = starts, self._values(starts, left_out)
+    def maximise(self, solution: Floats, tolerance: float) -> tuple[Floats, bool]:
+        """Newton's method, which unlike a general optimiser tells when there is no maximum."""
+        value, together = self.scores(solution).sum(), np.zeros(len(self.rows), np.int64)
         for _ in range(_MAX_STEPS):
-            gradient, information = self._derivatives(solutions, left_out)
-            steps = _solve(information, gradient)
+            steps = _solve(*self.derivatives(solution, together))
             if steps is None:
                 break
-            if self._movement(solutions, steps).max() < tolerance:
-                return solutions + steps, True
-            for _ in range(_MAX_HALVINGS):
-                new_values = self._values(solutions + steps, left_out)
-                worse = ~(new_values >= values - 1e-10 * (1 + np.abs(values)))
-                if not worse.any():
+            if self.movement(solution, steps)[0] < tolerance:
+                return solution + steps[0], True
+            for halvings in range(_MAX_HALVINGS):
+                further = solution + steps[0] / 2**halvings
+                if (reached := self.scores(further).sum()) >= value - 1e-10 * (1 + abs(value)):
                     break
-                steps[worse] /= 2
             else:
                 break
-            solutions, values = solutions + steps, new_values
-        return solutions, False
+            solution, value = further, reached
+        return solution, False
 
-    def _values(self, solutions: Floats, left_out: Ints) -> Floats:
-        squares = np.einsum("bi,bij,bj->b", solutions, self._squares_without[left_out], solutions)
-        # A step that makes 1/s negative gives NaN, which the line search treats as worse.
-        with np.errstate(invalid="ignore", divide="ignore"):
-            density = self._finished_without[left_out] * (np.log(solutions[:, -1]) - _LOG_SQRT_2PI)
-        survival = scipy.special.log_ndtr(-solutions @ self._censored.T) * self._kept(left_out)
-        return np.asarray(density - 0.5 * squares + survival.sum(axis=1))
-
-    def _derivatives(self, solutions: Floats, left_out: Ints) -> tuple[Floats, Floats]:
-        gradient, information = self._finished_derivatives(solutions, left_out)
-        hazard, curvature = _hazard_and_curvature(solutions @ self._censored.T)
-        kept = self._kept(left_out)
-        gradient -= (hazard * kept) @ self._censored
-        information += ((curvature * kept) @ self._censored_squares).reshape(information.shape)
-        return gradient, information
-
-    def _finished_derivatives(self, solutions: Floats, left_out: Ints) -> tuple[Floats, Floats]:
-        information = self._squares_without[left_out]  # Indexing by an array copies.
-        gradient = -np.einsum("bij,bj->bi", information, solutions)
-        count, precision = self._finished_without[left_out], solutions[:, -1]
-        gradient[:, -1] += count / precision
-        information[:, -1, -1] += count / precision**2
-        return gradient, information
-
-    def _kept(self, left_out: Ints) -> Flags:
-        return np.asarray(self._censored_unit != left_out[:, None])
-
-    def _movement(self, solutions: Floats, steps: Floats) -> Floats:
+    def movement(self, solution: Floats, steps: Floats) -> Floats:
         """The root mean square change that each step makes to the residuals, or to their scale."""
-        squares = np.einsum("bi,ij,bj->b", steps, self._mean_square, steps)
-        rescaling = np.abs(steps[:, -1] / solutions[:, -1])
-        return np.asarray(np.maximum(np.sqrt(np.abs(squares)), rescaling))
-
-    def _sum_by_unit(self, values: Floats, unit: Ints) -> Floats:
-        sums = [np.bincount(unit, column, minlength=len(self.units) + 1) for column in values.T]
-        return np.column_stack(sums).astype(np.float64)
+        squares = np.einsum("bi,ij,bj->b", steps, self.rows.T @ self.rows, steps) / len(self.rows)
+        return np.asarray(np.maximum(np.sqrt(np.abs(squares)), np.abs(steps[:, -1] / solution[-1])))
 
 
-def _outer_products(rows: Floats) -> Floats:
-    return (rows[:, :, None] * rows[:, None, :]).reshape(len(rows), rows.shape[1] ** 2)
+def _leave_each_out(data: _Rows, unit: Ints, solution: Floats) -> Floats | None:
+    """One pass gives every refit its first step. Among many units, most need no other."""
+    gradient, information = data.derivatives(solution, unit)
+    steps = _solve(gradient.sum(axis=0) - gradient, information.sum(axis=0) - information)
+    if steps is None:
+        return None
+    refits = solution + steps
+    for left_out in np.flatnonzero(data.movement(solution, steps) >= _REFIT_TOLERANCE):
+        rest = _Rows(data.rows[unit != left_out], data.finished[unit != left_out])
+        start = refits[left_out] if refits[left_out, -1] > 0 else solution
+        refits[left_out], converged = rest.maximise(start, _REFIT_TOLERANCE)
+        if not converged:
+            return None
+    return refits
 
 
-def _hazard_and_curvature(z: Floats) -> tuple[Floats, Floats]:
-    """The first and second derivatives of minus the normal log-survival function."""
-    hazard = np.exp(-0.5 * z**2 - _LOG_SQRT_2PI - scipy.special.log_ndtr(-z))
-    return hazard, hazard * (hazard - z)
-
-
-def _solve(information: Floats, gradient: Floats) -> Floats | None:
+def _solve(gradient: Floats, information: Floats) -> Floats | None:
     """Return the Newton steps, or None if the data leave some direction undetermined."""
     if not np.isfinite(information).all():
         return None

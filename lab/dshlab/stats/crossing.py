@@ -32,17 +32,11 @@ def slope(fit: CensoredFit, predictor: int = 0) -> Estimate:
     return Estimate(value, value - margin, value + margin)
 
 
-def find_crossing(
-    fit: CensoredFit, budget_ms: float, quantile: float, others: tuple[float, ...] = ()
-) -> Estimate | None:
-    """Invert the fit along its first predictor, with Fieller's interval.
-
-    `others` fixes the sizes of any further predictors. Return None when the slope is not
-    clearly positive, for the interval is then unbounded.
-    """
+def find_crossing(fit: CensoredFit, budget_ms: float, quantile: float) -> Estimate | None:
+    """Invert a one-predictor fit, with Fieller's interval. None if that is unbounded."""
     if slope(fit).low <= 0:
         return None
-    at_center = _at_center(fit, quantile, others)
+    at_center = _at_center(quantile)
     covariance = _multiplier(fit) ** 2 * fit.covariance
     gap, exponent = at_center @ fit.estimate - math.log(budget_ms), fit.estimate[1]
     square = exponent**2 - covariance[1, 1]
@@ -71,14 +65,14 @@ def outside_range(crossing: Estimate, sizes: Floats) -> str | None:
 def held_out_shifts(fit: CensoredFit, budget_ms: float, quantile: float) -> Floats:
     """Return the factor by which leaving out each unit moves a one-predictor crossing."""
     estimates = np.vstack([fit.refits, fit.estimate])
-    offsets = (math.log(budget_ms) - estimates @ _at_center(fit, quantile, ())) / estimates[:, 1]
+    offsets = (math.log(budget_ms) - estimates @ _at_center(quantile)) / estimates[:, 1]
     return np.asarray(np.exp(offsets[:-1] - offsets[-1]))
 
 
 def quantile_curve(fit: CensoredFit, quantile: float, smallest: float, largest: float) -> Curve:
     """Trace a one-predictor fit. The band meets a budget at the ends of Fieller's interval."""
     sizes = np.geomspace(smallest, largest, 40)
-    points = np.tile(_at_center(fit, quantile, ()), (len(sizes), 1))
+    points = np.tile(_at_center(quantile), (len(sizes), 1))
     points[:, 1] = np.log(sizes) - fit.center[0]
     log_ms = points @ fit.estimate
     margin = _multiplier(fit) * np.sqrt(np.einsum("ni,ij,nj->n", points, fit.covariance, points))
@@ -86,9 +80,9 @@ def quantile_curve(fit: CensoredFit, quantile: float, smallest: float, largest: 
     return Curve(tuple(sizes.tolist()), *(tuple(line) for line in lines.tolist()))
 
 
-def _at_center(fit: CensoredFit, quantile: float, others: tuple[float, ...]) -> Floats:
+def _at_center(quantile: float) -> Floats:
     """The weights that turn an estimate into the log quantile, at the first predictor's mean."""
-    return np.array([1.0, 0.0, *(np.log(others) - fit.center[1:]), scipy.special.ndtri(quantile)])
+    return np.array([1.0, 0.0, scipy.special.ndtri(quantile)])
 
 
 def _multiplier(fit: CensoredFit) -> float:

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from dshlab.studies.calibration.analysis.predictors import PredictorComparison
-from dshlab.studies.calibration.analysis.wait_model import scatter
+from dshlab.studies.calibration.analysis.wait_model import SMALL_SHARE
 from dshlab.studies.calibration.records import SweepRun
 from dshlab.text import count
 
 # A turn that takes more of the budget than this would miss it now and then.
 USABLE_SHARE = 0.9
 _CLEARLY_LONGER_TIMES = 1.5
+_BEYOND_NOISE = 1.2  # Times the largest change that noise was seen to make.
 # With this exponent on surface, shrinking it tenfold halves the wait.
 HELPS_ABOVE_EXPONENT = math.log10(2)
 
@@ -76,10 +77,21 @@ def effect_in_trial(runs: Sequence[SweepRun], budget_ms: float) -> CompactionEff
     if not after.is_within(min(USABLE_SHARE * budget_ms, before.net_ms / _CLEARLY_LONGER_TIMES)):
         reason += " So even the smallest context is too slow at this seq, and seq never falls."
         return CompactionEffect("does not help", reason, *seen, "seq")
-    if before.net_ms < math.exp(2 * scatter(runs, budget_ms)) * after.net_ms:
-        reason += " But repeated runs differed as much, so the machine was too busy to tell."
+    if before.net_ms < _BEYOND_NOISE * _noise_times(runs, budget_ms) * after.net_ms:
+        reason += " But other runs differed as much by chance, so the machine was too busy to tell."
         return CompactionEffect("unknown", reason, *seen)
     return CompactionEffect("helps", reason, *seen)
+
+
+def _noise_times(runs: Sequence[SweepRun], budget_ms: float) -> float:
+    """The most by which a run was slower than another that was at least as large."""
+    grown = [run for run in runs if run.is_prefix or run.phase == "control"]
+    pairs = ((slow, fast) for slow in grown for fast in grown if fast.shape.covers(slow.shape))
+    least_ms = SMALL_SHARE * budget_ms
+    return max(
+        (slow.net_ms / max(fast.net_ms, least_ms) for slow, fast in pairs if fast.returned),
+        default=1,
+    )
 
 
 def _fastest(runs: Sequence[SweepRun]) -> SweepRun | None:

@@ -68,12 +68,7 @@ def analyse_history(
 
     # Earlier compactions are what part surface from seq, so those turns belong in this comparison.
     cold = history.cold & ~history.compacting
-    predictors = compare_predictors(
-        history.durations.select(cold),
-        history.surface_nodes[cold],
-        budgets.warn_ms,
-        budgets.quantile,
-    )
+    predictors = compare_predictors(history.durations.select(cold), history.surface_nodes[cold])
     effect = effect_in_history(predictors)
     candidate = _candidate(history, model, warn, danger, budgets.quantile)
     notes = _notes(left_out, models["cold, after a compaction"].turns, model, budgets.warn_ms)

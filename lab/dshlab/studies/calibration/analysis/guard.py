@@ -44,80 +44,41 @@ class IdleSpells:
     begins_ms: Floats
     ends_ms: Floats
     heard: Flags  # False where the guard does not learn of the spell.
-    busy: Flags  # True where the compaction service would answer `busy`.
-    compaction_ms: Floats  # How long a compaction begun here would take.
-
-
-@dataclass(frozen=True, slots=True)
-class Firings:
-    """What the guard did in each spell."""
-
-    attempts: Ints  # Compactions begun, whether they finished or timed out.
-    compacted: Flags
 
 
 def replay_guard(
-    spells: IdleSpells, sizes: GuardSizes, limits: GuardLimits = DEFAULT_LIMITS
-) -> Firings:
-    """Run the guard over every process.
+    spells: IdleSpells,
+    sizes: GuardSizes,
+    compaction_ms: float,
+    limits: GuardLimits = DEFAULT_LIMITS,
+) -> Ints:
+    """How many times the guard compacts in each spell, if every compaction succeeds.
 
-    Each pass finds the next action of all processes at once. The attempt cap and the busy streak
-    bound the number of passes, however long the sessions are.
+    Each pass finds the next action of all processes at once, so the attempt cap bounds the passes.
     """
-    count = len(spells.seq)
-    firings = Firings(np.zeros(count, np.int64), np.zeros(count, bool))
-    state = _State(spells)
+    count, processes = len(spells.seq), int(spells.process.max(initial=-1)) + 1
+    compactions = np.zeros(count, np.int64)
+    ready_ms = np.full(processes, -np.inf)
+    base_seq = np.zeros(processes)  # Where growth counts from: last compacted, else loaded.
+    base_seq[spells.process] = spells.loaded_seq
     past_warn, past_danger = spells.seq >= sizes.warn_seq, spells.seq >= sizes.danger_seq
     min_growth = np.broadcast_to(sizes.min_growth_seq, count)
     ahead = np.flatnonzero(spells.heard & (past_warn | past_danger))
-    while len(ahead):
+    for attempt in range(limits.max_attempts):
         process = spells.process[ahead]
         # The guard looks when a spell begins, and then at each poll.
-        wait_ms = np.maximum(state.ready_ms[process] - spells.begins_ms[ahead], 0)
+        wait_ms = np.maximum(ready_ms[process] - spells.begins_ms[ahead], 0)
         now_ms = spells.begins_ms[ahead] + np.ceil(wait_ms / limits.poll_ms) * limits.poll_ms
-        guard = state.cold[process] & past_danger[ahead]
-        grown = spells.seq[ahead] - state.base_seq[process] >= min_growth[ahead]
-        due = np.flatnonzero((guard | past_warn[ahead] & grown) & (now_ms <= spells.ends_ms[ahead]))
+        grown = spells.seq[ahead] - base_seq[process] >= min_growth[ahead]
+        wanted = past_warn[ahead] & grown | past_danger[ahead] & (attempt == 0)
+        due = np.flatnonzero(wanted & (now_ms <= spells.ends_ms[ahead]))
         first = due[np.diff(process[due], prepend=-1) != 0]
-        state.act(ahead[first], now_ms[first], limits, firings)
+        spell, acting = ahead[first], process[first]
+        compactions[spell] += 1
+        ready_ms[acting] = now_ms[first] + compaction_ms + limits.cooldown_ms
+        base_seq[acting] = spells.seq[spell]
 
-        resumes_at = np.full(len(state.cold), count)  # A process with nothing due is done.
-        resumes_at[process[first]] = ahead[first]
-        resumes_at[state.attempts >= limits.max_attempts] = count
-        resumes_at[state.busy_streak >= limits.max_busy_streak] = count
+        resumes_at = np.full(processes, count)  # A process with nothing due is done.
+        resumes_at[acting] = spell
         ahead = ahead[ahead >= resumes_at[process]]
-    return firings
-
-
-class _State:
-    """What the guard remembers, for each process."""
-
-    def __init__(self, spells: IdleSpells) -> None:
-        count = int(spells.process.max(initial=-1)) + 1
-        self._spells = spells
-        self.cold = np.ones(count, bool)
-        self.attempts = np.zeros(count, np.int64)
-        self.busy_streak = np.zeros(count, np.int64)
-        self.ready_ms = np.full(count, -np.inf)
-        self.base_seq = np.zeros(count)  # Where growth counts from: last compacted, else loaded.
-        self.base_seq[spells.process] = spells.loaded_seq
-
-    def act(self, spell: Ints, now_ms: Floats, limits: GuardLimits, firings: Firings) -> None:
-        """Try to compact in the given spells, of which no two share a process."""
-        spells, busy = self._spells, self._spells.busy[spell]
-        refused = spells.process[spell[busy]]
-        self.busy_streak[refused] += 1
-        self.ready_ms[refused] = now_ms[busy] + 1  # No cooldown: the very next look may retry.
-
-        spell, now_ms = spell[~busy], now_ms[~busy]
-        process = spells.process[spell]
-        took_ms = np.minimum(spells.compaction_ms[spell], limits.compaction_timeout_ms)
-        self.attempts[process] += 1
-        self.busy_streak[process] = 0
-        self.cold[process] = False
-        self.ready_ms[process] = now_ms + took_ms + limits.cooldown_ms
-        firings.attempts[spell] += 1
-
-        done = spell[spells.compaction_ms[spell] <= limits.compaction_timeout_ms]
-        self.base_seq[spells.process[done]] = spells.seq[done]
-        firings.compacted[done] = True
+    return compactions

@@ -2,19 +2,15 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import scipy
 
 from dshlab.stats.bootstrap import Estimate
-from dshlab.stats.censored_fit import Floats
+from dshlab.stats.censored_fit import Floats, Ints
 from dshlab.studies.calibration.analysis.compaction_history import ASSUMED_COMPACTION_MS
-from dshlab.studies.calibration.analysis.guard import (
-    DEFAULT_LIMITS,
-    Firings,
-    GuardSizes,
-    replay_guard,
-)
+from dshlab.studies.calibration.analysis.guard import GuardSizes, replay_guard
 from dshlab.studies.calibration.analysis.guard_timeline import build_timeline
 from dshlab.studies.calibration.analysis.history import History
 
@@ -23,7 +19,6 @@ GROWTH_SHARES = (0.125, 0.25, 0.5, 0.75, 1.0, 1.5, 2.0)
 # The choice is the cheapest candidate that fires before this share of what the best one does.
 NEARLY_AS_GOOD = 0.95
 BENEFITS = (1.0, 0.5, 0.0)
-_BUSY_SEED = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,11 +65,11 @@ def compare_policies(
     """Replay each policy. A family is scored with settings chosen from the others alone."""
     judge = _Judge(history, budget_ms, candidate, compaction_ms or ASSUMED_COMPACTION_MS)
     spells, at_load = judge.timeline.spells, judge.timeline.at_load
-    never = np.zeros_like(at_load)
+    replay = partial(replay_guard, compaction_ms=judge.compaction_ms)
     policies = [
-        judge.score("no guard", Firings(never.astype(np.int64), never)),
-        judge.score("always at load", Firings(at_load.astype(np.int64), at_load)),
-        judge.score("40k/80k defaults", replay_guard(spells, GuardSizes())),
+        judge.score("no guard", np.zeros(len(at_load), np.int64)),
+        judge.score("always at load", at_load.astype(np.int64)),
+        judge.score("40k/80k defaults", replay(spells, GuardSizes())),
     ]
     comparison = PolicyComparison(
         len(history), judge.families, int(judge.slow.sum()), judge.compaction_ms, policies
@@ -86,8 +81,7 @@ def compare_policies(
     warn_seq = (candidate.warn_seq * candidate.warn_shift)[family]
     sizes = GuardSizes(warn_seq, (candidate.danger_seq * candidate.danger_shift)[family])
     trials = [
-        replay_guard(spells, replace(sizes, min_growth_seq=share * warn_seq))
-        for share in GROWTH_SHARES
+        replay(spells, replace(sizes, min_growth_seq=share * warn_seq)) for share in GROWTH_SHARES
     ]
     hits = np.array([judge.by_family(judge.fired_before(trial)) for trial in trials])
     spent = np.array([judge.attempts_by_family(trial) for trial in trials])
@@ -95,25 +89,17 @@ def compare_policies(
     held_out_share = _choose_share(all_hits - hits, all_spent - spent)
     sizes = replace(sizes, min_growth_seq=held_out_share[family] * warn_seq)
 
-    half_busy = np.random.default_rng(_BUSY_SEED).random(len(family)) < 0.5
-    too_slow = np.full(len(family), DEFAULT_LIMITS.compaction_timeout_ms + 1.0)
-    conditions = {
-        "the guard does not hear of a load": replace(spells, heard=~at_load),
-        "compaction is busy half of the time": replace(spells, busy=half_busy),
-        "every compaction times out": replace(spells, compaction_ms=too_slow),
-    }
+    unheard = replay(replace(spells, heard=~at_load), sizes)
     growths = [max(1, round(share * candidate.warn_seq)) for share in GROWTH_SHARES]
     return replace(
         comparison,
-        policies=[*policies, judge.score("calibrated", replay_guard(spells, sizes))],
+        policies=[*policies, judge.score("calibrated", replay(spells, sizes))],
         min_growth_seq=growths[GROWTH_SHARES.index(_choose_share(all_hits, all_spent)[0])],
         by_min_growth=tuple(
             (growth, judge.score(f"minGrowthSeq {growth:,}", trial))
             for growth, trial in zip(growths, trials, strict=True)
         ),
-        in_bad_conditions=tuple(
-            judge.score(name, replay_guard(changed, sizes)) for name, changed in conditions.items()
-        ),
+        in_bad_conditions=(judge.score("the guard does not hear of a load", unheard),),
     )
 
 
@@ -130,8 +116,8 @@ class _Judge:
         self, history: History, budget_ms: float, candidate: Candidate | None, compaction_ms: float
     ) -> None:
         turns = history.durations
-        self.compaction_ms = min(compaction_ms, DEFAULT_LIMITS.compaction_timeout_ms)
-        self.timeline = build_timeline(history, self.compaction_ms)
+        self.compaction_ms = compaction_ms
+        self.timeline = build_timeline(history)
         self.families = int(turns.unit.max(initial=-1)) + 1
         self.family_of_spell = turns.unit[self.timeline.turn]
         self.slow = history.cold & ~history.compacting & (turns.over(budget_ms) | ~turns.known)
@@ -145,10 +131,10 @@ class _Judge:
         extra_power = min(max(candidate.exponent - 1, 0), 1) if candidate else 0
         self._reach_seq = safe_seq * np.minimum(safe_seq / size, 1) ** extra_power
 
-    def fired_before(self, firings: Firings) -> Floats:
+    def fired_before(self, firings: Ints) -> Floats:
         """For each slow turn, 1 if its session had been compacted recently enough, else 0."""
         timeline, session = self.timeline, self._history.session
-        done = np.flatnonzero(firings.compacted)
+        done = np.flatnonzero(firings)
         if not len(done):
             return np.zeros(len(self._slow_turns))
         position = np.searchsorted(done, timeline.spells_before[self.slow]) - 1
@@ -160,10 +146,10 @@ class _Judge:
     def by_family(self, of_slow_turns: Floats) -> Floats:
         return np.bincount(self._slow_turns.unit, of_slow_turns, self.families).astype(np.float64)
 
-    def attempts_by_family(self, firings: Firings) -> Floats:
-        return np.bincount(self.family_of_spell, firings.attempts, self.families).astype(np.float64)
+    def attempts_by_family(self, firings: Ints) -> Floats:
+        return np.bincount(self.family_of_spell, firings, self.families).astype(np.float64)
 
-    def score(self, policy: str, firings: Firings) -> PolicyScore:
+    def score(self, policy: str, firings: Ints) -> PolicyScore:
         hit, spent = self.fired_before(firings), self.attempts_by_family(firings)
         slow_by_family = self.by_family(np.ones_like(hit))
         waited_ms = float(np.nan_to_num(self._slow_turns.ms) @ hit)

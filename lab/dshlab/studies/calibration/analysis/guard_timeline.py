@@ -20,7 +20,7 @@ class Timeline:
     spells_before: Ints  # For each turn, how many spells come before it.
 
 
-def build_timeline(history: History, compaction_ms: float) -> Timeline:
+def build_timeline(history: History) -> Timeline:
     """Give each turn a spell before it if it followed a load, and one after it if it returned."""
     seq, count = history.durations.size, len(history)
     loaded = history.cold | history.fork
@@ -46,8 +46,6 @@ def build_timeline(history: History, compaction_ms: float) -> Timeline:
         begins_ms=interleave(start_ms, end_ms),
         ends_ms=interleave(start_ms, np.maximum(idle_until_ms, end_ms)),
         heard=np.ones(len(turn), bool),
-        busy=np.zeros(len(turn), bool),
-        compaction_ms=np.full(len(turn), compaction_ms),
     )
     at_load = np.broadcast_to([True, False], exists.shape)[exists]
     return Timeline(spells, at_load, turn, np.cumsum(exists.ravel())[::2])

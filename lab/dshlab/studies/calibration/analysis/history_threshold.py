@@ -22,7 +22,7 @@ from dshlab.studies.calibration.analysis.threshold import (
     bracket_or_refuse,
     log_size,
 )
-from dshlab.text import count
+from dshlab.text import count, duration
 
 MIN_SESSIONS = 10
 MIN_TURNS = 40
@@ -114,7 +114,7 @@ class HistoryModel:
             return union, ""
         return union, (
             f" Of these, {unknown:,} have no known duration. Had each lasted at least "
-            f"{ASSUMED_WAIT_MS / 1000:g} s, the crossing would be {assumed.value:,.0f} seq; "
+            f"{duration(ASSUMED_WAIT_MS)}, the crossing would be {assumed.value:,.0f} seq; "
             "the interval covers both readings."
         )
 

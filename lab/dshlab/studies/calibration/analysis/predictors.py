@@ -8,7 +8,7 @@ import scipy
 
 from dshlab.stats.bootstrap import Estimate
 from dshlab.stats.censored_fit import Floats, fit_censored
-from dshlab.stats.crossing import find_crossing, outside_range, slope
+from dshlab.stats.crossing import slope
 from dshlab.studies.calibration.analysis.history_threshold import HistoryModel
 from dshlab.studies.calibration.analysis.threshold import Durations, log_size
 
@@ -31,15 +31,9 @@ class PredictorComparison:
     # From the fit on both, which needs the two sizes to vary apart.
     seq_exponent: Estimate | None
     surface_exponent: Estimate | None
-    # Where the best predictor is not seq, its own crossing of the budget: in surface nodes, or in
-    # seq with the surface held at `at_surface_nodes`.
-    crossing: Estimate | None
-    at_surface_nodes: int | None
 
 
-def compare_predictors(
-    turns: Durations, surface_nodes: Floats, budget_ms: float, quantile: float
-) -> PredictorComparison | None:
+def compare_predictors(turns: Durations, surface_nodes: Floats) -> PredictorComparison | None:
     """Score every model on the same turns. Return None if there are too few to fit."""
     usable = turns.known & ~np.isnan(surface_nodes)
     turns, surface_nodes = turns.select(usable), surface_nodes[usable]
@@ -69,13 +63,6 @@ def compare_predictors(
         gain = _mean(fits[BOTH].held_out_scores - fits[SURFACE].held_out_scores)
         best = BOTH if gain.low > 0 else SURFACE
 
-    crossing, at_surface_nodes = None, None
-    if best == SURFACE:
-        crossing = _inside(find_crossing(fits[best], budget_ms, quantile), surface_nodes)
-    elif best == BOTH:
-        at_surface_nodes = max(1, round(float(np.median(surface_nodes))))
-        crossing = find_crossing(fits[best], budget_ms, quantile, (at_surface_nodes,))
-        crossing = _inside(crossing, turns.size)
     both = fits.get(BOTH)
     return PredictorComparison(
         scores=scores,
@@ -84,13 +71,7 @@ def compare_predictors(
         sessions=len(by_seq.units),
         seq_exponent=slope(both, 0) if both else None,
         surface_exponent=slope(both, 1) if both else None,
-        crossing=crossing,
-        at_surface_nodes=at_surface_nodes,
     )
-
-
-def _inside(crossing: Estimate | None, sizes: Floats) -> Estimate | None:
-    return None if crossing is None or outside_range(crossing, sizes) else crossing
 
 
 def _mean(differences: Floats) -> Estimate:

@@ -26,7 +26,7 @@ _PASSES = 4  # For the set of timeouts that count to settle.
 # A term must cut the sum of squared relative errors by this much: one error of 17%.
 _PRICE_OF_A_TERM = 0.03
 # Errors in runs shorter than this share of the budget count as if they were this long.
-_SMALL_SHARE = 0.15
+SMALL_SHARE = 0.15
 NOISY_SCATTER = 0.15
 
 
@@ -55,7 +55,7 @@ def fit_waits(runs: Sequence[SweepRun], budget_ms: float) -> WaitModel:
         return best
     ms = np.array([run.net_ms for run in runs])
     returned = np.array([run.returned for run in runs])
-    weights = 1 / np.maximum(ms, _SMALL_SHARE * budget_ms)
+    weights = 1 / np.maximum(ms, SMALL_SHARE * budget_ms)
     columns = {
         name: np.array([term(run.shape) for run in runs], dtype=np.float64)
         for name, term in _TERMS.items()
@@ -87,7 +87,7 @@ def scatter(runs: Sequence[SweepRun], budget_ms: float) -> float:
     """The standard deviation of log time between runs of one size that come near the budget."""
     logs_by_size = defaultdict(list)
     for run in fitted_runs(runs):
-        if run.returned and run.net_ms > 2 * _SMALL_SHARE * budget_ms:
+        if run.returned and run.net_ms > 2 * SMALL_SHARE * budget_ms:
             logs_by_size[run.shape].append(math.log(run.net_ms))
     freedom = sum(len(logs) - 1 for logs in logs_by_size.values())
     squares = sum(len(logs) * float(np.var(logs)) for logs in logs_by_size.values())

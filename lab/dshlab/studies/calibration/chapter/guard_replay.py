@@ -14,7 +14,7 @@ from dshlab.studies.calibration.analysis.guard_policy import (
     PolicyScore,
 )
 from dshlab.studies.calibration.chapter.figures import plot_policies
-from dshlab.text import count, number
+from dshlab.text import count, duration, number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,8 +24,8 @@ _METHOD = Text(
     "it compacts a session that is past dangerSeq and was not yet tried in this process. It also "
     "compacts one past warnSeq that has grown by minGrowthSeq. It waits "
     f"{DEFAULT_LIMITS.cooldown_ms // 1000} s between attempts. It stops after "
-    f"{DEFAULT_LIMITS.max_attempts} attempts, or {DEFAULT_LIMITS.max_busy_streak} busy answers in "
-    "a row. A compaction was in time for a slow turn if the session had not grown enough since "
+    f"{DEFAULT_LIMITS.max_attempts} attempts. Every compaction is taken to succeed. "
+    "A compaction was in time for a slow turn if the session had not grown enough since "
     "then to be slow again. The replay shows when the guard would have acted. It does not show "
     "that a stall was prevented, because the real history would have changed."
 )
@@ -90,7 +90,7 @@ def replay_blocks(
         ["Policy", *(f"{benefit:.0%} removed" for benefit in BENEFITS)],
         [[score.policy, *score.net_saving_s_per_100_turns] for score in comparison.policies],
         "Modelled seconds saved in 100 turns, if a compaction in time removes that share of the "
-        f"wait and itself takes {number(comparison.compaction_ms / 1000)} s. Tokens and lost "
+        f"wait and itself takes {duration(comparison.compaction_ms)}. Tokens and lost "
         "detail are not counted.",
         ["simulated"],
     )

@@ -7,13 +7,13 @@ from dshlab.report.document import Block, Figure, Heading, Source, Table, Text
 from dshlab.report.plotting import BLUE, GREEN, legend_below
 from dshlab.studies.calibration.analysis import history_threshold as rules
 from dshlab.studies.calibration.analysis.from_history import HistoryAnalysis, analyse_history
-from dshlab.studies.calibration.analysis.predictors import SEQ, SURFACE, PredictorComparison
+from dshlab.studies.calibration.analysis.predictors import SEQ, PredictorComparison
 from dshlab.studies.calibration.chapter import blocks
 from dshlab.studies.calibration.chapter.figures import plot_fit, plot_turns
 from dshlab.studies.calibration.chapter.guard_replay import replay_blocks
 from dshlab.studies.calibration.records import HistorySettings, SessionTurns
 from dshlab.tables import FIELD_CREDIT, PUBLISHED_CREDIT
-from dshlab.text import count
+from dshlab.text import count, duration
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -92,15 +92,6 @@ def _predictor_blocks(comparison: PredictorComparison, source: Source) -> list[B
     finding = "No rival predicts held-out sessions clearly better than seq."
     if comparison.best != SEQ:
         finding = f"The best predictor of held-out sessions is {comparison.best}."
-    if crossing := comparison.crossing:
-        unit = "surface nodes"
-        if comparison.best != SURFACE:
-            unit = f"seq, at the median surface of {comparison.at_surface_nodes:,} nodes"
-        finding += (
-            f" It crosses the warn budget at {crossing.value:,.0f} ({crossing.low:,.0f} to "
-            f"{crossing.high:,.0f}) {unit}. The guard sees only seq, so its settings come from "
-            "the fit on seq."
-        )
     rows = [
         [each.predictors, each.score, None if each.predictors == SEQ else each.gain_over_seq.text()]
         for each in comparison.scores
@@ -119,7 +110,7 @@ _FIT_METHOD = Text(
     "A turn that never returned enters as a lower bound. The interval is Fieller's, from a "
     "jackknife that leaves out one session, with its forks, at a time. "
     "Turns with no known duration are fitted twice, as saying "
-    f"nothing and as lasting at least {rules.ASSUMED_WAIT_MS / 1000:g} s, and the interval covers "
+    f"nothing and as lasting at least {duration(rules.ASSUMED_WAIT_MS)}, and the interval covers "
     "both. In the replay, each session gets the settings that the others would have given it. The "
     "result holds for the machine and plugins that wrote these logs."
 )

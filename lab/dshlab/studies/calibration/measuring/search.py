@@ -108,10 +108,10 @@ class Search:
         if not misses_budget(runs, budget_ms):
             return
         warn = self._stage("The search for the warn size", lambda: self._find_size("warn"))
-        if helps:
+        if helps and misses_budget(runs, budget_ms):
             self._stage(THRESHOLD_SEARCH, self._find_threshold)
         if warn:
-            self._ruled_out.clear()
+            self._ruled_out.clear()  # They were too slow only for the warn budget.
             with suppress(_OutOfTime):
                 self._stage("The search for the danger size", lambda: self._find_size("danger"))
 
@@ -169,7 +169,7 @@ class Search:
 
     def _bisect(self, variants: Sequence[Variant], phase: Phase, level: Level) -> Variant | None:
         """About the largest of these, which ascend, whose turn keeps the limit."""
-        shapes = [variant.shape for variant in variants]
+        shapes, certain = [variant.shape for variant in variants], set(self._ruled_out)
         for _ in range(_MAX_RUNS):
             slow, blocker = len(shapes), None
             for tried in self._tried:
@@ -182,9 +182,10 @@ class Search:
                 return variants[fast]
             if fast + 1 < slow:
                 self._time(variants[self._between(shapes, fast, slow, level)], phase, level)
-            elif blocker and len(self._tried[blocker][1]) == 1:  # A cliff, or a busy moment.
-                variant, [run] = self._tried[blocker]
-                self._time(variant, run.phase, level)
+            elif blocker and blocker not in certain:  # A cliff, or a busy moment.
+                certain.add(blocker)
+                variant, runs = self._tried[blocker]
+                self._time(variant, runs[0].phase, level)
             else:
                 return variants[fast] if known else None
         raise RunFailed("the runs did not settle on a size")
