@@ -132,6 +132,7 @@ def test_a_cost_after_the_prestep_is_seen_and_its_plugin_named(cli, tmp_path, ms
     [
         ((), {"ms": 9_000}),  # It may have had that share before, unseen.
         ((share("new", 5_000),), {"ms": 9_000}),
+        ((share("new", 4_900),), {"ms": 9_000}),  # Nobody holds most of the change.
         ((share("old", 10),), {"ms": 9_000, "outcome": "error"}),
     ],
 )

@@ -148,14 +148,19 @@ def _change(name: str, before: _Side, after: _Side, margin: float, floor_ms: flo
 
 
 def _moved_most(before: _Side, after: _Side, verdict: Direction) -> tuple[str | None, float | None]:
-    """Shares explain a change of size. They do not say who made a wait fail."""
+    """Shares explain a change of size. They do not say who made a wait fail.
+
+    If the part that no plugin holds moved more than any share, nobody is named.
+    """
     sign = {"regressed": 1, "improved": -1}.get(verdict, 0)
     if not (before.shares and after.shares) or before.failed or after.failed:
         return None, None
     plugins = sorted({plugin for shares in (*before.shares, *after.shares) for plugin in shares})
     moves = [(plugin, after.share(plugin) - before.share(plugin)) for plugin in plugins]
     plugin, moved = max(moves, key=lambda move: sign * move[1], default=(None, 0))
-    return (plugin, moved) if sign * moved >= LEAST_DIFFERENCE else (None, None)
+    nobodys = (after.typical or 0) - (before.typical or 0) - sum(move for _, move in moves)
+    is_evidence = sign * moved >= max(LEAST_DIFFERENCE, sign * nobodys)
+    return (plugin, moved) if is_evidence else (None, None)
 
 
 def _direction(before: _Side, after: _Side, margin: float, floor: float) -> Direction:

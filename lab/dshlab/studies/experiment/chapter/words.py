@@ -3,7 +3,7 @@
 from dshlab.recorder.trace import FAILURE_WORDS
 from dshlab.studies.experiment.analysis.effects import Effect
 from dshlab.studies.experiment.records import Measure
-from dshlab.text import duration, number, rounded
+from dshlab.text import duration, mebibytes, rounded
 
 NAME: dict[Measure, str] = {
     "boot_ms": "start-up",
@@ -12,12 +12,14 @@ NAME: dict[Measure, str] = {
     "warm_ms": "warm turn",
     "peak_mib": "peak memory",
 }
-OUTCOME = {"timeout": "it timed out", "crashed": "the harness crashed in a turn", **FAILURE_WORDS}
+OUTCOME: dict[str, str] = {
+    "timeout": "it timed out",
+    "crashed": "the harness crashed in a turn",
+} | FAILURE_WORDS
 
 
 def amount(value: float, measure: Measure, digits: int = 2) -> str:
-    size = rounded(abs(value), digits)
-    text = duration(size) if measure.endswith("_ms") else f"{number(size)} MiB"
+    text = (duration if measure.endswith("_ms") else mebibytes)(rounded(abs(value), digits))
     return "-" * (value < 0) + text
 
 
