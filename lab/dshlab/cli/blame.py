@@ -19,8 +19,9 @@ from dshlab.cli.harness_options import add_setup
 from dshlab.cli.output import print_json, print_table, say, say_lines
 from dshlab.cli.session_setup import setup_for_session
 from dshlab.studies.blame.analysis.result import Blame
-from dshlab.studies.blame.analysis.wording import mebibytes, wait_rows
+from dshlab.studies.blame.analysis.wording import wait_rows
 from dshlab.studies.blame.entry import DEFAULT_TIMEOUT_S, blame
+from dshlab.text import mebibytes
 
 _OPENINGS = {
     "clear": "Clear",

@@ -9,10 +9,9 @@ from dshlab.studies.blame.analysis.inquiry import Conclusion
 from dshlab.studies.blame.analysis.parts import TriedRemedy
 from dshlab.studies.blame.analysis.reasons import open_questions, to_name_the_build
 from dshlab.studies.blame.analysis.symptoms import GONE_SHARE
-from dshlab.studies.blame.analysis.wording import mebibytes
 from dshlab.studies.blame.analysis.words import WAIT_WORDS
 from dshlab.studies.blame.records import RunVariant, Switch
-from dshlab.text import duration
+from dshlab.text import duration, mebibytes
 
 
 def switch(case: BlameCase) -> Switch | None:

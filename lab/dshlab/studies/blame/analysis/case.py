@@ -7,6 +7,7 @@ from dshlab.log.errors import LabError
 from dshlab.recorder.trace import REQUESTS, PluginInfo, WaitKind
 from dshlab.studies.blame.analysis.inquiry import Conclusion, inquire
 from dshlab.studies.blame.records import BlameProcess, Recorded, RunVariant, Settings
+from dshlab.text import listed
 
 WAIT_NAMES: dict[WaitKind, str] = {
     "boot": "boot",
@@ -96,8 +97,7 @@ class BlameCase:
 
     def names(self, keys: Sequence[str]) -> str:
         """What is no plugin's key is its own name."""
-        *others, last = dict.fromkeys(self.name(key) or key for key in keys) or [""]
-        return f"{', '.join(others)} and {last}" if others else last
+        return listed(dict.fromkeys(self.name(key) or key for key in keys))
 
     def _matches(self, recorded: Recorded) -> bool:
         wait = self.first.waits.get(recorded.state)

@@ -10,7 +10,7 @@ from dshlab.studies.blame.analysis.reasons import open_questions, verdict_of
 from dshlab.studies.blame.analysis.symptoms import SLOW_FROM, is_usual
 from dshlab.studies.blame.analysis.words import WAIT_WORDS, during, in_brief, recorded_in_brief
 from dshlab.studies.blame.records import Recorded
-from dshlab.text import count, duration, number, rounded
+from dshlab.text import count, duration, mebibytes, rounded
 
 _WORTH_MENTIONING = 0.1  # As a share of the whole.
 _BUSY_MACHINE = 2.5  # Running time over CPU time.
@@ -62,10 +62,6 @@ def _is_drawn_out(wait: Wait) -> bool:
     """Other programs made it much longer, or long enough to look slow."""
     looks_slow = wait.quiet_ms < SLOW_FROM[wait.kind].stock_ms <= wait.cost_ms
     return looks_slow or (wait.kind == "boot" and wait.slowdown >= _BUSY_MACHINE)
-
-
-def mebibytes(mib: float) -> str:
-    return f"{number(mib / 1024)} GiB" if mib >= 1024 else f"{mib:,.0f} MiB"
 
 
 def _conclusion(case: BlameCase, found: Conclusion) -> str:
