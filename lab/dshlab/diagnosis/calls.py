@@ -18,7 +18,7 @@ NOT_STARTED_TEXT = (
 _RECOVERY_CODES = ("TOOL_NOT_STARTED", "TOOL_OUTCOME_UNKNOWN")
 
 
-class Call(msgspec.Struct, gc=False):
+class AnnouncedCall(msgspec.Struct, gc=False):
     id: str
     name: object
     message_seq: int  # Of the assistant message that announced it, in this turn and step.
@@ -30,7 +30,7 @@ class Call(msgspec.Struct, gc=False):
 
 
 class PoisonedStep(msgspec.Struct):
-    calls: list[Call]  # In the order in which the model announced them.
+    calls: list[AnnouncedCall]  # In the order in which the model announced them.
     results_before_seq: int  # Where their results belong.
     results_time: float
     turn_end: events.TurnEnd | None = None
@@ -40,13 +40,13 @@ class PoisonedStep(msgspec.Struct):
 class Calls:
     def __init__(self, refusals: Refusals, version: int, row_before: Callable[[Any], Any]) -> None:
         self.poisoned: list[PoisonedStep] = []
-        self.waiting: dict[str, Call] = {}  # At the end of a log: the calls of an open tail.
+        self.waiting: dict[str, AnnouncedCall] = {}  # At a log's end: those of its open tail.
         self.recovered_seqs: list[int] = []  # Of results that stand in for lost ones.
         self.blocks = self.calls = self.results = 0
         self._refusals = refusals
         self._version = version
         self._row_before = row_before
-        self._dangling: dict[str, dict[tuple[int, int], Call]] = {}  # By id, then by step.
+        self._dangling: dict[str, dict[tuple[int, int], AnnouncedCall]] = {}  # By id, then by step.
         self._repeated: set[str] = set()
         self.unfamiliar_ids: set[str] = set()  # Of blocks that may be a new kind of call.
         self._crashed: list[PoisonedStep] = []  # Those of the open turn.
@@ -66,7 +66,7 @@ class Calls:
             self._refusals.add("call-id-repeated", row, call_id)
             self._repeated.add(call_id)
         else:
-            self.waiting[call_id] = Call(
+            self.waiting[call_id] = AnnouncedCall(
                 call_id, block.name, row.seq, data.turn, data.step, None, None, block.arguments
             )
 
@@ -88,7 +88,7 @@ class Calls:
             self._refuse("call-differs", row, str(data.call_id))
         return False
 
-    def answer(self, row: Any) -> Call | None:
+    def answer(self, row: Any) -> AnnouncedCall | None:
         self.results += 1
         self._interposed = None
         data = row.data
@@ -130,7 +130,7 @@ class Calls:
             if not crashed and end.data.reason.error:
                 self.poisoned[-1].later_failures.append(end)
 
-    def _dangling_call(self, call_id: str, late: Any) -> Call | None:
+    def _dangling_call(self, call_id: str, late: Any) -> AnnouncedCall | None:
         """The call of a closed step that a later event is for. Ids may be reused between steps."""
         if not (candidates := self._dangling.get(call_id)):
             return None

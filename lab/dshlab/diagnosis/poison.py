@@ -2,7 +2,7 @@
 
 from collections.abc import Container
 
-from dshlab.diagnosis.calls import Call, PoisonedStep
+from dshlab.diagnosis.calls import AnnouncedCall, PoisonedStep
 from dshlab.diagnosis.findings import (
     DanglingCall,
     Finding,
@@ -11,7 +11,7 @@ from dshlab.diagnosis.findings import (
     quoted,
     safe_error_code,
 )
-from dshlab.log.events import Failure
+from dshlab.log.events import TurnError
 from dshlab.text import first_few
 
 SCHEDULER_SIGNATURE = "reading 'prepare'"
@@ -69,12 +69,12 @@ def poison_finding(step: PoisonedStep, surface: Container[int] | None) -> Findin
     return found
 
 
-def is_rejection(error: Failure | None) -> bool:
+def is_rejection(error: TurnError | None) -> bool:
     """By the endpoint with HTTP 400, or by the harness's own check before it sends."""
     return error is not None and (error.code == "INVALID_REQUEST" or error.status == 400)
 
 
-def _classified(call: Call) -> DanglingCall:
+def _classified(call: AnnouncedCall) -> DanglingCall:
     return DanglingCall(
         call_id=call.id,
         tool=call.name if isinstance(call.name, str) else "",

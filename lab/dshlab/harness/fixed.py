@@ -29,7 +29,7 @@ from dshlab.harness.home.private_home import PrivateHome
 from dshlab.harness.launch import BootOptions, launch
 from dshlab.harness.model.mock import MockModel, serving
 from dshlab.harness.options import Setup
-from dshlab.harness.process import Process
+from dshlab.harness.process import HarnessProcess
 from dshlab.harness.walls.journal import Journal, WallRefusal
 from dshlab.log.errors import LabError, LabWarning
 
@@ -53,7 +53,7 @@ class FixedHarness:
         self.start_timeout_s = DEFAULT_TIMEOUT_S
         self.boot_ms: float | None = None  # Of the latest process, from launch until it was ready.
         self._ended_peak_mib: float | None = None
-        self._process: Process | None = None
+        self._process: HarnessProcess | None = None
         self._session: Placed | None = None
         self._is_loaded = self._is_closed = False
         self._size: dict[str, int] = {}
@@ -244,7 +244,7 @@ class FixedHarness:
             raise HarnessError("There is no session yet: call create() or resume(log).")
         return self._session
 
-    def _require_session(self) -> Process:
+    def _require_session(self) -> HarnessProcess:
         if self._process is None or not self._is_loaded:
             raise HarnessError("No session is loaded: call create() or resume().")
         return self._process
@@ -257,7 +257,7 @@ class FixedHarness:
         )
         return BootOptions(self.build, stock_node, session is None or session.compressed)
 
-    def _start(self) -> Process:
+    def _start(self) -> HarnessProcess:
         if self._is_closed:
             raise HarnessError("This harness is closed. Open a new one.")
         if "sessions" not in self.copied:

@@ -8,7 +8,7 @@ from dshlab.harness.builds.build import Build
 from dshlab.harness.home.private_home import PrivateHome
 from dshlab.harness.options import Setup
 from dshlab.harness.patch import patch_rows
-from dshlab.harness.process import Process
+from dshlab.harness.process import HarnessProcess
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,7 +20,9 @@ class BootOptions:
     compressed: bool
 
 
-def launch(setup: Setup, private: PrivateHome, options: BootOptions, model_url: str) -> Process:
+def launch(
+    setup: Setup, private: PrivateHome, options: BootOptions, model_url: str
+) -> HarnessProcess:
     sandbox, profile = private.sandbox, private.profile
     patch = sandbox.root / "patch.json"
     rows = patch_rows(setup, sandbox.home)
@@ -41,4 +43,4 @@ def launch(setup: Setup, private: PrivateHome, options: BootOptions, model_url: 
         "hold": setup.hold_network,
         "runPrograms": setup.run_programs,
     }
-    return Process(sandbox, command, env, orders)
+    return HarnessProcess(sandbox, command, env, orders)

@@ -20,7 +20,7 @@ _REASON_FOR_SKIPPING = re.compile(r'^dsh: skipping profile bundle ".+?": (.+)', 
 _INACTIVE_ROW = re.compile(r"^(\S+) \((?!@deepseek-ai/).+?\): ", re.MULTILINE)
 
 
-class Process:
+class HarnessProcess:
     def __init__(
         self,
         sandbox: Sandbox,

@@ -33,7 +33,7 @@ class TurnStart(Row, tag="turn/start"):
     data: TurnRef
 
 
-class Failure(Fields):
+class TurnError(Fields):
     message: str = ""
     code: str | None = None
     status: int | None = None
@@ -41,7 +41,7 @@ class Failure(Fields):
 
 class Reason(Fields):
     kind: str
-    error: Failure | None = None
+    error: TurnError | None = None
 
 
 class TurnEndData(TurnRef):

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from dshlab.diagnosis.calls import NOT_STARTED_TEXT, Call, PoisonedStep
+from dshlab.diagnosis.calls import NOT_STARTED_TEXT, AnnouncedCall, PoisonedStep
 from dshlab.log.formats import Format
 from dshlab.log.rewriter import Event
 from dshlab.repair.renumbering import field_of, renumber_event
@@ -39,7 +39,7 @@ class MissingResult:
     `lines` holds the rows at `seqs_to_read(step)`.
     """
 
-    def __init__(self, step: PoisonedStep, call: Call, lines: Mapping[int, bytes]) -> None:
+    def __init__(self, step: PoisonedStep, call: AnnouncedCall, lines: Mapping[int, bytes]) -> None:
         self.call, self.step, self._lines = call, step, lines
         self.late = json.loads(lines[call.late_result.seq]) if call.late_result else None
         late_code = field_of(field_of(field_of(self.late, "data"), "error"), "code")
