@@ -44,6 +44,7 @@ def cases(kind, runs=20):
         return [(Plugin(PLUGIN, config), "pass", "constant") for config in configs]
     return [
         *((Plugin(PLUGIN, config), "fail", config["law"]) for config in GROWING),
+        (Plugin(PLUGIN, {"at": "forget"}), "fail", "seq"),  # It makes stock code count again.
         (bundled_plugin("read-event-habit"), "fail", "both"),
         (bundled_plugin("quadratic-meter-habit"), "fail", "quadratic"),
     ]

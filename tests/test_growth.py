@@ -1,15 +1,20 @@
 import json
 import random
+import re
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from dshlab import LabError, Plugin, build_report, bundled_plugin
 from dshlab.harness import Harness, LaunchFailed
 from dshlab.recorder.trace import CallTime, PluginInfo, PluginTime, ProcessTrace, Wait
+from dshlab.studies.growth.analysis.costs import Added
 from dshlab.studies.growth.analysis.result import analyse_growth
+from dshlab.studies.growth.analysis.rule import standing
 from dshlab.studies.growth.analysis.sweep import GrowthSweep
 from dshlab.studies.growth.entry import growth, sizes_up_to
+from dshlab.studies.growth.migration import from_format_1
 from dshlab.studies.growth.records import GROWTH, GrowthRun, GrowthSettings
 
 PLUGIN = Path(__file__).with_name("growing-plugin.mjs")
@@ -102,6 +107,52 @@ def test_a_busy_machine_does_not_hide_growth_behind_a_constant_cost():
     verdicts = {checked(cost_ms, seed=seed, load=2, is_work=True).verdict for seed in range(50)}
     assert "fail" in verdicts
     assert "pass" not in verdicts
+
+
+@pytest.mark.parametrize(
+    ("growth_ms", "most_fails", "most_passes"), [(0, 0.005, 1), (100, 0.05, 0.35), (200, 1, 0.01)]
+)
+def test_the_rule_is_wrong_no_more_often_than_the_manual_says(growth_ms, most_fails, most_passes):
+    rng, ends = random.Random(0), []
+    for _ in range(2000):
+        base, large = ([rng.gauss(ms, 40) for _ in range(6)] for ms in (900, 900 + growth_ms))
+        looks = (
+            standing(*(Added(t, t, [], {}) for t in (base[: max(runs, 2)], large[:runs])), 100)
+            for runs in range(1, 7)
+        )
+        ends.append(next((look for look in looks if look != "open"), "open"))
+    assert ends.count("over") / len(ends) <= most_fails
+    assert ends.count("within") / len(ends) <= most_passes
+
+
+def test_a_busy_wait_that_grows_does_not_pass_for_its_small_quiet_time():
+    base = Added([4, 5], [1, 1], [], {})
+    assert standing(base, Added([240, 260, 250], [60, 62, 61], [], {}), 100) == "over"
+
+
+def test_one_stretched_run_does_not_hide_clear_growth():
+    base = Added([4, 5, 4], [3, 4, 3], [], {})
+    assert standing(base, Added([210, 900, 215], [200, 90, 205], [], {}), 100) == "over"
+
+
+@pytest.mark.parametrize(
+    ("row", "verdict", "words"),
+    [
+        ({"outcome": "hangs", "stopped_in": "boot", "reason": "for more than 16 s"}, "fail", "16 s"),
+        ({"outcome": "fails", "stopped_in": "cold", "reason": "E_BAD"}, "fail", "turn.*E_BAD"),
+        ({"outcome": "did-not-load"}, "fail", "did not load"),
+        ({"outcome": "missing", "stopped_in": "cold", "reason": "the time ran out"}, "inconclusive", "ran out"),
+        ({"outcome": "missing", "charges": {}, "reason": "the harness did not start"}, "inconclusive", "did not start"),
+    ],
+)  # fmt: skip
+def test_a_broken_run_of_format_1_keeps_its_answer(row, verdict, words):
+    stock = {"size": [160, 8], "with_plugin": False, "outcome": "completed", "duration_s": 1}
+    stock["charges"] = {"boot": {}, "open": {}, "cold": {}}
+    row = stock | {"with_plugin": True, "plugin_name": "p"} | row
+    _, rows = from_format_1({}, [row, stock, row])
+    check = analyse_growth(SETTINGS, msgspec.convert(rows, list[GrowthRun]))
+    assert (check.verdict, check.problem) == (verdict, row["outcome"])
+    assert re.search(words, check.summary)
 
 
 def test_work_that_only_moves_to_another_wait_is_no_growth():
@@ -227,7 +278,13 @@ def test_a_plugin_that_does_not_work_does_not_pass(source, problem, tmp_path):
     [(12, None, 0), (900, None, 1), (0, lambda size, mine, _: mine and "did-not-load", 1)],
 )
 def test_two_sweeps_can_be_compared(cost_ms, outcome, status, cli, tmp_path):
-    sweeps = {"a": simulated(lambda _: 0), "b": simulated(lambda _: cost_ms, outcome=outcome)}
+    def stock_ms(size, with_plugin):
+        return 150
+
+    sweeps = {
+        "a": simulated(lambda _: 0, stock_ms=stock_ms),
+        "b": simulated(lambda _: cost_ms, stock_ms=stock_ms, outcome=outcome),
+    }
     for name, runs in sweeps.items():
         with GROWTH.create(tmp_path / name, SETTINGS) as save:
             for run in runs:

@@ -30,13 +30,13 @@ class SweepRunner:
     def run(self, save: Callable[[GrowthRun], None]) -> None:
         """Until the sweep needs no more runs, or none that it needs fits in the time left."""
         with progress("growth", None) as bar:
-            while arm := next(filter(self._fits, self._needed()), None):
+            while True:
+                needed = GrowthSweep(self._settings, self.runs).state().needed
+                if (arm := next(filter(self._fits, needed), None)) is None:
+                    return
                 self.runs.append(self._play(arm))
                 save(self.runs[-1])
                 bar.update()
-
-    def _needed(self) -> list[GrowthArm]:
-        return list(GrowthSweep(self._settings, self.runs).state().needed)
 
     def _fits(self, arm: GrowthArm) -> bool:
         """Whether it is likely to end within the time limit."""

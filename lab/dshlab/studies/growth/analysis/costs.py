@@ -27,7 +27,6 @@ _Parts = dict[tuple[WaitKind, str], float]
 class Added(NamedTuple):
     ms: list[float]  # In each run with the plugin.
     quiet_ms: list[float]
-    cpu_ms: float  # The least.
     stock_ms: list[float]  # The changed parts of stock's work, in each run without the plugin.
     changes_ms: _Parts  # How much longer each of those takes with the plugin.
 
@@ -52,7 +51,7 @@ def added(runs: Sequence[GrowthRun], size: SessionSize, kinds: Sequence[WaitKind
     parts_without = [_stock_parts(run, kinds) for run in completed(runs, size, False)]
     changes_ms = _clear_changes(parts_with, parts_without)
     stock_ms = [sum(parts.get(p, 0) for p in changes_ms) for parts in parts_without if changes_ms]
-    ms, quiet_ms, cpu_ms = [], [], []
+    ms, quiet_ms = [], []
     for run, parts in zip(mine, parts_with, strict=True):
         shares = [share for share in own_shares(run, kinds) if own_ms(share) > 0]
         own_quiet_ms = sum(s.quiet_ms * own_ms(s) / s.charged_ms for s in shares)
@@ -63,8 +62,7 @@ def added(runs: Sequence[GrowthRun], size: SessionSize, kinds: Sequence[WaitKind
         moved_ms, caused_ms = min(max(0, -change_ms) * stretch, calls_ms), max(0, change_ms)
         ms.append(own_ms(*shares) - moved_ms + caused_ms)
         quiet_ms.append(max(0, own_quiet_ms - moved_ms / stretch) + caused_ms)
-        cpu_ms.append(sum(share.cpu_ms for share in shares) / stretch)
-    return Added(ms, quiet_ms, min(cpu_ms, default=0), stock_ms, changes_ms)
+    return Added(ms, quiet_ms, stock_ms, changes_ms)
 
 
 def _stock_parts(run: GrowthRun, kinds: Sequence[WaitKind]) -> _Parts:

@@ -1,8 +1,9 @@
 """Whether a cost has grown by more than the budget: a t interval on the difference of two sizes."""
 
 import math
+from collections.abc import Sequence
 from statistics import fmean
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from scipy.special import stdtrit
 
@@ -13,35 +14,48 @@ Standing = Literal["within", "open", "over"]  # `open` means that more runs are 
 # The chance that one look is wrong about a cost that grows by just the budget.
 _FALSE_FAIL = 0.01
 _FALSE_PASS = 0.1
-_CPU_DRIFT = 0.15  # The same code can run this much slower in a process with a large heap.
+_RUNS_FOR_RANKS = 3  # So many lie above as many others by chance once in 20 times.
+
+
+class _Rise(NamedTuple):
+    ms: float
+    error_ms: float  # The standard error.
+    freedom: int
+
+    def quantile_ms(self, chance: float) -> float:
+        return self.ms + float(stdtrit(self.freedom, chance)) * self.error_ms
 
 
 def standing(base: Added, large: Added, budget_ms: float) -> Standing:
-    if (
-        min(large.ms) <= budget_ms
-    ):  # Load only adds time, and a cost cannot grow by more than it is.
+    """`base` needs at least two runs."""
+    if min(large.ms) <= budget_ms:  # Load only adds time, and no cost has grown by more than it is.
         return "within"
-    stock = [cost.stock_ms for cost in (base, large) if cost.stock_ms]
-    # Load stretches a fixed amount of work, but not a timer. The right clock is the steadier one.
-    error_ms, freedom, rise_ms = min(
-        _difference(base.ms, large.ms, stock), _difference(base.quiet_ms, large.quiet_ms, stock)
-    )
-    is_repeated = all(len(times) > 1 for times in (large.ms, *stock))
-    limit_ms = max(budget_ms, _CPU_DRIFT * base.cpu_ms)
-    if is_repeated and rise_ms - stdtrit(freedom, 1 - _FALSE_FAIL) * error_ms > limit_ms:
+    # One run that load has stretched widens the interval, but leaves the order of the runs clear.
+    is_apart = has_doubled(base, large) and min(large.ms) - max(base.ms) > budget_ms
+    if is_apart and min(len(base.ms), len(large.ms)) >= _RUNS_FOR_RANKS and not large.changes_ms:
         return "over"
-    high_ms = rise_ms + stdtrit(freedom, 1 - _FALSE_PASS) * error_ms
-    # From one run, a small quiet time may be a timer's on a busy machine.
-    is_checked = is_repeated or min(large.ms) - min(base.ms) <= budget_ms
-    return "within" if is_checked and high_ms <= budget_ms else "open"
+    stock = [cost.stock_ms for cost in (base, large) if cost.stock_ms]
+    wall, quiet = _rise(base.ms, large.ms, stock), _rise(base.quiet_ms, large.quiet_ms, stock)
+    is_repeated = all(len(times) > 1 for times in (large.ms, *stock))
+    # Load stretches a fixed amount of work, but not a timer, so the steadier clock is the right one.
+    steadier = min(wall, quiet, key=lambda rise: rise.error_ms)
+    rises = [steadier] if is_repeated and not has_doubled(base, large) else [wall, steadier]
+    low_ms = max(rise.quantile_ms(_FALSE_FAIL) for rise in rises)
+    if is_repeated and min(low_ms, wall.ms) > budget_ms:
+        return "over"
+    high_ms = max(rise.quantile_ms(1 - _FALSE_PASS) for rise in rises)
+    return "within" if high_ms <= budget_ms else "open"
 
 
-def _difference(
-    base_ms: list[float], large_ms: list[float], stock: list[list[float]]
-) -> tuple[float, int, float]:
-    """The pooled standard error, its degrees of freedom, and the difference of the means."""
+def has_doubled(base: Added, large: Added) -> bool:
+    """By both clocks, so load does not explain it."""
+    return min(large.ms) > 2 * max(base.ms) and min(large.quiet_ms) > 2 * max(base.quiet_ms)
+
+
+def _rise(base_ms: list[float], large_ms: list[float], stock: Sequence[list[float]]) -> _Rise:
+    """Stock's times have been subtracted from the others, so their noise counts too."""
     groups = [base_ms, large_ms, *stock]
     freedom = sum(len(group) - 1 for group in groups)
     variance = sum((ms - fmean(group)) ** 2 for group in groups for ms in group) / freedom
     error_ms = math.sqrt(variance * sum(1 / len(group) for group in groups))
-    return error_ms, freedom, fmean(large_ms) - fmean(base_ms)
+    return _Rise(fmean(large_ms) - fmean(base_ms), error_ms, freedom)

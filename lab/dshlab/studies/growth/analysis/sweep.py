@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, get_args
 
 from dshlab.studies.growth.analysis.costs import WAITS, Added, WaitName, added, completed
 from dshlab.studies.growth.analysis.law import telling_sizes
-from dshlab.studies.growth.analysis.rule import Standing, standing
+from dshlab.studies.growth.analysis.rule import Standing, has_doubled, standing
 from dshlab.studies.growth.records import GrowthRun, GrowthSettings, SessionSize
 
 GateVerdict = Literal["pass", "fail", "inconclusive"]
@@ -111,7 +111,8 @@ class GrowthSweep:
         is_largest = size == self.settings.sizes[-1]
         if unsure := [wait for wait, stands in standings.items() if stands == "open"]:
             wait = self._steepest(size, unsure)
-            most = _MAX_REPEATS if is_largest else self._repeats_on_the_way(size, wait)
+            is_steep = has_doubled(self.cost(self.base, wait), self.cost(size, wait))
+            most = _MAX_REPEATS if is_largest else _MAX_REPEATS_ON_THE_WAY if is_steep else 0
             if (needed := self._repeats(size, most)) or is_largest:
                 return SweepState("inconclusive", size, needed, wait)
         if is_largest and not self._count(size, False):
@@ -127,11 +128,6 @@ class GrowthSweep:
             for kinds in (WAITS[wait], sum(WAITS.values(), ()))
         )
         return min(alone, together, key=get_args(Standing).index)
-
-    def _repeats_on_the_way(self, size: SessionSize, wait: WaitName) -> int:
-        """Below the largest size, only a cost that has doubled is worth a stop."""
-        base_ms, large_ms = (min(self.cost(s, wait).quiet_ms) for s in (self.base, size))
-        return _MAX_REPEATS_ON_THE_WAY if large_ms > 2 * base_ms else 0
 
     def _repeats(self, size: SessionSize, most: int) -> list[GrowthArm]:
         """The arms take turns, so that they meet the same load."""
