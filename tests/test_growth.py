@@ -138,13 +138,25 @@ def test_one_stretched_run_does_not_hide_clear_growth():
 @pytest.mark.parametrize(
     ("row", "verdict", "words"),
     [
-        ({"outcome": "hangs", "stopped_in": "boot", "reason": "for more than 16 s"}, "fail", "16 s"),
+        (
+            {"outcome": "hangs", "stopped_in": "boot", "reason": "for more than 16 s"},
+            "fail",
+            "16 s",
+        ),
         ({"outcome": "fails", "stopped_in": "cold", "reason": "E_BAD"}, "fail", "turn.*E_BAD"),
         ({"outcome": "did-not-load"}, "fail", "did not load"),
-        ({"outcome": "missing", "stopped_in": "cold", "reason": "the time ran out"}, "inconclusive", "ran out"),
-        ({"outcome": "missing", "charges": {}, "reason": "the harness did not start"}, "inconclusive", "did not start"),
+        (
+            {"outcome": "missing", "stopped_in": "cold", "reason": "the time ran out"},
+            "inconclusive",
+            "ran out",
+        ),
+        (
+            {"outcome": "missing", "charges": {}, "reason": "the harness did not start"},
+            "inconclusive",
+            "did not start",
+        ),
     ],
-)  # fmt: skip
+)
 def test_a_broken_run_of_format_1_keeps_its_answer(row, verdict, words):
     stock = {"size": [160, 8], "with_plugin": False, "outcome": "completed", "duration_s": 1}
     stock["charges"] = {"boot": {}, "open": {}, "cold": {}}

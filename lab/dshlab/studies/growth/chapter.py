@@ -20,8 +20,8 @@ _METHOD = (
     "Each run is a fresh process that opens a generated session and takes two turns. The model is "
     "a mock, and calls no tool. The plugin is charged with its own code, its calls and its "
     "background work, as in `dshlab blame`. Runs without it show what it changes in the work of "
-    "stock code. A cost is shown as its fastest run. A failure needs a t interval on the growth "
-    "that lies above the budget, with 99% confidence."
+    "stock code. A cost is shown as its fastest run. A failure needs repeated runs that "
+    "put the growth clearly above the budget, by a t interval or by their order."
 )
 
 

@@ -37,7 +37,7 @@ def standing(base: Added, large: Added, budget_ms: float) -> Standing:
     stock = [cost.stock_ms for cost in (base, large) if cost.stock_ms]
     wall, quiet = _rise(base.ms, large.ms, stock), _rise(base.quiet_ms, large.quiet_ms, stock)
     is_repeated = all(len(times) > 1 for times in (large.ms, *stock))
-    # Load stretches a fixed amount of work, but not a timer, so the steadier clock is the right one.
+    # Load stretches a fixed amount of work, but not a timer, so the steadier clock is right.
     steadier = min(wall, quiet, key=lambda rise: rise.error_ms)
     rises = [steadier] if is_repeated and not has_doubled(base, large) else [wall, steadier]
     low_ms = max(rise.quantile_ms(_FALSE_FAIL) for rise in rises)

@@ -121,13 +121,11 @@ class GrowthSweep:
 
     def _standing(self, size: SessionSize, wait: WaitName) -> Standing:
         """A timer's work lands in whichever wait is under way, so their sum must grow too."""
-        alone, together = (
-            standing(
-                *(added(self.runs, s, kinds) for s in (self.base, size)), self.settings.budget_ms
-            )
-            for kinds in (WAITS[wait], sum(WAITS.values(), ()))
-        )
-        return min(alone, together, key=get_args(Standing).index)
+        standings = []
+        for kinds in (WAITS[wait], sum(WAITS.values(), ())):
+            base, large = (added(self.runs, one, kinds) for one in (self.base, size))
+            standings.append(standing(base, large, self.settings.budget_ms))
+        return min(standings, key=get_args(Standing).index)
 
     def _repeats(self, size: SessionSize, most: int) -> list[GrowthArm]:
         """The arms take turns, so that they meet the same load."""
