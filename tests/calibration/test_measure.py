@@ -53,7 +53,7 @@ def test_the_rows_are_proved_for_the_users_own_window_and_config(tmp_path):
     assert all(turn.wait_ms <= 1_200 < turn.wait_without_ms for turn in stock.proof)
     runs = SWEEP.require(tmp_path / "out").of(SweepRun)
     fullest = [run for run in runs if run.phase == "proof"][-1]
-    assert 0.4 * 1_200 < 14 * fullest.shape.nodes < 1_200
+    assert max(0.4 * 1_200, 14 * fullest.shape.nodes) < fullest.net_ms < 1_200
     assert found.warn.status == "calibrated"
     assert log.read_bytes() == before
     assert Path(stock.patch_file) == tmp_path / "cordis.patch.yml"
