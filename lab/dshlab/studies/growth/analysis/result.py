@@ -79,7 +79,8 @@ def analyse_growth(settings: GrowthSettings, runs: Sequence[GrowthRun]) -> Growt
         check.wait, check.growth_ms = state.wait, round(sweep.growth_ms(state.size, state.wait), 1)
         check.law = _law(sweep, state, state.wait)
         if check.law != "constant":
-            share = _steepest_share(sweep, state, state.wait)
+            check.call = check.where = _burdened_part(sweep, state, state.wait)
+            share = None if check.where else _steepest_share(sweep, state, state.wait)
     if state.broken and (state.verdict != "fail" or state.wait is None):
         check.problem = state.broken.outcome if state.broken.with_plugin else "missing"
         if check.problem == "hangs" and (stuck := state.broken.trace.stopped):
@@ -103,12 +104,16 @@ def _law(sweep: GrowthSweep, state: SweepState, wait: WaitName) -> Law | None:
     return None
 
 
-def _steepest_share(sweep: GrowthSweep, state: SweepState, wait: WaitName) -> PluginTime | None:
+def _burdened_part(sweep: GrowthSweep, state: SweepState, wait: WaitName) -> str | None:
+    """Where most of the growth is, if that is in stock code."""
     changes_ms = sweep.cost(state.size, wait).changes_ms
-    if sum(changes_ms.values()) > max(0, sweep.growth_ms(state.size, wait) / 2):
-        _, part = max(changes_ms, key=changes_ms.__getitem__)
-        where = f"more work for stock code ({part})"
-        return PluginTime(plugin=part, key=part, stock=True, charged_ms=0, where=where)
+    if sum(changes_ms.values()) <= max(0, sweep.growth_ms(state.size, wait) / 2):
+        return None
+    _, part = max(changes_ms, key=changes_ms.__getitem__)
+    return f"more work for stock code ({part})"
+
+
+def _steepest_share(sweep: GrowthSweep, state: SweepState, wait: WaitName) -> PluginTime | None:
     base, large = (completed(sweep.runs, size, True)[-1] for size in (sweep.base, state.size))
     kind = max(
         WAITS[wait], key=lambda k: own_ms(*own_shares(large, [k])) - own_ms(*own_shares(base, [k]))
