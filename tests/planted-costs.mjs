@@ -1,4 +1,5 @@
 // A known cost in each kind of wait, and in memory. None needs a core, so load cannot stretch it.
+import { randomFill } from 'node:crypto'
 import { setTimeout as sleep } from 'node:timers/promises'
 
 export const name = 'planted'
@@ -6,9 +7,9 @@ export const name = 'planted'
 const block = (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms)
 
 export function apply(ctx, { boot, open, cold, warm, background, mib }) {
-  const bootEnds = performance.now() + boot
-  globalThis.plantedMemory = Buffer.alloc(mib * 2 ** 20, 1)
-  block(bootEnds - performance.now())
+  // Another thread fills it, since that takes seconds on a busy machine.
+  randomFill((globalThis.plantedMemory = Buffer.alloc(mib * 2 ** 20)), () => {})
+  block(boot)
 
   let turns = 0
   ctx.on('agent/created', () => void block(open))

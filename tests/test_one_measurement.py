@@ -22,7 +22,7 @@ pytestmark = pytest.mark.harness
 WAIT_MS = {"boot": 2_500, "open": 800, "cold": 2_000, "warm": 1_200}
 BACKGROUND_MS = 700  # After the warm turn.
 COST_MS = WAIT_MS | {"warm": WAIT_MS["warm"] + BACKGROUND_MS}
-MIB = 600
+MIB = 500
 PLANTED = Plugin(
     Path(__file__).with_name("planted-costs.mjs"),
     WAIT_MS | {"background": BACKGROUND_MS, "mib": MIB},
