@@ -139,12 +139,14 @@ def test_experiment_reports_them(results, traces):
 def test_compare_reports_them(results, folder):
     found = dshlab.compare(folder / "stock", folder / "blame").changes
     changes = {change.name.removeprefix("blame: "): change for change in found}
-    planted = COST_MS | {"peak memory": MIB, "retained memory": MIB}
-    assert changes.keys() == planted.keys()
+    for name in ("peak memory", "retained memory"):
+        change = changes.pop(name)
+        assert (change.verdict, change.after_mib - change.before_mib) == ("regressed", about(MIB))
+        assert change.plugin in ("planted", None)  # Its thread may fill it while stock code runs.
+    assert changes.keys() == COST_MS.keys()
     if changes["boot"].verdict == "unclear":  # On a busy machine, stock's own boot is as long.
-        assert changes["boot"].before_ms > planted.pop("boot") / 3
-    for name, size in planted.items():
-        change = changes[name]
+        assert changes.pop("boot").before_ms > COST_MS["boot"] / 3
+    for name, change in changes.items():
         assert (change.verdict, change.plugin) == ("regressed", "planted"), name
-        assert change.plugin_moved == about(size), name
+        assert change.plugin_moved == about(COST_MS[name]), name
     assert changes["warm"].after_background_ms == about(BACKGROUND_MS)
