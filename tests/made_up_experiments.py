@@ -10,10 +10,10 @@ from dshlab.recorder.trace import ProcessTrace, Wait
 from dshlab.studies.experiment.records import (
     EXPERIMENT,
     ArmInfo,
+    ArmProcess,
     Ended,
     ExperimentPlan,
     LogInfo,
-    Process,
 )
 
 
@@ -81,6 +81,6 @@ def made_up(
         for block, (arm, edit), size in product(range(blocks), edits.items(), sizes):
             readings = [usual * rng.lognormvariate(0, noise) for usual in (600, 50, 100, 15, 250)]
             plant = edit(Plant(block, *size, *readings))
-            save(Process(arm, str(size), block, None, plant.trace()))
+            save(ArmProcess(arm, str(size), block, None, plant.trace()))
         save(Ended(1, False))
     return folder

@@ -11,7 +11,7 @@ import dshlab
 from dshlab import Plugin, Recipe, Setup
 from dshlab.studies.blame import records as blame
 from dshlab.studies.calibration import records as calibration
-from dshlab.studies.experiment.records import EXPERIMENT, Process
+from dshlab.studies.experiment.records import EXPERIMENT, ArmProcess
 from dshlab.studies.growth import records as growth
 from dshlab.studies.stall import records as stall
 from dshlab.studies.stall.measuring import study as stall_study
@@ -74,7 +74,7 @@ def traces(folder, results):
     def first(study, file, name):
         return next(study.compared(file.require(folder / name)))[1]
 
-    arms = {row.arm: row.trace for row in EXPERIMENT.require(folder / "experiment").of(Process)}
+    arms = {row.arm: row.trace for row in EXPERIMENT.require(folder / "experiment").of(ArmProcess)}
     return {
         "blame": first(blame, blame.BLAME, "blame"),
         "growth": first(growth, growth.GROWTH, "growth"),

@@ -77,7 +77,6 @@ class Scheduler:
         blocks: int,
         *,
         runs_in: Callable[[ArmT, int], bool] = lambda arm, block: True,
-        cost: Callable[[ArmT], float] = lambda arm: 1,
         stop: Callable[[], bool] = lambda: False,
         prepare: Callable[[Sequence[ArmT]], None] = lambda arms: None,
     ) -> Iterator[Trial[ArmT, ResultT]]:
@@ -85,20 +84,19 @@ class Scheduler:
 
         Save each trial as it is yielded. `stop` is asked between blocks, so that they stay whole;
         leave the loop to stop at once. A block that would pass the time limit, going by those
-        before it, is not begun. `cost` is an arm's expected share of the time, in any unit.
+        before it, is not begun.
         `prepare` is given the next few arms, between runs, to do their untimed work `together`.
         """
         plan = [
             sorted((arm for arm in arms if runs_in(arm, block)), key=lambda _: self._rng.random())
             for block in range(blocks)
         ]
-        costs = [sum(map(cost, order)) for order in plan]
         began_s = self.elapsed_s
-        with progress(self._label, sum(costs), None) as bar:
+        with progress(self._label, sum(map(len, plan)), None) as bar:
             for block, order in enumerate(plan):
                 if block and stop():
                     return
-                expected_s = (self.elapsed_s - began_s) * costs[block] / bar.n if bar.n else 0
+                expected_s = (self.elapsed_s - began_s) * len(order) / bar.n if bar.n else 0
                 for position, arm in enumerate(order):
                     if self.left_s <= (0 if position else expected_s):
                         self.ran_out_of_time = True
@@ -106,4 +104,4 @@ class Scheduler:
                     if position % self._at_once == 0:
                         prepare(order[position : position + self._at_once])
                     yield Trial(arm, block, self.attempt(partial(run, arm, block)))
-                    bar.update(cost(arm))
+                    bar.update()

@@ -100,7 +100,7 @@ class _Rows(NamedTuple):
     def least_squares(self) -> Floats:
         """The solution if every bound were a duration."""
         line = np.append(np.linalg.lstsq(self.rows[:, :-1], -self.rows[:, -1])[0], 1.0)
-        return line / math.sqrt(max(np.mean((self.rows @ line) ** 2), 1e-6))
+        return np.asarray(line / math.sqrt(max(np.mean((self.rows @ line) ** 2), 1e-6)), float)
 
     def scores(self, solutions: Floats) -> Floats:
         """Each row's log-likelihood, under one solution or under one for each row."""
@@ -123,7 +123,7 @@ class _Rows(NamedTuple):
         )
         gradient[-1] += finished / solution[-1]
         information[-1, -1] += finished / solution[-1] ** 2
-        return gradient.T, information.T
+        return np.asarray(gradient.T, float), np.asarray(information.T, float)
 
     def maximise(self, solution: Floats, tolerance: float) -> tuple[Floats, bool]:
         """Newton's method, which unlike a general optimiser tells when there is no maximum."""

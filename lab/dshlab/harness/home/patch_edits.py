@@ -10,7 +10,6 @@ from typing import Literal
 
 import yaml
 
-from dshlab.harness.profiles import PATCH_NAME as PATCH_NAME
 from dshlab.harness.profiles import bundle_patches, bundles_of, own_patches
 from dshlab.log.errors import LabError
 

@@ -215,7 +215,8 @@ def compared(records: Records[SweepSettings, SweepRow]) -> Iterator[tuple[str, P
     """Only the sizes that the search did not choose, since it chooses others each time."""
     for run in records.of(SweepRun):
         if run.phase in ("present", "planned", "ladder"):
-            yield f"{run.seq:,} seq", run.trace
+            is_prestep = run.cold.ms == run.cold.prestep_ms  # Not to be set against a whole wait.
+            yield f"{run.seq:,} seq" + ", preSteps only" * is_prestep, run.trace
 
 
 def file_in_home(patch_file: str) -> str:

@@ -55,7 +55,7 @@ class ExperimentPlan(msgspec.Struct, frozen=True):
         return [name for arm in self.arms for name in arm.plugins]
 
 
-class Process(msgspec.Struct, frozen=True, tag="process"):
+class ArmProcess(msgspec.Struct, frozen=True, tag="process"):
     arm: str
     log: str
     block: int
@@ -100,7 +100,7 @@ class Ended(msgspec.Struct, frozen=True, tag="ended"):
     ran_out_of_time: bool
 
 
-ExperimentRow = Process | CopyNote | Ended
+ExperimentRow = ArmProcess | CopyNote | Ended
 EXPERIMENT: RecordFile[ExperimentPlan, ExperimentRow] = RecordFile(
     "experiment", ExperimentPlan, ExperimentRow, from_format_1
 )
@@ -109,5 +109,5 @@ EXPERIMENT: RecordFile[ExperimentPlan, ExperimentRow] = RecordFile(
 def compared(records: Records[ExperimentPlan, ExperimentRow]) -> Iterator[tuple[str, ProcessTrace]]:
     """The control counts as a repeat of the first arm."""
     plan = records.settings
-    for row in records.of(Process):
+    for row in records.of(ArmProcess):
         yield f"{plan.arms[0].name if row.arm == plan.control else row.arm}, {row.log}", row.trace

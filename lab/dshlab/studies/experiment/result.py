@@ -12,7 +12,7 @@ from dshlab.log.errors import LabError
 from dshlab.report.document import Drawing, Figure
 from dshlab.studies.experiment.analysis.effects import Effect
 from dshlab.studies.experiment.analysis.growth import GrowthFit
-from dshlab.studies.experiment.records import WAITS, Measure, Process
+from dshlab.studies.experiment.records import WAITS, ArmProcess, Measure
 from dshlab.studies.reporting import Report
 
 RowT = TypeVar("RowT")
@@ -47,7 +47,7 @@ class ProcessRow(msgspec.Struct, frozen=True):
     refusals: int
 
     @classmethod
-    def of(cls, row: Process) -> "ProcessRow":
+    def of(cls, row: ArmProcess) -> "ProcessRow":
         trace, opening, cold = row.trace, row.trace.wait("open"), row.trace.wait("cold")
         lengths = {measure: length for measure in WAITS if (length := row.reading(measure))}
         boot_ms, open_ms, cold_ms, warm_ms = (

@@ -1,6 +1,5 @@
 """Running a session with its culprit still there: after `/compact`, and on the newest release."""
 
-import re
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,7 +10,7 @@ from dshlab.engine.failure import Failure
 from dshlab.engine.process import Run, play
 from dshlab.engine.scheduler import Scheduler
 from dshlab.engine.script import Instruments, KeepLog, Script
-from dshlab.harness import Build, HarnessError, HarnessUnavailable, Setup
+from dshlab.harness import HarnessError, HarnessUnavailable, Setup
 from dshlab.harness.builds.cache import unpacked
 from dshlab.harness.builds.releases import NEWEST
 from dshlab.harness.copies import PreparedCopy, prepared_copy
@@ -40,7 +39,7 @@ def try_remedies(
     if "compacted" in wanted:
         log = _compacted(copy)
         yield RunVariant(without, "compacted"), run(log, copy.setup) if log else not_tried
-    if "newest" in wanted and _is_older(copy.build):
+    if "newest" in wanted and copy.build.is_older_than(NEWEST):
         seen = not_tried
         if (left_s := scheduler.left_s) > 0:  # The download has a limit of its own.
             newest = replace(copy.setup, release=NEWEST.version, dsh=None)
@@ -53,12 +52,6 @@ def try_remedies(
                 warnings.warn(str(error), LabWarning, stacklevel=1)
                 seen = Run.failed(Failure("not-installed", error))
         yield RunVariant(without, "newest"), seen
-
-
-def _is_older(build: Build) -> bool:
-    """A user's own build may write the newest format, and still be older."""
-    own, newest = ([*map(int, re.findall(r"\d+", v)[:3])] for v in (build.version, NEWEST.version))
-    return build.log_format < NEWEST.log_format or own < newest
 
 
 def _compacted(copy: PreparedCopy) -> Path | None:

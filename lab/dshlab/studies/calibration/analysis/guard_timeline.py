@@ -13,14 +13,14 @@ ASSUMED_TURN_SPACING_MS = 300_000.0
 
 
 @dataclass(frozen=True, slots=True)
-class Timeline:
+class GuardTimeline:
     spells: IdleSpells
     at_load: Flags
     turn: Ints  # The turn that each spell precedes (at load) or follows.
     spells_before: Ints  # For each turn, how many spells come before it.
 
 
-def build_timeline(history: History) -> Timeline:
+def build_timeline(history: History) -> GuardTimeline:
     """Give each turn a spell before it if it followed a load, and one after it if it returned."""
     seq, count = history.durations.size, len(history)
     loaded = history.cold | history.fork
@@ -48,7 +48,7 @@ def build_timeline(history: History) -> Timeline:
         heard=np.ones(len(turn), bool),
     )
     at_load = np.broadcast_to([True, False], exists.shape)[exists]
-    return Timeline(spells, at_load, turn, np.cumsum(exists.ravel())[::2])
+    return GuardTimeline(spells, at_load, turn, np.cumsum(exists.ravel())[::2])
 
 
 def _clock(history: History) -> tuple[Floats, Floats]:

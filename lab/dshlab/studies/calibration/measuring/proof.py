@@ -7,7 +7,8 @@ from pathlib import Path
 from msgspec import structs
 
 from dshlab.engine.failure import Failure
-from dshlab.harness.home.patch_edits import PATCH_NAME, append_edit, file_for_row, rows_text
+from dshlab.harness.home.patch_edits import append_edit, file_for_row, rows_text
+from dshlab.harness.profiles import PATCH_NAME
 from dshlab.studies.calibration.analysis.stock import PROOF_TURNS, proof_holds
 from dshlab.studies.calibration.measuring.engine import ROW_ID, PatchRows
 from dshlab.studies.calibration.measuring.limits import Limits

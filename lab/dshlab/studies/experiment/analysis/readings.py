@@ -5,11 +5,11 @@ from collections import defaultdict
 from dshlab.records.store import Records
 from dshlab.stats.length import Length
 from dshlab.studies.experiment.records import (
+    ArmProcess,
     Ended,
     ExperimentPlan,
     ExperimentRow,
     Measure,
-    Process,
 )
 
 
@@ -19,14 +19,14 @@ class Readings:
         self.arms = [arm.name for arm in self.plan.arms]
         self.logs = [log.name for log in self.plan.logs]
         self.baseline = self.arms[0]
-        self.rows = records.of(Process)
+        self.rows = records.of(ArmProcess)
         self.ended = next(iter(records.of(Ended)), None)
-        self._processes: dict[tuple[str, str], list[Process]] = defaultdict(list)
+        self._processes: dict[tuple[str, str], list[ArmProcess]] = defaultdict(list)
         for row in self.rows:
             if not row.trace.failure:
                 self._processes[row.arm, row.log].append(row)
 
-    def processes(self, arm: str, log: str) -> list[Process]:
+    def processes(self, arm: str, log: str) -> list[ArmProcess]:
         """Without those that the lab itself could not run."""
         return self._processes.get((arm, log), [])
 

@@ -20,11 +20,11 @@ from dshlab.scratch import scratch_folder
 from dshlab.studies.experiment.records import (
     EXPERIMENT,
     ArmInfo,
+    ArmProcess,
     CopyNote,
     Ended,
     ExperimentPlan,
     LogInfo,
-    Process,
 )
 from dshlab.synth import Recipe, generate
 
@@ -112,7 +112,7 @@ def _prepare(arms: Mapping[str, Setup], paths: Mapping[str, Path], held: ExitSta
 
 def _rows(
     cells: list[_Cell], scheduler: Scheduler, options: RunOptions
-) -> Iterator[Process | CopyNote]:
+) -> Iterator[ArmProcess | CopyNote]:
     turns: list[ScriptStep] = ["turn"] * (1 + options.warm_turns)
     script = Script(steps=("open", *turns), timeout_s=options.timeout_s)
     opened: dict[tuple[str, str], list[bool]] = defaultdict(list)  # Whether each run got so far.
@@ -129,7 +129,7 @@ def _rows(
             continue
         cell = trial.arm
         result = Run.failed(trial.result) if isinstance(trial.result, Failure) else trial.result
-        row = Process(cell.arm, cell.log, trial.block, cell.version, result.trace.in_brief())
+        row = ArmProcess(cell.arm, cell.log, trial.block, cell.version, result.trace.in_brief())
         yield row
         if row.trace.waits:
             opened[cell.arm, cell.log].append(row.trace.wait("open") is not None)
