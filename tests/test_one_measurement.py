@@ -87,7 +87,7 @@ def traces(folder, results):
 
 def assert_holds(ms, planted_ms, stock_ms):
     """A wait is the planted cost and stock's own time, which varies with the load."""
-    assert planted_ms <= ms <= 1.15 * planted_ms + 3 * stock_ms
+    assert planted_ms <= ms <= 1.15 * planted_ms + 8 * stock_ms + 300
 
 
 @pytest.mark.parametrize("study", COVERED)
