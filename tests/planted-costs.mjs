@@ -20,9 +20,9 @@ export function apply(ctx, { boot, open, cold, warm, background, mib }) {
     await half()
     return next()
   })
-  ctx.on('agent/request', async (_, next) => {
+  ctx.on('llm/stream', async function* (_, next) {
     await half()
     if (turns === 2) setTimeout(() => block(background), 1000)
-    return next()
+    yield* next()
   })
 }

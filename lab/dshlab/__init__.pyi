@@ -43,6 +43,10 @@ from .studies.experiment.result import Experiment as Experiment
 from .studies.growth.analysis.result import GrowthCheck as GrowthCheck
 from .studies.growth.entry import growth as growth
 from .studies.poison.entry import reproduce_poison as reproduce_poison
+from .studies.recording.entry import RecordedRun as RecordedRun
+from .studies.recording.entry import RecorderRows as RecorderRows
+from .studies.recording.entry import record as record
+from .studies.recording.entry import record_rows as record_rows
 from .studies.replay.entry import Replay as Replay
 from .studies.replay.entry import time_replay as time_replay
 from .studies.reporting import Report as Report

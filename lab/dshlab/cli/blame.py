@@ -8,6 +8,7 @@ examples:
   dshlab blame                             your slowest session, with your own plugins
   dshlab blame SESSION --profile web       this session, with the plugins of that profile
   dshlab blame SESSION --plugin mine.mjs   with one plugin file
+  dshlab blame DIR                         judge a recording of `dshlab record`
   dshlab blame SESSION --timeout 20        give up on a hang sooner
 """
 
@@ -21,7 +22,8 @@ from dshlab.cli.session_setup import setup_for_session
 from dshlab.studies.blame.analysis.result import Blame
 from dshlab.studies.blame.analysis.wording import wait_rows
 from dshlab.studies.blame.entry import DEFAULT_TIMEOUT_S, blame
-from dshlab.text import mebibytes
+from dshlab.studies.recording.folder import is_recording
+from dshlab.text import duration, mebibytes
 
 _OPENINGS = {
     "clear": "Clear",
@@ -51,21 +53,57 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    log = chosen_log(args.log)
-    setup = setup_for_session(args, log, was_found=not (args.log and args.log.exists()))
-    result = blame(
-        log, args.out, setup=setup, timeout_s=args.timeout, remedies=not args.no_remedies
-    )
+    if args.log and is_recording(args.log):
+        result = blame(args.log, args.out)
+    else:
+        log = chosen_log(args.log)
+        setup = setup_for_session(args, log, was_found=not (args.log and args.log.exists()))
+        remedies = not args.no_remedies
+        result = blame(log, args.out, setup=setup, timeout_s=args.timeout, remedies=remedies)
     if args.json:
         print_json(result)
     else:
-        _print(result)
-    turns_ran = result.cold.got_through and result.warm.got_through
+        print_answer(result)
+    turns_ran = result.evidence == "observed" or (
+        result.cold.got_through and result.warm.got_through
+    )
     return 0 if turns_ran and result.verdict not in ("hangs", "fails") else 1
 
 
-def _print(result: Blame) -> None:
+def print_answer(result: Blame) -> None:
     say(f"{_OPENINGS[result.verdict]}: {result.summary}")
+    if result.evidence == "observed":
+        _print_observed(result)
+    else:
+        _print_of_a_copy(result)
+
+
+def _print_observed(result: Blame) -> None:
+    _paragraph([*result.explanation])
+    say()
+    rows = [
+        (wait.wait, wait.count, duration(wait.median_ms or 0), duration(wait.ms or 0), wait.culprit)
+        for wait in result.waits
+        if wait.count
+    ]
+    print_table(("wait", "times", "median", "longest", "culprit"), rows)
+    if time := result.turn_time:
+        say(
+            f"Turns took {duration(time.total_ms)}: the model {duration(time.model_ms)}, "
+            f"tools {duration(time.tools_ms)}, plugins {duration(time.plugins_ms)}."
+        )
+    _print_advice(result)
+    _paragraph([f"Report: {result.report}"])
+
+
+def _print_advice(result: Blame) -> None:
+    _paragraph([*result.advice])
+    if result.patch_instruction:
+        text = result.patch_edit.text if result.patch_edit else result.patch or ""
+        _paragraph([f"To disable it: {result.patch_instruction}", *text.splitlines()])
+
+
+def _print_of_a_copy(result: Blame) -> None:
     if result.cause:
         say(f"Cause: {result.cause}")
     if result.culprit and not result.culprit_is_stock and result.verdict != "inconclusive":
@@ -76,10 +114,7 @@ def _print(result: Blame) -> None:
         say(f"The session itself takes {mebibytes(result.memory.log_mib)} of memory.")
     stacks = (wait.running.stack for wait in result.waits if wait.running)
     _paragraph([*result.explanation, *(f"    at {frame}" for stack in stacks for frame in stack)])
-    _paragraph([*result.advice])
-    if result.patch_instruction:
-        text = result.patch_edit.text if result.patch_edit else result.patch or ""
-        _paragraph([f"To disable it: {result.patch_instruction}", *text.splitlines()])
+    _print_advice(result)
     plugins = ", ".join(f"{p.name} {p.version or ''}".strip() for p in result.plugins)
     _paragraph(
         [

@@ -17,6 +17,7 @@ from dshlab.log.errors import LabError
 COMMANDS = {
     "scan": "find sessions that are slow, damaged or will not open",
     "blame": "find out why DSH is slow, and name the plugin",
+    "record": "watch your own running DSH, and name the plugin that keeps you waiting",
     "repair": "repair a session that fails, or get it through an upgrade",
     "calibrate": "find the context size at which to compact",
     "share": "make a zip of a session without its text, to post in a bug report",

@@ -41,7 +41,7 @@ def read(stage: Stage, trace: ProcessTrace) -> ProcessTrace:
         stage.words = stage.words if any(not wait.works for wait in earlier) else None
     elif last.is_stuck:
         raise LaunchFailed("The harness stopped answering, and the lab could not see why.")
-    elif journal.notes["broken"]:
+    elif "stack samples" in journal.instruments_off:
         raise HarnessUnavailable("The lab cannot profile this harness: it has no inspector.")
     elif not _saw_the_turns(journal, trace.waits):
         raise HarnessUnavailable("The lab cannot time the listeners of this harness.")

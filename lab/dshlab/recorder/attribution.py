@@ -2,12 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from itertools import dropwhile, pairwise
+from itertools import chain, dropwhile, pairwise
 from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace as amend
 
+from dshlab.recorder.journal import joined
 from dshlab.recorder.ledger import IDLE, LOADING, Ledger, Slice
 from dshlab.recorder.trace import CallTime, PluginInfo, PluginTime, Running, Wait
 
@@ -23,6 +24,7 @@ PHASES = (
 )
 _LAST_MOMENTS_MS = 250  # What a stuck process was doing is read from these.
 _MAX_STACK_FRAMES = 15
+_UNNOTICED_GAP_MS = 20
 _SUMMED = (
     *("charged_ms", "cpu_ms", "wait_ms", "quiet_ms", "background_ms", "outside_listeners_ms"),
     "grown_mib",
@@ -55,13 +57,15 @@ def attributed(
     for later in _background_shares(wait, plugins):
         shares[later.key] = _added(shares.get(later.key), later)
     busy = [piece for piece in sums.slices if piece.busy]
+    last = Sums(Ledger(wait.background[-1], plugins)) if wait.is_stuck and wait.background else sums
     failed = wait.outcome in ("error", "crashed")
     return amend(
         wait,
         shares=tuple(sorted(shares.values(), key=lambda share: -share.charged_ms)),
         busy_ms=_total(busy),
         overlap_ms=_total(filter(sums.ledger.is_overlap, busy)),
-        running=sums.running() if wait.is_stuck else None,
+        stock_calls=sums.stock_calls(),
+        running=last.running() if wait.is_stuck else None,
         thrown_by=sums.ledger.responsible(wait.timeline.thrower) if failed else None,
     )
 
@@ -82,7 +86,7 @@ def _added(one: PluginTime | None, other: PluginTime) -> PluginTime:
     if one is None:
         return other
     sums = {name: round(getattr(one, name) + getattr(other, name), 3) for name in _SUMMED}
-    sums["loading_ms"] = max(one.loading_ms, other.loading_ms)
+    sums |= {n: max(getattr(one, n), getattr(other, n)) for n in ("loading_ms", "longest_ms")}
     return amend(max(one, other, key=lambda share: share.charged_ms), **sums)
 
 
@@ -142,6 +146,11 @@ class Sums:
         ]
         return tuple(sorted(rows, key=lambda row: -row.charged_ms))
 
+    def stock_calls(self) -> tuple[CallTime, ...]:
+        """The costliest of those that no foreign plugin made."""
+        made = (calls for key, calls in self._calls.items() if not self.ledger.is_foreign(key))
+        return tuple(sorted(chain(*made), key=lambda call: -call.ms)[:1])
+
     def phases(self) -> dict[str, float]:
         by_phase = _grouped(self.slices, self._phase)
         return {phase: _total(by_phase.get(phase, ())) for phase in PHASES}
@@ -186,6 +195,7 @@ class Sums:
             cpu_ms=cpu_ms,
             wait_ms=wait_ms,
             quiet_ms=round(wait_ms + cpu_ms / self._slowdown, 3),
+            longest_ms=_longest_ms(pieces),
             grown_mib=grown_mib,
             outside_listeners_ms=_total(outside),
             mostly_under=_heaviest(outside, self._cover),
@@ -258,9 +268,10 @@ class Sums:
             named = (f for f in callers if f.function and f.plugin == author.plugin)
             caller = author if author.function else next(named, author)
             return amend(author, function=caller.function).describe()
-        for _, site in self.ledger.lineage(piece.site):
+        for _, site in (*self.ledger.lineage(piece.site), *self.ledger.lineage(piece.call)):
             if site.plugin == piece.plugin and site.location:
-                return f"its {site.label} listener ({site.location})"
+                what = f"its {site.label}" + " listener" * site.is_listener
+                return f"{what.replace('its a ', 'a ')} ({site.location})"
             if site.plugin == piece.plugin and site.label in LOADING:
                 return LOADING[site.label]
         return None
@@ -271,6 +282,11 @@ class Sums:
 
 def _total(pieces: Iterable[Slice]) -> float:
     return round(sum((piece.ms for piece in pieces), 0.0), 3)
+
+
+def _longest_ms(pieces: Iterable[Slice]) -> float:
+    stretches = joined(((piece.start_ms, piece.end_ms) for piece in pieces), _UNNOTICED_GAP_MS)
+    return round(max((end_ms - start_ms for start_ms, end_ms in stretches), default=0), 3)
 
 
 def _grouped(pieces: Iterable[Slice], key: Callable[[Slice], KeyT]) -> dict[KeyT, list[Slice]]:

@@ -11,6 +11,8 @@ from dshlab.recorder.trace import PluginInfo
 
 IDLE, COLLECTOR = "(idle)", "(garbage collector)"
 LOADING = {"import": "its import", "apply": "its `apply`"}  # By the label of a site.
+THEIRS = ("model", "tool", "user")  # The labels of time that is charged to nobody.
+SERVER = "a server"  # The label of a request.
 CORDIS = "@deepseek-ai/cordis/"
 _NEXT = "nextListener"  # The tracer's stand-in for a waterfall's `next`.
 _BLOCKING_WAITS = ("atomicsWait", "spawnSync")
@@ -26,6 +28,7 @@ class Slice(NamedTuple):
     plugin: str | None  # Who is charged.
     busy: bool  # The event loop was running code, as opposed to waiting.
     frame: int | None
+    call: int | None  # The site of a foreign plugin's service call that is under way.
 
     @property
     def ms(self) -> float:
@@ -62,8 +65,10 @@ class Ledger:
         for start_ms, end_ms in pairwise(sorted({first_ms, *inner, last_ms})):
             site = timeline.holds[bisect_right(hold_starts, start_ms) - 1].site
             frame = frames[bisect_right(sample_ends, start_ms)] if frames else None
-            plugin, busy = charged(site, frame, background.caller_at(start_ms))
-            slices.append(Slice(start_ms, end_ms, site, self.listener(site), plugin, busy, frame))
+            call = background.site_at(start_ms)
+            plugin, busy = charged(site, frame, None if call is None else self.responsible(call))
+            listener = self.listener(site)
+            slices.append(Slice(start_ms, end_ms, site, listener, plugin, busy, frame, call))
         return slices
 
     def stack(self, index: int | None) -> Iterator[Frame]:
@@ -158,6 +163,8 @@ class Ledger:
         if frame is None or self.timeline.frames[frame].function == IDLE:
             return holder, False
         busy = not self._is_blocked[frame]
+        if site is not None and self.timeline.sites[site].label in THEIRS:
+            return calling, busy  # A plugin may be the one that supplies the tool or the model.
         if author := self.author(frame):
             return author.plugin, busy
         if calling and not self.is_foreign(holder) and not self.is_loading[frame]:
@@ -182,21 +189,23 @@ class Ledger:
 
 
 class _OpenCalls:
-    """Which foreign plugin has a service call under way, asked at ever later times."""
+    """Which service call of a foreign plugin is under way, asked at ever later times."""
 
     def __init__(self, ledger: Ledger) -> None:
         timeline = ledger.timeline
-        callers = {
-            site: ledger.responsible(site) for site in {call.site for call in timeline.calls}
+        is_foreign = {  # A request leaves no work for stock code to do.
+            site: ledger.is_foreign(ledger.responsible(site))
+            and timeline.sites[site].label != SERVER
+            for site in {call.site for call in timeline.calls}
         }
         self._coming = [
-            (call.start_ms, timeline.length_ms if call.end_ms is None else call.end_ms, caller)
+            (call.start_ms, timeline.length_ms if call.end_ms is None else call.end_ms, call.site)
             for call in reversed(timeline.calls)
-            if ledger.is_foreign(caller := callers[call.site])
+            if is_foreign[call.site]
         ]
-        self._open: list[tuple[float, float, str | None]] = []
+        self._open: list[tuple[float, float, int]] = []
 
-    def caller_at(self, at_ms: float) -> str | None:
+    def site_at(self, at_ms: float) -> int | None:
         while self._coming and self._coming[-1][0] <= at_ms:
             self._open.append(self._coming.pop())
         while self._open and self._open[-1][1] <= at_ms:

@@ -12,10 +12,8 @@ from urllib.request import url2pathname
 from dshlab.recorder.trace import Origin, PluginInfo
 
 _PACKAGE_NAME = re.compile(r".*/node_modules/((?:@[^/]+/)?[^/]+)/")
-_LAB_FILES = tuple(
-    f"{Path(__file__).resolve().parents[1].as_uri()}/{name}/plugins/"
-    for name in ("harness", "recorder", "engine")
-)
+RECORDER_COPY = "dshlab-recorder"  # The folder of the instruments in a recording.
+_LAB_FILE = re.compile(rf"/(dshlab/(harness|recorder|engine)/plugins|{RECORDER_COPY})/")
 _FILE_MODULE = re.compile(r"file:|data:|[/.~]|\w:/|.*\\")
 _GIVEN_ROW = re.compile(r"dshlab-\d+-")
 UNNAMED_ROW = re.compile(r"dshlab-unnamed-(\d+)-(.*)")
@@ -132,4 +130,4 @@ def _path(url: str) -> str:
 
 
 def _is_lab(path: str) -> bool:
-    return path.startswith(tuple(map(_path, _LAB_FILES)))
+    return _LAB_FILE.search(path) is not None

@@ -17,6 +17,7 @@ WaitKind = Literal[
     "cold",  # From the first prompt after opening until the model has the request.
     "warm",  # The same for a later prompt.
     "compact",  # From asking for a compaction until it has ended.
+    "freeze",  # In a recording: outside those waits, DSH is busy, or in a long service call.
 ]
 TURNS: tuple[WaitKind, ...] = ("cold", "warm")
 # Why the lab has no trace of a process. None of these says anything about a plugin or a size.
@@ -55,6 +56,15 @@ class PluginInfo(msgspec.Struct, frozen=True, omit_defaults=True):
         return self.origin in ("file", "profile")
 
     @property
+    def package(self) -> str:
+        """What the user installed. A lone file has only its own name."""
+        if self.part_of and not self.is_of_a_preset:
+            return self.part_of
+        if self.version is None:
+            return self.name
+        return "/".join(self.module.split("/")[: 1 + self.module.startswith("@")])
+
+    @property
     def is_of_a_preset(self) -> bool:
         return (self.part_of or "").startswith("the agent preset ")
 
@@ -76,6 +86,7 @@ class PluginTime(msgspec.Struct, frozen=True, kw_only=True):
     wait_ms: float = 0
     quiet_ms: float = 0
     background_ms: float = 0  # The part of `charged_ms` that came after the wait.
+    longest_ms: float = 0  # Its longest stretch.
     outside_listeners_ms: float = 0  # In timers, wrappers and prompt sections.
     import_ms: float = 0
     apply_ms: float = 0
@@ -118,6 +129,7 @@ class Reach(msgspec.Struct, frozen=True):
         "slept",  # A long timer that fired while the boot was waiting for it to load.
         "leftover",  # Work that it began in the boot ran during this wait.
         "model",  # An answer of the model that DSH waited for.
+        "route",  # It has a route, which its web page may call.
         "provider",  # It supplies the session's provider, which the mock replaces.
     ]
 
@@ -136,9 +148,14 @@ class Wait(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     total_ms: float | None = None  # Of a whole turn, with what follows the request.
     cpu_ms: float | None = None  # The processor time of a whole turn, on all threads.
     peak_mib: float | None = None  # Resident.
+    # Of a recording: when it began, from the start of the process, and in which session.
+    at_ms: float | None = None
+    session_id: str | None = None
+    theirs_ms: dict[str, float] = {}  # Of a whole turn: the model's, the tools' and the user's.
     reaches: tuple[Reach, ...] = ()
     # The rest needs the instruments.
     shares: tuple[PluginTime, ...] = ()  # With their background parts. The costliest first.
+    stock_calls: tuple[CallTime, ...] = ()
     busy_ms: float = 0  # The part of `ms` in which the event loop ran code.
     overlap_ms: float = 0  # Stock work during a foreign `apply`, which may have asked for it.
     slowdown: float = 1  # Running time over CPU time: above 1 on a busy machine.

@@ -7,12 +7,10 @@ from typing import NamedTuple
 from msgspec.structs import replace as amend
 
 from dshlab.recorder.attribution import attributed
-from dshlab.recorder.journal import Recording
+from dshlab.recorder.journal import Recording, Window
 from dshlab.recorder.ledger import Ledger
 from dshlab.recorder.trace import Wait
 from dshlab.recorder.windows import timeline_of
-
-Window = tuple[float, float]
 
 
 class _Span(NamedTuple):

@@ -21,9 +21,8 @@ def timeline_of(
 
     @cache
     def kept(number: int | None) -> int | None:
-        if number is None or number < 0:
+        if number is None or (note := journal.sites.get(number)) is None:
             return None
-        note = journal.notes["site"][number]
         sites.append(_site(note, kept(note["parent"]), journal))
         return len(sites) - 1
 
@@ -39,7 +38,7 @@ def timeline_of(
         calls=[
             ServiceCall(kept(site) or 0, since_start(began), ended and since_start(ended))
             for site, began, ended in journal.calls
-            if began < end_ms and (ended is None or ended > start_ms)
+            if site in journal.sites and began < end_ms and (ended is None or ended > start_ms)
         ],
         thrower=kept(thrower),
         sites=sites,
@@ -52,11 +51,11 @@ def timeline_of(
 
 
 def _site(note: Note, parent: int | None, journal: Recording) -> Site:
-    url = journal.scripts.get(note.get("script", ""))
+    url, sources = note.get("url"), journal.sources
     return Site(
         label=wellformed(note["label"]),
         parent=parent,
-        plugin=journal.sources.known(note.get("owner") or note.get("entry")),
+        plugin=sources.known(note.get("owner") or note.get("entry")) or sources.owner(url),
         is_listener=note.get("listener", False),
         location=f"{short_name(url)}:{note['line']}" if url else None,
     )

@@ -5,6 +5,7 @@ has `chapter(directory)`, which gives a Chapter, a list of them, or None.
 """
 
 STUDIES = (
+    "recording",
     "blame",
     "growth",
     "experiment",

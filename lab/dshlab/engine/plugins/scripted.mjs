@@ -9,28 +9,32 @@ import { nowMs } from '../../recorder/plugins/clock.mjs'
 import { replacedMethods, services } from '../../recorder/plugins/inventory.mjs'
 import { wrap } from '../../recorder/plugins/listeners.mjs'
 import { watchLoading, whenLoaderLoads } from '../../recorder/plugins/loading.mjs'
-import { Recorder } from '../../recorder/plugins/recorder.mjs'
+import { Recorder, usedMib } from '../../recorder/plugins/recorder.mjs'
 import { BOOT } from '../../recorder/plugins/tracer.mjs'
 import { Background } from './background.mjs'
 import { disableRows } from './disabling.mjs'
 import { noteProvider, notingWaitForModel, watchOutside } from './outside.mjs'
 
 const BOUNDARIES = new Set(['turn/start', 'step/start', 'turn/end'])
+const HEARTBEAT_MS = 200
+const SAMPLER_PATIENCE_MS = 30_000
 const STOCK_BOOT_ALLOWANCE_MS = 30_000
 const NEGLIGIBLE_MIB = 32 // Less growth in a turn is not worth a collection.
 
 export function preload(config, setUp) {
   const { journalName, intervalUs, bootTimeoutMs, without, hasPlugins, provider } = config
-  const sampling = { intervalUs, blockedMs: bootTimeoutMs, locates: hasPlugins }
   const file = join(process.env.DSH_HOME, journalName)
-  const recorder = new Recorder(file, sampling, () => background.noteWork())
-  const { journal, tracer, sampler } = recorder
+  const recorder = new Recorder(file, { onCall: () => background.noteWork() })
+  const { journal, tracer } = recorder
+  const sampler = startSampler(recorder, { intervalUs, blockedMs: bootTimeoutMs, locates: hasPlugins })
   const background = new Background(tracer, journal)
   let session, retainedMib, collect
   let kind = 'boot'
   let isWaiting = true
   let hasStepped = false
 
+  setInterval(() => journal.beat(), HEARTBEAT_MS).unref()
+  process.on('exit', () => (journal.mark('exit'), journal.flush()))
   const stalled = setTimeout(() => {
     if (tracer.wait === BOOT && isWaiting) journal.deadlineMs = 1
   }, bootTimeoutMs + STOCK_BOOT_ALLOWANCE_MS).unref()
@@ -80,10 +84,6 @@ export function preload(config, setUp) {
   }
 
   function noteRetained() {
-    const usedMib = () => {
-      const { used_heap_size, external_memory } = getHeapStatistics()
-      return (used_heap_size + external_memory) / 2 ** 20
-    }
     const from_ms = nowMs()
     if (['boot', 'open'].includes(kind) || usedMib() > retainedMib + NEGLIGIBLE_MIB) {
       collect ??= garbageCollector()
@@ -104,13 +104,11 @@ export function preload(config, setUp) {
     }
 
     recorder.attach(ctx, onSessionEvent)
-    const app = ctx.get('appReady') // Builds before 0.1.2 have none.
-    if (app) app.onReady(end)
-    else setImmediate(() => ctx.get('loader').await().then(end, () => {}))
+    recorder.whenReady(ctx, end)
 
     ctx.on('dshlab/arm', (wait, agent) => {
       unwatched(noteRetained)
-      recorder.follow(ctx, agent)
+      recorder.timePhases(ctx, agent)
       for (const { name, value } of services(ctx)) {
         if (name === 'llm' && hasPlugins)
           wrap(value, 'stream', (run) => {
@@ -149,10 +147,21 @@ export function preload(config, setUp) {
   }
 
   whenLoaderLoads((loader) => {
-    watchLoading(loader, { tracer, journal, onRoot, onProgress })
+    // Newer releases start without a plugin that fails, and may not say why.
+    const onError = (error) => journal.write('load-error', { message: `${error?.message ?? error}` })
+    watchLoading(loader, { tracer, journal, onRoot, onProgress, onError })
     disableRows(loader, without, journal)
   })
   journal.leaveOutOfTheBoot(setUp)
+}
+
+/** Returns when the profiler runs. The inspector can reach a thread that is in `Atomics.wait`. */
+function startSampler(recorder, sampling) {
+  const started = new Int32Array(new SharedArrayBuffer(4))
+  const sampler = recorder.startThread('./sampler.mjs', { started, ...sampling })
+  if (Atomics.wait(started, 0, 0, SAMPLER_PATIENCE_MS) === 'timed-out')
+    recorder.journal.off('stack samples')
+  return sampler
 }
 
 /** While a flag is changed, V8 rejects the code cache of Node's own modules, and compiles them. */

@@ -4,10 +4,11 @@
 import { writeSync } from 'node:fs'
 import { nowMs } from './clock.mjs'
 
-const KINDS = ['hold', 'call', 'return', 'threw']
-const [HOLD, CALL, RETURN, THREW] = KINDS.keys()
-const MAX_ENTRIES = 600_000
-const MAX_ENTRIES_FOR_CALLS = 200_000 // The rest is kept for holds, which the answer needs more.
+const KINDS = ['hold', 'call', 'return']
+const [HOLD, CALL, RETURN] = KINDS.keys()
+const RING_ENTRIES = 2 ** 16
+const RING_ENTRIES_FOR_CALLS = RING_ENTRIES / 2 // The rest is kept for holds, which matter more.
+const MAX_CHARACTERS = 8 * 2 ** 20 // Of one thread's notes, which no process needs in a week.
 
 export function threadCpuMs() {
   const { user, system } = process.threadCpuUsage?.() ?? process.cpuUsage()
@@ -16,13 +17,15 @@ export function threadCpuMs() {
 
 export class Journal {
   #overflowed = false
+  #characters = 0
+  #off = new Set()
 
-  constructor(descriptor, buffer = new SharedArrayBuffer(24 + 24 * MAX_ENTRIES)) {
+  constructor(descriptor, buffer = new SharedArrayBuffer(32 + 24 * RING_ENTRIES)) {
     this.descriptor = descriptor
     this.buffer = buffer
-    this.counts = new Int32Array(buffer, 0, 2) // Entries added, and entries written out.
-    this.clock = new Float64Array(buffer, 8, 2)
-    this.entries = new Float64Array(buffer, 24)
+    this.counts = new Int32Array(buffer, 0, 3) // Entries added, entries taken, and 1 once closed.
+    this.clock = new Float64Array(buffer, 16, 2)
+    this.entries = new Float64Array(buffer, 32)
   }
 
   /** When the sampler is to give up on the wait under way. */
@@ -43,8 +46,29 @@ export class Journal {
     this.clock[1] = nowMs()
   }
 
+  /** A full disk must not stop DSH. */
   write(kind, details) {
-    writeSync(this.descriptor, JSON.stringify({ kind, ...details }) + '\n')
+    if (this.counts[2]) return
+    try {
+      const line = JSON.stringify({ kind, ...details }) + '\n'
+      this.#characters += line.length
+      writeSync(this.descriptor, line)
+    } catch {}
+  }
+
+  /** For the notes of each step, which would otherwise fill a long recording. */
+  writeIfThereIsRoom(kind, details) {
+    if (this.#characters < MAX_CHARACTERS) this.write(kind, details)
+    else this.off("the model's and the tools' time")
+  }
+
+  close() {
+    Atomics.store(this.counts, 2, 1)
+  }
+
+  off(instrument) {
+    if (!this.#off.has(instrument)) this.write('off', { instrument })
+    this.#off.add(instrument)
   }
 
   /** A note on a plugin that is known without a stack: by its `owner`, or by its `script`. */
@@ -53,9 +77,9 @@ export class Journal {
   }
 
   /** A boundary of a wait. */
-  mark(name) {
+  mark(name, details) {
     const peak_mib = process.resourceUsage().maxRSS / 1024
-    this.write('mark', { name, at_ms: nowMs(), cpu_ms: threadCpuMs(), peak_mib })
+    this.write('mark', { name, at_ms: nowMs(), cpu_ms: threadCpuMs(), peak_mib, ...details })
   }
 
   /** The boot began with the process, so it is made shorter by the time that the set-up took. */
@@ -70,12 +94,11 @@ export class Journal {
   }
 
   threw(site) {
-    this.#add(THREW, site)
-    this.flush() // The process may be gone before the sampler comes round.
+    this.write('threw', { site, at_ms: nowMs() }) // At once: the process may be about to go.
   }
 
   beginCall(site) {
-    if (this.counts[0] < MAX_ENTRIES_FOR_CALLS) return this.#add(CALL, site)
+    if (this.#waiting < RING_ENTRIES_FOR_CALLS) return this.#add(CALL, site)
     if (!this.#overflowed) this.write('overflow', { at_ms: nowMs() })
     this.#overflowed = true
   }
@@ -84,25 +107,34 @@ export class Journal {
     if (begun !== undefined) this.#add(RETURN, begun)
   }
 
-  /** Either thread may call this. */
-  flush() {
+  /** The entries since last time, as `[index, kind, value, time]`. Either thread may call this. */
+  take() {
     const until = Atomics.load(this.counts, 0)
     const from = Atomics.load(this.counts, 1)
-    if (from >= until || Atomics.compareExchange(this.counts, 1, from, until) !== from) return
     const entries = []
     for (let index = from; index < until; index++) {
-      const [kind, value, atMs] = this.entries.subarray(3 * index, 3 * index + 3)
-      entries.push([index, KINDS[kind], value, atMs])
+      const [kind, value, atMs] = this.entries.subarray(3 * (index % RING_ENTRIES))
+      entries.push([index, KINDS[kind], value, Math.round(atMs * 1000) / 1000])
     }
-    this.write('entries', { entries })
+    return Atomics.compareExchange(this.counts, 1, from, until) === from ? entries : []
   }
 
+  flush() {
+    const entries = this.take()
+    if (entries.length > 0) this.write('entries', { entries })
+  }
+
+  get #waiting() {
+    return this.counts[0] - this.counts[1]
+  }
+
+  /** If the ring is full, the latest entry gives way, so that no hold outlasts its end. */
   #add(kind, value) {
-    const index = this.counts[0]
-    if (index === MAX_ENTRIES) return
-    this.entries[3 * index] = kind
-    this.entries[3 * index + 1] = value
-    this.entries[3 * index + 2] = nowMs()
+    const index = this.counts[0] - (this.#waiting >= RING_ENTRIES)
+    const at = 3 * (index % RING_ENTRIES)
+    this.entries[at] = kind
+    this.entries[at + 1] = value
+    this.entries[at + 2] = nowMs()
     Atomics.store(this.counts, 0, index + 1)
     return index
   }

@@ -1,6 +1,6 @@
 // Times every listener and the costly service calls. The lab does the attributing.
 import { ORIGINAL, foreignKey, methods } from './inventory.mjs'
-import { locate } from './locator.mjs'
+import { caller } from './locator.mjs'
 
 const FILTER = Symbol.for('cordis.filter')
 const COSTLY_CALLS = new Map([
@@ -11,16 +11,30 @@ const COSTLY_CALLS = new Map([
   ['sessions', /^flush$/],
 ])
 
+// In a live DSH, other events are awaited too, but by background work or for the user's answer.
+const HOLDS_A_TURN = /^(agent|llm|tools|session|system-prompt)\//
+const THEIRS = new Map([
+  ['llm/stream', 'model'],
+  ['tools/execute', 'tool'],
+])
+
 /** Listeners are wrapped as they are dispatched, so it does not matter when or where they were added. */
-export function watchListeners(ctx, tracer, onSessionEvent) {
+export function watchListeners(ctx, recorder, isLive) {
+  const { tracer, journal } = recorder
   const events = ctx.events[ORIGINAL] ?? ctx.events
-  const { dispatch, parallel, register } = events
+  const { dispatch, parallel, register, _hooks } = events
+  if (!(dispatch && parallel && register && _hooks)) throw new Error('no such events')
   let inParallel = false
 
   // A plugin may register on the root context or an agent's, so the context does not tell whose it is.
   events.register = function (label, hooks, callback, options) {
-    const owner = foreignKey(this.ctx.fiber.entry) ?? tracer.context.getStore()?.owner
-    return register.call(this, label, hooks, callback, { ...options, owner })
+    const mine = recorder.tryInstrument('listeners', () => {
+      const owner = foreignKey(this.ctx.fiber.entry) ?? tracer.context.getStore()?.owner
+      return owner && { owner, place: caller() }
+    })
+    const isStock = mine?.place.url?.includes('/node_modules/@deepseek-ai/dsh')
+    const isOwn = mine && (!isStock || foreignKey(this.ctx.fiber.entry))
+    return register.call(this, label, hooks, callback, isOwn ? { ...options, ...mine } : options)
   }
   events.parallel = function (...args) {
     inParallel = true // It dispatches as an emit, but waits.
@@ -29,46 +43,73 @@ export function watchListeners(ctx, tracer, onSessionEvent) {
   events.dispatch = function (type, args) {
     const scope = Object(args[0]) === args[0] ? args[0] : null
     const event = args[scope ? 1 : 0]
-    if (typeof event !== 'string' || /^(internal|loader)\//.test(event))
+    if (typeof event !== 'string' || event.startsWith('internal/') || event.startsWith('loader/'))
       return dispatch.call(this, type, args)
-    const awaited = inParallel || type !== 'emit' || event === 'session/flush'
+    const isAwaited = inParallel || type !== 'emit' || event === 'session/flush'
     inParallel = false
     const callbacks = dispatch.call(this, type, args)
-    if (event === 'session/event') onSessionEvent(...args)
+    try {
+      if (type === 'waterfall' && THEIRS.has(event))
+        args.push(tracer.asTheirs(THEIRS.get(event), args.pop()))
+      if (isLive && !_hooks[event]?.some((hook) => hook.owner)) return callbacks
+      const awaited = isAwaited && (!isLive || HOLDS_A_TURN.test(event))
+      return timed(callbacks, event, scope, { awaited, waterfall: type === 'waterfall' })
+    } catch {
+      journal.off('listeners')
+      return callbacks
+    }
+  }
+
+  function timed(callbacks, event, scope, { awaited, waterfall }) {
     const filter = scope?.[FILTER]
-    const hooks = events._hooks[event]?.filter(
+    const hooks = _hooks[event]?.filter(
       (hook) => hook.global || !filter || filter.call(scope, hook.ctx),
     )
     return callbacks.map((callback, index) => {
       const hook = hooks[index]
-      const { owner } = hook
+      const { owner, place } = hook
+      if (isLive && !owner) return callback
+      // By where it was written, since each session may add a listener of its own.
+      hook.siteKey ??= `${event} ${owner ?? hook.ctx.fiber.entry?.id} ${place?.url} ${place?.line}`
       const describe = () => ({
         label: event,
         listener: true,
         entry: hook.ctx.fiber.entry?.id,
-        ...(owner && { owner, ...locate(hook.callback) }),
+        ...(owner && { owner, ...place }),
       })
-      return tracer.holding(callback, hook, describe, {
-        awaited,
-        waterfall: type === 'waterfall',
-        owner,
-      })
+      return tracer.holding(callback, hook.siteKey, describe, { awaited, waterfall, owner })
     })
   }
 }
 
-/** Put `around(run, self)` about a method, once. */
+/** A plugin's page sets its routes off. Only the path that it registered is noted. */
+export function watchRoutes(webServer, recorder) {
+  const { tracer, journal } = recorder
+  wrap(webServer, 'register', (run, self, args) => {
+    recorder.tryInstrument('routes', () => {
+      const owner = foreignKey(self.ctx.fiber.entry)
+      if (!owner) return
+      const [route, place] = [args[0], caller()]
+      const describe = () => ({ label: `route ${route.path}`, owner, ...place })
+      const handler = (...given) =>
+        tracer.holding(route.handler, `${owner} ${route.path}`, describe, { owner }).apply(route, given)
+      args[0] = { ...route, handler }
+      journal.looked('route', { owner })
+    })
+    return run()
+  })
+}
+
+/** Put `around(run, self, args)` about a method, once. A later change of its class still counts. */
 export function wrap(object, method, around) {
   const wrapped = object[method]
   if (wrapped.wrapped) return
+  const owner = Object.hasOwn(object, method) ? { [method]: wrapped } : Object.getPrototypeOf(object)
   const wrapper = function (...args) {
-    return around(() => wrapped.apply(this, args), this)
+    return around(() => owner[method].apply(this, args), this, args)
   }
-  Reflect.defineProperty(object, method, {
-    value: Object.assign(wrapper, { wrapped }),
-    writable: true,
-    configurable: true,
-  })
+  Object.defineProperty(wrapper, 'wrapped', { get: () => owner[method] })
+  Reflect.defineProperty(object, method, { value: wrapper, writable: true, configurable: true })
 }
 
 export function timeCalls(tracer, service, value, onCall) {
@@ -80,11 +121,11 @@ export function timeCalls(tracer, service, value, onCall) {
     wrap(value, method, (run, self) => {
       if (depth > 0) return run()
       // Through the service proxy, `ctx` is the caller's.
-      const entry = self === value ? undefined : self?.ctx?.fiber.entry?.id
+      const entry = self === value ? undefined : self?.ctx?.fiber?.entry?.id
       onCall()
       depth++
       try {
-        return tracer.call(`${label} ${entry}`, () => ({ label, entry }), run)
+        return tracer.call(label, entry, run)
       } finally {
         depth--
       }

@@ -20,9 +20,12 @@ export function whenLoaderLoads(callback) {
   })
 }
 
-/** `onRoot(ctx)` is called before the first row loads, and `onProgress(count)` as loads go by. */
+/**
+ * `onRoot(ctx)` is called before the first row loads, and `onProgress(count)` as loads go by.
+ * Or else rows are loading already, `under` the root context.
+ */
 export function watchLoading({ Entry }, options) {
-  const { tracer, journal, onRoot, onProgress } = options
+  const { tracer, journal, under, onRoot, onProgress, onError } = options
   const loading = { stockImports: 0, foreign: 0 }
   const watched = new Set()
   let root, importing
@@ -30,7 +33,7 @@ export function watchLoading({ Entry }, options) {
   function counted(counter, run) {
     const change = (by) => {
       loading[counter] += by
-      onProgress(loading.foreign)
+      onProgress?.(loading.foreign)
       tracer.update()
     }
     let result
@@ -47,9 +50,7 @@ export function watchLoading({ Entry }, options) {
   function traced(label, entry, run, more) {
     const describe = () => ({ label, entry: entry.id })
     const how = { owner: foreignKey(entry), detached: true, ...more }
-    // Newer releases start without a plugin that fails, and may not say why.
-    const failed = (error) =>
-      how.owner && journal.write('load-error', { message: String(error?.message ?? error) })
+    const failed = (error) => how.owner && onError?.(error)
     const from_ms = nowMs()
     const loaded = () =>
       how.isDormant?.() || journal.write('loaded', { id: entry.id, from_ms, at_ms: nowMs() })
@@ -65,7 +66,7 @@ export function watchLoading({ Entry }, options) {
 
   const { init } = Entry.prototype
   Entry.prototype.init = function () {
-    if (!root) watchApply((root = this.ctx.root))
+    if (!root) watchApply((root = this.ctx[Symbol.for('cordis.root')] ?? this.ctx.root))
     journal.write('plugin', describeRow(this))
     importing = this
     watchImports(Object.getPrototypeOf(this.parent.tree))
@@ -82,16 +83,34 @@ export function watchLoading({ Entry }, options) {
       const run = () => importModule.apply(this, args)
       if (entry?.options.name !== args[0]) return run()
       importing = undefined
-      if (!foreignKey(entry)) return counted('stockImports', run)
-      // All rows are imported at once, so one is waited for only when the stock ones have arrived.
-      const how = { awaited: true, isDormant: () => loading.stockImports > 0 }
-      return counted('foreign', () => traced('import', entry, run, how))
+      return timeImport(entry, run)
+    }
+  }
+
+  function timeImport(entry, run) {
+    if (!foreignKey(entry)) return counted('stockImports', run)
+    // All rows are imported at once, so one is waited for only when the stock ones have arrived.
+    const how = { awaited: true, isDormant: () => loading.stockImports > 0 }
+    return counted('foreign', () => traced('import', entry, run, how))
+  }
+
+  /** An import under way has ended when its row gets a fiber, or fails. */
+  function join(ctx) {
+    const ends = new Map()
+    ctx.on('internal/plugin', (fiber) => ends.get(fiber.entry)?.(), { global: true })
+    for (const entry of ctx.get('loader').entries()) {
+      if (!entry._initTask && !entry.fiber) continue
+      journal.write('plugin', describeRow(entry))
+      if (entry.fiber) continue
+      const imported = new Promise((end) => (ends.set(entry, end), entry._initTask.then(end, end)))
+      timeImport(entry, () => imported)
     }
   }
 
   function watchApply(ctx) {
     const fibers = Object.getPrototypeOf(ctx.fiber)
     const { _execute: execute } = fibers
+    if (!execute) return journal.off('loading'), onRoot?.(ctx)
     fibers._execute = function (runner) {
       const { entry, runtime } = this
       if (runner !== this._runner || !entry) return execute.call(this, runner)
@@ -102,6 +121,11 @@ export function watchLoading({ Entry }, options) {
       if (!isRow || !foreignKey(entry)) return traced('apply', entry, run)
       return counted('foreign', () => traced('apply', entry, run, { awaited: true }))
     }
-    onRoot(ctx)
+    onRoot?.(ctx)
+  }
+
+  if (under) {
+    watchApply((root = under))
+    join(under)
   }
 }

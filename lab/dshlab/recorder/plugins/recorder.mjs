@@ -1,24 +1,25 @@
 // The instruments, which only observe. Whoever loads them says where each wait begins and ends.
 import { openSync } from 'node:fs'
+import { getHeapStatistics } from 'node:v8'
 import { Worker } from 'node:worker_threads'
 import { nowMs } from './clock.mjs'
 import { ORIGINAL, services } from './inventory.mjs'
-import { Journal } from './journal.mjs'
-import { timeCalls, timePhase, watchListeners } from './listeners.mjs'
+import { Journal, threadCpuMs } from './journal.mjs'
+import { timeCalls, timePhase, watchListeners, watchRoutes } from './listeners.mjs'
+import { watchPrograms, watchServers } from './requests.mjs'
 import { Tracer } from './tracer.mjs'
 
-const HEARTBEAT_MS = 200
-const SAMPLER_PATIENCE_MS = 30_000
-
 export class Recorder {
-  /** `sampling` is for the sampler. `onCall` is told of each timed service call. */
-  constructor(file, sampling, onCall) {
+  #isLive
+  #onCall
+
+  /** In a live DSH, turns overlap, and stock listeners are left alone. `onCall` hears of calls. */
+  constructor(file, { isLive = false, onCall = () => {} }) {
     this.journal = new Journal(openSync(file, 'a'))
-    this.tracer = new Tracer(this.journal)
-    this.sampler = startSampler(this.journal, sampling)
-    this.onCall = onCall
-    setInterval(() => this.journal.beat(), HEARTBEAT_MS).unref()
-    process.on('exit', () => (this.journal.mark('exit'), this.journal.flush()))
+    this.tracer = new Tracer(this.journal, isLive)
+    this.#isLive = isLive
+    this.#onCall = onCall
+    process[Symbol.for('dshlab.readings')] = () => ({ cpuMs: threadCpuMs(), usedMib: usedMib() })
     // The built-in has no frame in a profile, where its waiting would pass for the caller's work.
     const { wait } = Atomics
     Atomics.wait = function atomicsWait(...args) {
@@ -26,36 +27,63 @@ export class Recorder {
     }
   }
 
-  /** Any context will do, at any time: a preload has one before the first row, a row its own. */
-  attach(ctx, onSessionEvent) {
-    watchListeners(ctx, this.tracer, onSessionEvent)
-    ctx.on('internal/service', (name, value) => this.#time(name, value), { global: true })
-  }
-
-  /** Time the services that are there by now, and this agent's inbox. */
-  follow(ctx, agent) {
-    for (const { name, value, fiber } of services(ctx)) {
-      this.#time(name, value)
-      if (name === 'systemPrompt')
-        timePhase(this.tracer, value, 'assemble', 'prompt assembly', fiber.entry?.id)
+  /** If DSH lacks what an instrument needs, that one goes off, and the answer says so. */
+  tryInstrument(name, start) {
+    try {
+      return start()
+    } catch {
+      this.journal.off(name)
     }
-    if (agent) timePhase(this.tracer, agent.inbox, 'claim', 'inbox', agent.ctx.fiber.entry?.id)
   }
 
-  #time(name, value) {
-    if (Object(value) === value) timeCalls(this.tracer, name, value[ORIGINAL] ?? value, this.onCall)
+  /** A thread that shares the journal, and can reach the main one while that is blocked. */
+  startThread(file, data) {
+    const { descriptor, buffer } = this.journal
+    const originUs = Number(process.hrtime.bigint() / 1000n) - nowMs() * 1000
+    const thread = new Worker(new URL(file, import.meta.url), {
+      workerData: { descriptor, buffer, originUs, ...data },
+      ...(this.#isLive && { execArgv: [], env: {}, resourceLimits: { maxYoungGenerationSizeMb: 2 } }),
+    })
+    thread.on('error', () => this.journal.off('stack samples')).unref()
+    return thread
+  }
+
+  /** `ctx` is the root, before any row is applied. */
+  attach(ctx, onSessionEvent, onService = () => {}) {
+    const { tracer, journal } = this
+    const time = (name, value) => {
+      if (Object(value) !== value) return
+      const service = value[ORIGINAL] ?? value
+      this.tryInstrument('service calls', () => timeCalls(tracer, name, service, this.#onCall))
+      if (name === 'webServer') this.tryInstrument('routes', () => watchRoutes(service, this))
+      this.tryInstrument('opening', () => onService(name, service))
+    }
+    const hear = (session, event) => this.tryInstrument('turns', () => onSessionEvent(session, event))
+    ctx.on('session/event', hear, { global: true, prepend: true })
+    ctx.on('internal/service', time, { global: true })
+    this.tryInstrument('service calls', () => services(ctx).forEach((s) => time(s.name, s.value)))
+    this.tryInstrument('listeners', () => watchListeners(ctx, this, this.#isLive))
+    this.tryInstrument('requests', () => (watchServers(tracer, journal), watchPrograms(tracer)))
+  }
+
+  whenReady(ctx, onReady) {
+    const app = ctx.get('appReady') // Builds before 0.1.2 have none.
+    const ready = () => this.tryInstrument('the boot', onReady)
+    if (app) app.onReady(ready)
+    else setImmediate(() => ctx.get('loader').await().then(ready, () => {}))
+  }
+
+  /** Time the parts of a preStep that are no listeners. */
+  timePhases(ctx, agent) {
+    this.tryInstrument('the parts of the preStep', () => {
+      const { value, fiber } = services(ctx).find(({ name }) => name === 'systemPrompt')
+      timePhase(this.tracer, value, 'assemble', 'prompt assembly', fiber.entry?.id)
+      if (agent) timePhase(this.tracer, agent.inbox, 'claim', 'inbox', agent.ctx.fiber.entry?.id)
+    })
   }
 }
 
-/** Returns when the profiler runs. The inspector can reach a thread that is in `Atomics.wait`. */
-function startSampler(journal, sampling) {
-  const { descriptor, buffer } = journal
-  const started = new Int32Array(new SharedArrayBuffer(4))
-  const originUs = Number(process.hrtime.bigint() / 1000n) - nowMs() * 1000
-  const sampler = new Worker(new URL('./sampler.mjs', import.meta.url), {
-    workerData: { descriptor, buffer, originUs, started, ...sampling },
-  })
-  sampler.on('error', () => journal.write('broken', {})).unref()
-  if (Atomics.wait(started, 0, 0, SAMPLER_PATIENCE_MS) === 'timed-out') journal.write('broken', {})
-  return sampler
+export function usedMib() {
+  const { used_heap_size, external_memory } = getHeapStatistics()
+  return (used_heap_size + external_memory) / 2 ** 20
 }

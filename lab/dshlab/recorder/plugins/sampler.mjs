@@ -58,7 +58,7 @@ try {
     inspector.post('Profiler.start'),
   ])
 } catch {
-  journal.write('broken', {})
+  journal.off('stack samples')
 }
 Atomics.store(started, 0, 1)
 Atomics.notify(started, 0)

@@ -3,14 +3,20 @@
 // A site is a listener or a call, together with the site under which it runs. A span is one run of a
 // listener. The holder is the span that is executing, or else the latest that is being waited for.
 import { AsyncLocalStorage } from 'node:async_hooks'
+import { nowMs } from './clock.mjs'
 
 export const BOOT = 0 // Waits are numbered in order.
+// Time that is nobody's fault. These are the first sites.
+export const THEIRS = ['model', 'tool', 'user']
 
 export class Tracer {
   wait = BOOT
-  // Follows a plugin's work through its promises and timers: `{owner, wait}`, where it began.
+  // Follows a plugin's work through its promises and timers: `{owner, wait, site}`, where it began.
   context = new AsyncLocalStorage()
+  onTheirs = () => {}
   #journal
+  #isLive
+  #theirs = {} // By label: a span, and how many are under way.
   #root = { site: { id: -1, children: new Map() } }
   #siteCount = 0
   #executing = null
@@ -18,8 +24,13 @@ export class Tracer {
   #heldSite = null
   #lastError = Symbol('none yet')
 
-  constructor(journal) {
+  constructor(journal, isLive) {
     this.#journal = journal
+    this.#isLive = isLive
+    for (const label of THEIRS) {
+      const site = this.#site(this.#root.site, label, () => ({ label }))
+      this.#theirs[label] = { site, open: 0 }
+    }
   }
 
   /** Nothing left over from an earlier wait holds this one. */
@@ -30,7 +41,16 @@ export class Tracer {
   }
 
   get holder() {
-    return this.#executing ?? this.#awaited.findLast(isWaitedFor) ?? this.#root
+    const { model, tool, user } = this.#theirs
+    if (this.#executing) return this.#executing
+    if (user.open) return user
+    return this.#awaited.findLast(isWaitedFor) ?? (tool.open ? tool : model.open ? model : this.#root)
+  }
+
+  /** Where turns overlap, what is being waited for may be of another turn. */
+  get #parent() {
+    const span = this.#isLive ? this.#executing : this.holder
+    return span && !('open' in span) ? span : this.#root
   }
 
   isWaitingFor(owner) {
@@ -49,37 +69,78 @@ export class Tracer {
    */
   holding(callback, key, describe, { awaited, waterfall, owner, detached, isDormant }) {
     const tracer = this
-    const parent = detached ? this.#root : this.holder
+    const parent = detached ? this.#root : this.#parent
     const site = this.#site(parent.site, key, describe)
     return function held(...args) {
       const span = { site, parent, owner, insideNext: 0, done: false, isDormant }
       if (waterfall) args.push(tracer.#lettingGo(span, args.pop()))
-      const caller = tracer.#executing
-      tracer.#awaited.push(span)
-      tracer.#execute(span)
+      const result = tracer.#hold(span, awaited, () => callback.apply(this, args))
+      // A stream does its work as it is read.
+      if (waterfall && owner) aroundEachRead(result, (read) => tracer.#hold(span, awaited, read))
+      return result
+    }
+  }
+
+  #hold(span, awaited, run) {
+    const caller = this.#executing
+    span.done = false
+    this.#awaited.push(span)
+    this.#execute(span)
+    let result
+    try {
+      return (result = this.#as(span, run))
+    } catch (error) {
+      if (awaited) this.#failed(span, error)
+      throw error
+    } finally {
+      this.#executing = caller
+      if (awaited && result instanceof Promise) {
+        this.update()
+        const finish = () => this.#finish(span)
+        result.then(finish, (error) => (this.#failed(span, error), finish()))
+      } else this.#finish(span)
+    }
+  }
+
+  /** From now on the model, a tool or the user has the turn. Call what it returns at the end. */
+  theirs(label) {
+    const span = this.#theirs[label]
+    const change = (by) => {
+      span.open += by
+      if (span.open === (by > 0 ? 1 : 0))
+        this.#journal.writeIfThereIsRoom('theirs', { label, open: by > 0, at_ms: nowMs() })
+      this.update()
+    }
+    let isOver = false
+    change(1)
+    this.onTheirs(label)
+    return () => isOver || ((isOver = true), change(-1))
+  }
+
+  /** A stand-in for what a waterfall ends in: a tool's promise, or the model's stream. */
+  asTheirs(label, work) {
+    return (...args) => {
+      let end = label === 'tool' ? this.theirs(label) : undefined
       let result
       try {
-        result = tracer.#as(owner, () => callback.apply(this, args))
-        return awaited && typeof result?.then === 'function'
-          ? (result = Promise.resolve(result))
-          : result
-      } catch (error) {
-        if (awaited) tracer.#failed(span, error)
-        throw error
+        return (result = work(...args))
       } finally {
-        tracer.#executing = caller
-        if (awaited && result instanceof Promise) {
-          tracer.update()
-          const finish = () => tracer.#finish(span)
-          result.then(finish, (error) => (tracer.#failed(span, error), finish()))
-        } else tracer.#finish(span)
+        if (end) Promise.resolve(result).then(end, end)
+        const onRead = (read) => read?.done && end()
+        aroundEachRead(result, (read) => {
+          end ??= this.theirs(label)
+          const reading = read()
+          Promise.resolve(reading).then(onRead, end)
+          return reading
+        })
+        aroundEachRead(result, (close) => (end?.(), close()), 'return')
       }
     }
   }
 
   /** Run a service call, noting when it begins and when its result settles. */
-  call(key, describe, run) {
-    const begun = this.#journal.beginCall(this.#site(this.holder.site, key, describe).id)
+  call(label, entry, run) {
+    const begun = this.beginCall(label, entry)
     const end = () => this.#journal.endCall(begun)
     let result
     try {
@@ -90,15 +151,22 @@ export class Tracer {
     }
   }
 
-  #as(owner, run) {
+  /** A plugin's call after an `await` is still a part of the listener or route that began it. */
+  beginCall(label, entry) {
+    const began = this.#executing ? undefined : this.context.getStore()
+    const parent = began && began.owner === entry ? began.site : this.#parent.site
+    return this.#journal.beginCall(this.#site(parent, `${label} ${entry}`, () => ({ label, entry })).id)
+  }
+
+  #as({ owner, site }, run) {
     if (!owner && !this.context.getStore()) return run()
-    return this.context.run(owner && { owner, wait: this.wait }, run)
+    return this.context.run(owner && { owner, wait: this.wait, site }, run)
   }
 
   #lettingGo(span, next) {
     const tracer = this
     // The analysis knows this frame by name: what runs above it is not the caller's own work.
-    return function nextListener(...args) {
+    function nextListener(run) {
       const caller = tracer.#executing
       // A listener that calls next() after an await runs on until its next one, which a microtask marks.
       if (caller === null) queueMicrotask(() => tracer.#execute(null))
@@ -110,12 +178,17 @@ export class Tracer {
       tracer.#execute(span.parent)
       let result
       try {
-        return (result = tracer.#as(undefined, () => next(...args)))
+        return (result = tracer.#as({}, run))
       } finally {
         if (result instanceof Promise) result.then(comeBack, comeBack)
         else span.insideNext--
         tracer.#execute(caller ?? span)
       }
+    }
+    return (...args) => {
+      const result = nextListener(() => next(...args))
+      if (span.owner) aroundEachRead(result, nextListener)
+      return result
     }
   }
 
@@ -123,7 +196,7 @@ export class Tracer {
     let site = parent.children.get(key)
     if (site === undefined) {
       parent.children.set(key, (site = { id: this.#siteCount++, children: new Map() }))
-      this.#journal.write('site', { parent: parent.id, ...describe() })
+      this.#journal.write('site', { id: site.id, parent: parent.id, ...describe() })
     }
     return site
   }
@@ -150,6 +223,14 @@ export class Tracer {
     const { site } = this.holder
     if (site !== this.#heldSite) this.#journal.hold((this.#heldSite = site).id)
   }
+}
+
+/** The stream stays the same object, so that nobody can tell. Anything else is left as it is. */
+function aroundEachRead(stream, around, method = 'next') {
+  const read = stream?.[Symbol.asyncIterator] && stream[method]
+  if (typeof read !== 'function') return
+  const value = (...args) => around(() => read.apply(stream, args))
+  Reflect.defineProperty(stream, method, { value, writable: true, configurable: true })
 }
 
 /** Work that a listener started and left behind holds nothing up. */

@@ -58,6 +58,9 @@ class Switch(msgspec.Struct, frozen=True):
     instruction: str
     patch: str | None  # The same as rows of a patch, where an id can reach the plugin.
 
+    def instruction_for(self, file_name: str | None) -> str:
+        return self.instruction.replace("{file}", file_name or f"`{self.file}` of your DSH home")
+
 
 class RunVariant(NamedTuple):
     """How a process differs from the session as it was given."""

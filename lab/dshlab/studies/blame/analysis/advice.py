@@ -35,10 +35,10 @@ def patch(case: BlameCase) -> str | None:
     return f"- id: {json.dumps(row, ensure_ascii=not row.isprintable())}\n  disabled: true\n"
 
 
-def patch_instruction(case: BlameCase, file_name: str | None = None) -> str | None:
+def patch_instruction(case: BlameCase) -> str | None:
     """A sentence that ends where the text to paste is shown."""
     if edit := switch(case):
-        return edit.instruction.replace("{file}", file_name or f"`{edit.file}` of your DSH home")
+        return edit.instruction_for(None)
     if patch(case) is None:
         return None
     return (

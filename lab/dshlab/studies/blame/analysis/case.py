@@ -14,6 +14,7 @@ WAIT_NAMES: dict[WaitKind, str] = {
     "open": "open",
     "cold": "cold-turn",
     "warm": "warm-turn",
+    "freeze": "freeze",
 }
 _RECORDED_SLOW_MS = 2000  # A healthy cold turn can take a second.
 _REPRODUCED_SHARE = 1 / 4  # Machines differ by a few times.

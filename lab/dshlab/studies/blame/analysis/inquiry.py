@@ -35,6 +35,7 @@ Evidence = Literal[
     "paid-either-way",  # The suspect only set off stock work that is done without it too.
     "unconfirmed",
     "untested",
+    "observed",  # In a recording of the user's own DSH. Nothing was run without the plugin.
 ]
 # Why a symptom may be the lab's doing, and not the plugin's.
 Doubt = Literal["not-repeated", "no-second-run", "confined", "other-build"]

@@ -1,11 +1,11 @@
 """The tables of the answer: waits, memory, requests, reruns and remedies."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal, Self
 
 import msgspec
 
-from dshlab.recorder.trace import REQUESTS, PluginTime, Running, WaitKind
+from dshlab.recorder.trace import REQUESTS, PluginInfo, PluginTime, Running, Wait, WaitKind
 from dshlab.studies.blame.analysis.case import WAIT_NAMES, BlameCase
 from dshlab.studies.blame.analysis.inquiry import Conclusion, Evidence, remedies_for
 from dshlab.studies.blame.analysis.symptoms import GONE_SHARE
@@ -28,15 +28,36 @@ class WaitBlame(msgspec.Struct, frozen=True, kw_only=True):
     retained_mib: float | None = None
     plugins: tuple[PluginTime, ...] = ()
     running: Running | None = None
+    # A recording has many waits of each kind. The figures above are then of the longest.
+    count: int | None = None
+    median_ms: float | None = None
+
+    @classmethod
+    def of(cls, wait: Wait, **more: Any) -> Self:
+        return cls(
+            wait=WAIT_NAMES[wait.kind],
+            outcome=wait.outcome,
+            ms=wait.cost_ms,
+            prestep_ms=wait.prestep_ms,
+            background_ms=wait.background_ms,
+            peak_mib=wait.peak_mib,
+            retained_mib=wait.retained_mib,
+            plugins=tuple(
+                row for row in wait.shares if max(row.charged_ms, row.loading_ms) >= _LISTED_FROM_MS
+            ),
+            running=wait.running,
+            **more,
+        )
 
 
 class MemoryBlame(msgspec.Struct, frozen=True):
     peak_mib: float | None
-    retained_mib: float | None
-    culprit: str | None
-    culprit_mib: float | None  # How much less is needed without it.
-    log_mib: float | None  # What opening the session adds, without any culprit.
-    out_of_memory: bool
+    retained_mib: float | None = None
+    culprit: str | None = None
+    culprit_mib: float | None = None  # How much less is needed without it.
+    log_mib: float | None = None  # What opening the session adds, without any culprit.
+    out_of_memory: bool = False
+    keeps_growing_mib: float | None = None  # In a recording: by how much, if it rose all the way.
 
 
 class RefusedRequest(msgspec.Struct, frozen=True):
@@ -75,34 +96,24 @@ class LoadedPlugin(msgspec.Struct, frozen=True):
     version: str | None
     module: str
     row: str | None
-    part_of: str | None = None
+    part_of: str | None
+    package: str
+
+    @classmethod
+    def of(cls, plugin: PluginInfo) -> Self:
+        row = plugin.row if plugin.origin == "profile" and plugin.row else None
+        return cls(plugin.name, plugin.version, plugin.module, row, plugin.part_of, plugin.package)
 
 
 def waits(case: BlameCase) -> Iterator[WaitBlame]:
     for state in WAITS:
         timed = (c for c in case.conclusions if c.is_seen and c.kind != "memory")
         found = next((c for c in timed if c.state == state), None)
-        named = WaitBlame(
-            wait=WAIT_NAMES[state],
-            culprit=case.name(found.culprit) if found else None,
-            evidence=found.evidence if found else None,
+        named: dict[str, Any] = (
+            {"culprit": case.name(found.culprit), "evidence": found.evidence} if found else {}
         )
-        if (wait := case.first.waits.get(state)) is None:
-            yield named
-            continue
-        yield msgspec.structs.replace(
-            named,
-            outcome=wait.outcome,
-            ms=wait.cost_ms,
-            prestep_ms=wait.prestep_ms,
-            background_ms=wait.background_ms,
-            peak_mib=wait.peak_mib,
-            retained_mib=wait.retained_mib,
-            plugins=tuple(
-                row for row in wait.shares if max(row.charged_ms, row.loading_ms) >= _LISTED_FROM_MS
-            ),
-            running=wait.running,
-        )
+        wait = case.first.waits.get(state)
+        yield WaitBlame.of(wait, **named) if wait else WaitBlame(wait=WAIT_NAMES[state], **named)
 
 
 def memory(case: BlameCase) -> MemoryBlame:
@@ -215,12 +226,3 @@ def _wait_that_pays(worst: Conclusion, process: BlameProcess) -> WaitKind:
     heir = max(WAITS, key=gained_ms.__getitem__)
     has_moved = worst.kind == "slow" and has_left and gained_ms[heir] >= GONE_SHARE * worst.size
     return heir if has_moved else worst.state
-
-
-def loaded_plugins(case: BlameCase) -> Iterator[LoadedPlugin]:
-    for plugin in case.plugins.values():
-        if plugin.is_foreign:
-            row = plugin.row if plugin.origin == "profile" else None
-            yield LoadedPlugin(
-                plugin.name, plugin.version, plugin.module, row or None, plugin.part_of
-            )

@@ -15,11 +15,37 @@ from dshlab.studies.blame.analysis.symptoms import SLOW_FROM
 from dshlab.studies.blame.records import BlameProcess, Recorded, Settings, Switch
 
 
+class Stall(msgspec.Struct, frozen=True, kw_only=True):
+    """One time that the user's own DSH kept them waiting."""
+
+    kind: str  # The name of a wait.
+    ms: float  # A lower bound, unless it ended.
+    culprit: str | None  # None for DSH itself.
+    package: str | None
+    started: str  # The wait, in UTC.
+    ended: bool
+    where: str | None  # The function, listener or route.
+    call: str | None  # A service call, or `a server`.
+    session_id: str | None
+
+
+class TurnTime(msgspec.Struct, frozen=True, kw_only=True):
+    """Whose time the turns of a recording were. A plugin may work while the model does."""
+
+    turns: int
+    total_ms: float
+    model_ms: float
+    tools_ms: float
+    approval_ms: float
+    plugins_ms: float
+
+
 class Blame(Tabular, msgspec.Struct, kw_only=True):
     """Only `cause`, `patch_file`, `report` and `cpuprofile` can hold a path or a plugin's words."""
 
     verdict: BlameVerdict
     culprit: str | None  # The name that the plugin behind the worst thing seen exports.
+    package: str | None  # What the user installed.
     culprit_is_stock: bool
     evidence: Evidence
     summary: str
@@ -33,30 +59,42 @@ class Blame(Tabular, msgspec.Struct, kw_only=True):
     patch_instruction: str | None
     waits: tuple[parts.WaitBlame, ...]
     memory: parts.MemoryBlame
-    network: tuple[parts.RefusedRequest, ...]
-    recorded: tuple[Recorded, ...]  # The longest preSteps of the user's own log.
-    not_reproduced: bool
-    remedies: tuple[parts.TriedRemedy, ...]
-    slow: bool  # The cold preStep took half a second, or never ended.
-    cold: TurnBlame
-    warm: TurnBlame
-    interventions: tuple[parts.Intervention, ...]
-    session_id: str
-    release: str
-    build: str
+    session_id: str | None
     profile: str | None
-    seq: int | None
-    surface_nodes: int | None
-    load_ms: float | None
     plugins: tuple[parts.LoadedPlugin, ...]  # Besides the stock ones.
     plugins_loaded: tuple[str, ...]
-    plugins_left_out: tuple[str, ...]
-    adaptations: tuple[str, ...]
-    network_isolated: bool
+    # Of a recording:
+    stalls: tuple[Stall, ...] = ()
+    turn_time: TurnTime | None = None
+    # Of a copy:
+    network: tuple[parts.RefusedRequest, ...] = ()
+    recorded: tuple[Recorded, ...] = ()  # The longest preSteps of the user's own log.
+    not_reproduced: bool = False
+    remedies: tuple[parts.TriedRemedy, ...] = ()
+    slow: bool | None = None  # The cold preStep took half a second, or never ended.
+    cold: TurnBlame = NOT_RUN
+    warm: TurnBlame = NOT_RUN
+    interventions: tuple[parts.Intervention, ...] = ()
+    release: str | None = None
+    build: str | None = None
+    seq: int | None = None
+    surface_nodes: int | None = None
+    load_ms: float | None = None
+    plugins_left_out: tuple[str, ...] = ()
+    adaptations: tuple[str, ...] = ()
+    network_isolated: bool = False
     report: Path | None = None
     cpuprofile: Path | None = None
 
+    def locate_patch(self, profile: Path) -> None:
+        """Records do not say where the DSH home is."""
+        if self.patch_edit:
+            self.patch_file = profile.parents[1] / self.patch_edit.file
+            self.patch_instruction = self.patch_edit.instruction_for(str(self.patch_file))
+
     def table_rows(self) -> Sequence[object]:
+        if self.evidence == "observed":
+            return self.stalls
         return [
             {"state": state, **msgspec.structs.asdict(plugin)}
             for state, plugins in (
@@ -68,6 +106,8 @@ class Blame(Tabular, msgspec.Struct, kw_only=True):
         ]
 
     def table_columns(self) -> Sequence[str]:
+        if self.evidence == "observed":
+            return Stall.__struct_fields__
         return ("state", "plugin", "stock", "charged_ms", "cpu_ms", "wait_ms", "where")
 
 
@@ -81,10 +121,14 @@ def answer(case: BlameCase) -> Blame:
     first = waits.get("cold") or [*waits.values()][-1]
     trace = case.first.trace
     cold = prestep_of(first, trace.plugins)
-    remedies, plugins = tuple(parts.remedies(case)), tuple(parts.loaded_plugins(case))
+    remedies, plugins = (
+        tuple(parts.remedies(case)),
+        tuple(parts.LoadedPlugin.of(p) for p in case.plugins.values() if p.is_foreign),
+    )
     return Blame(
         verdict=verdict_of(case),
         culprit=culprit.name if culprit else None,
+        package=culprit.package if culprit and culprit.is_foreign else None,
         culprit_is_stock=culprit is not None and not culprit.is_foreign,
         evidence=case.worst.evidence if case.worst else "untested",
         summary=wording.summary(case),

@@ -27,6 +27,7 @@ SLOW_FROM: dict[WaitKind, SlowFrom] = {
     "open": SlowFrom(500, 150, 1000, 3000, 1000),
     "cold": _TURN,
     "warm": _TURN,
+    "freeze": SlowFrom(1000, 500, 1000, 1000, 2000),
 }
 HELD_MIB = 200  # A plugin that adds less is not named for memory.
 _PEAK_SHARE = 0.3  # The peak depends on when garbage is collected, so less of a change is noise.
@@ -113,6 +114,12 @@ def grown_mib(process: BlameProcess) -> Counter[str]:
     for wait in process.trace.waits:
         grown.update({share.key: share.grown_mib for share in wait.foreign})
     return grown
+
+
+def is_noticed(share: PluginTime, wait: Wait) -> bool:
+    """A little at each of many steps adds up in a long turn, and yet nobody would feel it."""
+    is_at_once = share.longest_ms >= SLOW_FROM[wait.kind].plugin_ms
+    return is_at_once or share.charged_ms >= _LEAST_SHARE * (wait.total_ms or 0)
 
 
 def _has_long_overlap(wait: Wait) -> bool:

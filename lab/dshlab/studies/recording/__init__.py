@@ -1,0 +1,1 @@
+"""Which plugin keeps the user waiting in their own running DSH?"""

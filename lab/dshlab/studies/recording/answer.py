@@ -1,0 +1,178 @@
+"""What a recording shows, as an answer of `blame`."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from statistics import median
+
+from dshlab.recorder.ledger import SERVER
+from dshlab.recorder.trace import CallTime, Wait, WaitKind
+from dshlab.studies.blame.analysis.case import WAIT_NAMES
+from dshlab.studies.blame.analysis.parts import LoadedPlugin, MemoryBlame, WaitBlame
+from dshlab.studies.blame.analysis.reasons import BlameVerdict
+from dshlab.studies.blame.analysis.result import Blame, Stall, TurnTime
+from dshlab.studies.recording.records import ObservedProcess
+from dshlab.studies.recording.stalls import FoundStall, find_stalls, steady_growth_mib
+from dshlab.text import count, duration, listed, mebibytes, shell_word
+
+_WHERE: dict[WaitKind, str] = {
+    "boot": "at start-up",
+    "open": "while a session opened",
+    "cold": "in a cold turn",
+    "warm": "in a warm turn",
+    "freeze": "outside any turn",
+}
+_MOST_STALLS = 200
+_MOST_CULPRITS_TOLD = 3
+
+
+def answer(processes: Sequence[ObservedProcess]) -> Blame:
+    stalls = find_stalls(processes)
+    worst = next(iter(stalls), None)
+    waits = [wait for process in processes for wait in process.trace.waits]
+    grown_mib = max((steady_growth_mib(p.memory) or 0 for p in processes), default=0)
+    off = sorted({name for process in processes for name in process.instruments_off})
+    doubts = list(_doubts(grown_mib, off))
+    verdict: BlameVerdict = "inconclusive" if doubts else "clear"
+    if worst:
+        verdict = "hangs" if worst.never_ended else "slow"
+    sentences = [*_sentences(stalls), *doubts] or [_all_clear(processes, waits)]
+    culprit = worst.plugin if worst else None
+    switch = worst.process.switches.get(culprit.key) if worst and culprit else None
+    plugins = {p.key: p for process in processes for p in process.trace.plugins if p.is_foreign}
+    peak_mib = max((r.rss_mib for p in processes for r in p.memory), default=0)
+    return Blame(
+        verdict=verdict,
+        culprit=culprit.name if culprit else None,
+        package=culprit.package if culprit else None,
+        culprit_is_stock=worst is not None and culprit is None and bool(worst.wait.busy_ms),
+        evidence="observed",
+        summary=sentences[0],
+        explanation=tuple(sentences[1:]),
+        advice=tuple(_advice(worst, grown_mib)),
+        not_covered=tuple(_not_covered(waits)),
+        patch=switch.patch if switch else None,
+        patch_edit=switch,
+        patch_instruction=switch.instruction_for(None) if switch else None,
+        stalls=tuple(map(_stall, stalls[:_MOST_STALLS])),
+        turn_time=_turn_time(waits),
+        waits=tuple(_longest(kind, waits, stalls) for kind in WAIT_NAMES),
+        memory=MemoryBlame(
+            peak_mib=max([peak_mib, *(wait.peak_mib or 0 for wait in waits)]) or None,
+            keeps_growing_mib=grown_mib or None,
+        ),
+        session_id=worst.wait.session_id if worst else None,
+        profile=(worst.process if worst else processes[-1]).profile,
+        plugins=tuple(map(LoadedPlugin.of, plugins.values())),
+        plugins_loaded=tuple(plugin.name for plugin in plugins.values()),
+    )
+
+
+def started(stall: FoundStall) -> datetime:
+    epoch_ms = stall.process.started_epoch_ms + (stall.wait.at_ms or 0)
+    return datetime.fromtimestamp(epoch_ms / 1000, UTC)
+
+
+def _stall(found: FoundStall) -> Stall:
+    plugin, call = found.plugin, _costliest_call(found)
+    return Stall(
+        kind=WAIT_NAMES[found.wait.kind],
+        ms=found.ms,
+        culprit=plugin.name if plugin else None,
+        package=plugin.package if plugin else None,
+        started=started(found).isoformat(timespec="seconds"),
+        ended=not found.never_ended,
+        where=found.share.where if found.share else None,
+        call=call.call if call else None,
+        session_id=found.wait.session_id,
+    )
+
+
+def _costliest_call(stall: FoundStall) -> CallTime | None:
+    calls = stall.share.calls if stall.share else stall.wait.stock_calls
+    return next((call for call in calls if call.ms >= stall.ms / 4), None)
+
+
+def _sentences(stalls: Sequence[FoundStall]) -> Iterator[str]:
+    """The worst stall of each culprit."""
+    by_culprit: dict[str | None, list[FoundStall]] = {}
+    for stall in stalls:
+        by_culprit.setdefault(stall.plugin.package if stall.plugin else None, []).append(stall)
+    for package, (stall, *others) in list(by_culprit.items())[:_MOST_CULPRITS_TOLD]:
+        time = "over " * stall.never_ended + duration(stall.ms)
+        who = package or ("DSH itself" if stall.wait.busy_ms else "Something that was not seen")
+        is_work = stall.share is None or stall.share.cpu_ms >= stall.share.wait_ms
+        did = "kept DSH busy" if is_work and stall.wait.kind == "freeze" else "kept you waiting"
+        sentence = f"{who} {did} for {time} {_WHERE[stall.wait.kind]}"
+        if stall.share and stall.share.where:
+            sentence += f", in {stall.share.where}"
+        if call := _costliest_call(stall):
+            noun = "request" if call.call == SERVER else "call"
+            sentence += f", with {count(call.count, noun)} to {call.call}"
+        more = f" It did so {count(len(others), 'more time')}." if others else ""
+        yield f"{sentence}.{more}"
+
+
+def _doubts(grown_mib: float, instruments_off: list[str]) -> Iterator[str]:
+    if grown_mib:
+        yield f"Memory keeps growing: it rose steadily by {mebibytes(grown_mib)}."
+    if instruments_off:
+        yield f"The recorder could not measure this on your DSH: {listed(instruments_off)}."
+
+
+def _all_clear(processes: Sequence[ObservedProcess], waits: Sequence[Wait]) -> str:
+    length = duration(sum(process.length_ms for process in processes))
+    turns = count(sum(wait.is_turn for wait in waits), "turn")
+    return f"Neither a plugin nor DSH kept you waiting, in {length} with {turns}."
+
+
+def _advice(worst: FoundStall | None, grown_mib: float) -> Iterator[str]:
+    if worst and worst.plugin:
+        yield f"Update {worst.plugin.package}, or disable it. This was observed, and not tested."
+    elif worst and (call := _costliest_call(worst)) and "list" in call.call:
+        yield "DSH reads every session of your home for that. Moving old ones away may help."
+    if worst and worst.plugin and worst.wait.kind != "freeze" and worst.process.profile:
+        session = f" {shell_word(worst.wait.session_id)}" if worst.wait.session_id else ""
+        command = f"dshlab blame{session} --profile {shell_word(worst.process.profile)}"
+        if not any(call.call == SERVER for share in worst.wait.foreign for call in share.calls):
+            yield f"To confirm it on a copy, run `{command}`."
+    if grown_mib:
+        yield "Run `dshlab blame` on your longest session, to see if a plugin keeps that memory."
+
+
+def _not_covered(waits: Sequence[Wait]) -> Iterator[str]:
+    if not any(wait.is_turn for wait in waits):
+        yield "Turns: none ran while DSH was recorded."
+    yield "What happens in the browser, and in programs that plugins start."
+
+
+def _turn_time(waits: Sequence[Wait]) -> TurnTime | None:
+    turns = [wait for wait in waits if wait.is_turn]
+    if not turns:
+        return None
+    theirs: Counter[str] = Counter()
+    for turn in turns:
+        theirs.update(turn.theirs_ms)
+    return TurnTime(
+        turns=len(turns),
+        total_ms=round(sum(turn.total_ms or 0 for turn in turns), 3),
+        model_ms=round(theirs["model"] + sum(turn.compaction_ms for turn in turns), 3),
+        tools_ms=round(theirs["tool"], 3),
+        approval_ms=round(theirs["user"], 3),
+        plugins_ms=round(sum(s.charged_ms for turn in turns for s in turn.foreign), 3),
+    )
+
+
+def _longest(kind: WaitKind, waits: Sequence[Wait], stalls: Sequence[FoundStall]) -> WaitBlame:
+    own = [wait for wait in waits if wait.kind == kind]
+    if not own:
+        return WaitBlame(wait=WAIT_NAMES[kind])
+    wait = max(own, key=lambda one: one.cost_ms)
+    plugin = next((s.plugin for s in stalls if s.wait.kind == kind and s.plugin), None)
+    return WaitBlame.of(
+        wait,
+        culprit=plugin.name if plugin else None,
+        evidence="observed" if plugin else None,
+        count=len(own),
+        median_ms=round(median(one.cost_ms for one in own), 3),
+    )
