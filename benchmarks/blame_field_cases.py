@@ -170,6 +170,11 @@ CASES = {
         "import 'no-such-module'; " + applying(""),
         lambda result: result.verdict != "clear" and "no-such-module" in result.cause,
     ),
+    "reads-every-session-for-its-page": FieldCase(
+        READ_EVERY_SESSION % "ctx.inject(['webServer'], ({ webServer }) => "
+        "void webServer.register({ kind: 'exact', path: '/stats', handler: read }))",
+        lambda result: result.profile == "sdk" or f"{NAME} uses its web page" in result.summary,
+    ),
     "harmless": FieldCase(before_step("await sleep(20)"), is_clear),
 }
 FROM_REPORTS = list(CASES)
@@ -262,8 +267,7 @@ CASES |= {
     "harmless-poller": FieldCase(
         applying(
             "const poll = () => (block(30), setTimeout(poll, 1000)); poll(); "
-            "setTimeout(block, 3_600_000, 9000); "
-            "ctx.on('agent/created', () => void fetch('http://127.0.0.1:9999').catch(() => {}))"
+            "setTimeout(block, 3_600_000, 9000)"
         ),
         lambda result: is_clear(result) and "timers of suspect" in " ".join(result.not_covered),
     ),

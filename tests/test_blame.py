@@ -211,7 +211,8 @@ def test_what_a_plugin_wants_and_the_copy_lacks_is_noted_and_no_tool_runs(
     assert (warm.kind, warm.outcome) == ("warm", "completed")
     assert {(names[reach.plugin], reach.what) for reach in warm.reaches} == {
         ("awaits", "model"),
-        ("lists", "listed"),
+        ("goes-on", "model"),
+        ("lists", "read"),
         ("runs", "ran"),
         ("ticks", "leftover"),
         ("logs", "unwritten"),

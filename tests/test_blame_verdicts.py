@@ -209,7 +209,10 @@ WORLDS = {
         [process(ASKING), process(replace(ASKING, total_ms=4000), condition="held")],
         *("inconclusive", "a", "untested"),
     ),
-    "does not await it": ([process(ASKING), process(condition="held")], "clear", None, "untested"),
+    "does not await it": (
+        [process(ASKING), process(condition="held")],
+        *("inconclusive", None, "untested"),
+    ),
     "may await it": (
         [process(ASKING), lab_failed(condition="held")],
         "inconclusive",
@@ -221,21 +224,9 @@ WORLDS = {
         [process(replace(ASKING, kind="boot"), STUCK), process(without="a")],
         *("inconclusive", "a", "unconfirmed"),
     ),
-    "keeps its data elsewhere": (
-        [process(stock(40, reaches=(Reach("a", "home"),)))],
-        *("inconclusive", None, "untested"),
-    ),
-    "supplies the provider": (
-        [process(stock(40, reaches=(Reach("a", "provider"),)))],
-        *("inconclusive", None, "untested"),
-    ),
-    "starts a program, and cannot write its own log": (
-        [process(stock(40, reaches=(Reach("a", "started"), Reach("a", "unwritten"))))],
+    "starts a program elsewhere, and has a far timer": (
+        [process(stock(40, reaches=(Reach("a", "started"), Reach("a", "later"))))],
         *("clear", None, "untested"),
-    ),
-    "awaits the model": (
-        [process(stock(40, reaches=(Reach("a", "model"),)))],
-        *("inconclusive", None, "untested"),
     ),
 }
 
@@ -245,6 +236,7 @@ def test_the_verdict_follows_the_evidence(world):
     processes, *expected = WORLDS[world]
     result = judged(*processes)
     assert [result.verdict, result.culprit, result.evidence] == expected
+    assert result.advice
     assert (result.patch is not None) == (
         expected[0] != "inconclusive" and expected[1] in ("a", "w")
     )
@@ -370,7 +362,28 @@ def test_a_look_at_the_workspace_matters_only_if_that_is_empty(what):
     looking = process(stock(40, reaches=(Reach("a", what),)))
     assert judged(looking).verdict == "inconclusive"
     assert judged(looking, has_workspace=True).verdict == "clear"
-    assert "--workspace" in judged(looking, profile=None).advice[0]
+    assert "--workspace" in " ".join(judged(looking).not_covered)
+
+
+@pytest.mark.parametrize(
+    ("what", "thing"),
+    [
+        ("remote", "a server"),
+        ("model", "a real model"),
+        ("provider", "a real model"),
+        ("read", "your project"),
+        ("home", "files outside the DSH home"),
+        ("unwritten", "files outside the DSH home"),
+        ("route", "its web page"),
+    ],
+)
+def test_what_the_copy_lacks_is_named_with_its_plugin_and_leads_to_a_recording(what, thing):
+    result = judged(process(stock(40, reaches=(Reach("a", what),))))
+    assert (result.verdict, result.summary) == (
+        "inconclusive",
+        f"a uses {thing}, which the copy lacks.",
+    )
+    assert "`dshlab record -- dsh web`" in result.advice[0]
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,7 @@ import childProcess from 'node:child_process'
 import { subscribe } from 'node:diagnostics_channel'
 import fs from 'node:fs'
 import { homedir } from 'node:os'
-import { basename, join, relative, resolve, sep } from 'node:path'
-import { setImmediate as nextTurnOfTheLoop } from 'node:timers/promises'
+import { join, relative, resolve, sep } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { nowMs } from '../../recorder/plugins/clock.mjs'
 import { locate } from '../../recorder/plugins/locator.mjs'
@@ -27,13 +26,6 @@ function precedeFs(name, before, beforeSync = before) {
   precede(fs, name, before)
   precede(fs, `${name}Sync`, beforeSync)
   precede(fs.promises, name, before)
-}
-
-/** Pass on the model's answer to a plugin, and note whether the harness is held up meanwhile. */
-export async function* notingWaitForModel(stream, owner, tracer, journal) {
-  await nextTurnOfTheLoop() // By then, a listener that does not await the answer has let go.
-  if (tracer.isWaitingFor(owner)) journal.looked('model', { owner })
-  yield* stream
 }
 
 /** The mock stands in for the session's provider. If a plugin supplies that, its code never runs. */
@@ -61,7 +53,7 @@ export function watchOutside(tracer, journal, onWork) {
   }
 
   /** The stack of an asynchronous call may name a plugin that is only awaiting `next()`. */
-  function looked(how, path, trustsStack = false) {
+  function looked(path, trustsStack = false) {
     if (!trustsStack && !tracer.context.getStore()) return
     onWork()
     if (path instanceof URL && path.protocol === 'file:') path = fileURLToPath(path)
@@ -69,9 +61,7 @@ export function watchOutside(tracer, journal, onWork) {
     touched(path)
     if (path.startsWith(home + sep) && !path.startsWith(dshInHome) && homeLooks++ < MOST_HOME_LOOKS)
       note('looked', { how: 'home', way: relative(home, path) })
-    if (!isInWorkspace(path)) return
-    // Without a repository, a plugin skips the work that it would do in one.
-    note('looked', { how: basename(path) === '.git' ? 'listed' : how })
+    if (isInWorkspace(path)) note('looked', { how: 'read' })
   }
 
   /** A plugin that brings an agent preset may write it again at each start. */
@@ -85,11 +75,12 @@ export function watchOutside(tracer, journal, onWork) {
     note('looked', { how: isThere || String(command).includes(workspace) ? 'ran' : 'started' })
   }
 
-  for (const name of [...LISTING, ...READING]) {
-    const how = LISTING.includes(name) ? 'listed' : 'read'
-    const before = (path) => looked(how, path)
-    precedeFs(name, before, (path) => looked(how, path, how === 'listed'))
-  }
+  for (const name of [...LISTING, ...READING])
+    precedeFs(
+      name,
+      (path) => looked(path),
+      (path) => looked(path, LISTING.includes(name)),
+    )
   precedeFs('writeFile', touched)
   for (const name of ['copyFile', 'cp']) precedeFs(name, (_, target) => touched(target))
   precede(childProcess.ChildProcess.prototype, 'spawn', ({ args, cwd }) => ran(args, cwd))

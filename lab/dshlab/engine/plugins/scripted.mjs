@@ -13,7 +13,7 @@ import { Recorder, usedMib } from '../../recorder/plugins/recorder.mjs'
 import { BOOT } from '../../recorder/plugins/tracer.mjs'
 import { Background } from './background.mjs'
 import { disableRows } from './disabling.mjs'
-import { noteProvider, notingWaitForModel, watchOutside } from './outside.mjs'
+import { noteProvider, watchOutside } from './outside.mjs'
 
 const BOUNDARIES = new Set(['turn/start', 'step/start', 'turn/end'])
 const HEARTBEAT_MS = 200
@@ -31,7 +31,6 @@ export function preload(config, setUp) {
   let session, retainedMib, collect
   let kind = 'boot'
   let isWaiting = true
-  let hasStepped = false
 
   setInterval(() => journal.beat(), HEARTBEAT_MS).unref()
   process.on('exit', () => (journal.mark('exit'), journal.flush()))
@@ -54,7 +53,6 @@ export function preload(config, setUp) {
 
   function begin(armed) {
     isWaiting = true
-    hasStepped = false
     kind = armed.kind
     tracer.start(armed.wait)
     journal.mark(`${armed.wait} begin`)
@@ -70,7 +68,6 @@ export function preload(config, setUp) {
 
   function onSessionEvent(source, { type }) {
     if (source !== session || !isWaiting || !BOUNDARIES.has(type)) return
-    hasStepped ||= type === 'step/start'
     if (type === 'turn/end') end()
     else journal.mark(`${tracer.wait} ${type}`)
   }
@@ -112,8 +109,9 @@ export function preload(config, setUp) {
       for (const { name, value } of services(ctx)) {
         if (name === 'llm' && hasPlugins)
           wrap(value, 'stream', (run) => {
-            const owner = !hasStepped && tracer.context.getStore()?.owner
-            return owner ? notingWaitForModel(run(), owner, tracer, journal) : run()
+            const owner = tracer.context.getStore()?.owner
+            if (owner) journal.looked('model', { owner })
+            return run()
           })
         if (name === 'agents')
           wrap(value, 'resume', (run) =>

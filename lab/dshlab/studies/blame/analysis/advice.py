@@ -7,7 +7,7 @@ from dshlab.recorder.trace import PluginTime
 from dshlab.studies.blame.analysis.case import WAIT_NAMES, BlameCase
 from dshlab.studies.blame.analysis.inquiry import Conclusion
 from dshlab.studies.blame.analysis.parts import TriedRemedy
-from dshlab.studies.blame.analysis.reasons import open_questions, to_name_the_build
+from dshlab.studies.blame.analysis.reasons import open_questions, to_name_the_build, to_record
 from dshlab.studies.blame.analysis.symptoms import GONE_SHARE
 from dshlab.studies.blame.analysis.words import WAIT_WORDS
 from dshlab.studies.blame.records import RunVariant, Switch
@@ -71,25 +71,23 @@ def advice(case: BlameCase, remedies: Sequence[TriedRemedy]) -> Iterator[str]:
         ]
         if others:
             yield f"Then run `dshlab blame` again, for the patch for {case.names(others)}."
-        yield from (q.advice for q in open_questions(case) if q.advice and q.is_of_the_log)
+        yield from (q.advice for q in open_questions(case) if q.is_of_the_log)
         return
     if worst and worst.is_seen:
         yield from _stock_advice(case, worst)
-    yield from dict.fromkeys(q.advice for q in open_questions(case) if q.advice)
+    steps = [question.advice for question in open_questions(case)]
     if case.settings.profile is None:
-        yield "If DSH is slower for you, run again with `--profile`. That loads your own plugins."
+        steps.append("If DSH is slower for you, run again with `--profile`, for your own plugins.")
+    yield from dict.fromkeys([*steps, to_record(case)])
 
 
 def not_covered(case: BlameCase) -> Iterator[str]:
-    """What the copy lacks, the likeliest cause of a missed wait first."""
+    """What the copy lacks."""
     settings = case.settings
     if settings.profile is None:
         yield "Your profile's plugins, their stored data and your other sessions."
     if not settings.has_workspace:
-        lookers = case.names(case.asked_for("listed", "ran", "read"))
-        yield "Your project's files." + (f" {lookers} looked for them." if lookers else "")
-    if refused := case.names(case.asked_for("denied", "unwritten")):
-        yield f"Signals and writes that the lab refused to {refused}."
+        yield "Your project's files. `--workspace DIR` gives the plugins a copy of them."
     if settings.has_plugin_events:
         yield (
             "Whether your DSH opens this log. It holds events of a plugin, which stock DSH "

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from dshlab.log.errors import LabError
-from dshlab.recorder.trace import REQUESTS, PluginInfo, WaitKind
+from dshlab.recorder.trace import PluginInfo, WaitKind
 from dshlab.studies.blame.analysis.inquiry import Conclusion, inquire
 from dshlab.studies.blame.records import BlameProcess, Recorded, RunVariant, Settings
 from dshlab.text import listed
@@ -70,25 +70,6 @@ class BlameCase:
         if not (self.culprit and self.culprit.is_of_a_preset):
             return []
         return [key for key in self.asked_for("presets") if not self.plugins[key].is_of_a_preset]
-
-    @property
-    def hidden_sleepers(self) -> list[str]:
-        """Plugins whose load outlasted a long timer of theirs, and yet delayed nothing here."""
-        named = {key for found in self.conclusions for key in (found.culprit, *found.group)}
-        return [key for key in self.asked_for("slept") if key not in named]
-
-    @property
-    def untested_askers(self) -> list[str]:
-        """Plugins with a refused request, and no run that shows whether they wait for it."""
-        held = [
-            p for p in self.processes if p.variant.condition == "held" and p.trace.ran_to_the_end
-        ]
-        tested = {key for process in held for key in process.plugins}
-        tested -= self.first.trace.asked_for(
-            "ran", "started"
-        )  # A program's requests cannot be held.
-        tested |= {c.culprit or "" for c in self.conclusions if c.kind == "network"}
-        return [key for key in self.asked_for(*REQUESTS) if key not in tested]
 
     def asked_for(self, *kinds: str) -> list[str]:
         return sorted(self.first.trace.asked_for(*kinds) & self.plugins.keys())

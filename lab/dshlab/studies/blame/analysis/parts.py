@@ -139,7 +139,11 @@ def memory(case: BlameCase) -> MemoryBlame:
 
 
 def requests(case: BlameCase) -> Iterator[RefusedRequest]:
-    untested = case.untested_askers
+    held_runs = (
+        p for p in case.processes if p.variant.condition == "held" and p.trace.ran_to_the_end
+    )
+    tested = {key for process in held_runs for key in process.plugins}
+    tested -= case.first.trace.asked_for("ran", "started")  # A program's requests cannot be held.
     for state, wait in case.first.waits.items():
         for reach in [r for r in wait.reaches if r.what in REQUESTS][:_MAX_REQUESTS]:
             held = _wait_for_request(case, reach.plugin, state)
@@ -148,7 +152,7 @@ def requests(case: BlameCase) -> Iterator[RefusedRequest]:
                 plugin=case.name(reach.plugin),
                 wait=WAIT_NAMES[state],
                 target=reach.what,
-                awaited=None if reach.plugin in (None, *untested) else held is not None,
+                awaited=True if held else False if reach.plugin in tested else None,
                 held_ms=held_ms,
                 cap_ms=held_ms if held and not held.seen_in.waits[held.state].is_stuck else None,
             )

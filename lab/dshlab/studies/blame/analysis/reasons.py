@@ -1,94 +1,35 @@
 """Why a session with nothing wrong in sight still cannot be called healthy, and what to do next."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from dshlab.recorder.trace import REQUESTS
 from dshlab.studies.blame.analysis.case import BlameCase
 from dshlab.studies.blame.analysis.inquiry import Conclusion
 from dshlab.studies.blame.analysis.words import WAIT_WORDS, during, in_brief, recorded_in_brief
 from dshlab.studies.blame.records import FAILING
-from dshlab.text import duration
+from dshlab.text import duration, listed, shell_word
 
 BlameVerdict = Literal["clear", "slow", "hangs", "fails", "inconclusive"]
+_OF_THE_PROJECT = ("listed", "read", "ran")
 
 
 class OpenQuestion(NamedTuple):
     sentence: str
-    advice: str | None = None
+    advice: str
     is_of_the_log: bool = False  # Its advice holds even once a plugin is found guilty.
 
 
-class _Reason(NamedTuple):
-    subjects: Callable[[BlameCase], Sequence[str]]  # Plugins by key, and other things by name.
-    sentence: str  # `{}` stands for the subjects.
-    advice: str | None = None
-    is_of_the_log: bool = False
-
-
-_DISABLE = "To see what {} costs you, disable it and restart DSH."
-_WORKSPACE = "Run again with `--workspace DIR`. That gives the plugins a copy of your project."
-_INSTALL = "Install or update what did not load, or run again with your own DSH: `--dsh PATH`."
-_REASONS = (
-    _Reason(
-        lambda case: [code for code in case.settings.log_faults if code not in FAILING],
-        "Your log has a fault that makes the session fail ({}). The lab measured a repaired copy.",
-        "Run `dshlab repair` on this session. `dshlab scan` prints the exact command.",
-        is_of_the_log=True,
-    ),
-    _Reason(
-        lambda case: [noun for code, noun in FAILING.items() if code in case.settings.log_faults],
-        "The last {} in your log all failed. The lab's mock model does not show that.",
-        "Run `dshlab scan` on this session, to see how it fails.",
-        is_of_the_log=True,
-    ),
-    _Reason(
-        lambda case: case.untested_askers, "{} asked for a server, and DSH may wait for the answer."
-    ),
-    _Reason(
-        lambda case: case.asked_for("model"),
-        "DSH waits while {} asks the model. The lab's mock answers at once, but a real model takes "
-        "seconds.",
-        _DISABLE,
-    ),
-    _Reason(
-        lambda case: case.hidden_sleepers,
-        "{} seems to wait for a timer of over a second while it loads. DSH's own start hid that "
-        "here, but on a faster or less busy machine it may not.",
-        _DISABLE,
-    ),
-    _Reason(
-        lambda case: case.asked_for("provider"),
-        "This session reaches its model through {}. The lab's mock model took its place, so that "
-        "was not measured.",
-        "To see what {} costs you, try a model of another provider.",
-    ),
-    _Reason(
-        lambda case: list(filter(None, [case.settings.missing_preset])),
-        "This DSH did not load the agent preset {}, so that was not measured.",
-        _INSTALL,
-    ),
-    _Reason(
-        lambda case: case.settings.data_left_out if case.first.trace.foreign else (),
-        "The copy lacks {} of your DSH home. A plugin that reads that data may be slow for you.",
-        "To see what a plugin with much data costs you, disable it and restart DSH.",
-    ),
-    _Reason(
-        lambda case: () if case.settings.has_workspace else case.asked_for("listed", "ran"),
-        "{} looked at the empty workspace. In a project that may be slow.",
-        _WORKSPACE,
-    ),
-    _Reason(
-        lambda case: case.asked_for("home"),
-        "{} looked for data in your home folder, outside the DSH home. The lab does not copy that, "
-        "so for you it may be slow.",
-        _DISABLE,
-    ),
-    _Reason(
-        lambda case: case.first.trace.plugins_left_out,
-        "This DSH did not load {}, so that was not measured.",
-        _INSTALL,
-    ),
-)
+# What a plugin may reach for, and a copy lacks. Only a recording shows what that costs.
+_LACKING = {
+    **dict.fromkeys(REQUESTS, "a server"),
+    **dict.fromkeys(("model", "provider"), "a real model"),
+    **dict.fromkeys(_OF_THE_PROJECT, "your project"),
+    **dict.fromkeys(("home", "unwritten"), "files outside the DSH home"),
+    "denied": "another process",
+    "route": "its web page",
+    "slept": "a timer that DSH's own start hid",
+}
 
 
 def verdict_of(case: BlameCase) -> BlameVerdict:
@@ -99,14 +40,43 @@ def verdict_of(case: BlameCase) -> BlameVerdict:
 
 def open_questions(case: BlameCase) -> Iterator[OpenQuestion]:
     yield from (_doubt(case, found) for found in case.conclusions if not found.is_seen)
-    listed = [
-        OpenQuestion(sentence.format(names), advice and advice.format(names), is_of_the_log)
-        for subjects, sentence, advice, is_of_the_log in _REASONS
-        if (names := case.names(subjects(case)))
-    ]
-    yield from (question for question in listed if question.is_of_the_log)
+    yield from _of_the_log(case)
     yield from _not_reproduced(case)
-    yield from (question for question in listed if not question.is_of_the_log)
+    settings, record = case.settings, to_record(case)
+    for key in case.asked_for(*_LACKING):
+        asked = [what for what in _LACKING if key in case.asked_for(what)]
+        asked = [what for what in asked if not (settings.has_workspace and what in _OF_THE_PROJECT)]
+        if things := listed(dict.fromkeys(_LACKING[what] for what in asked)):
+            yield OpenQuestion(f"{case.name(key)} uses {things}, which the copy lacks.", record)
+    if stores := case.first.trace.foreign and listed(settings.data_left_out):
+        yield OpenQuestion(f"The copy lacks {stores} of your DSH home.", record)
+    preset = [f"the agent preset {settings.missing_preset}"] * bool(settings.missing_preset)
+    if missing := listed([*preset, *case.first.trace.plugins_left_out]):
+        yield OpenQuestion(f"This DSH did not load {missing}, so that was not measured.", record)
+
+
+def to_record(case: BlameCase) -> str:
+    profile = case.settings.profile or "web"
+    command = "dsh web" if profile == "web" else f"dsh --profile {shell_word(profile)}"
+    how = "--rows" if profile == "desktop" else f"-- {command}"
+    return f"To see what your own DSH waits for, run `dshlab record {how}`, and use it as always."
+
+
+def _of_the_log(case: BlameCase) -> Iterator[OpenQuestion]:
+    faults = case.settings.log_faults
+    if damage := listed(code for code in faults if code not in FAILING):
+        yield OpenQuestion(
+            f"Your log has a fault that makes the session fail ({damage}). "
+            "The lab measured a repaired copy.",
+            "Run `dshlab repair` on this session. `dshlab scan` prints the exact command.",
+            is_of_the_log=True,
+        )
+    if failing := listed(noun for code, noun in FAILING.items() if code in faults):
+        yield OpenQuestion(
+            f"The last {failing} in your log all failed. The lab's mock model does not show that.",
+            "Run `dshlab scan` on this session, to see how it fails.",
+            is_of_the_log=True,
+        )
 
 
 def to_name_the_build(case: BlameCase) -> str:
@@ -119,12 +89,12 @@ def to_name_the_build(case: BlameCase) -> str:
 def _doubt(case: BlameCase, found: Conclusion) -> OpenQuestion:
     name, when = case.name(found.culprit) or "DSH", during(found.state)
     did = {"fails": "failed", "hangs": "hung"}.get(found.kind, "was slow")
-    again = "Run again when the machine is less busy."
     match found.doubt:
         case "confined":
             return OpenQuestion(
                 f"{name} {did} {when}. It wanted a server, a key, a program or a file that the lab "
-                "does not give it, so it may work for you."
+                "does not give it, so it may work for you.",
+                to_record(case),
             )
         case "other-build":
             return OpenQuestion(
@@ -134,20 +104,19 @@ def _doubt(case: BlameCase, found: Conclusion) -> OpenQuestion:
             )
         case "no-second-run":
             sentence = f"{name} {did} {when} in one run. The lab could not repeat that."
-            return OpenQuestion(sentence, again)
+            return OpenQuestion(sentence, to_record(case))
         case "not-repeated":
             sentence = f"DSH {did} {when} in one run, but a second run did not show it."
-            return OpenQuestion(sentence, again)
+            return OpenQuestion(sentence, to_record(case))
     cap = "over {}, with no limit seen" if found.wait.is_stuck else "up to {}"
     return OpenQuestion(
         f"{name} waits for a server {when}, for {cap.format(duration(found.size))}. "
         "The lab cannot tell how fast your server answers.",
-        f"Check that the server of {name} answers quickly, or disable it.",
+        to_record(case),
     )
 
 
 def _not_reproduced(case: BlameCase) -> Iterator[OpenQuestion]:
-    may_be_the_project = case.settings.profile and not case.settings.has_workspace
     for recorded in case.not_reproduced:
         here = in_brief(case.first.waits.get(recorded.state)).replace("still ", "")
         theirs = (
@@ -157,6 +126,6 @@ def _not_reproduced(case: BlameCase) -> Iterator[OpenQuestion]:
         )
         yield OpenQuestion(
             f"Your wait was not reproduced. In your log, turn {recorded.turn} {theirs}. "
-            f'Here {WAIT_WORDS[recorded.state]} {here}. The cause may be under "Not covered".',
-            _WORKSPACE if may_be_the_project else None,
+            f"Here {WAIT_WORDS[recorded.state]} {here}.",
+            to_record(case),
         )

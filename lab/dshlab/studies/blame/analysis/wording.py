@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from dshlab.recorder.trace import MISMATCH, REQUESTS, PluginTime, Running, Wait
+from dshlab.recorder.trace import MISMATCH, PluginTime, Running, Wait
 from dshlab.studies.blame.analysis.case import WAIT_NAMES, BlameCase
 from dshlab.studies.blame.analysis.inquiry import Conclusion
 from dshlab.studies.blame.analysis.parts import WaitBlame
@@ -43,10 +43,6 @@ def explanation(case: BlameCase) -> Iterator[str]:
         told.add(subject)
     is_headline = verdict_of(case) == "inconclusive"
     yield from list(dict.fromkeys(q.sentence for q in open_questions(case)))[is_headline:]
-    awaiting = [c.culprit for c in case.conclusions if c.kind == "network"]
-    idle = [k for k in case.asked_for(*REQUESTS) if k not in (*awaiting, *case.untested_askers)]
-    if idle:
-        yield f"{case.names(idle)} asked for a server, but nothing waits for the answer."
     for wait in case.first.waits.values():
         if wait.compaction_ms:
             yield (
