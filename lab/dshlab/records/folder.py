@@ -21,10 +21,10 @@ _SIGNATURES = {
     f"*{SUFFIX}": b'"dshlab_records"',
 }
 # These formats have no room for a signature. They are ours only beside their study's records.
-_UNSIGNED_FILES = {  # Pattern: the study, and the commands that write it.
-    "guard.json": ("calibration", {"calibrate", "bench"}),
-    "replay.pyperf.json": ("replay", {"replay", "bench"}),
-    "*.cpuprofile": ("blame", {"blame"}),
+_UNSIGNED_FILES = {  # Pattern: the studies, and the commands, that write it.
+    "guard.json": ({"calibration"}, {"calibrate", "bench"}),
+    "replay.pyperf.json": ({"replay"}, {"replay", "bench"}),
+    "*.cpuprofile": ({"blame", "recording"}, {"blame", "record"}),
 }
 
 
@@ -80,8 +80,9 @@ def _refuse_foreign_files(folder: Path, command: str) -> None:
                 start = file.read(1024)
             if start and signature not in start:
                 raise refuse_to_overwrite(path)
-    for pattern, (study, commands) in _UNSIGNED_FILES.items():
-        if command in commands and not any(folder.glob(f"{study}*{SUFFIX}")):
+    for pattern, (studies, commands) in _UNSIGNED_FILES.items():
+        has_records = any(any(folder.glob(f"{study}*{SUFFIX}")) for study in studies)
+        if command in commands and not has_records:
             for path in folder.glob(pattern):
                 raise refuse_to_overwrite(path)
 

@@ -35,16 +35,19 @@ def chapter(directory: Path) -> Chapter | None:
     return chapter_of(records, case, answer(case))
 
 
-def chapter_of(records: Records[Settings, BlameProcess], case: BlameCase, blame: Blame) -> Chapter:
+def card(question: str, blame: Blame) -> Answer:
     verdict, tone = _VERDICTS[blame.verdict]
-    card = Answer(
-        question="Is DSH slow with this session?",
+    return Answer(
+        question=question,
         verdict=verdict,
         text=blame.summary,
         tone=tone,
         action=" ".join(filter(None, (*blame.advice[:1], blame.patch_instruction))) or None,
         code=blame.patch_edit.text if blame.patch_edit else blame.patch,
     )
+
+
+def chapter_of(records: Records[Settings, BlameProcess], case: BlameCase, blame: Blame) -> Chapter:
     lead = Drawing(
         "blame-timeline",
         timeline(case.headline_run.trace, keys_for(case)),
@@ -55,7 +58,7 @@ def chapter_of(records: Records[Settings, BlameProcess], case: BlameCase, blame:
     return Chapter(
         title=f"Session {blame.session_id}",
         records=records,
-        answers=[card],
+        answers=[card("Is DSH slow with this session?", blame)],
         lead=lead,
         findings=list(_findings(blame)),
         method=list(_method(case, blame)),

@@ -1,8 +1,10 @@
 """One colour for each plugin, the same in every figure."""
 
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from dshlab.recorder.attribution import UNATTRIBUTED
+from dshlab.recorder.trace import PluginInfo
 from dshlab.report.plotting import BLUE, GREEN, GREY, ORANGE, PINK, YELLOW
 from dshlab.studies.blame.analysis.case import BlameCase
 
@@ -20,10 +22,18 @@ def keys_for(case: BlameCase) -> dict[str | None, Key]:
     waits = case.headline_run.waits.values()
     rows = sorted((row for w in waits for row in w.shares), key=lambda r: -r.charged_ms)
     visible_ms = _VISIBLE_SHARE * sum(wait.cost_ms for wait in waits)
-    leaders = dict.fromkeys(row.key for row in rows if row.charged_ms >= visible_ms)
-    colours = dict(zip(leaders, _LEADERS, strict=False))
+    leaders = (row.key for row in rows if row.charged_ms >= visible_ms)
+    return keys_of(case.plugins.values(), coloured(leaders))
+
+
+def coloured(names: Iterable[str]) -> dict[str, str]:
+    """A colour for each of the first few."""
+    return dict(zip(dict.fromkeys(names), _LEADERS, strict=False))
+
+
+def keys_of(plugins: Iterable[PluginInfo], colours: Mapping[str, str]) -> dict[str | None, Key]:
     keys: dict[str | None, Key] = {None: Key(UNATTRIBUTED, OTHERS)}
-    for key, plugin in case.plugins.items():
+    for plugin in plugins:
         name = plugin.name if plugin.is_foreign else f"{plugin.name} (part of DSH)"
-        keys[key] = Key(name, colours.get(key, OTHERS))
+        keys[plugin.key] = Key(name, colours.get(plugin.key, OTHERS))
     return keys
