@@ -82,5 +82,5 @@ def test_the_api_page_shows_each_function_as_it_is():
             parameter.replace(annotation=parameter.empty)
             for parameter in inspect.signature(function).parameters.values()
         ]
-        shown = re.sub(r"Budgets\(.*?\)", "…", str(inspect.Signature(bare)))
+        shown = re.sub(r"Budgets\(.*?\)|<function .*? at \w+>", "…", str(inspect.Signature(bare)))
         assert f"`{name}{shown}`" in page
