@@ -7,7 +7,8 @@ import sys
 
 def run() -> int:
     gc.set_threshold(50_000)  # Importing makes many objects and no garbage.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Our matrices are tiny; idle threads spin.
+    if sys.argv[1:2] != ["record"]:  # The user's DSH and its programs would inherit this.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Tiny matrices; idle threads spin.
     _import_msgspec()
     from dshlab.cli.main import main
 

@@ -1,6 +1,6 @@
 // The files of a live recording. An episode is a run of seconds worth keeping, with one more at
 // each end. Its name says how bad it was, and when room runs out the mildest go first.
-import { appendFileSync, readdirSync, renameSync, rmSync, statSync } from 'node:fs'
+import { appendFileSync, readdirSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 
 const MIB = 2 ** 20
@@ -8,11 +8,19 @@ const ROOM_BYTES = 40 * MIB // The records and the report need room too.
 const EPISODE_BYTES = 2 * MIB
 const SMALLEST_FILE_BYTES = 4096
 const UNFINISHED = 10 ** 9 // What a kill cuts short counts as the worst.
+const STALLED_FROM_MS = 500 // Of one segment.
+const LOSS = JSON.stringify({ kind: 'off', instrument: 'what happened while the disk was full' })
+
+/** A journal begins with a blank line, so that even on a full disk there is room to say so. */
+export function reserveRoom(stem) {
+  writeFileSync(`${stem}.jsonl`, ' '.repeat(LOSS.length) + '\n')
+}
 
 export class Episodes {
   #stem
   #count = 0
-  #open // `{ name, bytes, costMs }`
+  #open // `{ name, bytes, costMs }`, where the cost is that of its longest stall.
+  #stalledMs = 0
   #previous
   #bytesSinceTrim = Infinity
 
@@ -31,7 +39,9 @@ export class Episodes {
     }
     this.#previous = this.#open ? undefined : segment
     if (!this.#open) return
-    this.#open.costMs += costMs
+    // Minutes of light work must not add up to more than one freeze.
+    this.#open.costMs = Math.max(this.#open.costMs, this.#stalledMs + costMs)
+    this.#stalledMs = costMs >= STALLED_FROM_MS ? this.#stalledMs + costMs : 0
     this.#write(notes)
     if (costMs === 0 || this.#open.bytes > EPISODE_BYTES) this.close()
   }
@@ -50,7 +60,11 @@ export class Episodes {
     this.#open.bytes += text.length
     this.#bytesSinceTrim += Math.max(text.length, SMALLEST_FILE_BYTES)
     if (this.#bytesSinceTrim > EPISODE_BYTES) ignoringFaults(() => this.#trim())
-    ignoringFaults(() => appendFileSync(`${this.#open.name}.${UNFINISHED}.jsonl`, text))
+    try {
+      appendFileSync(`${this.#open.name}.${UNFINISHED}.jsonl`, text)
+    } catch {
+      ignoringFaults(() => writeFileSync(`${this.#stem}.jsonl`, LOSS, { flag: 'r+' }))
+    }
   }
 
   /** A process's own journal is worth as much as its worst episode, and goes after that. */

@@ -3,7 +3,8 @@
 import { mkdirSync, readFileSync } from 'node:fs'
 import { fileURLToPath } from 'node:url'
 import { nowMs } from './clock.mjs'
-import { replacedMethods, services } from './inventory.mjs'
+import { reserveRoom } from './episodes.mjs'
+import { foreignKey, replacedMethods, services } from './inventory.mjs'
 import { wrap } from './listeners.mjs'
 import { watchLoading } from './loading.mjs'
 import { Recorder } from './recorder.mjs'
@@ -17,6 +18,7 @@ export function attach(rowCtx) {
   // DSH asks many times whether a row is disabled. And one recorder in a process is enough.
   if (wasAsked || process[Symbol.for('dshlab.readings')]) return
   wasAsked = true
+  if (process.env.DSHLAB_PRELOAD) return // One of the lab's copies, whose profile has the row too.
   const here = fileURLToPath(new URL('.', import.meta.url))
   if ((process[Symbol.for('dshlab.wanted')] ?? here) !== here) return
   const { until_ms } = JSON.parse(readFileSync(new URL('../recording.json', import.meta.url)))
@@ -24,6 +26,7 @@ export function attach(rowCtx) {
   const folder = fileURLToPath(new URL('../journal/', import.meta.url))
   mkdirSync(folder, { recursive: true })
   const stem = `${folder}${Math.round(performance.timeOrigin)}-${process.pid}`
+  reserveRoom(stem)
   const recorder = new Recorder(`${stem}.jsonl`, { isLive: true })
   const { journal, tracer } = recorder
   const entry = rowCtx[Symbol.for('cordis.entry')]
@@ -39,8 +42,17 @@ export function attach(rowCtx) {
     recorder.tryInstrument('loading', () =>
       watchLoading({ Entry: entry.constructor }, { tracer, journal, under: ctx }),
     )
-    recorder.tryInstrument('the boot', () => recorder.whenReady(ctx, waits.onReady))
+    const isBooting = recorder.tryInstrument('the boot', () => waits.watchBoot())
+    if (isBooting === undefined) waits.onReady()
+    // The row was pasted into a running DSH, whose plugins have registered theirs already.
+    if (isBooting === false) for (const name of ['the boot', 'routes']) journal.off(name)
+    if (!isBooting) recorder.tryInstrument('listeners', () => adoptListeners(ctx))
   })
+}
+
+function adoptListeners(ctx) {
+  for (const hook of Object.values(ctx.events._hooks).flat())
+    hook.owner ??= foreignKey(hook.ctx.fiber.entry)
 }
 
 /** Marks where waits begin and end. Several sessions may be in a turn at once. */
@@ -57,6 +69,12 @@ class Waits {
   constructor(recorder, ctx) {
     this.#recorder = recorder
     this.#ctx = ctx
+  }
+
+  /** Whether it is still under way. */
+  watchBoot() {
+    this.#recorder.whenReady(this.#ctx, this.onReady)
+    return this.#busy > 0
   }
 
   onReady = () => {

@@ -65,12 +65,17 @@ export function watchLoading({ Entry }, options) {
   }
 
   const { init } = Entry.prototype
-  Entry.prototype.init = function () {
+  if (!init) journal.off('loading')
+  Entry.prototype.init = function (...args) {
     if (!root) watchApply((root = this.ctx[Symbol.for('cordis.root')] ?? this.ctx.root))
-    journal.write('plugin', describeRow(this))
-    importing = this
-    watchImports(Object.getPrototypeOf(this.parent.tree))
-    return init.call(this)
+    try {
+      journal.write('plugin', describeRow(this))
+      importing = this
+      watchImports(Object.getPrototypeOf(this.parent.tree))
+    } catch {
+      journal.off('loading')
+    }
+    return init.apply(this, args)
   }
 
   // Each kind of tree, such as an agent preset's, may have its own way to import.
@@ -78,6 +83,7 @@ export function watchLoading({ Entry }, options) {
     if (watched.has(trees)) return
     watched.add(trees)
     const { import: importModule } = trees
+    if (!importModule) return journal.off('loading')
     trees.import = function (...args) {
       const entry = importing
       const run = () => importModule.apply(this, args)
@@ -111,10 +117,11 @@ export function watchLoading({ Entry }, options) {
     const fibers = Object.getPrototypeOf(ctx.fiber)
     const { _execute: execute } = fibers
     if (!execute) return journal.off('loading'), onRoot?.(ctx)
-    fibers._execute = function (runner) {
+    fibers._execute = function (...args) {
       const { entry, runtime } = this
-      if (runner !== this._runner || !entry) return execute.call(this, runner)
-      const run = () => execute.call(this, runner)
+      const run = () => execute.apply(this, args)
+      if (!this._runner) journal.off('loading')
+      if (args[0] !== this._runner || !entry) return run()
       // The harness waits for a row, but not for what that starts inside itself.
       const isRow = this.parent.fiber.entry !== entry
       if (isRow && runtime.name) journal.write('name', { id: entry.id, name: runtime.name })

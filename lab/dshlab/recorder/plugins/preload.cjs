@@ -12,16 +12,18 @@ function isDsh() {
 }
 
 try {
-  const [first, ...rest] = process.argv.slice(2)
+  const first = process.argv[2]
   const patch = join(__dirname, '../patch.json')
   if (require('node:worker_threads').isMainThread && isDsh()) {
     process[Symbol.for('dshlab.wanted')] = join(__dirname, sep) // And not a pasted row's.
-    // The programs that DSH starts get the user's own options.
-    const own = process.env.DSHLAB_NODE_OPTIONS
+    // The programs that DSH starts get the user's own options, with what a wrapper added to them.
+    const ours = `--require ${JSON.stringify(__filename)}`
+    const own = process.env.NODE_OPTIONS.replace(ours, '').trim()
     if (own) process.env.NODE_OPTIONS = own
     else delete process.env.NODE_OPTIONS
-    delete process.env.DSHLAB_NODE_OPTIONS
-    if (first && first !== 'plugin' && ![first, ...rest].includes(patch))
+    const boots = first && first !== 'plugin' && !process.argv.some((word) => /^--dump-/.test(word))
+    // DSH does not start without a patch that it was given.
+    if (boots && !process.argv.includes(patch) && JSON.parse(readFileSync(patch, 'utf8')))
       process.argv.splice(first.startsWith('-') ? 2 : 3, 0, '--patch', patch)
   }
 } catch {}

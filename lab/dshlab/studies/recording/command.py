@@ -30,8 +30,7 @@ def run_command(command: Sequence[str], recording: Path | None) -> int:
     env = dict(os.environ)
     if recording:
         preload = json.dumps(str(recording / RECORDER_COPY / "preload.cjs"), ensure_ascii=False)
-        env["DSHLAB_NODE_OPTIONS"] = own = env.get("NODE_OPTIONS", "")
-        env["NODE_OPTIONS"] = f"{own} --require {preload}".strip()
+        env["NODE_OPTIONS"] = f"{env.get('NODE_OPTIONS', '')} --require {preload}".strip()
     with subprocess.Popen(command, env=env, close_fds=False) as process, _passing_signals(process):
         status = process.wait()
     return 128 - status if status < 0 else status

@@ -13,7 +13,7 @@ from dshlab.records.folder import results_folder
 from dshlab.studies.blame.analysis.result import Blame
 from dshlab.studies.recording.answer import answer
 from dshlab.studies.recording.command import found_command, run_command
-from dshlab.studies.recording.folder import ROW_DAYS, new_recording, recorder_rows
+from dshlab.studies.recording.folder import ROW_DAYS, ROW_PREFIX, new_recording, recorder_rows
 from dshlab.studies.recording.reading import read_processes
 from dshlab.studies.recording.records import RECORDING, RecordingSettings
 from dshlab.studies.reporting import build_report
@@ -52,8 +52,8 @@ def record(
     status = run_command(found, folder)
     try:
         return RecordedRun(status, folder, judge_recording(folder) if folder else None)
-    except (LabError, OSError) as error:
-        warnings.warn(str(error), LabWarning, stacklevel=2)
+    except Exception as error:  # The exit status is still DSH's.
+        warnings.warn(f"There is no answer. {error}", LabWarning, stacklevel=2)
         return RecordedRun(status, folder, None)
 
 
@@ -61,12 +61,14 @@ def record_rows(out: Path | str | None = None) -> RecorderRows:
     """The lines that load the recorder into a DSH that we cannot start. It changes no file."""
     last_used = max(find_homes() or [dsh_home()], key=_last_use_s)
     file, folder = last_used.absolute() / PATCH_NAME, new_recording(out, days=ROW_DAYS)
-    rows = recorder_rows(folder, "pasted")
+    rows = recorder_rows(folder)
     edit = append_edit(file, rows)
-    left = {"create": "delete that file", "replace": "put `[]` back in their place"}
+    if file.exists() and ROW_PREFIX.encode() in file.read_bytes():
+        earlier = f"{file} has an earlier row, {ROW_PREFIX}..., and only the first one records."
+        warnings.warn(f"{earlier} Take it out, and run this again.", LabWarning, stacklevel=2)
     removal = (
-        f"To stop, {left.get(edit.action, 'take those lines out')}, and restart DSH. "
-        f"Recording also stops by itself after {ROW_DAYS} days."
+        "To stop, take out what you pasted, and restart DSH. If that leaves the file with no rows, "
+        f"write `[]` in it. Recording also stops by itself after {ROW_DAYS} days."
     )
     return RecorderRows(
         rows_text(rows), file, edit.instruction(str(file)), edit.text, folder, removal
@@ -82,11 +84,14 @@ def judge_recording(recording: Path, out: Path | str | None = None) -> Blame:
             "`dshlab record -- COMMAND`, or after you paste the lines of `dshlab record --rows`."
         )
     result = answer([process for process, _ in read])
-    with results_folder(out or recording, "blame") as folder:
-        with RECORDING.create(folder, RecordingSettings()) as save:
-            for process, _ in read:
-                save(process)
-        result.report = build_report(folder).html
+    try:
+        with results_folder(out or recording, "blame") as folder:
+            with RECORDING.create(folder, RecordingSettings()) as save:
+                for process, _ in read:
+                    save(process)
+            result.report = build_report(folder).html
+    except OSError as error:  # A full disk still leaves the answer.
+        warnings.warn(f"The report was not saved: {error}.", LabWarning, stacklevel=2)
     for process, profile in read:
         if profile and result.patch_edit in process.switches.values():
             result.locate_patch(profile)

@@ -1,9 +1,9 @@
 """The folder of a recording. It has its own copy of the recorder, and so outlasts dshlab."""
 
 import json
+import secrets
 import shutil
 import time
-import zlib
 from pathlib import Path
 
 from dshlab import recorder
@@ -13,6 +13,7 @@ from dshlab.records.folder import refuse_to_overwrite, results_folder
 
 JOURNAL = "journal"
 ROW_DAYS = 7
+ROW_PREFIX = "dshlab-record-"
 _SETTINGS, _PATCH = "recording.json", "patch.json"
 _SIGNATURE = b'{"dshlab_recording": 1'
 # DSH evaluates this before it applies any row. The row stays disabled, so there is no module that
@@ -40,12 +41,12 @@ def new_recording(out: Path | str | None, *, days: float | None) -> Path:
         (folder / _SETTINGS).write_text(json.dumps({"dshlab_recording": 1, "until_ms": until_ms}))
         source = Path(recorder.__file__).with_name("plugins")
         shutil.copytree(source, folder / RECORDER_COPY, dirs_exist_ok=True)
-        (folder / _PATCH).write_text(json.dumps(recorder_rows(folder, "command")))
+        (folder / _PATCH).write_text(json.dumps(recorder_rows(folder)))
     return folder
 
 
-def recorder_rows(folder: Path, purpose: str) -> list[dict[str, object]]:
-    """The id is of this recording and purpose alone, since some releases refuse a repeated one."""
-    row_id = f"dshlab-record-{zlib.crc32(bytes(folder / purpose)):08x}"
+def recorder_rows(folder: Path) -> list[dict[str, object]]:
+    """The id is new each time, since some releases refuse a repeated one."""
+    row_id = ROW_PREFIX + secrets.token_hex(4)
     attach = _ATTACH.format(file=json.dumps(str(folder / RECORDER_COPY / "live.mjs")))
     return [{"insert": [{"id": row_id, "name": "cordis:group", "disabled": {"__jsExpr": attach}}]}]
