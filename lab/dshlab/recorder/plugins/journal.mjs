@@ -4,8 +4,8 @@
 import { writeSync } from 'node:fs'
 import { nowMs } from './clock.mjs'
 
-const KINDS = ['hold', 'call', 'return']
-const [HOLD, CALL, RETURN] = KINDS.keys()
+const KINDS = ['hold', 'call', 'return', 'call']
+const [HOLD, CALL, RETURN, REQUEST] = KINDS.keys()
 const RING_ENTRIES = 2 ** 16
 const RING_ENTRIES_FOR_CALLS = RING_ENTRIES / 2 // The rest is kept for holds, which matter more.
 const MAX_CHARACTERS = 8 * 2 ** 20 // Of one thread's notes, which no process needs in a week.
@@ -48,7 +48,7 @@ export class Journal {
 
   /** A full disk must not stop DSH. */
   write(kind, details) {
-    if (this.counts[2]) return
+    if (this.isClosed) return
     try {
       const line = JSON.stringify({ kind, ...details }) + '\n'
       this.#characters += line.length
@@ -60,6 +60,10 @@ export class Journal {
   writeIfThereIsRoom(kind, details) {
     if (this.#characters < MAX_CHARACTERS) this.write(kind, details)
     else this.off("the model's and the tools' time")
+  }
+
+  get isClosed() {
+    return this.counts[2] === 1
   }
 
   close() {
@@ -94,11 +98,12 @@ export class Journal {
   }
 
   threw(site) {
-    this.write('threw', { site, at_ms: nowMs() }) // At once: the process may be about to go.
+    // At once: the process may be about to go.
+    if (this.#characters < MAX_CHARACTERS) this.write('threw', { site, at_ms: nowMs() })
   }
 
-  beginCall(site) {
-    if (this.#waiting < RING_ENTRIES_FOR_CALLS) return this.#add(CALL, site)
+  beginCall(site, isRequest) {
+    if (this.#waiting < RING_ENTRIES_FOR_CALLS) return this.#add(isRequest ? REQUEST : CALL, site)
     if (!this.#overflowed) this.write('overflow', { at_ms: nowMs() })
     this.#overflowed = true
   }
@@ -113,8 +118,10 @@ export class Journal {
     const from = Atomics.load(this.counts, 1)
     const entries = []
     for (let index = from; index < until; index++) {
-      const [kind, value, atMs] = this.entries.subarray(3 * (index % RING_ENTRIES))
-      entries.push([index, KINDS[kind], value, Math.round(atMs * 1000) / 1000])
+      const at = 3 * (index % RING_ENTRIES)
+      const atMs = Math.round(this.entries[at + 2] * 1000) / 1000
+      entries.push([index, KINDS[this.entries[at]], this.entries[at + 1], atMs])
+      if (this.entries[at] === REQUEST) entries.at(-1).isRequest = true // JSON leaves this out.
     }
     return Atomics.compareExchange(this.counts, 1, from, until) === from ? entries : []
   }

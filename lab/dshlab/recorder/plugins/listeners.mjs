@@ -1,4 +1,5 @@
 // Times every listener and the costly service calls. The lab does the attributing.
+import { types } from 'node:util'
 import { ORIGINAL, foreignKey, methods } from './inventory.mjs'
 import { caller } from './locator.mjs'
 
@@ -17,6 +18,8 @@ const THEIRS = new Map([
   ['llm/stream', 'model'],
   ['tools/execute', 'tool'],
 ])
+
+const isChunk = (event, args) => event === 'session/event' && args[1]?.type === 'assistant/chunk'
 
 /** Listeners are wrapped as they are dispatched, so it does not matter when or where they were added. */
 export function watchListeners(ctx, recorder, isLive) {
@@ -38,9 +41,14 @@ export function watchListeners(ctx, recorder, isLive) {
   }
   events.parallel = function (...args) {
     inParallel = true // It dispatches as an emit, but waits.
-    return parallel.apply(this, args)
+    try {
+      return parallel.apply(this, args)
+    } finally {
+      inParallel = false
+    }
   }
   events.dispatch = function (type, args) {
+    if (args[0] === 'internal/dispatch' || journal.isClosed) return dispatch.call(this, type, args)
     const scope = Object(args[0]) === args[0] ? args[0] : null
     const event = args[scope ? 1 : 0]
     if (typeof event !== 'string' || event.startsWith('internal/') || event.startsWith('loader/'))
@@ -53,18 +61,19 @@ export function watchListeners(ctx, recorder, isLive) {
         args.push(tracer.asTheirs(THEIRS.get(event), args.pop()))
       if (isLive && !_hooks[event]?.some((hook) => hook.owner)) return callbacks
       const awaited = isAwaited && (!isLive || HOLDS_A_TURN.test(event))
-      return timed(callbacks, event, scope, { awaited, waterfall: type === 'waterfall' })
+      const isForAChunk = event === 'agent/assistant-stream' || isChunk(event, args)
+      return timed(callbacks, event, scope, awaited, type === 'waterfall', isForAChunk)
     } catch {
       journal.off('listeners')
       return callbacks
     }
   }
 
-  function timed(callbacks, event, scope, { awaited, waterfall }) {
+  function timed(callbacks, event, scope, awaited, waterfall, isForAChunk) {
     const filter = scope?.[FILTER]
-    const hooks = _hooks[event]?.filter(
-      (hook) => hook.global || !filter || filter.call(scope, hook.ctx),
-    )
+    let hooks = _hooks[event] ?? []
+    if (hooks.length > callbacks.length)
+      hooks = hooks.filter((hook) => hook.global || filter.call(scope, hook.ctx))
     return callbacks.map((callback, index) => {
       const hook = hooks[index]
       const { owner, place } = hook
@@ -77,7 +86,7 @@ export function watchListeners(ctx, recorder, isLive) {
         entry: hook.ctx.fiber.entry?.id,
         ...(owner && { owner, ...place }),
       })
-      return tracer.holding(callback, hook.siteKey, describe, { awaited, waterfall, owner })
+      return tracer.holding(callback, hook.siteKey, describe, { awaited, waterfall, owner, isForAChunk })
     })
   }
 }
@@ -112,7 +121,7 @@ export function wrap(object, method, around) {
   Reflect.defineProperty(object, method, { value: wrapper, writable: true, configurable: true })
 }
 
-export function timeCalls(tracer, service, value, onCall) {
+export function timeCalls(recorder, service, value, onCall) {
   if (!COSTLY_CALLS.has(service)) return
   let depth = 0 // A service's calls to itself are part of the outer one.
   for (const [, method] of methods(value)) {
@@ -121,11 +130,13 @@ export function timeCalls(tracer, service, value, onCall) {
     wrap(value, method, (run, self) => {
       if (depth > 0) return run()
       // Through the service proxy, `ctx` is the caller's.
-      const entry = self === value ? undefined : self?.ctx?.fiber?.entry?.id
+      const entry = recorder.tryInstrument('service calls', () =>
+        self === value ? undefined : self?.ctx?.fiber?.entry?.id,
+      )
       onCall()
       depth++
       try {
-        return tracer.call(label, entry, run)
+        return recorder.tracer.call(label, entry, run, types.isAsyncFunction(value[method].wrapped))
       } finally {
         depth--
       }

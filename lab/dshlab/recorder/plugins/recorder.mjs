@@ -50,11 +50,10 @@ export class Recorder {
 
   /** `ctx` is the root, before any row is applied. */
   attach(ctx, onSessionEvent, onService = () => {}) {
-    const { tracer, journal } = this
     const time = (name, value) => {
       if (Object(value) !== value) return
       const service = value[ORIGINAL] ?? value
-      this.tryInstrument('service calls', () => timeCalls(tracer, name, service, this.#onCall))
+      this.tryInstrument('service calls', () => timeCalls(this, name, service, this.#onCall))
       if (name === 'webServer') this.tryInstrument('routes', () => watchRoutes(service, this))
       this.tryInstrument('opening', () => onService(name, service))
     }
@@ -63,7 +62,7 @@ export class Recorder {
     ctx.on('internal/service', time, { global: true })
     this.tryInstrument('service calls', () => services(ctx).forEach((s) => time(s.name, s.value)))
     this.tryInstrument('listeners', () => watchListeners(ctx, this, this.#isLive))
-    this.tryInstrument('requests', () => (watchServers(tracer, journal), watchPrograms(tracer)))
+    this.tryInstrument('requests', () => (watchServers(this), watchPrograms(this)))
   }
 
   whenReady(ctx, onReady) {

@@ -12,21 +12,28 @@ const ENDS = [
   ...['http.client.response.finish', 'http.client.request.error'],
 ]
 
-export function watchServers(tracer, journal) {
+export function watchServers(recorder) {
+  const { tracer, journal } = recorder
   const open = new WeakMap()
-  for (const channel of BEGINS)
-    subscribe(channel, ({ request }) => {
-      const entry = tracer.context.getStore()?.owner
-      if (entry) open.set(request, tracer.beginCall(SERVER, entry))
-    })
-  for (const channel of ENDS) subscribe(channel, ({ request }) => journal.endCall(open.get(request)))
+  // What a subscriber throws is an uncaught exception of the process.
+  const hear = (channels, onRequest) => {
+    const onMessage = (message) => recorder.tryInstrument('requests', () => onRequest(message.request))
+    for (const channel of channels) subscribe(channel, onMessage)
+  }
+  hear(BEGINS, (request) => {
+    const entry = tracer.owner
+    if (entry) open.set(request, tracer.beginCall(SERVER, entry, true))
+  })
+  hear(ENDS, (request) => (journal.endCall(open.get(request)), open.delete(request)))
 }
 
 /** No sample gets out of these until they return, which a kill does not wait for. */
-export function watchPrograms(tracer) {
+export function watchPrograms(recorder) {
+  const { tracer } = recorder
   for (const name of ['spawnSync', 'execSync', 'execFileSync'])
     wrap(childProcess, name, (run) => {
-      const [place, owner] = [caller(), tracer.context.getStore()?.owner]
+      const place = recorder.tryInstrument('requests', caller) ?? {}
+      const { owner } = tracer
       const describe = () => ({ label: 'a program', ...place })
       return tracer.holding(run, `a program ${place.url}`, describe, { owner })()
     })

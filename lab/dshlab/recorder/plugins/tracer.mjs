@@ -22,7 +22,7 @@ export class Tracer {
   #executing = null
   #awaited = []
   #heldSite = null
-  #lastError = Symbol('none yet')
+  #lastError
 
   constructor(journal, isLive) {
     this.#journal = journal
@@ -53,8 +53,9 @@ export class Tracer {
     return span && !('open' in span) ? span : this.#root
   }
 
-  isWaitingFor(owner) {
-    return this.#awaited.some((span) => span.owner === owner && isWaitedFor(span))
+  /** The plugin whose code is running, or has set off what is running. */
+  get owner() {
+    return this.context.getStore()?.owner ?? this.#executing?.owner
   }
 
   /** Even if stock imports are still keeping the boot waiting too. */
@@ -66,29 +67,32 @@ export class Tracer {
    * A stand-in for `callback` that holds the wait while it runs and, if `awaited`, until its promise
    * settles. With `waterfall`, the last argument is `next`, and it lets go for as long as that takes.
    * `owner` is its plugin, unless that is stock. A `detached` one runs under no other site.
+   * What it starts for later is not followed if `isForAChunk`: that would cost more than all the rest.
    */
-  holding(callback, key, describe, { awaited, waterfall, owner, detached, isDormant }) {
+  holding(callback, key, describe, { awaited, waterfall, owner, detached, isDormant, isForAChunk }) {
     const tracer = this
     const parent = detached ? this.#root : this.#parent
     const site = this.#site(parent.site, key, describe)
     return function held(...args) {
       const span = { site, parent, owner, insideNext: 0, done: false, isDormant }
       if (waterfall) args.push(tracer.#lettingGo(span, args.pop()))
-      const result = tracer.#hold(span, awaited, () => callback.apply(this, args))
+      const result = tracer.#hold(span, awaited, () => callback.apply(this, args), isForAChunk)
       // A stream does its work as it is read.
-      if (waterfall && owner) aroundEachRead(result, (read) => tracer.#hold(span, awaited, read))
+      let reads = 0
+      if (waterfall && owner)
+        aroundEachRead(result, (read) => tracer.#hold(span, awaited, read, reads++ > 0))
       return result
     }
   }
 
-  #hold(span, awaited, run) {
+  #hold(span, awaited, run, isForAChunk) {
     const caller = this.#executing
     span.done = false
     this.#awaited.push(span)
     this.#execute(span)
     let result
     try {
-      return (result = this.#as(span, run))
+      return (result = isForAChunk && this.#isLive ? run() : this.#as(span, run))
     } catch (error) {
       if (awaited) this.#failed(span, error)
       throw error
@@ -125,37 +129,43 @@ export class Tracer {
       try {
         return (result = work(...args))
       } finally {
-        if (end) Promise.resolve(result).then(end, end)
+        if (end) whenSettled(result, end)
         const onRead = (read) => read?.done && end()
         aroundEachRead(result, (read) => {
           end ??= this.theirs(label)
           const reading = read()
-          Promise.resolve(reading).then(onRead, end)
+          whenSettled(reading, onRead, end)
           return reading
         })
-        aroundEachRead(result, (close) => (end?.(), close()), 'return')
+        for (const method of ['return', 'throw'])
+          aroundEachRead(result, (close) => (end?.(), close()), method)
       }
     }
   }
 
-  /** Run a service call, noting when it begins and when its result settles. */
-  call(label, entry, run) {
+  /**
+   * Run a service call, noting when it begins and when its result settles. To watch a promise is to
+   * handle its rejection, so the caller gets one that is still unhandled. That is right only if
+   * `isUnshared`: the service may have handled a promise that it keeps.
+   */
+  call(label, entry, run, isUnshared) {
     const begun = this.beginCall(label, entry)
     const end = () => this.#journal.endCall(begun)
     let result
     try {
-      return (result = run())
+      result = run()
     } finally {
-      if (result instanceof Promise) result.then(end, end)
-      else end()
+      whenSettled(result, end)
     }
+    return isUnshared && result instanceof Promise ? result.then() : result
   }
 
   /** A plugin's call after an `await` is still a part of the listener or route that began it. */
-  beginCall(label, entry) {
+  beginCall(label, entry, isRequest) {
     const began = this.#executing ? undefined : this.context.getStore()
     const parent = began && began.owner === entry ? began.site : this.#parent.site
-    return this.#journal.beginCall(this.#site(parent, `${label} ${entry}`, () => ({ label, entry })).id)
+    const site = this.#site(parent, `${label} ${entry}`, () => ({ label, entry }))
+    return this.#journal.beginCall(site.id, isRequest)
   }
 
   #as({ owner, site }, run) {
@@ -208,8 +218,9 @@ export class Tracer {
 
   /** An error passes back through the whole waterfall. The first to show it threw it. */
   #failed(span, error) {
-    if (error !== this.#lastError) this.#journal.threw(span.site.id)
-    this.#lastError = error
+    if (!this.#lastError || error !== this.#lastError.deref()) this.#journal.threw(span.site.id)
+    // An error's stack may hold a whole session.
+    this.#lastError = Object(error) === error ? new WeakRef(error) : { deref: () => error }
   }
 
   #finish(span) {
@@ -223,6 +234,12 @@ export class Tracer {
     const { site } = this.holder
     if (site !== this.#heldSite) this.#journal.hold((this.#heldSite = site).id)
   }
+}
+
+/** Other things with a `then` are left alone, since a call of that may start their work. */
+export function whenSettled(result, onValue, onError = onValue) {
+  if (result instanceof Promise) result.then(onValue, onError)
+  else onValue(result)
 }
 
 /** The stream stays the same object, so that nobody can tell. Anything else is left as it is. */

@@ -11,6 +11,7 @@ const SEGMENT_MS = 1000
 const MEMORY_INTERVAL_MS = 15_000
 const HELD_FROM_MS = 25
 const BUSY_FROM_SHARE = 0.3
+const MAX_OPEN_REQUESTS = 100 // Some never end.
 
 const { descriptor, buffer, originUs, stem, untilMs, handshake, intervalUs } = workerData
 const journal = new Journal(descriptor, buffer)
@@ -28,11 +29,12 @@ let memoryNotedMs = -Infinity
 let rotation
 let held = [-1, 'hold', -1, 0] // The latest hold before this segment.
 const openCalls = new Map()
+const openRequests = new Map() // A plugin may poll its server all day, and keep nobody waiting.
 
 /** Each profile begins before the last ends. Without that, V8 would list all its code again. */
 async function rotate({ isLast } = {}) {
-  const begin = isLast ? '' : `profile('dshlab ${profiles + 1}');`
-  const end = profiles++ > 0 ? `profileEnd('dshlab ${profiles - 1}');` : ''
+  const begin = isLast ? '' : `profile('dshlab ${(profiles + 1) % 2}');`
+  const end = profiles++ > 0 ? `profileEnd('dshlab ${(profiles - 1) % 2}');` : ''
   const expression = `${begin}${end}process[Symbol.for('dshlab.readings')]()`
   const options = { includeCommandLineAPI: true, returnByValue: true }
   const { result } = await inspector.post('Runtime.evaluate', { expression, ...options })
@@ -66,7 +68,7 @@ function gather() {
 function closeSegment(readings) {
   gather()
   const at_ms = nowMs()
-  const carried = [held, ...openCalls.values()]
+  const carried = [held, ...[...openCalls.values(), ...openRequests.values()].sort((a, b) => a[0] - b[0])]
   const [heldMs, busyMs] = [replay(at_ms), readings ? sampledBusyMs() : at_ms - fromMs]
   notes.push({ kind: 'entries', entries })
   notes.push({ kind: 'segment', from_ms: fromMs, at_ms, cpu_ms: readings?.cpuMs ?? null })
@@ -91,9 +93,10 @@ function replay(untilMs) {
     const [index, kind, value, atMs] = entry
     advance(atMs)
     if (kind === 'hold') held = entry
-    else if (kind === 'call') openCalls.set(index, entry)
-    else if (kind === 'return') openCalls.delete(value)
+    else if (kind === 'call') (entry.isRequest ? openRequests : openCalls).set(index, entry)
+    else if (kind === 'return') openCalls.delete(value) || openRequests.delete(value)
   }
+  for (const index of [...openRequests.keys()].slice(0, -MAX_OPEN_REQUESTS)) openRequests.delete(index)
   advance(untilMs)
   return totalMs
 }
