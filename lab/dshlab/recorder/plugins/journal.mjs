@@ -16,6 +16,7 @@ export function threadCpuMs() {
 }
 
 export class Journal {
+  marksPeaks = true // Reading the peak costs more than the rest of a mark.
   #overflowed = false
   #characters = 0
   #off = new Set()
@@ -82,7 +83,7 @@ export class Journal {
 
   /** A boundary of a wait. */
   mark(name, details) {
-    const peak_mib = process.resourceUsage().maxRSS / 1024
+    const peak_mib = this.marksPeaks ? process.resourceUsage().maxRSS / 1024 : 0
     this.write('mark', { name, at_ms: nowMs(), cpu_ms: threadCpuMs(), peak_mib, ...details })
   }
 

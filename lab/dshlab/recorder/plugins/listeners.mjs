@@ -12,6 +12,8 @@ const COSTLY_CALLS = new Map([
   ['sessions', /^flush$/],
 ])
 
+const TOKEN = /(?=[\w-]*\d)[\w-]{20,}/g // A key, or an id, in the path of a route.
+
 // In a live DSH, other events are awaited too, but by background work or for the user's answer.
 const HOLDS_A_TURN = /^(agent|llm|tools|session|system-prompt)\//
 const THEIRS = new Map([
@@ -57,7 +59,7 @@ export function watchListeners(ctx, recorder, isLive) {
     inParallel = false
     const callbacks = dispatch.call(this, type, args)
     try {
-      if (type === 'waterfall' && THEIRS.has(event))
+      if (isLive && type === 'waterfall' && THEIRS.has(event))
         args.push(tracer.asTheirs(THEIRS.get(event), args.pop()))
       if (isLive && !_hooks[event]?.some((hook) => hook.owner)) return callbacks
       const awaited = isAwaited && (!isLive || HOLDS_A_TURN.test(event))
@@ -99,9 +101,10 @@ export function watchRoutes(webServer, recorder) {
       const owner = foreignKey(self.ctx.fiber.entry)
       if (!owner) return
       const [route, place] = [args[0], caller()]
-      const describe = () => ({ label: `route ${route.path}`, owner, ...place })
+      const label = `route ${route.path}`.replace(TOKEN, '*')
+      const describe = () => ({ label, owner, ...place })
       const handler = (...given) =>
-        tracer.holding(route.handler, `${owner} ${route.path}`, describe, { owner }).apply(route, given)
+        tracer.holding(route.handler, `${owner} ${label}`, describe, { owner }).apply(route, given)
       args[0] = { ...route, handler }
       journal.looked('route', { owner })
     })
@@ -136,7 +139,7 @@ export function timeCalls(recorder, service, value, onCall) {
       onCall()
       depth++
       try {
-        return recorder.tracer.call(label, entry, run, types.isAsyncFunction(value[method].wrapped))
+        return recorder.tracer.call(label, entry, run, types.isAsyncFunction(value[method]?.wrapped))
       } finally {
         depth--
       }

@@ -16,6 +16,7 @@ export class Recorder {
   /** In a live DSH, turns overlap, and stock listeners are left alone. `onCall` hears of calls. */
   constructor(file, { isLive = false, onCall = () => {} }) {
     this.journal = new Journal(openSync(file, 'a'))
+    this.journal.marksPeaks = !isLive
     this.tracer = new Tracer(this.journal, isLive)
     this.#isLive = isLive
     this.#onCall = onCall
