@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, chain
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from dshlab.recorder.trace import Reach
 Note = dict[str, Any]
 Window = tuple[float, float]
 _TOUCHING_MS = 5
+_BUCKET_MS = 5000
 
 
 class Recording:
@@ -68,6 +69,24 @@ class Recording:
                 elif value in calls:
                     calls[value][2] = at_ms
         return sorted(holds, key=itemgetter(0)), sorted(calls.values(), key=itemgetter(1))
+
+    def calls_between(self, start_ms: float, end_ms: float) -> list[list[Any]]:
+        near = {at for bucket in self._buckets(start_ms, end_ms) for at in self._calls_in[bucket]}
+        calls = map(self.calls.__getitem__, sorted(near))
+        return [c for c in calls if c[1] < end_ms and (c[2] is None or c[2] > start_ms)]
+
+    @cached_property
+    def _calls_in(self) -> dict[int, list[int]]:
+        """By stretch of time, since a call may stay open for hours."""
+        buckets: dict[int, list[int]] = defaultdict(list)
+        for index, (_, start_ms, end_ms) in enumerate(self.calls):
+            for bucket in self._buckets(start_ms, self.last_ms if end_ms is None else end_ms):
+                buckets[bucket].append(index)
+        return buckets
+
+    def _buckets(self, start_ms: float, end_ms: float) -> range:
+        first, last = (int(min(at_ms, self.last_ms) // _BUCKET_MS) for at_ms in (start_ms, end_ms))
+        return range(first, last + 1)
 
     def at_ms(self, mark: str) -> float | None:
         return self.marks[mark]["at_ms"] if mark in self.marks else None
@@ -170,6 +189,21 @@ def joined(windows: Iterable[Window], gap_ms: float = _TOUCHING_MS) -> list[Wind
         else:
             whole.append((start_ms, end_ms))
     return whole
+
+
+def within(windows: Sequence[Window], start_ms: float, end_ms: float) -> list[Window]:
+    """The parts in that stretch of windows that are in order and apart."""
+    first = bisect_right(windows, start_ms, key=itemgetter(1))
+    last = bisect_right(windows, end_ms, key=itemgetter(0))
+    clipped = ((max(a, start_ms), min(b, end_ms)) for a, b in windows[first:last])
+    return [(a, b) for a, b in clipped if a < b]
+
+
+def without(windows: Iterable[Window], holes: Iterable[Window]) -> Iterator[Window]:
+    ordered = joined(holes, 0)
+    for start_ms, end_ms in windows:
+        edges = [start_ms, *chain(*within(ordered, start_ms, end_ms)), end_ms]
+        yield from ((a, b) for a, b in zip(edges[::2], edges[1::2], strict=True) if a < b)
 
 
 def _notes_in(file: Path) -> Iterator[Note]:

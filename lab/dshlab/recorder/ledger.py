@@ -66,7 +66,7 @@ class Ledger:
             site = timeline.holds[bisect_right(hold_starts, start_ms) - 1].site
             frame = frames[bisect_right(sample_ends, start_ms)] if frames else None
             call = background.site_at(start_ms)
-            plugin, busy = charged(site, frame, None if call is None else self.responsible(call))
+            plugin, busy = charged(site, frame, call)
             listener = self.listener(site)
             slices.append(Slice(start_ms, end_ms, site, listener, plugin, busy, frame, call))
         return slices
@@ -157,14 +157,16 @@ class Ledger:
         return None
 
     def _charged(
-        self, site: int | None, frame: int | None, calling: str | None
+        self, site: int | None, frame: int | None, call: int | None
     ) -> tuple[str | None, bool]:
-        holder = self.responsible(site)
+        holder, calling = self.responsible(site), self.responsible(call)
         if frame is None or self.timeline.frames[frame].function == IDLE:
             return holder, False
         busy = not self._is_blocked[frame]
-        if site is not None and self.timeline.sites[site].label in THEIRS:
-            return calling, busy  # A plugin may be the one that supplies the tool or the model.
+        if site is not None and self.timeline.sites[site].label == "tool":
+            # A plugin may supply the tool. Only a call from its listener or route is surely not that.
+            is_apart = call is not None and self.timeline.sites[call].parent is not None
+            return calling if is_apart else None, busy
         if author := self.author(frame):
             return author.plugin, busy
         if calling and not self.is_foreign(holder) and not self.is_loading[frame]:
@@ -175,6 +177,8 @@ class Ledger:
             # All plugins start at once, and a stock one does its work whoever is still loading.
             owners = (step.plugin for step in self.own_stack(frame))
             return next(filter(None, owners), holder), busy
+        if self.timeline.is_shared and self.is_foreign(holder) and not self._has_foreign[frame]:
+            return calling, busy  # It may only be waiting for its turn on the event loop.
         return holder, busy
 
     def _sampled_frames(self) -> list[int]:

@@ -56,3 +56,4 @@ class Timeline(msgspec.Struct, frozen=True):
     calls_truncated: bool
     prestep: tuple[float, float] | None = None  # Where it lies, if it is not the whole window.
     rss_mib: list[tuple[float, int]] = []  # At the start, then each change with its time.
+    is_shared: bool = False  # DSH also worked for another session, or for its page.

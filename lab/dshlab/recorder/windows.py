@@ -37,8 +37,8 @@ def timeline_of(
         holds=[Hold(kept(site), since_start(at_ms)) for at_ms, site in holds],
         calls=[
             ServiceCall(kept(site) or 0, since_start(began), ended and since_start(ended))
-            for site, began, ended in journal.calls
-            if site in journal.sites and began < end_ms and (ended is None or ended > start_ms)
+            for site, began, ended in journal.calls_between(start_ms, end_ms)
+            if site in journal.sites
         ],
         thrower=kept(thrower),
         sites=sites,
