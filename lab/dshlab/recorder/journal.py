@@ -101,6 +101,7 @@ class Recording:
         if self.gave_up:
             return float(self.notes["gave-up"][0]["at_ms"])
         notes = (*self.marks.values(), *self.notes["rss"], *self.notes["memory"])
+        notes += tuple(note for note in self.notes["ended"] if "at_ms" in note)
         seen = [note["at_ms"] for note in (*notes, *self.notes["segment"])]
         return self.at_ms("finish") or float(max(*seen, *(at for at, _ in self.holds[-1:]), 0))
 

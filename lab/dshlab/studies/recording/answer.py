@@ -23,7 +23,6 @@ _WHERE: dict[WaitKind, str] = {
     "freeze": "outside any turn",
 }
 _MOST_STALLS = 200
-_MOST_CULPRITS_TOLD = 3
 
 
 def answer(processes: Sequence[ObservedProcess]) -> Blame:
@@ -98,7 +97,7 @@ def _sentences(stalls: Sequence[FoundStall]) -> Iterator[str]:
     by_culprit: dict[str | None, list[FoundStall]] = {}
     for stall in stalls:
         by_culprit.setdefault(stall.plugin.package if stall.plugin else None, []).append(stall)
-    for package, (stall, *others) in list(by_culprit.items())[:_MOST_CULPRITS_TOLD]:
+    for package, (stall, *others) in by_culprit.items():
         time = "over " * stall.never_ended + duration(stall.ms)
         who = package or ("DSH itself" if stall.wait.busy_ms else "Something that was not seen")
         is_work = stall.share is None or stall.share.cpu_ms >= stall.share.wait_ms
@@ -109,6 +108,8 @@ def _sentences(stalls: Sequence[FoundStall]) -> Iterator[str]:
         if call := _costliest_call(stall):
             noun = "request" if call.call == SERVER else "call"
             sentence += f", with {count(call.count, noun)} to {call.call}"
+        if stall.share and stall.wait.is_turn and stall.share.longest_ms < stall.ms / 3:
+            sentence += f", in pieces of up to {duration(stall.share.longest_ms)}"
         more = f" It did so {count(len(others), 'more time')}." if others else ""
         yield f"{sentence}.{more}"
 

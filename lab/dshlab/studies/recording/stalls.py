@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from dshlab.recorder.ledger import SERVER
 from dshlab.recorder.trace import PluginInfo, PluginTime, Wait
 from dshlab.studies.blame.analysis.symptoms import SLOW_FROM, is_noticed
 from dshlab.studies.recording.records import MemoryReading, ObservedProcess
@@ -49,14 +50,21 @@ def _stalls_in(wait: Wait) -> Iterator[tuple[float, PluginTime | None]]:
     for share in wait.foreign:
         if share.quiet_ms >= limits.plugin_ms and is_noticed(share, wait):
             yield share.charged_ms, share
-    # A compaction is the model's time.
-    if wait.stock_quiet_ms - wait.compaction_ms >= limits.stock_ms:
+    theirs_ms = wait.compaction_ms  # It is the model's time.
+    if wait.kind == "freeze" and _is_in_plugins_calls(wait):
+        theirs_ms = wait.ms - wait.busy_ms  # The disk's time, in reads that a plugin asked for.
+    if wait.stock_quiet_ms - theirs_ms >= limits.stock_ms:
         foreign_ms = sum(share.charged_ms for share in wait.foreign)
-        yield round(wait.cost_ms - foreign_ms - wait.compaction_ms, 3), None
+        yield round(wait.cost_ms - foreign_ms - theirs_ms, 3), None
+
+
+def _is_in_plugins_calls(wait: Wait) -> bool:
+    calls = (call for share in wait.foreign for call in share.calls if call.call != SERVER)
+    return 2 * sum(call.ms for call in calls) > wait.ms
 
 
 def steady_growth_mib(memory: Sequence[MemoryReading]) -> float | None:
-    """How much memory rose, if it rose all the way. The least of a stretch is without garbage."""
+    """How much memory rose, if it rose to the end. The least of a stretch is without garbage."""
     size = len(memory) // _PARTS
     if size == 0:
         return None
@@ -65,4 +73,5 @@ def steady_growth_mib(memory: Sequence[MemoryReading]) -> float | None:
         steps = [after - before for before, after in pairwise(lows)]
         if sum(steps) >= _GROWN_FROM_MIB and min(steps) >= sum(steps) / (3 * _PARTS):
             return round(sum(steps))
-    return None
+    # A leak may begin late. Few readings cannot tell it from one large piece of work.
+    return steady_growth_mib(memory[2 * size :]) if size >= 2 * _PARTS else None
