@@ -154,6 +154,7 @@ class TestAUsedDsh:
         assert "culprit kept you waiting" in used.err
         assert "culprit" not in used.out
         assert "debugger" not in used.err
+        assert "could not measure" not in used.err
 
     def test_the_users_options_count_and_ours_are_gone(self, used):
         env = dict(line.partition("=")[::2] for line in used.seen["env"].splitlines())
@@ -234,12 +235,21 @@ def without_interfaces(folder, pattern):
 
 
 @pytest.mark.harness
-def test_without_an_interface_dsh_runs_and_the_answer_says_so(tmp_path):
-    done, answer = without_interfaces(tmp_path, r"\b(_hooks|_runner)\b")
+@pytest.mark.parametrize(
+    ("pattern", "lost"),
+    [
+        (
+            r"\b(_hooks|_runner|internal.service)\b",
+            ["listeners", "loading", "service calls", "the model"],
+        ),
+        ('_initTask|session.event(?=")', ["loading", "turns"]),
+    ],
+)
+def test_without_an_interface_dsh_runs_and_the_answer_says_so(tmp_path, pattern, lost):
+    done, answer = without_interfaces(tmp_path, pattern)
     assert done.returncode == 7
     assert answer.verdict == "inconclusive"
-    assert "listeners" in answer.summary
-    assert "loading" in answer.summary
+    assert [name for name in lost if name in answer.summary] == lost
 
 
 # The pasted row

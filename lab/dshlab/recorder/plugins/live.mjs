@@ -8,7 +8,7 @@ import { foreignKey, replacedMethods, services } from './inventory.mjs'
 import { wrap } from './listeners.mjs'
 import { watchLoading } from './loading.mjs'
 import { Recorder } from './recorder.mjs'
-import { BOOT } from './tracer.mjs'
+import { BOOT, whenSettled } from './tracer.mjs'
 
 const INTERVAL_US = 15_000
 const EXIT_PATIENCE_MS = 1500
@@ -65,6 +65,7 @@ class Waits {
   #busy = 1 // Waits under way. The first is the boot.
   #hasSeenATurn = false
   #approvals = []
+  #heard = new Set() // A hook that DSH no longer calls throws no error: it only stays silent.
 
   constructor(recorder, ctx) {
     this.#recorder = recorder
@@ -84,6 +85,7 @@ class Waits {
 
   onService = (name, service) => {
     if (name !== 'agents') return
+    this.#heard.add('agents')
     for (const method of ['resume', 'create'])
       wrap(service, method, (run) => {
         const number = this.#begin('open')
@@ -92,20 +94,24 @@ class Waits {
         try {
           return (opening = run())
         } finally {
-          Promise.resolve(opening).then(end, end)
+          whenSettled(opening, end)
         }
       })
   }
 
   onSessionEvent = (session, { type }) => {
     const turn = this.#turns.get(session)
+    if (type === 'turn/start' || type === 'compaction/start') this.#heard.add('work')
     if (type === 'turn/start') {
+      this.#expect('agents', 'service calls')
       const number = this.#begin(this.#warm.has(session) ? 'warm' : 'cold', session.id)
       this.#warm.add(session)
       this.#turns.set(session, { number, marked: new Set() })
     } else if (turn === undefined) return
     else if (type === 'step/start') this.#markOnce(turn, type)
-    else if (type === 'compaction/start' || type === 'compaction/end') this.#markOnce(turn, type)
+    else if (type === 'compaction/start' || type === 'compaction/end')
+      this.#recorder.journal.mark(`${turn.number} ${type}`)
+    else if (type === 'assistant/message') this.#expect('model', "the model's and the tools' time")
     else if (type === 'approval/asked') this.#approvals.push(this.#recorder.tracer.theirs('user'))
     else if (type === 'approval/decided') this.#approvals.pop()?.()
     else if (type === 'turn/end') this.#endTurn(session, turn)
@@ -113,8 +119,15 @@ class Waits {
 
   onTheirs = (label) => {
     if (label !== 'model') return
+    this.#heard.add('model')
+    // Outside a session a plugin may ask the model itself.
+    if (this.#count > BOOT && !this.#recorder.tracer.context.getStore()) this.#expect('work', 'turns')
     for (const turn of this.#turns.values())
       if (turn.marked.has('step/start')) this.#markOnce(turn, 'request')
+  }
+
+  #expect(what, instrument) {
+    if (!this.#heard.has(what)) this.#recorder.journal.off(instrument)
   }
 
   #endTurn(session, { number }) {
@@ -161,9 +174,16 @@ function startWatcher(recorder, stem, untilMs) {
   const watcher = recorder.startThread('./watcher.mjs', data)
   watcher.on('exit', () => Atomics.store(handshake, 1, 1))
   // While a thread is connected to the inspector, Node prints that it waits for a debugger.
-  process.on('exit', () => {
+  function stop() {
     Atomics.store(handshake, 0, 1)
     Atomics.notify(handshake, 0)
     Atomics.wait(handshake, 1, 0, EXIT_PATIENCE_MS)
+  }
+  process.on('exit', stop)
+  // A process that ends by sending itself a signal has no such event.
+  wrap(process, 'kill', (run, _, [pid, signal = 'SIGTERM']) => {
+    const isFatal = /^SIG(TERM|INT|HUP|QUIT)$/.test(signal) && !process.listenerCount(signal)
+    if (pid === process.pid && isFatal) stop()
+    return run()
   })
 }

@@ -2,6 +2,7 @@
 import { registerHooks } from 'node:module'
 import { nowMs } from './clock.mjs'
 import { describeRow, foreignKey } from './inventory.mjs'
+import { whenSettled } from './tracer.mjs'
 
 const LOADER = '@deepseek-ai/cordis-plugin-loader'
 
@@ -28,7 +29,13 @@ export function watchLoading({ Entry }, options) {
   const { tracer, journal, under, onRoot, onProgress, onError } = options
   const loading = { stockImports: 0, foreign: 0 }
   const watched = new Set()
+  const noted = new WeakSet()
   let root, importing
+
+  function note(entry) {
+    noted.add(entry)
+    journal.write('plugin', describeRow(entry))
+  }
 
   function counted(counter, run) {
     const change = (by) => {
@@ -41,9 +48,7 @@ export function watchLoading({ Entry }, options) {
     try {
       return (result = run())
     } finally {
-      const done = () => change(-1)
-      if (result instanceof Promise) result.then(done, done)
-      else done()
+      whenSettled(result, () => change(-1))
     }
   }
 
@@ -69,7 +74,7 @@ export function watchLoading({ Entry }, options) {
   Entry.prototype.init = function (...args) {
     if (!root) watchApply((root = this.ctx[Symbol.for('cordis.root')] ?? this.ctx.root))
     try {
-      journal.write('plugin', describeRow(this))
+      note(this)
       importing = this
       watchImports(Object.getPrototypeOf(this.parent.tree))
     } catch {
@@ -106,7 +111,7 @@ export function watchLoading({ Entry }, options) {
     ctx.on('internal/plugin', (fiber) => ends.get(fiber.entry)?.(), { global: true })
     for (const entry of ctx.get('loader').entries()) {
       if (!entry._initTask && !entry.fiber) continue
-      journal.write('plugin', describeRow(entry))
+      note(entry)
       if (entry.fiber) continue
       const imported = new Promise((end) => (ends.set(entry, end), entry._initTask.then(end, end)))
       timeImport(entry, () => imported)
@@ -122,6 +127,7 @@ export function watchLoading({ Entry }, options) {
       const run = () => execute.apply(this, args)
       if (!this._runner) journal.off('loading')
       if (args[0] !== this._runner || !entry) return run()
+      if (under && !noted.has(entry)) note(entry), journal.off('loading') // Its import was not seen.
       // The harness waits for a row, but not for what that starts inside itself.
       const isRow = this.parent.fiber.entry !== entry
       if (isRow && runtime.name) journal.write('name', { id: entry.id, name: runtime.name })
