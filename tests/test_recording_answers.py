@@ -77,8 +77,9 @@ class Journal:
     def write(self, length_ms):
         urls = sorted({url for *_, url in self.stretches})
         frames = [("(root)", ""), ("(idle)", ""), *(("work", url) for url in urls)]
+        unplaced = {"lineNumber": 0, "scriptId": "0"}
         nodes = [
-            {"id": at, "callFrame": dict(functionName=name, url=url, lineNumber=0, scriptId="0")}
+            {"id": at, "callFrame": {"functionName": name, "url": url} | unplaced}
             for at, (name, url) in enumerate(frames)
         ]
         nodes[0]["children"] = list(range(1, len(nodes)))
@@ -181,6 +182,14 @@ def test_a_plugin_that_blocks_while_the_model_answers_is_named(journal):
     journal.theirs(MODEL, 1100, 9100)
     journal.busy(2000, 5000, "timer")
     assert named(journal.answer()) == ["timer"]
+
+
+def test_work_on_streamed_events_is_not_the_models_time(journal):
+    journal.turn(1000, 1050, 9100)
+    journal.theirs(MODEL, 1100, 9100)
+    journal.listens("reader", 6100, 9100, "session/event")
+    time = journal.answer().turn_time
+    assert (time.model_ms, time.plugins_ms) == (5000, 3000)
 
 
 def test_no_compaction_is_charged_to_the_plugin_that_awaits_it(journal):

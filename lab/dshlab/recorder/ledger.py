@@ -164,7 +164,7 @@ class Ledger:
             return holder, False
         busy = not self._is_blocked[frame]
         if site is not None and self.timeline.sites[site].label == "tool":
-            # A plugin may supply the tool. Only a call from its listener or route is surely not that.
+            # A plugin may supply the tool. A call from its listener or route is no part of that.
             is_apart = call is not None and self.timeline.sites[call].parent is not None
             return calling if is_apart else None, busy
         if author := self.author(frame):

@@ -54,6 +54,9 @@ class _Reader:
         self._segments = _segment_times(journal)
         self._listings = _stock_listings(journal)
         journal.holds = _with_their_holds(journal, self._compactions, self._theirs["tool"])
+        self._held = [
+            (a, b) for (a, site), (b, _) in pairwise(journal.holds) if site >= len(THEIRS)
+        ]
 
     def trace(self) -> ProcessTrace:
         journal = self._journal
@@ -70,7 +73,8 @@ class _Reader:
             later = spans[index + 1 : bisect_left(spans, (one.last_ms,))]
             holes = [*later, *within(freezes, one.end_ms, one.last_ms)]
             rest = list(without(within(journal.covered, one.end_ms, one.last_ms), holes))
-            waits.append(self._observed(one.wait, (one.begin_ms, one.end_ms), rest, shared))
+            wait = amend(one.wait, theirs_ms=self._theirs_ms(one, rest))
+            waits.append(self._observed(wait, (one.begin_ms, one.end_ms), rest, shared))
         for start_ms, end_ms in freezes:
             is_cut = not journal.notes["ended"] and end_ms > journal.last_ms - 2 * _FREEZE_GAP_MS
             wait = Wait(kind="freeze", ms=0, outcome="timeout" if is_cut else "completed")
@@ -101,12 +105,18 @@ class _Reader:
                 lower_bound_ms=None if step_ms else round(last_ms - begin_ms, 3),
                 compaction_ms=_length_ms(within(self._compactions, begin_ms, end_ms)),
                 total_ms=round(last_ms - begin_ms, 3),
-                theirs_ms={
-                    label: _length_ms(within(windows, end_ms, last_ms))
-                    for label, windows in self._theirs.items()
-                },
             )
         return _Marked(wait, begin_ms, end_ms, last_ms)
+
+    def _theirs_ms(self, turn: _Marked, rest: Sequence[Window]) -> dict[str, float]:
+        """Without the time that plugins take meanwhile, as on each streamed event."""
+        if not turn.wait.is_turn:
+            return {}
+        held = [window for each in rest for window in within(self._held, *each)]
+        return {
+            label: _length_ms(without(within(windows, turn.end_ms, turn.last_ms), held))
+            for label, windows in self._theirs.items()
+        }
 
     def _freezes(self, marked: Sequence[_Marked]) -> list[Window]:
         """The page may have DSH list its sessions while the model has a turn."""
@@ -134,7 +144,11 @@ class _Reader:
             slowdown=self._slowdown(start_ms, last_ms),
             peak_mib=max((mib for _, mib in journal.rss_mib(start_ms, last_ms)), default=None),
         )
-        return attributed(wait, self._plugins, journal.loading_ms(*window))
+        wait = attributed(wait, self._plugins, journal.loading_ms(*window))
+        if wait.kind == "boot":  # DSH was at work before the first sample, and load slows that too.
+            unseen_ms = min(journal.covered[0][0], wait.ms - wait.busy_ms)
+            wait = amend(wait, busy_ms=round(wait.busy_ms + unseen_ms, 3))
+        return wait
 
     def _slowdown(self, start_ms: float, end_ms: float) -> float:
         """Over the seconds around the window, as the CPU clock is read once a second."""

@@ -78,7 +78,8 @@ def _profiled(wait: Wait) -> Wait:
 def _beginning(timeline: Timeline) -> Timeline:
     """A stall of hours must not double the size of the recording."""
     past = slice(_MOST_ENTRIES, _MOST_ENTRIES + 1)
-    ends_ms = [entry.start_ms for entry in (*timeline.holds[past], *timeline.calls[past])]
+    ends_ms = [hold.start_ms for hold in timeline.holds[past]]
+    ends_ms += [call.start_ms for call in timeline.calls[past]]
     end_ms = min([timeline.length_ms, *ends_ms, *(s.at_ms for s in timeline.samples[past])])
     return amend(
         timeline,
