@@ -15,11 +15,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from own_dsh import OwnDsh, own_dsh
-
 from dshlab.cli.output import print_table
 from dshlab.harness import Reply, ToolCall
 from dshlab.stats.bootstrap import median
+from own_dsh import OwnDsh, own_dsh
 
 PLUGINS = {
     "counts": "let n = 0; ctx.on('session/event', (_, { type }) => void (n += type.length))",
