@@ -1,6 +1,6 @@
 """What `dshlab record` costs: a recorded DSH beside a bare one, doing the same work in turns.
 
-python benchmarks/record_overhead.py [--part work idle growth] [--pairs 4] [--steps 10000]
+python benchmarks/record_overhead.py [--part work idle growth] [--pairs 3] [--steps 10000]
 """
 
 import argparse
@@ -57,7 +57,7 @@ WORK = {  # The replies of one round, and what it runs.
     "turns": ([TOOL_STEP, Reply("Done.")] * TURNS_A_ROUND, "await turn();" * TURNS_A_ROUND),
     "streaming": ([Reply("word" * 4000)], "await turn()"),
 }
-ROUNDS = 10
+ROUNDS = 8
 SETTLE_S, IDLE_S = 10, 15  # V8 tidies its heap some seconds after the boot.
 STEPS_A_SESSION = 20
 
@@ -174,7 +174,7 @@ def main() -> None:
     parts = {part.__name__: part for part in (work, idle, growth)}
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--part", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--pairs", type=int, default=4, help="of processes, for the work")
+    parser.add_argument("--pairs", type=int, default=3, help="of processes, for the work")
     parser.add_argument("--steps", type=int, default=10_000, help="for the growth")
     parser.add_argument("--release", default="0.1.2rc1")
     parser.add_argument("--app", choices=("sdk", "web"), default="sdk")
