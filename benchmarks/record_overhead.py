@@ -53,9 +53,10 @@ for await (const line of readline.createInterface(lab)) {
 """
 TOOL_STEP = Reply("Looking.", tool_calls=(ToolCall("todo_write", '{"todos": []}'),))
 TURNS_A_ROUND = 5
+EVENTS_A_REPLY = 4000
 WORK = {  # The replies of one round, and what it runs.
     "turns": ([TOOL_STEP, Reply("Done.")] * TURNS_A_ROUND, "await turn();" * TURNS_A_ROUND),
-    "streaming": ([Reply("word" * 4000)], "await turn()"),
+    "streaming": ([Reply("word" * EVENTS_A_REPLY)], "await turn()"),
 }
 ROUNDS = 8
 SETTLE_S, IDLE_S = 10, 15  # V8 tidies its heap some seconds after the boot.
@@ -130,6 +131,12 @@ def work(homes: list[OwnDsh], args: argparse.Namespace) -> Iterator[Row]:
                 f"x{ratio.value:.3f} ({ratio.low:.3f} to {ratio.high:.3f}, {ratio.spread})",
                 ("x1.10" if name == "boot" else "x1.02") * (key == "ms"),
             )
+    # The mock streams as fast as DSH can read. With this, work out the cost at a model's pace.
+    bare_us, recorded_us = (
+        1000 * statistics.median(r["cpu_ms"] for r in arm) / EVENTS_A_REPLY
+        for arm in found["streaming"]
+    )
+    yield "streaming, CPU for an event", f"{bare_us:.1f} us", f"{recorded_us - bare_us:+.1f} us", ""
 
 
 def idle(homes: list[OwnDsh], _: argparse.Namespace) -> Iterator[Row]:

@@ -8,6 +8,7 @@ const KINDS = ['hold', 'call', 'return', 'call']
 const [HOLD, CALL, RETURN, REQUEST] = KINDS.keys()
 const RING_ENTRIES = 2 ** 16
 const RING_ENTRIES_FOR_CALLS = RING_ENTRIES / 2 // The rest is kept for holds, which matter more.
+const SHORTEST_HOLD_MS = 0.01 // Each streamed chunk makes ten shorter ones, of our own work.
 const MAX_CHARACTERS = 8 * 2 ** 20 // Of one thread's notes, which no process needs in a week.
 
 export function threadCpuMs() {
@@ -118,8 +119,16 @@ export class Journal {
     const until = Atomics.load(this.counts, 0)
     const from = Atomics.load(this.counts, 1)
     const entries = []
+    let held
     for (let index = from; index < until; index++) {
       const at = 3 * (index % RING_ENTRIES)
+      if (this.entries[at] === HOLD) {
+        const next = 3 * ((index + 1) % RING_ENTRIES)
+        const isReplaced = index + 1 < until && this.entries[next] === HOLD
+        if (isReplaced && this.entries[next + 2] - this.entries[at + 2] < SHORTEST_HOLD_MS) continue
+        if (held === this.entries[at + 1]) continue
+        held = this.entries[at + 1]
+      }
       const atMs = Math.round(this.entries[at + 2] * 1000) / 1000
       entries.push([index, KINDS[this.entries[at]], this.entries[at + 1], atMs])
       if (this.entries[at] === REQUEST) entries.at(-1).isRequest = true // JSON leaves this out.
