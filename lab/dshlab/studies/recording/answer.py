@@ -11,6 +11,7 @@ from dshlab.studies.blame.analysis.case import WAIT_NAMES
 from dshlab.studies.blame.analysis.parts import LoadedPlugin, MemoryBlame, WaitBlame
 from dshlab.studies.blame.analysis.reasons import BlameVerdict
 from dshlab.studies.blame.analysis.result import Blame, Stall, TurnTime
+from dshlab.studies.blame.analysis.symptoms import SLOW_FROM
 from dshlab.studies.recording.records import ObservedProcess
 from dshlab.studies.recording.stalls import FoundStall, find_stalls, steady_growth_mib
 from dshlab.text import count, duration, listed, mebibytes, shell_word
@@ -23,6 +24,7 @@ _WHERE: dict[WaitKind, str] = {
     "freeze": "outside any turn",
 }
 _MOST_STALLS = 200
+_PIECE_MS = SLOW_FROM["warm"].plugin_ms / 2  # One alone would not be felt.
 
 
 def answer(processes: Sequence[ObservedProcess]) -> Blame:
@@ -108,7 +110,7 @@ def _sentences(stalls: Sequence[FoundStall]) -> Iterator[str]:
         if call := _costliest_call(stall):
             noun = "request" if call.call == SERVER else "call"
             sentence += f", with {count(call.count, noun)} to {call.call}"
-        if stall.share and stall.wait.is_turn and stall.share.longest_ms < stall.ms / 3:
+        if stall.share and stall.wait.is_turn and stall.share.longest_ms < _PIECE_MS:
             sentence += f", in pieces of up to {duration(stall.share.longest_ms)}"
         more = f" It did so {count(len(others), 'more time')}." if others else ""
         yield f"{sentence}.{more}"
