@@ -82,7 +82,13 @@ def _print_observed(result: Blame) -> None:
     _paragraph([*result.explanation])
     say()
     rows = [
-        (wait.wait, wait.count, duration(wait.median_ms or 0), duration(wait.ms or 0), wait.culprit)
+        (
+            wait.wait,
+            wait.count,
+            duration(wait.median_ms or 0),
+            duration(wait.ms or 0),
+            result.package_of(wait.culprit),
+        )
         for wait in result.waits
         if wait.count
     ]

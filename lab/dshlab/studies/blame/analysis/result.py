@@ -86,6 +86,9 @@ class Blame(Tabular, msgspec.Struct, kw_only=True):
     report: Path | None = None
     cpuprofile: Path | None = None
 
+    def package_of(self, name: str | None) -> str | None:
+        return next((plugin.package for plugin in self.plugins if plugin.name == name), name)
+
     def locate_patch(self, profile: Path) -> None:
         """Records do not say where the DSH home is."""
         if self.patch_edit:
