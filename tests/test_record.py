@@ -15,7 +15,7 @@ import pytest
 import yaml
 
 from dshlab import recorder
-from dshlab.harness import Harness, Reply, Setup, ToolCall, install
+from dshlab.harness import Reply, ToolCall, install
 from dshlab.log.errors import LabError, LabWarning
 from dshlab.studies.recording import entry
 from dshlab.studies.recording.entry import judge_recording, record_rows
@@ -329,9 +329,10 @@ def test_an_old_or_deleted_recording_does_not_stop_dsh(tmp_path, monkeypatch):
 @pytest.mark.harness
 def test_the_labs_copy_of_a_profile_does_not_record(tmp_path):
     rows = record_rows(tmp_path / "out")
-    setup = Setup(release=RELEASE, patch=yaml.safe_load(rows.patch))
-    with Harness(setup):
-        pass
+    [live] = rows.recording.glob("*/live.mjs")
+    source = f"require({json.dumps(str(live))}).attach({{}})"
+    env = {**os.environ, "DSHLAB_PRELOAD": "{}"}  # As in every process that the lab starts.
+    subprocess.run([node(), "-e", source], env=env, check=True, timeout=20)
     assert not (rows.recording / "journal").exists()
 
 
