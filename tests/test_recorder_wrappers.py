@@ -32,6 +32,13 @@ timeCalls(recorder, 'sessionQuery', service, () => {})
 service.dropped()
 seen.isSamePromise = service.kept() === shared
 
+class Meter { measure() { return 1 } }
+const meter = new Meter()
+timeCalls(recorder, 'tokenMeter', meter, () => {})
+const { measure } = meter
+Meter.prototype.measure = function () { return measure.call(this) + 1 }
+seen.replaced = meter.measure()
+
 tracer.asTheirs('tool', () => ({ then: () => seen.thens++ }))()
 
 const model = tracer.asTheirs('model', async function* () {
@@ -96,3 +103,7 @@ def test_a_fault_in_watching_requests_switches_that_off(seen):
 
 def test_a_key_in_the_path_of_a_route_is_left_out(seen):
     assert "route /hook/*" in [note.get("label") for note in seen["notes"]]
+
+
+def test_a_plugin_may_still_replace_a_timed_method_on_its_class(seen):
+    assert seen["replaced"] == 2

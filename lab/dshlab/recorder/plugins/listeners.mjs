@@ -112,15 +112,18 @@ export function watchRoutes(webServer, recorder) {
   })
 }
 
-/** Put `around(run, self, args)` about a method, once. A later change of its class still counts. */
+/**
+ * Put `around(run, self, args)` about a method, once. It goes where the method is defined, so that a
+ * plugin may still replace that, on the object or on its class.
+ */
 export function wrap(object, method, around) {
   const wrapped = object[method]
   if (wrapped.wrapped) return
-  const owner = Object.hasOwn(object, method) ? { [method]: wrapped } : Object.getPrototypeOf(object)
+  while (!Object.hasOwn(object, method)) object = Object.getPrototypeOf(object)
   const wrapper = function (...args) {
-    return around(() => owner[method].apply(this, args), this, args)
+    return around(() => wrapped.apply(this, args), this, args)
   }
-  Object.defineProperty(wrapper, 'wrapped', { get: () => owner[method] })
+  Object.defineProperty(wrapper, 'wrapped', { value: wrapped })
   Reflect.defineProperty(object, method, { value: wrapper, writable: true, configurable: true })
 }
 
