@@ -99,7 +99,7 @@ def _print_observed(result: Blame) -> None:
             f"tools {duration(time.tools_ms)}, plugins {duration(time.plugins_ms)}."
         )
     _print_advice(result)
-    _paragraph([f"Report: {result.report}"])
+    _paragraph([f"Report: {result.report}"] if result.report else [])
 
 
 def _print_advice(result: Blame) -> None:
