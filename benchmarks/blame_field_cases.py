@@ -175,6 +175,28 @@ CASES = {
         "void webServer.register({ kind: 'exact', path: '/stats', handler: read }))",
         lambda result: result.profile == "sdk" or f"{NAME} uses its web page" in result.summary,
     ),
+    "works-before-every-step": FieldCase(before_step("block(100)"), named("slow", "long-turn")),
+    "works-at-each-streamed-event": FieldCase(
+        applying(
+            "const work = () => void block(1); ctx.on('agent/assistant-stream', work); "
+            "ctx.on('session/event', (_, { type }) => type === 'assistant/chunk' && work())"
+        ),
+        named("slow", "long-turn"),
+    ),
+    "waits-at-each-tool-call": FieldCase(
+        applying("ctx.on('tools/execute', async (_, next) => (await sleep(150), next()))"),
+        named("slow", "long-turn"),
+    ),
+    "keeps-memory-at-every-step": FieldCase(
+        before_step("kept.push(Buffer.alloc(12e6, 1))", "const kept = []"), holds(300)
+    ),
+    "leaves-a-log-that-never-opens": FieldCase(
+        applying(
+            "ctx.on('agent/turn-stopping', "
+            "({ agent }) => void agent.session.append('mine/note', {}))"
+        ),
+        lambda result: named("fails", None)(result) and "refuse the log" in result.summary,
+    ),
     "harmless": FieldCase(before_step("await sleep(20)"), is_clear),
 }
 FROM_REPORTS = list(CASES)

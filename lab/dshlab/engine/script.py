@@ -23,8 +23,18 @@ class KeepLog(NamedTuple):
     path: Path
 
 
+class LongTurn(NamedTuple):
+    """Many steps, each with a streamed reply and a call that a harmless stand-in answers.
+
+    The defaults are a longer turn of the field logs. With fewer steps, a cost at each would hide.
+    """
+
+    steps: int = 24
+    events_a_reply: int = 200
+
+
 # The boot comes before all steps. "reopen" opens the session again, in a new process.
-ScriptStep = Literal["open", "turn", "compact", "reopen"] | Call | KeepLog
+ScriptStep = Literal["open", "turn", "compact", "reopen"] | LongTurn | Call | KeepLog
 
 
 @dataclass(frozen=True, slots=True)

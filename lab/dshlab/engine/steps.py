@@ -4,12 +4,13 @@ import shutil
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import psutil
 from msgspec.structs import replace as amend
 
-from dshlab.engine.script import Call, KeepLog, Script, ScriptStep
+from dshlab.engine.script import Call, KeepLog, LongTurn, Script, ScriptStep
 from dshlab.harness import (
     Harness,
     HarnessError,
@@ -17,11 +18,14 @@ from dshlab.harness import (
     HarnessTimeout,
     Loaded,
     LogRefused,
+    Reply,
+    ToolCall,
 )
 from dshlab.recorder.trace import Wait, WaitKind
 
 # The instruments end a wait themselves. Past this much more, it is the lab that has failed.
 _BACKSTOP_S = 120
+LONG_TURN_S = 10  # After this long, the model asks for no more steps.
 
 
 class Stage:
@@ -39,6 +43,7 @@ class Stage:
         self._limits_s: dict[WaitKind, float] = {"boot": boot_s, "open": open_s}
         self._limits_s["compact"] = max(script.timeout_s, script.patience_s)
         self._backstop_s = _BACKSTOP_S if script.instruments else 0
+        self._limits_s["long"] = script.timeout_s + LONG_TURN_S
         if script.summary:
             dsh.model.summary = script.summary
 
@@ -67,10 +72,12 @@ class Stage:
             case "turn":
                 since_opening = (w.kind for w in reversed(self.waits) if w.kind != "compact")
                 self._timed("cold" if next(since_opening) == "open" else "warm", self._turn)
+            case LongTurn():
+                self._timed("long", partial(self._long_turn, step))
             case "compact":
                 self._timed("compact", self._compact)
             case Call(operation, is_compaction=True):
-                self._timed("compact", lambda wait, limit_s: self._call(wait, limit_s, operation))
+                self._timed("compact", partial(self._call, operation))
             case Call(operation):
                 self.answers[operation] = self.dsh.call(operation, None, self._script.timeout_s)
             case KeepLog(path):
@@ -125,15 +132,23 @@ class Stage:
             lower_bound_ms=turn.lower_bound_ms,
             compaction_ms=turn.compaction_ms,
             total_ms=turn.total_ms,
+            steps=turn.steps,
             cpu_ms=cpu_ms and cpu_before_ms and round(cpu_ms - cpu_before_ms, 3),
         )
+
+    def _long_turn(self, shape: LongTurn, wait: Wait, limit_s: float) -> Wait:
+        call = ToolCall(self.dsh.call("stand_in", None, limit_s))
+        reply = Reply("word" * shape.events_a_reply, tool_calls=(call,))
+        self.dsh.model.script(*[reply] * (shape.steps - 1), for_s=LONG_TURN_S)
+        wait = self._turn(wait, limit_s)
+        return amend(wait, ms=max(wait.ms, wait.total_ms or 0))
 
     def _compact(self, wait: Wait, limit_s: float) -> Wait:
         result = self.dsh.compact(timeout_s=limit_s)
         outcome = "completed" if result.outcome == "compacted" else result.outcome
         return amend(wait, ms=result.total_ms, outcome=outcome, prestep_ms=result.until_start_ms)
 
-    def _call(self, wait: Wait, limit_s: float, operation: str) -> Wait:
+    def _call(self, operation: str, wait: Wait, limit_s: float) -> Wait:
         begun_s = time.perf_counter()
         self.answers[operation] = self.dsh.call(operation, None, limit_s)
         return amend(wait, ms=(time.perf_counter() - begun_s) * 1000)

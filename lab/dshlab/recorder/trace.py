@@ -16,10 +16,12 @@ WaitKind = Literal[
     "open",  # From asking for a session until it is open.
     "cold",  # From the first prompt after opening until the model has the request.
     "warm",  # The same for a later prompt.
+    "long",  # From the prompt until the end of a scripted turn of many steps.
+    "reopen",  # Opening the log that a process has left. It is tried only if `scan` doubts it.
     "compact",  # From asking for a compaction until it has ended.
     "freeze",  # In a recording: outside those waits, DSH is busy, or in a long service call.
 ]
-TURNS: tuple[WaitKind, ...] = ("cold", "warm")
+TURNS: tuple[WaitKind, ...] = ("cold", "warm", "long")
 # Why the lab has no trace of a process. None of these says anything about a plugin or a size.
 FailureKind = Literal[
     "not-installed", "not-migrated", "not-launched", "not-started", "refused", "failed"
@@ -146,6 +148,7 @@ class Wait(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     lower_bound_ms: float | None = None  # Of the preStep, if no step started.
     compaction_ms: float = 0  # Of the preStep.
     total_ms: float | None = None  # Of a whole turn, with what follows the request.
+    steps: int = 0
     cpu_ms: float | None = None  # The processor time of a whole turn, on all threads.
     peak_mib: float | None = None  # Resident.
     # Of a recording: when it began, from the start of the process, and in which session.

@@ -56,7 +56,7 @@ def _end_ms(journal: Recording, number: int, wait: Wait, next_ms: float) -> floa
     if not wait.returned:
         return next_ms
     end_ms = journal.at_ms(f"{number} end") or next_ms
-    if step_ms := journal.at_ms(f"{number} step/start"):
+    if wait.kind != "long" and (step_ms := journal.at_ms(f"{number} step/start")):
         return float(min(max(journal.marks[f"{number} begin"]["at_ms"] + wait.ms, step_ms), end_ms))
     return end_ms
 

@@ -137,11 +137,10 @@ export function preload(config, setUp) {
       await once(sampler, 'message')
     })
 
-    // The mock model asks for no tool, but a plugin might run one itself or answer in its place.
-    ctx.on('tools/execute', () => Promise.reject(new Error('dshlab runs no tool')), {
-      prepend: true,
-      global: true,
-    })
+    // The mock model asks only for the stand-in, but a plugin might run a tool or answer in its place.
+    const onlyTheStandIn = ({ name }, next) =>
+      name === 'dshlab_stand_in' ? next() : Promise.reject(new Error('dshlab runs no tool'))
+    ctx.on('tools/execute', onlyTheStandIn, { prepend: true, global: true })
   }
 
   whenLoaderLoads((loader) => {

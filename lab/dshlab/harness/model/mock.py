@@ -1,6 +1,7 @@
 """A model endpoint on loopback that answers from a script and rejects unpaired tool calls."""
 
 import json
+import math
 import socket
 import threading
 import time
@@ -40,9 +41,14 @@ class MockModel:
         self.requests: list[ModelRequest] = []
         self.summary = _SUMMARY
         self._replies: deque[Reply] = deque()
+        self._scripted_until_s = math.inf
 
-    def script(self, *replies: Reply) -> None:
-        """Queue replies. A turn takes one a step, and steps again after each with tool calls."""
+    def script(self, *replies: Reply, for_s: float = math.inf) -> None:
+        """Queue replies. A turn takes one a step, and steps again after each with tool calls.
+
+        Those that are left after `for_s` are dropped.
+        """
+        self._scripted_until_s = time.perf_counter() + for_s
         self._replies.extend(replies)
 
     def answer(self, path: str, headers: dict[str, str], content: bytes) -> tuple[int, bytes]:
@@ -65,6 +71,8 @@ class MockModel:
         return 200, wire.stream(protocol, reply, len(content) // _CHARS_PER_TOKEN)
 
     def _next_reply(self) -> Reply:
+        if time.perf_counter() > self._scripted_until_s:
+            self._replies.clear()
         reply = self._replies.popleft() if self._replies else _PLAIN_REPLY
         calls = tuple(
             replace(call, id=f"call_{uuid.uuid4().hex[:24]}") if call.id is None else call

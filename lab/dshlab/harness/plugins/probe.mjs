@@ -11,6 +11,7 @@ const NEEDED = { agents: ['create', 'resume'], sessions: ['flush'] }
 const NEEDED_OF_AGENT = ['followup', 'whenIdle', 'session.seq', 'session.surface.nodes']
 
 const agentOptions = { provider: 'deepseek-official', model: 'deepseek-v4-flash' }
+const STAND_IN = 'dshlab_stand_in'
 const MARKED = new Set([
   'turn/start',
   'step/start',
@@ -20,7 +21,7 @@ const MARKED = new Set([
 ])
 
 export function apply(ctx) {
-  let agent, opened
+  let agent, opened, standIn
 
   function service(name) {
     const found = ctx.get(name)
@@ -99,6 +100,18 @@ export function apply(ctx) {
         if (run === undefined) throw new Error('this profile has no /compact command')
         return run.result
       }),
+
+    /** A tool that does nothing, for turns of many steps. */
+    stand_in() {
+      standIn ??= service('tools').register({
+        name: STAND_IN,
+        description: 'Does nothing.',
+        parameters: { type: 'object', properties: {} },
+        output: { schema: { type: 'string' }, render: (_, text) => [{ type: 'text', text }] },
+        execute: async () => 'A line of a result.\n'.repeat(50),
+      })
+      return STAND_IN
+    },
 
     measure({ bare }) {
       const proxy = service('tokenMeter')

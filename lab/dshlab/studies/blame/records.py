@@ -5,12 +5,13 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 import msgspec
+from msgspec.structs import replace as amend
 
 from dshlab.recorder.trace import PluginInfo, ProcessTrace, Wait, WaitKind
 from dshlab.records.store import RecordFile, Records
 from dshlab.studies.blame.migration import from_format_1
 
-WAITS: tuple[WaitKind, ...] = ("boot", "open", "cold", "warm")
+WAITS: tuple[WaitKind, ...] = ("boot", "open", "cold", "warm", "long")
 # How a process differs from the first, besides the plugins that it runs without.
 Condition = Literal["same", "again", "held", "compacted", "newest"]
 WRONG_GUESS = "DSHLAB_WRONG_GUESS"  # `MISMATCH`, on a release that stands in for the user's DSH.
@@ -98,4 +99,6 @@ BLAME: RecordFile[Settings, BlameProcess] = RecordFile(
 
 def compared(records: Records[Settings, BlameProcess]) -> Iterator[tuple[str, ProcessTrace]]:
     """The processes that `compare` may set against those of another run, each with a name."""
-    return (("", row.trace) for row in records.rows if row.variant == RunVariant())
+    for row in records.rows:
+        if row.variant == RunVariant():
+            yield "", amend(row.trace, waits=[w for w in row.trace.waits if w.kind in WAITS])

@@ -57,7 +57,7 @@ def answer(processes: Sequence[ObservedProcess]) -> Blame:
         patch_instruction=switch.instruction_for(None) if switch else None,
         stalls=tuple(map(_stall, stalls[:_MOST_STALLS])),
         turn_time=_turn_time(waits),
-        waits=tuple(_longest(kind, waits, stalls) for kind in WAIT_NAMES),
+        waits=tuple(_longest(kind, waits, stalls) for kind in _WHERE),
         memory=MemoryBlame(
             peak_mib=max([peak_mib, *(wait.peak_mib or 0 for wait in waits)]) or None,
             keeps_growing_mib=grown_mib or None,

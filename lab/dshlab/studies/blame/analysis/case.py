@@ -14,6 +14,8 @@ WAIT_NAMES: dict[WaitKind, str] = {
     "open": "open",
     "cold": "cold-turn",
     "warm": "warm-turn",
+    "long": "long-turn",
+    "reopen": "reopen",
     "freeze": "freeze",
 }
 _RECORDED_SLOW_MS = 2000  # A healthy cold turn can take a second.

@@ -13,7 +13,6 @@ from dshlab.recorder.trace import REQUESTS, WALL_ERRORS, Wait, WaitKind
 from dshlab.studies.blame.analysis.symptoms import (
     GONE_SHARE,
     HELD_MIB,
-    SLOW_FROM,
     Symptom,
     SymptomKind,
     freed_mib,
@@ -22,6 +21,7 @@ from dshlab.studies.blame.analysis.symptoms import (
     is_usual,
     rank,
     recurs,
+    slow_from,
     symptoms,
 )
 from dshlab.studies.blame.records import WRONG_GUESS, BlameProcess, RunVariant
@@ -140,7 +140,7 @@ class _Question:
         """None if it turns out to be nothing: stock code at a healthy cost."""
         symptom = self.symptom
         if symptom.is_stock and symptom.kind == "slow" and is_usual(self.base, symptom.state):
-            is_slow = symptom.size >= SLOW_FROM[symptom.state].stock_ms
+            is_slow = symptom.size >= slow_from(self.base.waits[symptom.state]).stock_ms
             return self._concluding(symptom.suspect, "untested", None) if is_slow else None
         conclusion = self._by_search() if symptom.is_stock else self._by_suspect()
         return conclusion and self.doubted(conclusion)
@@ -156,7 +156,7 @@ class _Question:
         if without and self._is_relieved(without):
             return self._concluding(symptom.suspect, "confirmed", without)
         if symptom.kind == "slow" and without and (heir := self._heir(without)):
-            is_slow = heir.size >= SLOW_FROM[symptom.state].stock_ms
+            is_slow = heir.size >= slow_from(self.base.waits[symptom.state]).stock_ms
             return self._concluding(heir.suspect, "paid-either-way", without) if is_slow else None
         # A second culprit may hide the first one's absence. It is sought next, without the first.
         is_hidden = without and any(
@@ -175,7 +175,10 @@ class _Question:
             return found
         if symptom.kind == "memory":
             return self.sharing_memory()
-        if symptom.kind == "slow" and symptom.size < SLOW_FROM[symptom.state].stock_ms:
+        if (
+            symptom.kind == "slow"
+            and symptom.size < slow_from(self.base.waits[symptom.state]).stock_ms
+        ):
             return None
         is_testable = symptom.suspect and symptom.state in ("cold", "warm") and self.is_first
         without = self._without([symptom.suspect or ""]) if is_testable else None

@@ -225,8 +225,10 @@ def _wait_that_pays(worst: Conclusion, process: BlameProcess) -> WaitKind:
     def charged_ms(run: BlameProcess, state: WaitKind) -> float:
         return run.waits[state].charged_ms(worst.culprit) if state in run.waits else 0
 
+    if worst.kind != "slow":
+        return worst.state
     gained_ms = {s: charged_ms(process, s) - charged_ms(worst.seen_in, s) for s in WAITS}
     has_left = gained_ms[worst.state] <= -GONE_SHARE * worst.size
     heir = max(WAITS, key=gained_ms.__getitem__)
-    has_moved = worst.kind == "slow" and has_left and gained_ms[heir] >= GONE_SHARE * worst.size
+    has_moved = has_left and gained_ms[heir] >= GONE_SHARE * worst.size
     return heir if has_moved else worst.state

@@ -1,5 +1,6 @@
 """What is wrong in one process, and whether another process shows it too."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
@@ -27,6 +28,8 @@ SLOW_FROM: dict[WaitKind, SlowFrom] = {
     "open": SlowFrom(500, 150, 1000, 3000, 1000),
     "cold": _TURN,
     "warm": _TURN,
+    "reopen": SlowFrom(*[math.inf] * 5),  # Only whether it works counts.
+    "long": SlowFrom(50, 25, 400, 1000, 100),  # For each step.
     "freeze": SlowFrom(1000, 500, 1000, 1000, 2000),
 }
 HELD_MIB = 200  # A plugin that adds less is not named for memory.
@@ -44,6 +47,13 @@ class Symptom(NamedTuple):
     size: float  # Milliseconds, or MiB of memory.
     is_stock: bool = False  # No foreign plugin was seen at it.
     group: tuple[str, ...] = ()  # If several share the cost: all of them, with the suspect last.
+
+
+def slow_from(wait: Wait) -> SlowFrom:
+    if wait.kind != "long":
+        return SLOW_FROM[wait.kind]
+    limits = zip(SLOW_FROM["long"], _TURN, strict=True)
+    return SlowFrom(*(max(each_ms * wait.steps, least_ms) for each_ms, least_ms in limits))
 
 
 def symptoms(process: BlameProcess) -> list[Symptom]:
@@ -73,7 +83,7 @@ def is_relieved(symptom: Symptom, before: BlameProcess, after: BlameProcess) -> 
     if symptom.kind == "hangs":
         return now.cost_ms <= (1 - GONE_SHARE) * then.cost_ms or not symptom.is_stock
     if symptom.is_stock:
-        limits = SLOW_FROM[symptom.state]
+        limits = slow_from(then)
         needed_ms = max(limits.searched_ms, GONE_SHARE * then.stock_quiet_ms)
         if _has_long_overlap(then):
             needed_ms = max(limits.plugin_ms, GONE_SHARE * then.overlap_ms / then.slowdown)
@@ -118,12 +128,12 @@ def grown_mib(process: BlameProcess) -> Counter[str]:
 
 def is_noticed(share: PluginTime, wait: Wait) -> bool:
     """A little at each of many steps adds up in a long turn, and yet nobody would feel it."""
-    is_at_once = share.longest_ms >= SLOW_FROM[wait.kind].plugin_ms
+    is_at_once = share.longest_ms >= slow_from(wait).plugin_ms
     return is_at_once or share.charged_ms >= _LEAST_SHARE * (wait.total_ms or 0)
 
 
 def _has_long_overlap(wait: Wait) -> bool:
-    return wait.overlap_ms / wait.slowdown >= SLOW_FROM[wait.kind].plugin_ms
+    return wait.overlap_ms / wait.slowdown >= slow_from(wait).plugin_ms
 
 
 def is_usual(process: BlameProcess, kind: WaitKind) -> bool:
@@ -138,7 +148,7 @@ def is_usual(process: BlameProcess, kind: WaitKind) -> bool:
 
 
 def _of_wait(wait: Wait, process: BlameProcess) -> Iterator[Symptom]:
-    limits, state = SLOW_FROM[wait.kind], wait.kind
+    limits, state = slow_from(wait), wait.kind
     top = next(iter(wait.shares), None)
     if wait.works and top is None:  # The instruments did not cover it.
         return
@@ -162,7 +172,7 @@ def _of_wait(wait: Wait, process: BlameProcess) -> Iterator[Symptom]:
 
 
 def _of_each_plugin(wait: Wait) -> Iterator[Symptom]:
-    limits, state = SLOW_FROM[wait.kind], wait.kind
+    limits, state = slow_from(wait), wait.kind
     # Several plugins may each hold a turn a little. A boot always holds them all.
     together = wait.foreign if wait.is_turn else []
     for row in wait.foreign:
@@ -179,7 +189,7 @@ def _of_all_plugins(wait: Wait) -> Iterator[Symptom]:
     total_ms = sum(row.quiet_ms for row in wait.foreign)
     least_ms = min(_LEAST_SHARE, 1 / (2 * len(wait.foreign) or 1)) * total_ms
     rows = [row for row in reversed(wait.foreign) if row.quiet_ms >= least_ms]
-    if len(rows) > 1 and total_ms >= SLOW_FROM[wait.kind].together_ms:
+    if len(rows) > 1 and total_ms >= slow_from(wait).together_ms:
         keys, ms = tuple(row.key for row in rows), sum(row.charged_ms for row in rows)
         yield Symptom("slow", wait.kind, keys[-1], ms, group=keys)
 

@@ -7,7 +7,7 @@ from dshlab.studies.blame.analysis.case import WAIT_NAMES, BlameCase
 from dshlab.studies.blame.analysis.inquiry import Conclusion
 from dshlab.studies.blame.analysis.parts import WaitBlame
 from dshlab.studies.blame.analysis.reasons import open_questions, verdict_of
-from dshlab.studies.blame.analysis.symptoms import SLOW_FROM, is_usual
+from dshlab.studies.blame.analysis.symptoms import is_usual, slow_from
 from dshlab.studies.blame.analysis.words import WAIT_WORDS, during, in_brief, recorded_in_brief
 from dshlab.studies.blame.records import Recorded
 from dshlab.text import count, duration, mebibytes, rounded
@@ -56,12 +56,13 @@ def explanation(case: BlameCase) -> Iterator[str]:
 
 def _is_drawn_out(wait: Wait) -> bool:
     """Other programs made it much longer, or long enough to look slow."""
-    looks_slow = wait.quiet_ms < SLOW_FROM[wait.kind].stock_ms <= wait.cost_ms
+    looks_slow = wait.quiet_ms < slow_from(wait).stock_ms <= wait.cost_ms
     return looks_slow or (wait.kind == "boot" and wait.slowdown >= _BUSY_MACHINE)
 
 
 def _conclusion(case: BlameCase, found: Conclusion) -> str:
     wait, words = found.wait, WAIT_WORDS[found.state]
+    words += f" of {wait.steps} steps" * (found.state == "long")
     name = case.name(found.culprit)
     who = name if found.is_foreign else f"DSH's own {name}" if name else "DSH itself"
     if found.group:
@@ -119,6 +120,8 @@ def _failure(wait: Wait) -> str:
         return f"DSH run out of memory {during(wait.kind)}"
     if wait.outcome == "crashed":
         return f"DSH exit {during(wait.kind)}"
+    if wait.kind == "reopen":
+        return "DSH refuse the log at its next start"
     if not wait.is_turn:
         return f"{WAIT_WORDS[wait.kind]} fail"
     when = "before" if wait.prestep_ms is None else "after"

@@ -9,6 +9,8 @@ WAIT_WORDS: dict[WaitKind, str] = {
     "open": "opening the session",
     "cold": "the cold turn",
     "warm": "the warm turn",
+    "long": "the long turn",
+    "reopen": "opening the session again",
 }
 
 
@@ -27,6 +29,6 @@ def recorded_in_brief(recorded: Recorded) -> str:
 
 
 def during(state: WaitKind) -> str:
-    return {"boot": "at start-up", "open": "while the session opens"}.get(
+    return {"boot": "at start-up", "open": "while the session opens", "reopen": "afterwards"}.get(
         state, f"in {WAIT_WORDS[state]}"
     )

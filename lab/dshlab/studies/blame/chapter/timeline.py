@@ -20,7 +20,7 @@ _Paint = tuple[str, bool]  # A colour, and whether code was running.
 
 
 def timeline(process: ProcessTrace, keys: Mapping[str | None, Key]) -> Markup:
-    waits = process.waits
+    waits = [wait for wait in process.waits if wait.kind != "reopen"]
     length_ms = sum(wait.cost_ms for wait in waits) or 1
     px_per_ms = WIDTH / length_ms
     shapes, x = [], 0.0

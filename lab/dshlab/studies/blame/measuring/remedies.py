@@ -16,6 +16,7 @@ from dshlab.harness.builds.releases import NEWEST
 from dshlab.harness.copies import PreparedCopy, prepared_copy
 from dshlab.log.errors import LabWarning, LogError
 from dshlab.studies.blame.analysis.inquiry import Conclusion, remedies_for
+from dshlab.studies.blame.measuring.reopening import play_and_reopen
 from dshlab.studies.blame.records import WAITS, RunVariant
 
 LIMIT_S = 120
@@ -23,18 +24,20 @@ DOWNLOAD_LIMIT_S = 120
 
 
 def try_remedies(
-    worst: Conclusion, original: Path, copy: PreparedCopy, timeout_s: float
+    worst: Conclusion, original: Path, copy: PreparedCopy, script: Script
 ) -> Iterator[tuple[RunVariant, Run]]:
     scheduler = Scheduler("remedies", time_limit_s=LIMIT_S)
     without, wanted = worst.seen_in.variant.without, remedies_for(worst)
     # In a quicker run, a plugin's timer may fire in a later wait, or after the last.
     is_whole = worst.kind in ("slow", "memory")
-    steps = Script().steps[: None if is_whole else WAITS.index(worst.state)]
-    script = Script(steps=steps, instruments=Instruments(without, linger=is_whole))
+    is_whole |= worst.state == "reopen"
+    steps = script.steps[: None if is_whole else WAITS.index(worst.state)]
+    script = replace(script, steps=steps, instruments=Instruments(without, linger=is_whole))
     not_tried = Run.failed(Failure("failed", HarnessError("The remedy was not tried.")))
 
     def run(log: Path, setup: Setup) -> Run:
-        return play(setup, log, replace(script, timeout_s=scheduler.timeout_s(timeout_s)))
+        hurried = replace(script, timeout_s=scheduler.timeout_s(script.timeout_s))
+        return play_and_reopen(setup, log, hurried, copy.scratch)
 
     if "compacted" in wanted:
         log = _compacted(copy)

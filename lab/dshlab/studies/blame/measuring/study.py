@@ -9,7 +9,7 @@ from msgspec.structs import replace as amend
 from dshlab.diagnosis.examination import Diagnosis
 from dshlab.engine.instruments import SAMPLE_INTERVAL_MS
 from dshlab.engine.process import SLOW_MACHINE_ALLOWANCE_S, Run, play
-from dshlab.engine.script import Instruments, Script
+from dshlab.engine.script import Instruments, LongTurn, Script
 from dshlab.harness import HarnessUnavailable, Setup
 from dshlab.harness.builds.releases import NEWEST
 from dshlab.harness.copies import PreparedCopy, prepared_copy
@@ -19,6 +19,7 @@ from dshlab.recorder.trace import MISMATCH, PluginInfo, ProcessTrace
 from dshlab.studies.blame.analysis.inquiry import Conclusion, inquire
 from dshlab.studies.blame.measuring.recorded import has_plugin_events, log_faults, recorded_waits
 from dshlab.studies.blame.measuring.remedies import try_remedies
+from dshlab.studies.blame.measuring.reopening import play_and_reopen
 from dshlab.studies.blame.measuring.switches import switch_for
 from dshlab.studies.blame.measuring.usual import with_usual_cost
 from dshlab.studies.blame.records import BLAME, WRONG_GUESS, BlameProcess, RunVariant, Settings
@@ -32,8 +33,9 @@ def record_blame(
     diagnosis = Diagnosis(log)
     header = diagnosis.reader.header
     is_build_chosen = bool(setup.release or setup.dsh or not setup.profile)
+    script = Script(steps=(*Script().steps, LongTurn()), timeout_s=timeout_s)
     with prepared_copy(log, setup) as copy, progress("blame", None) as bar:
-        seen = _play(RunVariant(), copy, timeout_s)
+        seen = _play(RunVariant(), copy, script)
         if seen.trace.failure and seen.error:
             raise seen.error
         settings = Settings(
@@ -72,11 +74,11 @@ def record_blame(
                 return known.setdefault(variant.identity, process)
 
             def ask(variant: RunVariant) -> BlameProcess:
-                return known.get(variant.identity) or keep(variant, _play(variant, copy, timeout_s))
+                return known.get(variant.identity) or keep(variant, _play(variant, copy, script))
 
             conclusions = inquire(keep(RunVariant(), seen), ask)
             if conclusions and remedies:
-                for variant, result in try_remedies(conclusions[0], log, copy, timeout_s):
+                for variant, result in try_remedies(conclusions[0], log, copy, script):
                     keep(variant, result)
         failure = next((found for found in conclusions if found.kind == "fails"), None)
         error = seen.error if failure and _is_no_verdict(failure) else None
@@ -88,11 +90,14 @@ def record_blame(
         return causes[failure.seen_in.variant] if failure else seen.cause
 
 
-def _play(variant: RunVariant, copy: PreparedCopy, timeout_s: float) -> Run:
+def _play(variant: RunVariant, copy: PreparedCopy, script: Script) -> Run:
     is_held = variant.condition == "held"
     instruments = Instruments(variant.without, linger=not is_held, provider=copy.provider)
-    script = Script(timeout_s=timeout_s, instruments=instruments)
-    return play(replace(copy.setup, hold_network=is_held), copy.path, script)
+    if is_held:  # A long turn would only wait for the server again at each step.
+        held = Script(timeout_s=script.timeout_s, instruments=instruments)
+        return play(replace(copy.setup, hold_network=True), copy.path, held)
+    script = replace(script, instruments=instruments)
+    return play_and_reopen(copy.setup, copy.path, script, copy.scratch)
 
 
 def _fault_of_the_lab(copy: PreparedCopy) -> HarnessUnavailable | None:
