@@ -80,7 +80,8 @@ def _beginning(timeline: Timeline) -> Timeline:
     past = slice(_MOST_ENTRIES, _MOST_ENTRIES + 1)
     ends_ms = [hold.start_ms for hold in timeline.holds[past]]
     ends_ms += [call.start_ms for call in timeline.calls[past]]
-    end_ms = min([timeline.length_ms, *ends_ms, *(s.at_ms for s in timeline.samples[past])])
+    ends_ms += [sample.at_ms for sample in timeline.samples[past]]
+    end_ms = min([timeline.length_ms, *ends_ms])
     return amend(
         timeline,
         length_ms=end_ms,
