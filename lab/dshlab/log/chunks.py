@@ -6,13 +6,22 @@ from typing import Any
 
 import msgspec
 
-from dshlab.log.decoding import decode_raw
-from dshlab.log.events import Chunk, ChunkData, PackedRun, Row
+from dshlab.log.decoding import JSON_ERRORS, decode_raw
+from dshlab.log.events import Chunk, ChunkData, EpochMs, PackedRun, Row
 
 Delta = dict[str, Any]
 
 _DELTA_TYPE = {"text-chunks": "text-delta", "reasoning-chunks": "reasoning-delta"}
 _SEQ_LIST = msgspec.json.Decoder(list[int | tuple[int, int]])
+
+
+class _StreamRecord(msgspec.Struct, gc=False):
+    time: EpochMs | None = None
+    time0: EpochMs | None = None
+    dt: list[int] = []
+
+
+_STREAM = msgspec.json.Decoder(list[_StreamRecord])
 
 
 def run_deltas(run_type: str, run: dict[str, Any]) -> list[Delta]:
@@ -39,6 +48,17 @@ def stream_chunks(stream: msgspec.Raw) -> Iterator[Delta]:
             yield record["chunk"]
         else:
             yield from run_deltas(record["type"], record)
+
+
+def stream_extent(stream: msgspec.Raw) -> tuple[int, int] | None:
+    """The time of a `stream`'s first chunk, and how many it holds; None if it shows neither."""
+    try:
+        records = _STREAM.decode(stream) if len(stream) else []
+    except JSON_ERRORS:
+        return None
+    if not records or (time := records[0].time or records[0].time0) is None:
+        return None
+    return time, len(records) + sum([len(record.dt) for record in records])
 
 
 def expand(rows: Iterable[Row]) -> Iterator[Row]:

@@ -98,6 +98,10 @@ class Usage(Fields):
     cache_write_tokens: int | None = None
 
 
+class SourcedMessage(Message):
+    source: Any = None
+
+
 class AssistantData(StepRef):
     message: Message
     usage: Usage | None = None
@@ -110,11 +114,16 @@ class AssistantMessage(SurfaceEvent, tag="assistant/message"):
 
 
 class ToolCallEvent(Row, tag="tool/call"):
-    pass
+    data: Any = None
+
+
+class ToolResultData(Fields):
+    message: SourcedMessage
+    error: Any = None
 
 
 class ToolResult(SurfaceEvent, tag="tool/result"):
-    data: MessageData
+    data: ToolResultData
 
 
 class RequestHeaderData(Fields):

@@ -7,6 +7,7 @@ import msgspec
 from dshlab.log import events
 from dshlab.log.events import CHUNK_KINDS, SURFACE_KINDS, Row
 from dshlab.log.header import Header
+from dshlab.log.steps import Phase
 from dshlab.log.surface import Surface
 
 State = Literal["first", "fork", "cold", "warm"]
@@ -47,6 +48,10 @@ class Turn(msgspec.Struct, gc=False):
     compaction_total_ms: float = 0
     tokens_removed: int = 0
     agent_preset: str | None = None  # Only the web and desktop apps have presets.
+    total_ms: float | None = None
+    phases_ms: dict[str, float] = {}  # By `Phase`. They add up to `total_ms`.
+    is_cut: bool = False  # Killed or still open, so `total_ms` is a lower bound.
+    cut_phase: Phase | None = None  # Its time is a lower bound, or is left out if unknown.
 
 
 class TurnTracer:

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from dshlab.diagnosis.tracing.context import Compaction
-from dshlab.diagnosis.tracing.table import COLUMNS, trace_logs
+from dshlab.diagnosis.tracing.table import COLUMNS, flat_row, trace_logs
 from dshlab.display import Tabular
 from dshlab.log.discovery import Paths
 from dshlab.log.formats import FORMATS
+from dshlab.log.steps import Step, ToolRun
 from dshlab.log.turns import Turn
 
 if TYPE_CHECKING:
@@ -18,13 +19,31 @@ if TYPE_CHECKING:
     from dshlab.report.document import Figure
 
 
+class Steps(Tabular, list[Step]):
+    def table_rows(self) -> Sequence[object]:
+        return self
+
+    def table_columns(self) -> Sequence[str]:
+        return Step.__struct_fields__
+
+
+class ToolRuns(Tabular, list[ToolRun]):
+    def table_rows(self) -> Sequence[object]:
+        return self
+
+    def table_columns(self) -> Sequence[str]:
+        return ToolRun.__struct_fields__
+
+
 class Trace(Tabular, msgspec.Struct, frozen=True):
     turns: list[Turn]
     unreadable: list[str] = []  # One message for each log that was left out.
     compactions: list[Compaction] = []
+    steps: Steps = msgspec.field(default_factory=Steps)
+    tools: ToolRuns = msgspec.field(default_factory=ToolRuns)
 
     def table_rows(self) -> Sequence[object]:
-        return self.turns
+        return list(map(flat_row, self.turns))
 
     def table_columns(self) -> Sequence[str]:
         return COLUMNS
@@ -47,4 +66,5 @@ class Trace(Tabular, msgspec.Struct, frozen=True):
 
 def trace(paths: Paths = None, workers: int | None = None) -> Trace:
     """Every turn of every session under the paths. An unreadable log is skipped with a warning."""
-    return Trace(*trace_logs(paths, workers))
+    turns, unreadable, compactions, steps, tools = trace_logs(paths, workers)
+    return Trace(turns, unreadable, compactions, Steps(steps), ToolRuns(tools))

@@ -6,12 +6,13 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
-from dshlab.diagnosis.tracing.table import COLUMNS, FORMULA_STARTS
+from dshlab.diagnosis.tracing.table import COLUMNS, FORMULA_STARTS, PHASE_COLUMNS
 from dshlab.diagnosis.tracing.turn_csv.numbers import BLANKS, is_rounded, read_numbers
 from dshlab.diagnosis.tracing.turn_csv.sheet import Sheet, read_sheet
 from dshlab.log.errors import LabWarning
 from dshlab.log.formats import FORMATS
 from dshlab.log.homes import expanded
+from dshlab.log.steps import PHASES
 from dshlab.log.turns import CompactionOutcome, State, Turn, TurnOutcome
 from dshlab.text import count
 
@@ -24,13 +25,19 @@ _COUNTS = (
     *("context_tokens", "context_window", "overflow_tokens", "tokens_removed"),
 )
 _NAMES = ("session_id", "parent_session", "agent_preset")
-_DURATIONS = ("prestep_ms", "lower_bound_ms", "compaction_ms", "compaction_total_ms")
+_DURATIONS = (
+    *("prestep_ms", "lower_bound_ms", "compaction_ms", "compaction_total_ms", "total_ms"),
+    *PHASE_COLUMNS.values(),
+)
+_FLAGS = {"0": False, "1": True, "false": False, "true": True, "": False}
 _CLOCKS = ("start_time_ms", "end_time_ms")
 _CHOICES: dict[str, Mapping[str, object]] = {
     "state": {state: state for state in get_args(State)},
     "outcome": {outcome: outcome for outcome in get_args(TurnOutcome)},
     "format": {f"{prefix}{version}": version for prefix in ("", "v") for version in FORMATS},
-    "compacting": {"0": False, "1": True, "false": False, "true": True, "": False},
+    "compacting": _FLAGS,
+    "is_cut": _FLAGS,
+    "cut_phase": {phase: phase for phase in PHASES} | dict.fromkeys(BLANKS),
 }
 T = TypeVar("T")
 
@@ -63,10 +70,14 @@ def read_turns_csv(path: Path | str) -> list[Turn]:
     for name in ("compaction_ms", "compactions_before", "compaction_total_ms", "tokens_removed"):
         if name in values:
             values[name] = [value or 0 for value in values[name]]
-    rows = len(sheet.lines)
-    defaults = dict(zip(COLUMNS[len(_REQUIRED) :], Turn.__struct_defaults__, strict=True))
-    columns = [values[name] if name in values else [defaults[name]] * rows for name in COLUMNS]
-    turns = list(map(Turn, *columns))
+    turns = list(map(Turn, *(values[name] for name in _REQUIRED)))
+    for name in values.keys() - {*_REQUIRED, *PHASE_COLUMNS.values()}:
+        for turn, value in zip(turns, values[name], strict=True):
+            setattr(turn, name, value)
+    for phase, name in PHASE_COLUMNS.items():
+        for turn, ms in zip(turns, values.get(name, ()), strict=False):
+            if ms is not None:
+                turn.phases_ms[phase] = ms
     _check_durations(sheet, turns)
     if "compactions_before" not in present:
         _infer_compactions(turns)
