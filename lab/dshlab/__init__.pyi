@@ -14,6 +14,8 @@ from .log.errors import LabError as LabError
 from .log.errors import LabWarning as LabWarning
 from .log.homes import find_homes as find_homes
 from .log.reader import LogReader as LogReader
+from .log.steps import Step as Step
+from .log.steps import ToolRun as ToolRun
 from .log.turns import Turn as Turn
 from .meter import Measurement as Measurement
 from .meter import TokenMeter as TokenMeter
@@ -23,6 +25,7 @@ from .repair import Repairs as Repairs
 from .repairing import repair_log as repair_log
 from .repairing import repair_logs as repair_logs
 from .repairing import undo_repairs as undo_repairs
+from .report.time_use import TimeUse as TimeUse
 from .report.trace import Trace as Trace
 from .report.trace import trace as trace
 from .sharing import Bundle as Bundle
@@ -56,6 +59,7 @@ from .studies.results import Results as Results
 from .studies.results import read_results as read_results
 from .studies.stall.entry import load_stall as load_stall
 from .studies.stall.entry import reproduce_stall as reproduce_stall
+from .studies.time_use.entry import report_trace as report_trace
 from .synth import Recipe as Recipe
 from .synth import generate as generate
 from .synth.generator import Generated as Generated

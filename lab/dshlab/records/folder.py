@@ -24,6 +24,7 @@ _SIGNATURES = {
 _UNSIGNED_FILES = {  # Pattern: the studies, and the commands, that write it.
     "guard.json": ({"calibration"}, {"calibrate", "bench"}),
     "replay.pyperf.json": ({"replay"}, {"replay", "bench"}),
+    "turns.trace.json": ({"time_use"}, {"trace"}),
     "*.cpuprofile": ({"blame", "recording"}, {"blame", "record"}),
 }
 

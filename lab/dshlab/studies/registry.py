@@ -8,6 +8,7 @@ STUDIES = (
     "recording",
     "blame",
     "growth",
+    "time_use",
     "experiment",
     "stall",
     "calibration",

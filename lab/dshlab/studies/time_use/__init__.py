@@ -1,0 +1,1 @@
+"""Where the time went, from logs alone: what `trace` prints and writes."""
