@@ -63,6 +63,15 @@ def test_the_parts_leave_out_the_users_own_wait(cli, tmp_path):
     assert "10 min in which DSH waited for you" in shown
 
 
+def test_a_stall_of_unknown_length_is_not_hidden_by_the_models_time(cli, tmp_path):
+    log = session({})
+    log.start_turn()
+    log.end_turn("interrupted")
+    shown = cli("trace", log.write(tmp_path / "log.zstd")).out
+    assert "took at least 3 s" in shown
+    assert "1 turn stalled before the first step" in shown
+
+
 def test_a_provider_that_reports_no_cache_has_no_misses(tmp_path):
     log = session({"cached": 0}, {"cached": 0}).write(tmp_path / "log.zstd")
     assert dshlab.trace(log).summary.models[0].cache_chances == 0
@@ -75,6 +84,8 @@ def test_a_provider_that_reports_no_cache_has_no_misses(tmp_path):
         pytest.param(lambda n, noise: n * n / 20, True, id="quadratic"),
         pytest.param(lambda n, noise: 100 + 400 * noise, False, id="slow-but-steady"),
         pytest.param(lambda n, noise: 5000 if n > 55 else 20 * noise, False, id="one-busy-spell"),
+        pytest.param(lambda n, noise: 900 if n > 55 else n / 5, False, id="a-drift-and-a-spike"),
+        pytest.param(lambda n, noise: 300 if n > 44 else 20 * noise, False, id="one-jump"),
         pytest.param(lambda n, noise: n / 5, False, id="too-small-to-notice"),
     ],
 )

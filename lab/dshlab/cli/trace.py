@@ -26,14 +26,13 @@ from dshlab.parallel import usable_cores
 from dshlab.report.time_use import parts_of
 from dshlab.report.trace import Trace, trace
 from dshlab.studies.time_use import wording
-from dshlab.studies.time_use.trace_events import FILE_NAME
 from dshlab.text import printable
 
 _MOST_ROWS = 5
 _NAME_COLUMNS = 44  # A session's id fits.
 _TURN_COLUMNS = (
     *("turn", "seq", "state", "outcome", "time", "preStep"),
-    *("DSH", "model", "tools", "context"),
+    *("DSH", "model", "tools", "compaction", "context"),
 )
 
 
@@ -67,7 +66,13 @@ def run(args: argparse.Namespace) -> int:
     else:
         _print(traced)
         if report:
-            say_lines(["", f"Report: {report}", f"For Perfetto: {report.with_name(FILE_NAME)}"])
+            say_lines(
+                [
+                    "",
+                    f"Report: {report}",
+                    f"For Perfetto: {report.with_name(wording.TIMELINE_FILE)}",
+                ]
+            )
     return 1 if traced.unreadable else 0
 
 
@@ -115,6 +120,5 @@ def _turn_row(turn: Turn) -> list[object]:
     time = wording.span(wait_ms)
     if turn.is_cut:
         time = f"{time}+" if wait_ms else None
-    times_ms = (turn.prestep_ms, parts_ms["dsh"], parts_ms["model"], parts_ms["tools"])
-    times = [time, *(wording.span(ms or None) for ms in times_ms)]
+    times = [time, *map(wording.span, (turn.prestep_ms, *(ms or None for ms in parts_ms.values())))]
     return [turn.turn, turn.seq, turn.state, turn.outcome, *times, turn.context_tokens]

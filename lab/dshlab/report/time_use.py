@@ -25,7 +25,7 @@ PARTS = {
 # Neighbouring steps share the machine's load, so the trend is tested on medians of stretches.
 STRETCHES = 12
 FEWEST_GAPS = 2 * STRETCHES
-FALSE_ALARM_RATE = 0.01  # For all sessions together.
+FALSE_ALARM_RATE = 0.001
 NOTICEABLE_RISE_MS = 50
 
 
@@ -35,7 +35,7 @@ class ToolTime(msgspec.Struct, frozen=True):
     unfinished: int
     total_ms: float
     median_ms: float | None  # Of the calls that ended.
-    longest_ms: float
+    longest_ms: float | None
 
 
 class ModelTime(msgspec.Struct, frozen=True):
@@ -49,7 +49,7 @@ class ModelTime(msgspec.Struct, frozen=True):
 
 
 class GapTrend(msgspec.Struct, frozen=True):
-    """The time between steps in a session's first and last stretch."""
+    """The median time between steps in a session's first and last quarter."""
 
     session_id: str
     early_ms: float
@@ -61,6 +61,7 @@ class GapTrend(msgspec.Struct, frozen=True):
 class TimeUse(msgspec.Struct, frozen=True):
     turns: int
     cut_turns: int  # Killed or still open. With any, the times are lower bounds.
+    stalled_turns: int  # Given up before their first step. A log seldom shows after how long.
     wait_ms: float  # The sum of `parts_ms`.
     parts_ms: dict[str, float]
     phases_ms: dict[str, float]
@@ -80,6 +81,7 @@ def summarise(turns: Sequence[Turn], steps: Sequence[Step], tools: Sequence[Tool
     return TimeUse(
         turns=len(turns),
         cut_turns=sum(turn.is_cut for turn in turns),
+        stalled_turns=sum(turn.outcome == "stalled" for turn in turns),
         wait_ms=sum(parts_ms.values()),
         parts_ms=parts_ms,
         phases_ms={phase: _total_ms(turns, [phase]) for phase in phases},
@@ -107,11 +109,13 @@ def _total_ms(turns: Sequence[Turn], phases: Sequence[str]) -> float:
 
 
 def _tool_time(name: str, runs: Sequence[ToolRun]) -> ToolTime:
-    times_ms = [run.ms or 0 for run in runs]
+    times_ms = [run.ms for run in runs if run.ms is not None]
     ended_ms = [run.ms or 0 for run in runs if run.ended]
     usual_ms = median(ended_ms) if ended_ms else None
     unfinished = len(runs) - len(ended_ms)
-    return ToolTime(name, len(runs), unfinished, sum(times_ms), usual_ms, max(times_ms))
+    return ToolTime(
+        name, len(runs), unfinished, sum(times_ms), usual_ms, max(times_ms, default=None)
+    )
 
 
 def _model_time(steps: Sequence[Step]) -> ModelTime:
@@ -121,14 +125,13 @@ def _model_time(steps: Sequence[Step]) -> ModelTime:
         (s.output_tokens, s.streaming_ms) for s in whole if s.output_tokens and s.streaming_ms
     ]
     misses = _cache_misses(steps)
+    tokens, streaming_ms = sum(n for n, _ in streams), sum(ms for _, ms in streams)
     return ModelTime(
         provider=steps[0].provider,
         model=steps[0].model,
         steps=len(steps),
         first_token_ms=median(waits_ms) if waits_ms else None,
-        tokens_per_s=1000 * sum(n for n, _ in streams) / sum(ms for _, ms in streams)
-        if streams
-        else None,
+        tokens_per_s=1000 * tokens / streaming_ms if streams else None,
         cache_misses=sum(misses),
         cache_chances=len(misses),
     )
@@ -139,11 +142,15 @@ def _cache_misses(steps: Sequence[Step]) -> list[bool]:
     if not any(step.cache_read_tokens for step in steps):  # The provider may not report its cache.
         return []
     return [
-        (step.cache_read_tokens or 0) < (last.input_tokens + (last.cache_read_tokens or 0)) / 2
+        (step.cache_read_tokens or 0) < min(_prompt_tokens(last), _prompt_tokens(step)) / 2
         for last, step in pairwise(steps)
         if last.session_id == step.session_id and not step.after_compaction
         if last.input_tokens is not None and step.input_tokens is not None
     ]
+
+
+def _prompt_tokens(step: Step) -> int:
+    return (step.input_tokens or 0) + (step.cache_read_tokens or 0)
 
 
 def _trends(steps: Sequence[Step]) -> list[GapTrend]:
@@ -153,13 +160,14 @@ def _trends(steps: Sequence[Step]) -> list[GapTrend]:
         same_turn = (step.session_id, step.turn) == (following.session_id, following.turn)
         if same_turn and step.between_ms is not None:
             gaps_ms[step.session_id].append(step.between_ms)
-    tested = {id_: gaps for id_, gaps in gaps_ms.items() if len(gaps) >= FEWEST_GAPS}
-    trends = []
-    for session_id, gaps in tested.items():
-        edges = [len(gaps) * at // STRETCHES for at in range(STRETCHES + 1)]
-        medians_ms = [median(gaps[start:end]) for start, end in pairwise(edges)]
-        early_ms, late_ms, p_value = medians_ms[0], medians_ms[-1], rise_p_value(medians_ms)
-        is_clear = p_value < FALSE_ALARM_RATE / len(tested)
-        grows = is_clear and late_ms - early_ms >= NOTICEABLE_RISE_MS
-        trends.append(GapTrend(session_id, early_ms, late_ms, p_value, grows))
+    trends = [_trend(id_, gaps) for id_, gaps in gaps_ms.items() if len(gaps) >= FEWEST_GAPS]
     return sorted(trends, key=lambda trend: trend.early_ms - trend.late_ms)
+
+
+def _trend(session_id: str, gaps_ms: Sequence[float]) -> GapTrend:
+    edges = [len(gaps_ms) * at // STRETCHES for at in range(STRETCHES + 1)]
+    p_value = rise_p_value([median(gaps_ms[start:end]) for start, end in pairwise(edges)])
+    quarter = len(gaps_ms) // 4
+    early_ms, late_ms = median(gaps_ms[:quarter]), median(gaps_ms[-quarter:])
+    grows = p_value < FALSE_ALARM_RATE and late_ms - early_ms >= NOTICEABLE_RISE_MS
+    return GapTrend(session_id, early_ms, late_ms, p_value, grows)

@@ -12,6 +12,7 @@ from dshlab.log.discovery import Paths
 from dshlab.log.formats import FORMATS
 from dshlab.log.steps import Step, ToolRun
 from dshlab.log.turns import Turn
+from dshlab.report.time_use import TimeUse, summarise
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -41,6 +42,10 @@ class Trace(Tabular, msgspec.Struct, frozen=True):
     compactions: list[Compaction] = []
     steps: Steps = msgspec.field(default_factory=Steps)
     tools: ToolRuns = msgspec.field(default_factory=ToolRuns)
+
+    @property
+    def summary(self) -> TimeUse:
+        return summarise(self.turns, self.steps, self.tools)
 
     def table_rows(self) -> Sequence[object]:
         return list(map(flat_row, self.turns))

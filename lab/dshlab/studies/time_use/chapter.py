@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from dshlab.report.document import Answer, Block, Chapter, Figure, Table, Text
 from dshlab.report.plotting import BLUE, GREEN, ORANGE, PINK, legend_below
-from dshlab.report.time_use import FEWEST_GAPS, PARTS, TimeUse, summarise
+from dshlab.report.time_use import FEWEST_GAPS, NOTICEABLE_RISE_MS, PARTS, TimeUse, summarise
 from dshlab.studies.time_use import wording
 from dshlab.studies.time_use.records import TIME_USE
-from dshlab.studies.time_use.trace_events import FILE_NAME, trace_events
+from dshlab.studies.time_use.trace_events import trace_events
 from dshlab.text import count
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ _CAPTIONS = {
 _METHOD = (
     "All times are the differences between times in the logs. Nothing was run. A subagent's turns "
     "count in its own session, and again as a tool call of its parent. "
-    f"To see every step, open `{FILE_NAME}` in Perfetto."
+    f"To see every step, open `{wording.TIMELINE_FILE}` in Perfetto."
 )
 
 
@@ -42,19 +42,20 @@ def chapter(directory: Path) -> Chapter:
         notes.append(f"{count(unread, 'log')} could not be read.")
     name = wording.PART_NAMES[wording.largest_part(use)] if use.wait_ms else "not measured"
     answers = [Answer("Where did the time go?", name, " ".join(notes)), _growth_answer(use)]
+    sources = [records.settings.source]
     findings: list[Block] = []
     for listing, caption in _CAPTIONS.items():
         columns, rows = listing(use)
         if len(rows) > _MOST_ROWS:
             caption += f" These are the first {_MOST_ROWS} of {len(rows):,}."
         if rows:
-            findings.append(Table(columns, rows[:_MOST_ROWS], caption, ["from your logs"]))
+            findings.append(Table(columns, rows[:_MOST_ROWS], caption, sources))
     lead = None
     if use.wait_ms:
-        findings.insert(0, Table(*wording.parts(use), "The sum of all turns.", ["from your logs"]))
+        findings.insert(0, Table(*wording.parts(use), "The sum of all turns.", sources))
         caption = "The phases of all turns, without the waits for you."
-        lead = Figure("time-use", partial(_draw, use), caption, ["from your logs"], 3.2)
-    files = {FILE_NAME: trace_events(records.rows)}
+        lead = Figure("time-use", partial(_draw, use), caption, sources, 3.2)
+    files = {wording.TIMELINE_FILE: trace_events(records.rows)}
     title = "Where the time went"
     return Chapter(title, records, answers, findings, [Text(_METHOD)], lead=lead, files=files)
 
@@ -66,7 +67,8 @@ def _growth_answer(use: TimeUse) -> Answer:
     if not use.trends:
         return Answer(question, "Not measured", f"No session has {FEWEST_GAPS} gaps between steps.")
     tested = count(len(use.trends), "session")
-    return Answer(question, "No clear growth", f"{tested} had enough steps to be tested.")
+    text = f"In {tested} with enough steps, no steady rise reached {NOTICEABLE_RISE_MS} ms."
+    return Answer(question, "No clear growth", text)
 
 
 def _draw(use: TimeUse, axes: "Axes") -> None:

@@ -5,9 +5,11 @@ import msgspec
 from dshlab.log.steps import Step, ToolRun
 from dshlab.log.turns import Turn
 from dshlab.records.store import RecordFile
+from dshlab.report.document import Source
 
 
 class TimeUseSettings(msgspec.Struct, frozen=True):
+    source: Source
     unreadable_logs: int
 
 

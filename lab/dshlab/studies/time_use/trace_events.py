@@ -10,8 +10,7 @@ from dshlab.report.time_use import grouped
 from dshlab.studies.time_use.records import TracedSession
 from dshlab.text import printable
 
-FILE_NAME = "turns.trace.json"
-_STEP_PHASES = ("retry", "first_token", "streaming", "approval", "tools", "between")
+_STEP_PHASES = ("retry", "first_token", "streaming", "approval", "tools", "compaction", "between")
 _STEP_ARGS = ("model", "input_tokens", "cache_read_tokens", "output_tokens", "is_cut")
 
 

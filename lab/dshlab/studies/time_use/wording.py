@@ -6,6 +6,7 @@ from typing import NamedTuple
 from dshlab.report.time_use import PARTS, TimeUse
 from dshlab.text import count, duration, number, percent, printable, shell_word
 
+TIMELINE_FILE = "turns.trace.json"
 PART_NAMES = {
     "dsh": "DSH and plugins",
     "model": "the model",
@@ -50,6 +51,11 @@ def not_counted(use: TimeUse) -> list[str]:
     if use.cut_turns:
         cut = count(use.cut_turns, "turn")
         notes.append(f"Counted only up to the last event: {cut}, killed or still open.")
+    if use.stalled_turns:
+        stalled = count(use.stalled_turns, "turn")
+        notes.append(
+            f"{stalled} stalled before the first step. `dshlab blame` looks for the cause."
+        )
     return notes
 
 
