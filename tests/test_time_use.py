@@ -81,6 +81,7 @@ def test_a_provider_that_reports_no_cache_has_no_misses(tmp_path):
     ("gap_ms", "grows"),
     [
         pytest.param(lambda n, noise: 3 * n + 20 * noise, True, id="linear"),
+        pytest.param(lambda n, noise: 4 * n + 2000 * (noise < 0.3), True, id="under-spikes"),
         pytest.param(lambda n, noise: n * n / 20, True, id="quadratic"),
         pytest.param(lambda n, noise: 100 + 400 * noise, False, id="slow-but-steady"),
         pytest.param(lambda n, noise: 5000 if n > 55 else 20 * noise, False, id="one-busy-spell"),

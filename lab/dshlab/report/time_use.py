@@ -22,7 +22,8 @@ PARTS = {
     "tools": ("tools",),
     "compaction": ("compaction",),
 }
-# Neighbouring steps share the machine's load, so the trend is tested on medians of stretches.
+# Load comes in spells and only adds time, so the trend is tested on the shortest gap of each
+# stretch. A cost at every step lifts that too.
 STRETCHES = 12
 FEWEST_GAPS = 2 * STRETCHES
 FALSE_ALARM_RATE = 0.001
@@ -166,7 +167,7 @@ def _trends(steps: Sequence[Step]) -> list[GapTrend]:
 
 def _trend(session_id: str, gaps_ms: Sequence[float]) -> GapTrend:
     edges = [len(gaps_ms) * at // STRETCHES for at in range(STRETCHES + 1)]
-    p_value = rise_p_value([median(gaps_ms[start:end]) for start, end in pairwise(edges)])
+    p_value = rise_p_value([min(gaps_ms[start:end]) for start, end in pairwise(edges)])
     quarter = len(gaps_ms) // 4
     early_ms, late_ms = median(gaps_ms[:quarter]), median(gaps_ms[-quarter:])
     grows = p_value < FALSE_ALARM_RATE and late_ms - early_ms >= NOTICEABLE_RISE_MS
