@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 import yaml
@@ -12,8 +13,9 @@ from dshlab import LabError, Recipe, generate
 from dshlab.diagnosis.guard_settings import load_guard_settings
 from dshlab.diagnosis.tracing.table import write_csv
 from dshlab.studies.calibration.analysis import from_history
+from dshlab.studies.calibration.analysis.context_cost import fit_models
 from dshlab.studies.calibration.analysis.from_history import analyse_history
-from dshlab.studies.calibration.measuring.examples import record_example
+from dshlab.studies.calibration.measuring.examples import field_steps, record_example
 from dshlab.tables import FIELD_TURNS, PUBLISHED_TURNS
 from planted_history import PlantedHistory
 
@@ -46,7 +48,10 @@ def test_the_field_turns_give_no_danger_threshold(cli):
 
 def test_the_field_logs_agree_with_their_table(shared, tmp_path):
     from_logs = dshlab.calibrate_from_history(shared / "field-logs", tmp_path)
-    assert from_logs == dshlab.calibrate_from_history(FIELD_TURNS, tmp_path)
+    assert from_logs.context_costs == [fit.result for fit in fit_models(field_steps())]
+    assert replace(from_logs, context_costs=[]) == dshlab.calibrate_from_history(
+        FIELD_TURNS, tmp_path
+    )
 
 
 def test_the_report_has_a_config_that_parses_and_can_be_rebuilt(cli, planted_csv, tmp_path):

@@ -1,8 +1,8 @@
 """Decide whether to compact earlier, and at how many tokens.
 
-From history, it reports how your cold turns and compactions have gone. --measure runs copies of
-one session in the real harness with your plugins, finds the threshold that keeps the first turn
-after a restart within budget, and tests it before printing the lines to paste.
+From history, it finds what context costs in waiting on each model, and the threshold that waits
+least. --measure runs copies of one session in the real harness with your plugins, and finds the
+threshold that keeps the first turn after a restart within budget. Lines to paste are tested first.
 
 examples:
   dshlab calibrate
@@ -24,6 +24,7 @@ from dshlab.diagnosis.tracing.turn_csv import TABLE_SUFFIXES
 from dshlab.log.errors import LabError
 from dshlab.log.formats import FORMATS
 from dshlab.parallel import usable_cores
+from dshlab.studies.calibration.analysis.context_advice import describe
 from dshlab.studies.calibration.analysis.decision import HOW_TO_MEASURE
 from dshlab.studies.calibration.analysis.result import Calibration
 from dshlab.studies.calibration.entry import calibrate_by_measuring, calibrate_from_history
@@ -156,6 +157,8 @@ def _print(calibration: Calibration) -> None:
         say_lines(["", *lines.splitlines()])
     for sentence, lines in calibration.other_choices():
         say_lines(["", sentence, "", *lines.splitlines()])
+    for cost in calibration.context_costs:
+        say_lines(["", describe(cost)])
     if stock.proof:
         say_lines(["", "The first turn after a restart, in the test of the threshold:"])
         print_table(stock.PROOF_COLUMNS, stock.proof_rows())

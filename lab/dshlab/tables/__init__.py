@@ -3,6 +3,7 @@
 from pathlib import Path
 
 FIELD_TURNS = Path(__file__).with_name("field-turns.csv")
+FIELD_STEPS = Path(__file__).with_name("field-steps.csv")
 FIELD_CREDIT = (
     "The field logs are 17 v0 sessions from the public GitHub repositories bzn0488/my-dsh, "
     "WZX123188/deepseekharness- and Phylliida/deepseek-harness-mobile."

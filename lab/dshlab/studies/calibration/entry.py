@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING
 from dshlab.log.discovery import Paths
 from dshlab.log.errors import LabError
 from dshlab.log.text import LogText
-from dshlab.log.turns import Turn
 from dshlab.records.folder import results_folder
 from dshlab.studies.calibration.analysis.result import Calibration
 from dshlab.studies.calibration.chapter.blocks import CalibrationChapter
 from dshlab.studies.calibration.measuring.history import (
-    gather_turns,
+    gather_history,
     neighbouring_turns,
     record_history,
+    timed_steps,
+    trial_of_advice,
 )
 from dshlab.studies.calibration.records import (
     DEFAULT_BUDGETS,
@@ -44,11 +45,14 @@ def calibrate_from_history(
     """Calibrate on the turns of logs and `trace` CSV files; by default, of your DSH homes.
 
     Sizes in seq are never pooled across formats. `log_format` defaults to the newest that has a
-    cold turn.
+    cold turn. If the steps advise a threshold, the harness is started to try it.
     """
-    turns = gather_turns(paths, workers)
+    traced = gather_history(paths, workers)
+    steps = timed_steps(traced)
     with results_folder(out, "calibrate") as folder:
-        _record_own(turns, folder, budgets, log_format)
+        trial = trial_of_advice(traced.turns, steps)
+        settings = HistorySettings(budgets, OWN_SESSIONS, "from your logs", log_format, trial)
+        record_history(traced.turns, folder, settings, steps)
         return _published(folder, "history")
 
 
@@ -73,10 +77,12 @@ def calibrate_by_measuring(
     if not 1 <= growth <= _MAX_GROWTH:
         raise LabError(f"The growth ({growth:g}) must be from 1 to {_MAX_GROWTH}: 2 is doubling.")
     log = LogText(log).path
-    turns = neighbouring_turns(log) if history is None else gather_turns(history)
+    traced = None if history is None else gather_history(history)
+    turns = neighbouring_turns(log) if traced is None else traced.turns
     with results_folder(out, "calibrate") as folder:
-        if history is not None:
-            _record_own(turns, folder, budgets, log_format)
+        if traced is not None:  # Only the measurement gives lines to paste.
+            settings = HistorySettings(budgets, OWN_SESSIONS, "from your logs", log_format)
+            record_history(turns, folder, settings, timed_steps(traced))
         record_sweep(
             log, folder, setup, budgets, time_limit_s=time_limit_s, growth=growth, history=turns
         )
@@ -97,11 +103,6 @@ def _with_full_path(calibration: Calibration, home: Path) -> Calibration:
         stock=replace(stock, patch_file=str(file), instruction=stock.instruction.replace(*names)),
         decision=replace(decision, action=decision.action.replace(*names)),
     )
-
-
-def _record_own(turns: list[Turn], folder: Path, budgets: Budgets, log_format: int | None) -> None:
-    settings = HistorySettings(budgets, OWN_SESSIONS, "from your logs", log_format)
-    record_history(turns, folder, settings)
 
 
 def _published(folder: Path, method: str) -> Calibration:

@@ -5,6 +5,7 @@ from typing import Literal
 
 import msgspec
 
+from dshlab.harness.profiles import PATCH_NAME
 from dshlab.log.errors import LabError
 from dshlab.log.turns import Turn
 from dshlab.recorder.trace import ProcessTrace, Wait
@@ -36,6 +37,10 @@ THRESHOLD_SEARCH = "The search for a threshold"
 TINY_TEST = "The test of a tiny session"
 NETWORK_TEST = "The test of the network"
 NOT_EARLIER = "no rows made DSH compact earlier with the same limit for its summary"
+PASTE_WITHOUT_PROFILE = (
+    f"Add these lines at the end of `{PATCH_NAME}` in the folder of your DSH profile. If that file "
+    "holds only `[]`, replace the `[]` with them:"
+)
 OWN_SESSIONS = "your sessions"
 OWN_SESSION = "this session"  # The subject of any sweep but a worked example.
 
@@ -68,15 +73,41 @@ DEFAULT_GROWTH = 2.0
 DEFAULT_TIME_LIMIT_S = 280.0
 
 
+class TimedStep(msgspec.Struct, frozen=True, array_like=True):
+    """A step whose first token was timed, and whose tokens the model counted."""
+
+    session_id: str
+    turn: int
+    model: str
+    cached_tokens: int
+    uncached_tokens: int
+    first_token_ms: float
+    streaming_ms: float
+    compaction_ms: float | None = None  # Of one that succeeded before the next step.
+
+
+class RowsTrial(msgspec.Struct, frozen=True):
+    """Whether a copy compacted at the threshold that a history advises for this model."""
+
+    model: str
+    asked_tokens: int
+    outcome: str  # A sentence.
+    patch: str | None = None  # Only if it did.
+    threshold_tokens: int | None = None
+    context_window: int | None = None
+
+
 class HistorySettings(msgspec.Struct, frozen=True):
     budgets: Budgets
     subject: str  # What the turns are, as a report's title would say it.
     source: HistorySource
     format: int | None = None  # By default the newest format that has a cold turn.
+    trial: RowsTrial | None = None
 
 
 class SessionTurns(msgspec.Struct, frozen=True):
     turns: list[Turn]
+    steps: list[TimedStep] = []
 
 
 class Shape(msgspec.Struct, frozen=True):

@@ -23,6 +23,7 @@ from dshlab.text import count, duration, listed, number, rough_duration, rounded
 DecisionKind = Literal[
     "do-nothing",
     "set-threshold",
+    "untried-threshold",
     "cannot-help",
     "too-little-context",
     "costs-more",
@@ -36,6 +37,7 @@ _COMFORTABLE_ROOM_TOKENS = 6_000
 _HELD_SHARE = 0.25  # Of the budget. A plugin that gives up on its server sooner is no problem.
 _NET_MS = attrgetter("net_ms")
 REMOVE_PLUGIN = "remove the slow plugin, or start a new session"
+TOO_LITTLE_HISTORY = "too little history to tell"
 BLAME = (
     "Run `dshlab blame SESSION` with your `--profile` or `--plugin` to name the slow plugin. "
     "Then update or remove it."
@@ -169,7 +171,7 @@ def decide_from_history(
     if not slow:
         if cold.finished.any():
             return Decision("do-nothing", "do nothing", seen)
-        return Decision("unknown", "too little history to tell", seen, HOW_TO_MEASURE)
+        return Decision("unknown", TOO_LITTLE_HISTORY, seen, HOW_TO_MEASURE)
     if effect.verdict == "does not help":
         text = f"{seen} {effect.reason}"
         return Decision("cannot-help", "compaction cannot help", text, BLAME + _new_session(warn))

@@ -11,6 +11,8 @@ from dshlab.stats.censored_fit import Floats
 from dshlab.stats.crossing import Curve, held_out_shifts, quantile_curve, slope
 from dshlab.studies.calibration.analysis.compaction_effect import effect_in_history
 from dshlab.studies.calibration.analysis.compaction_history import summarise_compactions
+from dshlab.studies.calibration.analysis.context_advice import advise
+from dshlab.studies.calibration.analysis.context_cost import ContextCost
 from dshlab.studies.calibration.analysis.decision import decide_from_history
 from dshlab.studies.calibration.analysis.guard_config import guard_advice, guard_sizes
 from dshlab.studies.calibration.analysis.guard_policy import Candidate, compare_policies
@@ -23,12 +25,9 @@ from dshlab.studies.calibration.analysis.history import (
 from dshlab.studies.calibration.analysis.history_threshold import HistoryModel
 from dshlab.studies.calibration.analysis.predictors import compare_predictors
 from dshlab.studies.calibration.analysis.result import Calibration
-from dshlab.studies.calibration.analysis.stock import StockAdvice
 from dshlab.studies.calibration.analysis.threshold import Durations, Threshold
-from dshlab.studies.calibration.records import DEFAULT_BUDGETS, Budgets
+from dshlab.studies.calibration.records import DEFAULT_BUDGETS, Budgets, RowsTrial
 from dshlab.text import count
-
-_NO_ROWS = "A threshold needs a test on a copy. Run `dshlab calibrate --measure SESSION`."
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +51,11 @@ class HistoryAnalysis:
 
 
 def analyse_history(
-    turns: Sequence[Turn], budgets: Budgets = DEFAULT_BUDGETS, log_format: int | None = None
+    turns: Sequence[Turn],
+    budgets: Budgets = DEFAULT_BUDGETS,
+    log_format: int | None = None,
+    context_costs: Sequence[ContextCost] = (),
+    trial: RowsTrial | None = None,
 ) -> HistoryAnalysis:
     compactions = summarise_compactions(distinct_turns(turns))
     log_format, left_out = choose_format(turns, log_format)
@@ -89,6 +92,7 @@ def analyse_history(
     # A slow turn counts whatever its format; only its seq cannot be compared.
     whole = build_history(of_all_formats) if left_out else history
     decision = decide_from_history(whole, compactions, warn, effect)
+    decision, stock = advise(context_costs, trial, decision)
     groups = [_summarise(name, each, budgets.warn_ms) for name, each in models.items()]
     calibration = Calibration(
         method="history",
@@ -98,12 +102,13 @@ def analyse_history(
         danger=danger,
         compaction=effect,
         decision=decision,
-        stock=StockAdvice(_NO_ROWS),
+        stock=stock,
         config=config,
         policies=policies,
         predictors=predictors,
         compaction_history=compactions,
         notes=notes,
+        context_costs=list(context_costs),
     )
     curve = None
     if candidate and model.fit:

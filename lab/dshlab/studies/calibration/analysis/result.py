@@ -1,13 +1,14 @@
 """The result of a calibration, by either path."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from dshlab.display import Tabular
 from dshlab.studies.calibration.analysis.compaction_effect import CompactionEffect
 from dshlab.studies.calibration.analysis.compaction_history import CompactionHistory
+from dshlab.studies.calibration.analysis.context_cost import ContextCost
 from dshlab.studies.calibration.analysis.decision import Decision
 from dshlab.studies.calibration.analysis.guard_config import GuardConfig
 from dshlab.studies.calibration.analysis.guard_policy import PolicyComparison
@@ -33,6 +34,7 @@ class Calibration(Tabular):
     notes: list[str]
     compaction_history: CompactionHistory | None = None
     report: Path | None = None
+    context_costs: list[ContextCost] = field(default_factory=list)  # From history, for each model.
 
     def thresholds(self) -> dict[Level, Threshold]:
         return {"warn": self.warn, "danger": self.danger}
@@ -57,6 +59,8 @@ class Calibration(Tabular):
         choices = []
         if self.stock.paste and not self.first_choice():
             sentence = "If you keep the plugin, this threshold still keeps cold turns short."
+            if self.method == "history":
+                sentence = self.stock.reason
             choices.append((f"{sentence} {self.stock.instruction}", self.stock.paste))
         if self.config and self.config.advised:
             sentence = (

@@ -9,6 +9,7 @@ from dshlab.studies.calibration.analysis.result import Calibration
 _TONES: dict[str, Literal["good", "bad", "neutral"]] = {
     "do-nothing": "good",
     "set-threshold": "good",
+    "untried-threshold": "neutral",
     "unknown": "neutral",
 }
 _EFFECTS = {

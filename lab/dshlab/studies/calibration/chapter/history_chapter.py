@@ -6,9 +6,11 @@ from dshlab.records.store import Records
 from dshlab.report.document import Block, Figure, Heading, Source, Table, Text
 from dshlab.report.plotting import BLUE, GREEN, legend_below
 from dshlab.studies.calibration.analysis import history_threshold as rules
+from dshlab.studies.calibration.analysis.context_cost import fit_models
 from dshlab.studies.calibration.analysis.from_history import HistoryAnalysis, analyse_history
 from dshlab.studies.calibration.analysis.predictors import SEQ, PredictorComparison
 from dshlab.studies.calibration.chapter import blocks
+from dshlab.studies.calibration.chapter.context_blocks import METHOD, context_blocks
 from dshlab.studies.calibration.chapter.figures import plot_fit, plot_turns
 from dshlab.studies.calibration.chapter.guard_replay import replay_blocks
 from dshlab.studies.calibration.records import HistorySettings, SessionTurns
@@ -25,11 +27,14 @@ _ENDS = "low to high is its 95% interval, and the guard gets low."
 def history_chapter(records: Records[HistorySettings, SessionTurns]) -> blocks.CalibrationChapter:
     settings, source = records.settings, records.settings.source
     turns = [turn for session in records.rows for turn in session.turns]
-    analysis = analyse_history(turns, settings.budgets, settings.format)
+    fits = fit_models([step for session in records.rows for step in session.steps])
+    costs = [fit.result for fit in fits]
+    analysis = analyse_history(turns, settings.budgets, settings.format, costs, settings.trial)
     calibration = analysis.calibration
     findings: list[Block] = [Text(_CREDITS[source])] if source in _CREDITS else []
-    findings += blocks.remarks(calibration)
-    method = [_FIT_METHOD, _REFUSAL_METHOD, *blocks.threshold_blocks(calibration, source, _ENDS)]
+    findings += [*context_blocks(fits, records.study, source), *blocks.remarks(calibration)]
+    method: list[Block] = [METHOD] if fits else []
+    method += [_FIT_METHOD, _REFUSAL_METHOD, *blocks.threshold_blocks(calibration, source, _ENDS)]
     if calibration.policies:
         method.append(_groups_table(analysis, source))
         if calibration.predictors:

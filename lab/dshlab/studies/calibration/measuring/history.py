@@ -1,37 +1,44 @@
-"""Gathering turns from logs and tables, and saving them as a history's records."""
+"""Gathering turns and steps from logs and tables, and saving them as a history's records."""
 
 import os
 import warnings
-from collections.abc import Iterable
-from itertools import groupby
-from operator import attrgetter
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+
+from msgspec import structs
 
 from dshlab.diagnosis.tracing.turn_csv import TABLE_SUFFIXES, read_turns_csv
 from dshlab.log.discovery import Paths, find_logs
 from dshlab.log.errors import LabError, LabWarning
 from dshlab.log.homes import expanded, home_holding
 from dshlab.log.turns import Turn
-from dshlab.report.trace import trace
+from dshlab.report.trace import Trace, trace
+from dshlab.studies.calibration.analysis.context_advice import advised_model
+from dshlab.studies.calibration.analysis.context_cost import fit_models
 from dshlab.studies.calibration.records import (
     HistorySettings,
+    RowsTrial,
     SessionTurns,
+    TimedStep,
     history_file,
 )
 
 _NEIGHBOURS = 30
 
 
-def gather_turns(paths: Paths = None, workers: int | None = None) -> list[Turn]:
-    """The turns of CSV files and of the logs under other paths; by default, of your DSH home."""
+def gather_history(paths: Paths = None, workers: int | None = None) -> Trace:
+    """From CSV files, which hold only turns, and logs; by default, those of your DSH home."""
     if paths is None:
-        return trace(None, workers).turns
+        return trace(None, workers)
     given = [paths] if isinstance(paths, str | os.PathLike) else paths
     places = [expanded(path) for path in given]
     tables = [p for p in places if p.suffix.lower() in TABLE_SUFFIXES and not p.is_dir()]
     logs = [place for place in places if place not in tables]
     turns = [turn for table in tables for turn in read_turns_csv(table)]
-    return turns + trace(logs, workers).turns if logs or not tables else turns
+    traced = trace(logs, workers) if logs or not tables else Trace([])
+    return structs.replace(traced, turns=turns + traced.turns)
 
 
 def neighbouring_turns(log: Path) -> list[Turn]:
@@ -48,8 +55,53 @@ def neighbouring_turns(log: Path) -> list[Turn]:
             return []
 
 
-def record_history(turns: Iterable[Turn], directory: Path, settings: HistorySettings) -> None:
-    session_id = attrgetter("session_id")
+def timed_steps(traced: Trace) -> list[TimedStep]:
+    """Each session's in order. One given twice counts once, and one that was retried not at all."""
+    timed = {
+        (step.session_id, step.seq): TimedStep(
+            step.session_id,
+            step.turn,
+            f"{step.provider}/{step.model}" if step.provider else step.model,
+            step.cache_read_tokens or 0,
+            step.input_tokens,
+            step.first_token_ms,
+            step.streaming_ms or 0,
+        )
+        for step in traced.steps
+        if step.model and step.input_tokens is not None and step.first_token_ms is not None
+        if (step.input_tokens or step.cache_read_tokens) and not (step.is_cut or step.retry_ms)
+    }
+    places = sorted(timed)
+    for each in traced.compactions:
+        at = bisect_left(places, (each.session_id, each.seq))
+        if each.outcome == "done" and at and (last := places[at - 1])[0] == each.session_id:
+            timed[last] = structs.replace(timed[last], compaction_ms=each.duration_ms)
+    return [timed[place] for place in places]
+
+
+def trial_of_advice(turns: Sequence[Turn], steps: Sequence[TimedStep]) -> RowsTrial | None:
+    """The harness is started only if the steps advise a threshold."""
+    cost = advised_model([fit.result for fit in fit_models(steps)])
+    if cost is None or cost.threshold_tokens is None:
+        return None
+    from dshlab.studies.calibration.measuring.rows_trial import try_rows  # Slow to import.
+
+    used = {(step.session_id, step.turn) for step in steps if step.model == cost.model}
+    own = [turn for turn in turns if (turn.session_id, turn.turn) in used]
+    return try_rows(cost.model, cost.threshold_tokens, own)
+
+
+def record_history(
+    turns: Iterable[Turn],
+    directory: Path,
+    settings: HistorySettings,
+    steps: Iterable[TimedStep] = (),
+) -> None:
+    sessions: defaultdict[str, SessionTurns] = defaultdict(lambda: SessionTurns([]))
+    for turn in turns:
+        sessions[turn.session_id].turns.append(turn)
+    for step in steps:
+        sessions[step.session_id].steps.append(step)
     with history_file().create(directory, settings) as save:
-        for _, of_session in groupby(sorted(turns, key=session_id), session_id):
-            save(SessionTurns(list(of_session)))
+        for session_id in sorted(sessions):
+            save(sessions[session_id])

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from dshlab.engine.failure import Failure
 from dshlab.harness.home.patch_edits import append_edit, file_for_row, rows_text
-from dshlab.harness.profiles import PATCH_NAME
+from dshlab.studies.calibration.analysis.context_cost import RETAINED_SHARE
 from dshlab.studies.calibration.analysis.stock import PROOF_TURNS, proof_holds
 from dshlab.studies.calibration.measuring.engine import ROW_ID, PatchRows
 from dshlab.studies.calibration.measuring.limits import Limits
@@ -16,14 +16,16 @@ from dshlab.studies.calibration.measuring.runner import Runner
 from dshlab.studies.calibration.measuring.search import TIMEOUT_BUDGETS, RunFailed
 from dshlab.studies.calibration.measuring.session_index import Ending, read_ending
 from dshlab.studies.calibration.measuring.variants import Variant, Variants, summary_tokens
-from dshlab.studies.calibration.records import NOT_EARLIER, Proposal, Shape, SweepRun, file_in_home
-
-_RETAINED_SHARE = 0.2  # Of the conversation, as with the stock settings.
-_JUST_OVER, _JUST_UNDER, _FAR_OVER = 1.02, 0.99, 1.2
-_WITHOUT_PROFILE = (
-    f"Add these lines at the end of `{PATCH_NAME}` in the folder of your DSH profile. If that file "
-    "holds only `[]`, replace the `[]` with them:"
+from dshlab.studies.calibration.records import (
+    NOT_EARLIER,
+    PASTE_WITHOUT_PROFILE,
+    Proposal,
+    Shape,
+    SweepRun,
+    file_in_home,
 )
+
+_JUST_OVER, _JUST_UNDER, _FAR_OVER = 1.02, 0.99, 1.2
 
 
 def earlier_rows(
@@ -70,7 +72,7 @@ class Proof:
 
     def _try(self, largest: Shape) -> bool:
         conversation = largest.surface_tokens - self._variants.whole.fixed_surface_tokens
-        retained, summary = round(_RETAINED_SHARE * conversation), summary_tokens(conversation)
+        retained, summary = round(RETAINED_SHARE * conversation), summary_tokens(conversation)
         rows, threshold = self._rows_for(largest.context_tokens, retained)
         kept_tokens = largest.surface_tokens - conversation + retained + summary
         proposal = self._proposal(rows, threshold, largest, kept_tokens)
@@ -113,7 +115,7 @@ class Proof:
 
     def _proposal(self, rows: PatchRows, threshold: int, largest: Shape, kept: int) -> Proposal:
         patch = rows_text(rows)
-        file, instruction, paste = None, _WITHOUT_PROFILE, patch
+        file, instruction, paste = None, PASTE_WITHOUT_PROFILE, patch
         if self._profile:
             edit = append_edit(file_for_row(self._profile, ROW_ID), rows)
             file = edit.file.relative_to(self._profile.parents[1]).as_posix()

@@ -1,0 +1,49 @@
+"""Asking a copy whether DSH compacts at the threshold that a history advises."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from dshlab.engine.failure import Failure, attempt
+from dshlab.harness import Setup
+from dshlab.harness.builds.choosing import choose_build
+from dshlab.harness.home.patch_edits import rows_text
+from dshlab.log.turns import Turn
+from dshlab.studies.calibration.analysis.context_cost import RETAINED_SHARE
+from dshlab.studies.calibration.measuring.engine import Engine, PatchRows
+from dshlab.studies.calibration.measuring.limits import Limits, observe_limits
+from dshlab.studies.calibration.measuring.proof import earlier_rows
+from dshlab.studies.calibration.measuring.search import RunFailed
+from dshlab.studies.calibration.records import RowsTrial
+
+_ROUNDING = 0.02  # Ratios are cut to three digits.
+
+
+def try_rows(model: str, tokens: int, turns: Sequence[Turn]) -> RowsTrial:
+    """On the stock harness, with the format and window of the latest of the model's `turns`."""
+
+    def untried(why: str) -> RowsTrial:
+        return RowsTrial(model, tokens, f"This threshold is untried, so no lines are given: {why}.")
+
+    with_window = (turn for turn in turns if turn.context_window)
+    latest = max(with_window, key=lambda turn: turn.start_time_ms or 0, default=None)
+    if latest is None or (window := latest.context_window) is None:
+        return untried("the logs do not record the model's context window")
+    engine = Engine(latest.format, window, None)
+    stock = Setup(web=latest.agent_preset is not None)
+
+    def limits_with(rows: PatchRows) -> Limits | Failure:
+        setup = replace(stock, patch=(*engine.model_rows(), *rows))
+        return attempt(lambda: observe_limits(choose_build(setup, engine.log_format), window))
+
+    if isinstance(now := limits_with(()), Failure):
+        return untried(now.reason)
+    rows = engine.rows(now.config, tokens, round(RETAINED_SHARE * tokens))
+    try:
+        rows, seen = earlier_rows(rows, now, limits_with)
+    except RunFailed as failure:
+        return untried(str(failure))
+    if not math.isclose(seen, tokens, rel_tol=_ROUNDING):
+        return untried(f"a copy compacted at {seen:,} tokens instead")
+    outcome = f"With the lines, a copy of stock DSH began to compact at {seen:,} tokens."
+    return RowsTrial(model, tokens, outcome, rows_text(rows), seen, window)

@@ -1,0 +1,131 @@
+"""The threshold from every step: its statistics, and the rows that a copy must first confirm."""
+
+import numpy as np
+import pytest
+import yaml
+from dshlab.log.steps import Step
+from msgspec import structs
+
+import dshlab
+from calibration_steps import CASES, Case, history, simulate, true_threshold
+from dshlab.diagnosis.tracing.context import Compaction
+from dshlab.harness import HarnessUnavailable
+from dshlab.report.trace import Trace
+from dshlab.studies.calibration.analysis.context_cost import fit_models
+from dshlab.studies.calibration.measuring import history as gathering
+from dshlab.studies.calibration.measuring import rows_trial
+from dshlab.studies.calibration.measuring.limits import Limits
+
+STEEP = Case(sessions=20, cached_ms=0.04)
+
+
+def planted(case=STEEP):
+    return history(case, np.random.default_rng(0))
+
+
+def cost_of(steps):
+    [fit] = fit_models(steps)
+    return fit.result
+
+
+def traced(timed):
+    """What `trace` would give for these steps."""
+    turns, steps, compactions = {}, [], []
+    for seq, each in enumerate(timed):
+        name = each.session_id
+        turns[name] = dshlab.Turn(name, 1, 4, 0, "first", "stepped", 9, None, 0, 0)
+        turns[name].context_window = 1_000_000
+        step = Step(name, 1, seq, 2 * seq, 0, None, each.model, each.first_token_ms, 4_000)
+        step.input_tokens, step.cache_read_tokens = each.uncached_tokens, each.cached_tokens
+        steps.append(step)
+        if each.compaction_ms:
+            compactions.append(Compaction(name, 2 * seq + 1, 1, "done", each.compaction_ms, 0, 0))
+    return Trace(list(turns.values()), compactions=compactions, steps=steps)
+
+
+@pytest.fixture
+def calibrate(monkeypatch, tmp_path):
+    def run(steps):
+        monkeypatch.setattr(gathering, "trace", lambda *_: traced(steps))
+        return dshlab.calibrate_from_history(tmp_path, tmp_path / "out")
+
+    return run
+
+
+def test_intervals_cover_the_planted_threshold():
+    given, advised, covered = simulate(Case(), 30)
+    assert (given, advised > 0.6, covered >= 0.93) == (1, True, True)
+
+
+def test_no_slope_gives_no_advice():
+    given, advised, _ = simulate(CASES["No slope, 5 uneven sessions, strong drift"], 40)
+    assert (given <= 0.1, advised) == (True, 0)
+
+
+def test_a_few_hung_requests_do_not_move_the_threshold():
+    steps = [
+        structs.replace(step, first_token_ms=600_000) if number % 100 == 99 else step
+        for number, step in enumerate(planted())
+    ]
+    assert cost_of(steps).threshold_tokens == pytest.approx(true_threshold(STEEP), rel=0.1)
+
+
+def test_slow_sessions_that_are_also_large_make_no_slope():
+    def on_a_slow_day(step):
+        more = int(step.session_id[1:]) * 30_000
+        slower_ms = step.first_token_ms + more / 20
+        return structs.replace(
+            step, cached_tokens=step.cached_tokens + more, first_token_ms=slower_ms
+        )
+
+    assert cost_of(list(map(on_a_slow_day, planted(CASES["No slope"])))).status == "no-slope"
+
+
+def test_no_threshold_is_given_far_past_the_contexts_seen():
+    small = [step for step in planted() if step.cached_tokens + step.uncached_tokens < 70_000]
+    cost = cost_of(small)
+    assert (cost.status, cost.threshold_tokens) == ("beyond-seen", None)
+
+
+def test_a_clear_saving_is_not_advised_if_it_is_a_small_part_of_the_wait():
+    cost = cost_of([structs.replace(step, streaming_ms=200_000) for step in planted()])
+    assert (cost.status, cost.saved_ms_a_step.low > 0) == ("small-saving", True)
+
+
+def test_steps_count_once_and_keep_their_compactions():
+    steps = planted()
+    assert gathering.timed_steps(traced(steps)) == sorted(steps, key=lambda s: s.session_id)
+    twice = structs.replace(traced(steps), steps=traced(steps).steps * 2)
+    assert len(gathering.timed_steps(twice)) == len(steps)
+
+
+def test_without_advice_no_harness_starts(calibrate, monkeypatch):
+    monkeypatch.setattr(rows_trial, "try_rows", lambda *_: pytest.fail("It was started."))
+    found = calibrate(planted(CASES["No slope"]))
+    assert (found.context_costs[0].status, found.stock.patch) == ("no-slope", None)
+
+
+@pytest.mark.parametrize("thresholds", [[], [800_000, 800_000], [800_000, 40_000]])
+def test_rows_that_no_copy_confirmed_are_not_printed(calibrate, monkeypatch, thresholds):
+    answers = iter(thresholds)
+
+    def observe(*_):
+        if not thresholds:
+            raise HarnessUnavailable("It is not installed.")
+        return Limits(next(answers), None, False, {})
+
+    monkeypatch.setattr(rows_trial, "choose_build", lambda setup, _: setup)
+    monkeypatch.setattr(rows_trial, "observe_limits", observe)
+    found = calibrate(planted())
+    assert (found.decision.kind, found.stock.patch) == ("untried-threshold", None)
+    assert "thresholdRatio" not in found.report.read_text(encoding="utf-8")
+
+
+@pytest.mark.harness
+def test_the_harness_compacts_at_the_advised_threshold(calibrate):
+    found = calibrate(planted())
+    assert found.decision.kind == "set-threshold"
+    assert "loses detail" in found.decision.text
+    [row], tokens = yaml.safe_load(found.first_choice()), found.stock.threshold_tokens
+    assert tokens == pytest.approx(1_000_000 * row["config"]["thresholdRatio"], abs=1)
+    assert tokens == pytest.approx(true_threshold(STEEP), rel=0.1)
