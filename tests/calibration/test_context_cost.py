@@ -3,15 +3,17 @@
 import numpy as np
 import pytest
 import yaml
-from dshlab.log.steps import Step
 from msgspec import structs
 
 import dshlab
 from calibration_steps import CASES, Case, history, simulate, true_threshold
 from dshlab.diagnosis.tracing.context import Compaction
 from dshlab.harness import HarnessUnavailable
+from dshlab.log.steps import Step
 from dshlab.report.trace import Trace
+from dshlab.studies.calibration.analysis.context_advice import advise
 from dshlab.studies.calibration.analysis.context_cost import fit_models
+from dshlab.studies.calibration.analysis.decision import Decision
 from dshlab.studies.calibration.measuring import history as gathering
 from dshlab.studies.calibration.measuring import rows_trial
 from dshlab.studies.calibration.measuring.limits import Limits
@@ -119,6 +121,12 @@ def test_rows_that_no_copy_confirmed_are_not_printed(calibrate, monkeypatch, thr
     found = calibrate(planted())
     assert (found.decision.kind, found.stock.patch) == ("untried-threshold", None)
     assert "thresholdRatio" not in found.report.read_text(encoding="utf-8")
+
+
+def test_a_slow_plugin_comes_first_and_the_threshold_is_still_called_untried():
+    slow = Decision("unknown", "find the slow plugin", "A turn was slow.")
+    decision, _ = advise([cost_of(planted())], None, slow)
+    assert (decision.verdict, "untried" in decision.text) == (slow.verdict, True)
 
 
 @pytest.mark.harness

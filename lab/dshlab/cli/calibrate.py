@@ -157,8 +157,9 @@ def _print(calibration: Calibration) -> None:
         say_lines(["", *lines.splitlines()])
     for sentence, lines in calibration.other_choices():
         say_lines(["", sentence, "", *lines.splitlines()])
-    for cost in calibration.context_costs:
-        say_lines(["", describe(cost)])
+    if calibration.context_costs:
+        say_lines(["", "What context costs in waiting, with 95% intervals:"])
+        say_lines([f"- {describe(cost)}" for cost in calibration.context_costs])
     if stock.proof:
         say_lines(["", "The first turn after a restart, in the test of the threshold:"])
         print_table(stock.PROOF_COLUMNS, stock.proof_rows())

@@ -5,7 +5,6 @@ from typing import Literal
 
 import msgspec
 
-from dshlab.harness.profiles import PATCH_NAME
 from dshlab.log.errors import LabError
 from dshlab.log.turns import Turn
 from dshlab.recorder.trace import ProcessTrace, Wait
@@ -37,10 +36,6 @@ THRESHOLD_SEARCH = "The search for a threshold"
 TINY_TEST = "The test of a tiny session"
 NETWORK_TEST = "The test of the network"
 NOT_EARLIER = "no rows made DSH compact earlier with the same limit for its summary"
-PASTE_WITHOUT_PROFILE = (
-    f"Add these lines at the end of `{PATCH_NAME}` in the folder of your DSH profile. If that file "
-    "holds only `[]`, replace the `[]` with them:"
-)
 OWN_SESSIONS = "your sessions"
 OWN_SESSION = "this session"  # The subject of any sweep but a worked example.
 
@@ -95,6 +90,7 @@ class RowsTrial(msgspec.Struct, frozen=True):
     patch: str | None = None  # Only if it did.
     threshold_tokens: int | None = None
     context_window: int | None = None
+    instruction: str = ""
 
 
 class HistorySettings(msgspec.Struct, frozen=True):

@@ -1,20 +1,17 @@
 """What the cost of context means for the user: a sentence for each model, and the decision."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from dshlab.studies.calibration.analysis import context_cost as rules
 from dshlab.studies.calibration.analysis.context_cost import ContextCost
 from dshlab.studies.calibration.analysis.decision import TOO_LITTLE_HISTORY, Decision
 from dshlab.studies.calibration.analysis.stock import StockAdvice
-from dshlab.studies.calibration.records import PASTE_WITHOUT_PROFILE, RowsTrial
+from dshlab.studies.calibration.records import RowsTrial
 from dshlab.text import count, duration, percent, rounded
 
 _NO_ADVICE = "The steps in these logs give no clear reason to compact earlier."
 _LOSES_DETAIL = "Compacting loses detail: the model keeps only a summary of older messages."
-_INSTRUCTION = (
-    "Make this change, then restart DSH. It applies to every model. If you already have a row "
-    f"`compaction-basic`, set only these two ratios in it. {PASTE_WITHOUT_PROFILE}"
-)
 
 
 def advised_model(costs: Sequence[ContextCost]) -> ContextCost | None:
@@ -44,23 +41,22 @@ def advise(
             reason,
             trial.threshold_tokens,
             patch=trial.patch,
-            instruction=_INSTRUCTION,
+            instruction=trial.instruction,
             paste=trial.patch,
             context_window=trial.context_window,
         )
         verdict = f"set the threshold to {trial.threshold_tokens:,} tokens"
-        decision = Decision("set-threshold", verdict, text, _INSTRUCTION)
-    gives_way = so_far.kind == "do-nothing" or so_far.verdict == TOO_LITTLE_HISTORY
-    return decision if gives_way else so_far, stock
+        decision = Decision("set-threshold", verdict, text, trial.instruction)
+    if so_far.kind == "do-nothing" or so_far.verdict == TOO_LITTLE_HISTORY:
+        return decision, stock
+    # Lines are shown with their reason, as a second choice.
+    return so_far if stock.paste else replace(so_far, text=f"{so_far.text} {reason}"), stock
 
 
 def describe(cost: ContextCost) -> str:
     seen = f"`{cost.model}`, {count(cost.steps, 'step')} in {count(cost.sessions, 'session')}:"
     if cost.ms_per_100k_tokens is None or cost.compaction_ms is None:
-        return (
-            f"{seen} too few to tell what context costs. That takes {rules.MIN_STEPS} steps in "
-            f"{rules.MIN_SESSIONS} sessions."
-        )
+        return f"{seen} too few. A fit needs {rules.MIN_STEPS} in {rules.MIN_SESSIONS} sessions."
     slope = f"100,000 tokens of context add {cost.ms_per_100k_tokens.text(0.001, ' s')} to a step"
     if cost.status == "no-slope":
         return f"{seen} {slope}. That is no clear cost, so no change is advised."
@@ -72,6 +68,7 @@ def describe(cost: ContextCost) -> str:
     high = f"{cost.high_tokens:,}" if cost.high_tokens else "past the contexts seen"
     worth = _LOSES_DETAIL if cost.status == "advised" else "That is too small or unsure to advise."
     return (
-        f"{costs} A threshold of {cost.threshold_tokens:,} tokens ({cost.low_tokens:,} to {high}) "
-        f"waits least. It would have saved {cost.saved_ms_a_step.text(0.001, ' s')} a step. {worth}"
+        f"{costs} A very long session waits least with a threshold of {cost.threshold_tokens:,} "
+        f"tokens ({cost.low_tokens:,} to {high}). In these sessions, that would have saved "
+        f"{cost.saved_ms_a_step.text(0.001, ' s')} a step. {worth}"
     )

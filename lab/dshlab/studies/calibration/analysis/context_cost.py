@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy
 
 from dshlab.stats.bootstrap import Estimate, Floats
 from dshlab.stats.censored_fit import Flags
@@ -160,7 +160,7 @@ def _fit(steps: _Steps) -> ModelFit:
     others, slopes = zip(*(steps.costs(~fold)[:2] for fold in folds), strict=True)
     # A few long sessions among short ones count as few.
     effective = total**2 / sum(int(fold.sum()) ** 2 for fold in folds)
-    k = float(stdtrit(max(min(sessions, effective), MIN_SESSIONS) - 1, _LEVEL))
+    k = float(scipy.special.stdtrit(max(min(sessions, effective), MIN_SESSIONS) - 1, _LEVEL))
     margin_ms = k * jackknife_error(costs.token_ms, np.array([each.token_ms for each in others]))
     flat_ms = sum(steps.error_ms(fold, np.zeros(2)) for fold in folds)
     gain = 1 - sum(map(steps.error_ms, folds, slopes)) / flat_ms if flat_ms else 0
@@ -204,12 +204,10 @@ def _with_threshold(
     totals = replays.sum(axis=0)
 
     def saved_ms(at: Costs, sums: Floats) -> float:
-        spared_tokens, compactions, step_count = sums
-        return (
-            float(at.token_ms * spared_tokens - compactions * at.compaction_ms(best)) / step_count
-        )
+        spared_tokens, compactions, step_count = map(float, sums)
+        return (at.token_ms * spared_tokens - compactions * at.compaction_ms(best)) / step_count
 
-    value = float(saved_ms(costs, totals))
+    value = saved_ms(costs, totals)
     each_saved = [saved_ms(at, totals - own) for (_, at), own in zip(folds, replays, strict=True)]
     saved = _around(value, margin(value, each_saved, saved_ms(slower, totals)))
     share = value / float(steps.model_ms.mean())

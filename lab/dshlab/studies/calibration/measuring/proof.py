@@ -8,6 +8,7 @@ from msgspec import structs
 
 from dshlab.engine.failure import Failure
 from dshlab.harness.home.patch_edits import append_edit, file_for_row, rows_text
+from dshlab.harness.profiles import PATCH_NAME
 from dshlab.studies.calibration.analysis.context_cost import RETAINED_SHARE
 from dshlab.studies.calibration.analysis.stock import PROOF_TURNS, proof_holds
 from dshlab.studies.calibration.measuring.engine import ROW_ID, PatchRows
@@ -16,16 +17,13 @@ from dshlab.studies.calibration.measuring.runner import Runner
 from dshlab.studies.calibration.measuring.search import TIMEOUT_BUDGETS, RunFailed
 from dshlab.studies.calibration.measuring.session_index import Ending, read_ending
 from dshlab.studies.calibration.measuring.variants import Variant, Variants, summary_tokens
-from dshlab.studies.calibration.records import (
-    NOT_EARLIER,
-    PASTE_WITHOUT_PROFILE,
-    Proposal,
-    Shape,
-    SweepRun,
-    file_in_home,
-)
+from dshlab.studies.calibration.records import NOT_EARLIER, Proposal, Shape, SweepRun, file_in_home
 
 _JUST_OVER, _JUST_UNDER, _FAR_OVER = 1.02, 0.99, 1.2
+PASTE_WITHOUT_PROFILE = (
+    f"Add these lines at the end of `{PATCH_NAME}` in the folder of your DSH profile. If that file "
+    "holds only `[]`, replace the `[]` with them:"
+)
 
 
 def earlier_rows(

@@ -12,11 +12,15 @@ from dshlab.log.turns import Turn
 from dshlab.studies.calibration.analysis.context_cost import RETAINED_SHARE
 from dshlab.studies.calibration.measuring.engine import Engine, PatchRows
 from dshlab.studies.calibration.measuring.limits import Limits, observe_limits
-from dshlab.studies.calibration.measuring.proof import earlier_rows
+from dshlab.studies.calibration.measuring.proof import PASTE_WITHOUT_PROFILE, earlier_rows
 from dshlab.studies.calibration.measuring.search import RunFailed
 from dshlab.studies.calibration.records import RowsTrial
 
 _ROUNDING = 0.02  # Ratios are cut to three digits.
+_INSTRUCTION = (
+    "Make this change, then restart DSH. It applies to every model. If you already have a row "
+    f"`compaction-basic`, set only these two ratios in it. {PASTE_WITHOUT_PROFILE}"
+)
 
 
 def try_rows(model: str, tokens: int, turns: Sequence[Turn]) -> RowsTrial:
@@ -46,4 +50,4 @@ def try_rows(model: str, tokens: int, turns: Sequence[Turn]) -> RowsTrial:
     if not math.isclose(seen, tokens, rel_tol=_ROUNDING):
         return untried(f"a copy compacted at {seen:,} tokens instead")
     outcome = f"With the lines, a copy of stock DSH began to compact at {seen:,} tokens."
-    return RowsTrial(model, tokens, outcome, rows_text(rows), seen, window)
+    return RowsTrial(model, tokens, outcome, rows_text(rows), seen, window, _INSTRUCTION)
