@@ -113,9 +113,9 @@ def play_at_random(session, random):
         maybe("compaction")
         session.start_step(ms())
         for _ in range(random.choice([0, 0, 1, 2])):
-            session.attempt(ms(), ms(), fails=True)
+            session.attempt(abs(ms()), abs(ms()), fails=True)
             session.pause(random.choice(["retry", "compaction"]), ms())
-        session.attempt(ms(), ms())
+        session.attempt(abs(ms()), abs(ms()))
         calls = [f"c{number}" for number in range(random.randrange(4))]
         for call_id in calls:
             session.wait("tools", ms())
@@ -202,6 +202,15 @@ def replied(version=4):
     session.start_step()
     session.attempt()
     return session
+
+
+@pytest.mark.parametrize(("off_ms", "split"), [(-900, (0, 150)), (900, (150, 0))])
+def test_a_chunk_time_outside_its_step_adds_no_time(traced, off_ms, split):
+    session = replied()
+    session.rows[-1]["data"]["stream"][0]["time"] += off_ms
+    session.close_step()
+    (step,) = traced(session).steps
+    assert (step.first_token_ms, step.streaming_ms) == split
 
 
 def test_waits_for_the_user_count_once_and_against_no_tool(traced):

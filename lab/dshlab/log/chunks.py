@@ -18,7 +18,7 @@ _SEQ_LIST = msgspec.json.Decoder(list[int | tuple[int, int]])
 class _StreamRecord(msgspec.Struct, gc=False):
     time: EpochMs | None = None
     time0: EpochMs | None = None
-    dt: list[int] = []
+    dt: list[int] | None = None
 
 
 _STREAM = msgspec.json.Decoder(list[_StreamRecord])
@@ -58,7 +58,11 @@ def stream_extent(stream: msgspec.Raw) -> tuple[int, int] | None:
         return None
     if not records or (time := records[0].time or records[0].time0) is None:
         return None
-    return time, len(records) + sum([len(record.dt) for record in records])
+    count = len(records)
+    for record in records:
+        if record.dt:
+            count += len(record.dt)
+    return time, count
 
 
 def expand(rows: Iterable[Row]) -> Iterator[Row]:

@@ -9,6 +9,8 @@ from msgspec import Raw, field
 Block = dict[str, Any]
 EpochMs = Annotated[int, msgspec.Meta(ge=-(2**53), le=2**53)]  # A safe integer of JavaScript.
 ABSENT = Raw()
+# Where an object belongs, but anything else must not make the log unreadable.
+NoObject = list[Any] | str | float | bool | None
 
 
 class Fields(msgspec.Struct, gc=False, rename="camel"):
@@ -98,10 +100,6 @@ class Usage(Fields):
     cache_write_tokens: int | None = None
 
 
-class SourcedMessage(Message):
-    source: Any = None
-
-
 class AssistantData(StepRef):
     message: Message
     usage: Usage | None = None
@@ -113,12 +111,24 @@ class AssistantMessage(SurfaceEvent, tag="assistant/message"):
     source_event_seqs: Raw = ABSENT
 
 
+class CallRef(Fields):
+    call_id: Any = None
+
+
+class NamedCall(CallRef):
+    name: Any = None
+
+
 class ToolCallEvent(Row, tag="tool/call"):
-    data: Any = None
+    data: NamedCall | NoObject = None
+
+
+class ResultMessage(Message):
+    source: CallRef | NoObject = None
 
 
 class ToolResultData(Fields):
-    message: SourcedMessage
+    message: ResultMessage
     error: Any = None
 
 

@@ -7,7 +7,7 @@ import msgspec
 
 from dshlab.log import events
 from dshlab.log.chunks import stream_extent
-from dshlab.log.decoding import JSON_ERRORS, decode_raw
+from dshlab.log.decoding import JSON_ERRORS
 from dshlab.log.events import CHUNK_KINDS, Row
 from dshlab.log.steps import PHASES, Phase, Step, ToolRun
 from dshlab.log.turns import Turn
@@ -21,13 +21,13 @@ _CLOSING_ERRORS = ("TOOL_OUTCOME_UNKNOWN", "TOOL_NOT_STARTED")
 _PAUSES: tuple[Phase, ...] = ("approval", "compaction", "retry")
 
 
-class _Split(msgspec.Struct):
+class _Split(msgspec.Struct, gc=False):
     """What is known of one turn."""
 
     number: int
     phases_ms: dict[str, float]
-    steps: list[Step] = []
-    tools: list[ToolRun] = []
+    steps_before: int
+    tools_before: int
     cut_phase: Phase | None = None
 
 
@@ -41,11 +41,13 @@ class PhaseTracer:
     def __init__(self, session_id: str) -> None:
         self._session_id = session_id
         self._splits: dict[int, _Split] = {}  # By the seq of `turn/start`.
+        self._steps: list[Step] = []
+        self._tools: list[ToolRun] = []
         self._turn: _Split | None = None
         self._step: Step | None = None  # The turn's latest.
         self._spent_ms: dict[str, float] = {}  # Since that step, or else the turn, began.
         self._phase: Phase = "prestep"
-        self._pauses: dict[tuple[Phase, str], None] = {}
+        self._pauses: set[tuple[Phase, str]] = set()  # Each with the id of what began it.
         self._pause: Phase | None = None
         self._calls: list[tuple[object, ToolRun, float]] = []  # Open: id, run, `_busy_ms` then.
         self._busy_ms: float = 0  # A clock that stops while the user is awaited.
@@ -53,17 +55,19 @@ class PhaseTracer:
         self._unfinished_phase: Phase | None = None  # Of a step that a closer may have ended.
         self._previous: Any = None  # The last row of the batch before.
         self._first_chunk_seq: int | None = None  # Of the chunks that are being read.
-        self._route: tuple[str | None, str | None] = None, None  # Provider and model.
+        self._route = _Route()
         self._compacted = False
 
     def feed(self, rows: list[Row]) -> None:
         handlers, previous, first_chunk_seq = _HANDLERS, self._previous, self._first_chunk_seq
+        row: Any
         for row in rows:
             kind = type(row)
             if kind in CHUNK_KINDS:
                 if first_chunk_seq is None:
                     first_chunk_seq = row.seq
-                    self._stream(row.time, 0)
+                    if self._step and self._phase == "first_token":
+                        self._enter("streaming", row.time)
             else:
                 if first_chunk_seq is not None:
                     self._count_streamed(row.seq - first_chunk_seq)
@@ -77,14 +81,14 @@ class PhaseTracer:
                 elif kind is events.EndSeed:
                     self._cut_after(previous)
                 elif kind is events.RequestHeader:
-                    self._route = _route_of(row)
+                    self._route = _details(row.data.header).config
                 elif kind is events.CompactionSummary:
                     self._compacted = True
             previous = row
         self._previous, self._first_chunk_seq = previous, first_chunk_seq
 
     def fill_in(self, turns: list[Turn]) -> tuple[list[Step], list[ToolRun]]:
-        """Gives these turns their phases, and returns their steps and tool calls."""
+        """Gives the session's own turns their phases, and returns their steps and tool calls."""
         if self._first_chunk_seq is not None:
             self._count_streamed(events.next_seq(self._previous) - self._first_chunk_seq)
         self._cut_after(self._previous)
@@ -97,8 +101,9 @@ class PhaseTracer:
                 del split.phases_ms[split.cut_phase]
             if (total_ms := sum(split.phases_ms.values())) or not turn.is_cut:
                 turn.total_ms, turn.phases_ms = total_ms, split.phases_ms
-        steps = [step for split in splits for step in split.steps]
-        return steps, [run for split in splits for run in split.tools]
+        if not splits:
+            return [], []
+        return self._steps[splits[0].steps_before :], self._tools[splits[0].tools_before :]
 
     def _advance(self, time_ms: float) -> None:
         gap_ms = time_ms - self._boundary_ms
@@ -110,12 +115,15 @@ class PhaseTracer:
                 self._busy_ms += gap_ms
 
     def _enter(self, phase: Phase, time_ms: float) -> None:
-        self._advance(time_ms)
+        if time_ms != self._boundary_ms:
+            self._advance(time_ms)
         self._phase = phase
-        self._spent_ms.setdefault(phase, 0)
+        if phase not in self._spent_ms:
+            self._spent_ms[phase] = 0
 
     def _start_turn(self, row: Any) -> None:
-        self._turn = self._splits[row.seq] = _Split(row.data.turn, dict.fromkeys(PHASES, 0))
+        split = _Split(row.data.turn, dict.fromkeys(PHASES, 0), len(self._steps), len(self._tools))
+        self._turn = self._splits[row.seq] = split
         self._phase, self._boundary_ms, self._unfinished_phase = "prestep", row.time, None
 
     def _end_turn(self, row: events.TurnEnd) -> None:
@@ -150,7 +158,7 @@ class PhaseTracer:
         self._advance(row.time)
         self._book_step()
         self._step = Step(self._session_id, self._turn.number, row.data.step, row.seq, row.time)
-        self._turn.steps.append(self._step)
+        self._steps.append(self._step)
         self._phase, self._unfinished_phase = "first_token", None
         self._spent_ms["first_token"] = 0
 
@@ -174,7 +182,7 @@ class PhaseTracer:
             step.approval_ms = spent_ms.get("approval", 0)
             step.retry_ms = spent_ms.get("retry", 0)
             step.compaction_ms = spent_ms.get("compaction", 0)
-            step.provider, step.model = self._route
+            step.provider, step.model = self._route.provider, self._route.model
         self._step, self._spent_ms = None, {}
         if self._calls or self._pause:
             self._drop_what_is_open()
@@ -182,11 +190,17 @@ class PhaseTracer:
     def _drop_what_is_open(self) -> None:
         for _, run, since_ms in self._calls:
             run.ms = self._busy_ms - since_ms or None
-        self._calls, self._pauses, self._pause = [], {}, None
+        self._calls, self._pauses, self._pause = [], set(), None
 
-    def _stream(self, first_time_ms: float, count: int) -> None:
+    def _read_stream(self, stream: msgspec.Raw, until_ms: float) -> None:
+        """From v2, chunks are written after the fact, so their time may lie outside the gap."""
+        if not (extent := stream_extent(stream)):
+            return
+        first_ms, count = extent
         if self._step and self._phase == "first_token":
-            self._enter("streaming", first_time_ms)
+            if not self._boundary_ms <= first_ms <= until_ms:
+                first_ms = min(max(first_ms, self._boundary_ms), until_ms)
+            self._enter("streaming", first_ms)
         self._count_streamed(count)
 
     def _count_streamed(self, count: int) -> None:
@@ -194,15 +208,13 @@ class PhaseTracer:
             step.streamed_events = (step.streamed_events or 0) + count
 
     def _fail_attempt(self, row: events.OtherEvent) -> None:
-        if extent := stream_extent(_Attempt.stream_of(row)):
-            self._stream(*extent)
+        self._read_stream(_details(row.data).stream, row.time)
 
     def _reply(self, row: events.AssistantMessage) -> None:
         if not (step := self._step) or row.surface_op != "append":
             return
         data = row.data
-        if extent := stream_extent(data.stream):
-            self._stream(*extent)
+        self._read_stream(data.stream, row.time)
         self._enter("tools", row.time)
         if usage := data.usage:
             step.input_tokens = usage.input_tokens + (usage.cache_write_tokens or 0)
@@ -211,27 +223,26 @@ class PhaseTracer:
         step.after_compaction, self._compacted = self._compacted, False
 
     def _call_tool(self, row: events.ToolCallEvent) -> None:
-        if not (step := self._step):
+        step, call = self._step, row.data
+        if not step or type(call) is not events.NamedCall:
             return
-        assert self._turn
         self._advance(row.time)
-        call_id, name = _field(row.data, "callId"), _field(row.data, "name")
-        run = ToolRun(self._session_id, step.turn, step.step, _text(name) or "", row.time)
+        call_id, name = call.call_id, call.name if type(call.name) is str else ""
+        run = ToolRun(self._session_id, step.turn, step.step, name, row.time)
         step.tool_calls += 1
-        self._turn.tools.append(run)
+        self._tools.append(run)
         self._calls.append((call_id, run, self._busy_ms))
         if name in _QUESTION_TOOLS:
             self._set_pause("approval", call_id, row.time, is_on=True)
 
     def _answer_tool(self, row: events.ToolResult) -> None:
-        data = row.data
-        if row.surface_op != "append" or (
-            data.error and _field(data.error, "code") in _CLOSING_ERRORS
-        ):
+        source, error = row.data.message.source, row.data.error
+        if row.surface_op != "append" or type(source) is not events.CallRef:
             return
-        answered_id = _field(data.message.source, "callId")
+        if error and type(error) is dict and error.get("code") in _CLOSING_ERRORS:
+            return
         for at, (call_id, run, since_ms) in enumerate(self._calls):
-            if call_id == answered_id:
+            if call_id == source.call_id:
                 self._advance(row.time)
                 run.ms, run.ended = self._busy_ms - since_ms, True
                 del self._calls[at]
@@ -241,14 +252,14 @@ class PhaseTracer:
 
     def _dispatch(self, row: events.OtherEvent) -> None:
         """A tool that the model's program calls."""
-        data = _data(row.data)
-        if _field(data, "name") in _QUESTION_TOOLS:
+        data = _details(row.data)
+        if data.name in _QUESTION_TOOLS:
             is_on = row.type.endswith("-start")
-            self._set_pause("approval", _field(data, "subCallId"), row.time, is_on=is_on)
+            self._set_pause("approval", data.sub_call_id, row.time, is_on=is_on)
 
     def _approve(self, row: events.OtherEvent) -> None:
         is_on = row.type == "approval/asked"
-        self._set_pause("approval", _field(_data(row.data), "id"), row.time, is_on=is_on)
+        self._set_pause("approval", _details(row.data).id, row.time, is_on=is_on)
 
     def _retry(self, row: Row) -> None:
         self._set_pause("retry", None, row.time, is_on=row.type == "llm/retry")
@@ -267,41 +278,32 @@ class PhaseTracer:
         self._advance(time_ms)
         self._unfinished_phase = None
         if is_on:
-            self._pauses[pause, str(key)] = None
+            self._pauses.add((pause, str(key)))
         else:
-            self._pauses.pop((pause, str(key)), None)
+            self._pauses.discard((pause, str(key)))
         self._pause = min((each for each, _ in self._pauses), key=_PAUSES.index, default=None)
 
 
-class _Attempt(msgspec.Struct):
+class _Route(events.Fields):
+    provider: str | None = None
+    model: str | None = None
+
+
+class _Details(events.Fields):
+    """What is needed from the fields that the reader leaves raw."""
+
+    id: object = None
+    name: object = None
+    sub_call_id: object = None
     stream: msgspec.Raw = events.ABSENT
-
-    @classmethod
-    def stream_of(cls, row: events.OtherEvent) -> msgspec.Raw:
-        try:
-            return msgspec.json.decode(row.data, type=cls).stream
-        except msgspec.MsgspecError:
-            return events.ABSENT
+    config: _Route = msgspec.field(default_factory=_Route)
 
 
-def _data(raw: msgspec.Raw) -> object:
+def _details(raw: msgspec.Raw) -> _Details:
     try:
-        return decode_raw(raw)
+        return msgspec.json.decode(raw, type=_Details)
     except JSON_ERRORS:
-        return None
-
-
-def _field(data: object, name: str) -> object:
-    return data.get(name) if type(data) is dict else None
-
-
-def _text(value: object) -> str | None:
-    return value if type(value) is str else None
-
-
-def _route_of(header_row: Any) -> tuple[str | None, str | None]:
-    config = _field(_data(header_row.data.header), "config")
-    return _text(_field(config, "provider")), _text(_field(config, "model"))
+        return _Details()
 
 
 _HANDLERS: dict[type[Row], Callable[[PhaseTracer, Any], None]] = {
