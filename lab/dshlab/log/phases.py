@@ -51,7 +51,7 @@ class PhaseTracer:
         self._pause: Phase | None = None
         self._calls: list[tuple[object, ToolRun, float]] = []  # Open: id, run, `_busy_ms` then.
         self._busy_ms: float = 0  # A clock that stops while the user is awaited.
-        self._boundary_ms: float = 0
+        self._boundary_ms = 0
         self._unfinished_phase: Phase | None = None  # Of a step that a closer may have ended.
         self._previous: Any = None  # The last row of the batch before.
         self._first_chunk_seq: int | None = None  # Of the chunks that are being read.
@@ -105,7 +105,7 @@ class PhaseTracer:
             return [], []
         return self._steps[splits[0].steps_before :], self._tools[splits[0].tools_before :]
 
-    def _advance(self, time_ms: float) -> None:
+    def _advance(self, time_ms: int) -> None:
         gap_ms = time_ms - self._boundary_ms
         self._boundary_ms = time_ms
         if gap_ms > 0:
@@ -114,7 +114,7 @@ class PhaseTracer:
             if phase != "approval":
                 self._busy_ms += gap_ms
 
-    def _enter(self, phase: Phase, time_ms: float) -> None:
+    def _enter(self, phase: Phase, time_ms: int) -> None:
         if time_ms != self._boundary_ms:
             self._advance(time_ms)
         self._phase = phase
@@ -192,7 +192,7 @@ class PhaseTracer:
             run.ms = self._busy_ms - since_ms or None
         self._calls, self._pauses, self._pause = [], set(), None
 
-    def _read_stream(self, stream: msgspec.Raw, until_ms: float) -> None:
+    def _read_stream(self, stream: msgspec.Raw, until_ms: int) -> None:
         """From v2, chunks are written after the fact, so their time may lie outside the gap."""
         if not (extent := stream_extent(stream)):
             return
@@ -274,7 +274,7 @@ class PhaseTracer:
         if self._phase == "streaming":
             self._enter("first_token", row.time)
 
-    def _set_pause(self, pause: Phase, key: object, time_ms: float, *, is_on: bool) -> None:
+    def _set_pause(self, pause: Phase, key: object, time_ms: int, *, is_on: bool) -> None:
         self._advance(time_ms)
         self._unfinished_phase = None
         if is_on:
@@ -306,26 +306,24 @@ def _details(raw: msgspec.Raw) -> _Details:
         return _Details()
 
 
-_HANDLERS: dict[type[Row], Callable[[PhaseTracer, Any], None]] = {
-    events.kind_of(event_type): handler
-    for event_type, handler in {
-        "turn/end": PhaseTracer._end_turn,
-        "step/start": PhaseTracer._start_step,
-        "step/end": PhaseTracer._end_step,
-        "assistant/attempt": PhaseTracer._fail_attempt,
-        "assistant/message": PhaseTracer._reply,
-        "tool/call": PhaseTracer._call_tool,
-        "tool/result": PhaseTracer._answer_tool,
-        "tool/code-dispatch-start": PhaseTracer._dispatch,
-        "tool/code-dispatch": PhaseTracer._dispatch,
-        "tool/ptc-dispatch-start": PhaseTracer._dispatch,
-        "tool/ptc-dispatch": PhaseTracer._dispatch,
-        "approval/asked": PhaseTracer._approve,
-        "approval/decided": PhaseTracer._approve,
-        "llm/retry": PhaseTracer._retry,
-        "llm/retry-started": PhaseTracer._retry,
-        "compaction/start": PhaseTracer._compact,
-        "compaction/end": PhaseTracer._compact,
-        "compaction/prune": PhaseTracer._ask_again,
-    }.items()
+_HANDLER_OF_TYPE: dict[str, Callable[[PhaseTracer, Any], None]] = {
+    "turn/end": PhaseTracer._end_turn,
+    "step/start": PhaseTracer._start_step,
+    "step/end": PhaseTracer._end_step,
+    "assistant/attempt": PhaseTracer._fail_attempt,
+    "assistant/message": PhaseTracer._reply,
+    "tool/call": PhaseTracer._call_tool,
+    "tool/result": PhaseTracer._answer_tool,
+    "tool/code-dispatch-start": PhaseTracer._dispatch,
+    "tool/code-dispatch": PhaseTracer._dispatch,
+    "tool/ptc-dispatch-start": PhaseTracer._dispatch,
+    "tool/ptc-dispatch": PhaseTracer._dispatch,
+    "approval/asked": PhaseTracer._approve,
+    "approval/decided": PhaseTracer._approve,
+    "llm/retry": PhaseTracer._retry,
+    "llm/retry-started": PhaseTracer._retry,
+    "compaction/start": PhaseTracer._compact,
+    "compaction/end": PhaseTracer._compact,
+    "compaction/prune": PhaseTracer._ask_again,
 }
+_HANDLERS = {events.kind_of(name): handler for name, handler in _HANDLER_OF_TYPE.items()}
