@@ -69,7 +69,8 @@ def timed_steps(traced: Trace) -> list[TimedStep]:
         )
         for step in traced.steps
         if step.model and step.input_tokens is not None and step.first_token_ms is not None
-        if (step.input_tokens or step.cache_read_tokens) and not (step.is_cut or step.retry_ms)
+        if step.input_tokens or step.cache_read_tokens
+        if not (step.is_cut or step.retry_ms or step.compaction_ms)
     }
     places = sorted(timed)
     for each in traced.compactions:
