@@ -9,8 +9,6 @@ from msgspec import Raw, field
 Block = dict[str, Any]
 EpochMs = Annotated[int, msgspec.Meta(ge=-(2**53), le=2**53)]  # A safe integer of JavaScript.
 ABSENT = Raw()
-# Where an object belongs, but anything else must not make the log unreadable.
-NoObject = list[Any] | str | float | bool | None
 
 
 class Fields(msgspec.Struct, gc=False, rename="camel"):
@@ -111,25 +109,17 @@ class AssistantMessage(SurfaceEvent, tag="assistant/message"):
     source_event_seqs: Raw = ABSENT
 
 
-class CallRef(Fields):
-    call_id: Any = None
-
-
-class NamedCall(CallRef):
-    name: Any = None
-
-
 class ToolCallEvent(Row, tag="tool/call"):
-    data: NamedCall | NoObject = None
+    data: Raw = ABSENT
 
 
 class ResultMessage(Message):
-    source: CallRef | NoObject = None
+    source: Raw = ABSENT
 
 
 class ToolResultData(Fields):
     message: ResultMessage
-    error: Any = None
+    error: Raw = ABSENT
 
 
 class ToolResult(SurfaceEvent, tag="tool/result"):

@@ -223,10 +223,10 @@ class PhaseTracer:
         step.after_compaction, self._compacted = self._compacted, False
 
     def _call_tool(self, row: events.ToolCallEvent) -> None:
-        step, call = self._step, row.data
-        if not step or type(call) is not events.NamedCall:
+        if not (step := self._step):
             return
         self._advance(row.time)
+        call = _details(row.data)
         call_id, name = call.call_id, call.name if type(call.name) is str else ""
         run = ToolRun(self._session_id, step.turn, step.step, name, row.time)
         step.tool_calls += 1
@@ -236,11 +236,10 @@ class PhaseTracer:
             self._set_pause("approval", call_id, row.time, is_on=True)
 
     def _answer_tool(self, row: events.ToolResult) -> None:
-        source, error = row.data.message.source, row.data.error
-        if row.surface_op != "append" or type(source) is not events.CallRef:
+        error = row.data.error
+        if row.surface_op != "append" or (len(error) and _details(error).code in _CLOSING_ERRORS):
             return
-        if error and type(error) is dict and error.get("code") in _CLOSING_ERRORS:
-            return
+        source = _details(row.data.message.source)
         for at, (call_id, run, since_ms) in enumerate(self._calls):
             if call_id == source.call_id:
                 self._advance(row.time)
@@ -284,7 +283,7 @@ class PhaseTracer:
         self._pause = min((each for each, _ in self._pauses), key=_PAUSES.index, default=None)
 
 
-class _Route(events.Fields):
+class _Route(events.Fields, frozen=True):
     provider: str | None = None
     model: str | None = None
 
@@ -294,14 +293,19 @@ class _Details(events.Fields):
 
     id: object = None
     name: object = None
+    code: object = None
+    call_id: object = None
     sub_call_id: object = None
     stream: msgspec.Raw = events.ABSENT
-    config: _Route = msgspec.field(default_factory=_Route)
+    config: _Route = _Route()
+
+
+_decode_details = msgspec.json.Decoder(_Details).decode
 
 
 def _details(raw: msgspec.Raw) -> _Details:
     try:
-        return msgspec.json.decode(raw, type=_Details)
+        return _decode_details(raw)
     except JSON_ERRORS:
         return _Details()
 
