@@ -283,7 +283,7 @@ class PhaseTracer:
         self._pause = min((each for each, _ in self._pauses), key=_PAUSES.index, default=None)
 
 
-class _Route(events.Fields, frozen=True):
+class _Route(msgspec.Struct, frozen=True):
     provider: str | None = None
     model: str | None = None
 
