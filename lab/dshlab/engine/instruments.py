@@ -58,6 +58,11 @@ def read(stage: Stage, trace: ProcessTrace) -> ProcessTrace:
     return _with_requests_of_children(trace, stage)
 
 
+def forget(stage: Stage) -> None:
+    """So that the next process on the same home begins a journal of its own."""
+    (stage.dsh.home / _JOURNAL_NAME).unlink(missing_ok=True)
+
+
 def _saw_the_turns(journal: Recording, waits: list[Wait]) -> bool:
     """On a build that has changed inside, the instruments could be silent, and all look clear."""
     stepped = [n for n, wait in enumerate(waits) if wait.is_turn and wait.prestep_ms is not None]

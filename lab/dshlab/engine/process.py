@@ -22,9 +22,10 @@ SLOW_MACHINE_ALLOWANCE_S = 60
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Run:
-    """All that one process showed. Only its `trace` is fit for records."""
+    """All that one process showed. Only its traces are fit for records."""
 
     trace: ProcessTrace
+    warm_up: ProcessTrace | None = None  # A warm-up that did not work is the `trace` instead.
     error: Exception | None = None  # Why there is no trace, or what ended the process.
     cause: str | None = None  # The words of the first error, without what they quote.
     answers: Mapping[str, Any] = field(default_factory=dict)  # Of the script's calls.
@@ -96,6 +97,9 @@ class Player:
             setup = instruments.loaded_by(setup, script.instruments, self._boot_s)
         dsh = self._held.enter_context(Harness(setup))
         dsh.place(self._log)
+        return self._started(dsh, replace(script, steps=script.warm_up or script.steps))
+
+    def _started(self, dsh: Harness, script: Script) -> Stage:
         stage = Stage(dsh, script, boot_s=self._boot_s, open_s=self._open_s)
         stage.boot()
         return stage
@@ -105,7 +109,14 @@ class Player:
             stage = self._booted or self._boot()
             try:
                 stage.play()
-                return self._run_of(stage)
+                run = self._run_of(stage)
+                if not self._script.warm_up or run.trace.stopped:
+                    return run
+                stage.dsh.stop()
+                instruments.forget(stage)
+                stage = self._started(stage.dsh, self._script)
+                stage.play()
+                return replace(self._run_of(stage), warm_up=run.trace)
             except HarnessError as error:
                 error.args = (fixed_words(str(error), code_files(self._setup, stage.dsh.build)),)
                 raise

@@ -50,6 +50,7 @@ class Instruments:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Script:
     steps: Sequence[ScriptStep] = ("open", "turn", "turn")
+    warm_up: Sequence[ScriptStep] = ()  # Played first, by an earlier process on the same home.
     timeout_s: float = DEFAULT_TIMEOUT_S  # Of each wait. A boot and an opening get a little more.
     patience_s: float = 0  # The least timeout of the waits that are no turns.
     instruments: Instruments | None = None
