@@ -25,6 +25,9 @@ PHASES = (
 _LAST_MOMENTS_MS = 250  # What a stuck process was doing is read from these.
 _MAX_STACK_FRAMES = 15
 _UNNOTICED_GAP_MS = 20
+_TRUNK_SHARE = 0.85  # Of a plugin's running time. A call with less is one branch among others.
+_BRANCH_SHARE = 0.1
+_MAX_TRUNK_FRAMES = 4
 _SUMMED = (
     *("charged_ms", "cpu_ms", "wait_ms", "quiet_ms", "background_ms", "outside_listeners_ms"),
     "grown_mib",
@@ -199,7 +202,7 @@ class Sums:
             grown_mib=grown_mib,
             outside_listeners_ms=_total(outside),
             mostly_under=_heaviest(outside, self._cover),
-            where=_heaviest(pieces, self._where),
+            where=self._hot_spot(key, pieces),
             calls=self._calls.get(key, ()),
             replaces=self._plugins[key].replaces,
             stock=not foreign,
@@ -262,6 +265,22 @@ class Sums:
             return None
         return self._name(self._listening(piece)) or self._phase(piece)
 
+    def _hot_spot(self, key: str, pieces: list[Slice]) -> str | None:
+        """The hottest function is often a helper. The cause is whichever caller gives it work."""
+        where = _heaviest(pieces, self._where)
+        if where is None or not self.ledger.is_foreign(key):
+            return where
+        ms_by_path: defaultdict[tuple[str, ...], float] = defaultdict(float)
+        for leaf, group in _grouped(pieces, lambda piece: piece.frame).items():
+            own = (f.function for f in self.ledger.own_stack(leaf) if f.plugin == key)
+            ms_by_path[tuple(dict.fromkeys(filter(None, own)))] += _total(group)
+        if ms_by_path.pop((), 0) > _total(pieces) / 2:  # Mostly waiting, which has no stack.
+            return where
+        callers = main_calls(ms_by_path)
+        return (
+            where if where.startswith(f"{callers} (") or not callers else f"{where}, via {callers}"
+        )
+
     def _where(self, piece: Slice) -> str | None:
         if author := piece.frame is not None and self.ledger.author(piece.frame):
             callers = dropwhile(lambda frame: frame is not author, self.ledger.stack(piece.frame))
@@ -278,6 +297,22 @@ class Sums:
 
     def _name(self, key: str | None) -> str | None:
         return None if key is None else self._plugins[key].name
+
+
+def main_calls(ms_by_path: Mapping[tuple[str, ...], float]) -> str:
+    """The chain of calls that holds nearly all the time, then the branches into which it parts."""
+    total_ms = sum(ms_by_path.values())
+    shares: defaultdict[tuple[str, ...], float] = defaultdict(float)
+    for path, ms in ms_by_path.items():
+        for depth in range(len(path) if ms else 0):
+            shares[path[: depth + 1]] += ms / total_ms
+    trunk = max((path for path in shares if shares[path] >= _TRUNK_SHARE), key=len, default=())
+    branches = " and ".join(
+        f"{path[-1]} {shares[path]:.0%}"
+        for path in sorted(shares, key=lambda path: -shares[path])
+        if path[:-1] == trunk and shares[path] >= _BRANCH_SHARE
+    )
+    return " > ".join(filter(None, (*trunk[-_MAX_TRUNK_FRAMES:], branches)))
 
 
 def _total(pieces: Iterable[Slice]) -> float:

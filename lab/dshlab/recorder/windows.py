@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from functools import cache
 
+from dshlab.recorder.hot_lines import function_of, hot_lines
 from dshlab.recorder.journal import Note, Recording
 from dshlab.recorder.sources import short_name, wellformed
 from dshlab.recorder.timeline import Frame, Hold, ServiceCall, Site, StackSample, Timeline
@@ -91,4 +92,5 @@ def _frame(node: Note, parent: int | None, journal: Recording) -> Frame:
     if function.startswith("RegExp: "):  # The pattern follows, and may be built from a message.
         function = "RegExp"
     plugin = journal.sources.owner(url)
-    return Frame(parent, wellformed(function), short_name(url), node["lineNumber"] + 1, plugin)
+    url, line = hot_lines(journal).get(function_of(node), (url, node["lineNumber"]))
+    return Frame(parent, wellformed(function), wellformed(short_name(url)), line + 1, plugin)
