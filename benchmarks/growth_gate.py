@@ -27,6 +27,7 @@ CONSTANT = [
     {"constantMs": 300, "by": "sleep", "at": "stream"},
     {"constantMs": 100, "by": "work", "at": "timer"},
     {"constantMs": 50, "by": "work"},
+    {"constantMs": 50, "by": "sleep", "at": "tool", "onceMs": 1000},
 ]
 GROWING = [
     {"ms": 200, "law": "seq"},
@@ -35,6 +36,8 @@ GROWING = [
     {"ms": 5000, "law": "both", "at": "turn-end"},
     {"ms": 5000, "law": "quadratic", "at": "timer", "by": "work"},
     {"ms": 1000, "law": "seq", "at": "stream", "by": "sleep"},
+    {"ms": 50, "law": "seq", "at": "tool", "by": "sleep"},
+    {"ms": 0.5, "law": "seq", "at": "chunk"},
 ]
 
 

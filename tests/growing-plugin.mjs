@@ -1,5 +1,6 @@
 // A plugin whose cost follows its config: `constantMs`, plus `ms` times a law of the session's size
 // (1 at `seq` events and `nodes` surface nodes), spent `at` one place, `by` one means.
+import { existsSync, writeFileSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
 
 export const name = 'growing'
@@ -33,6 +34,12 @@ export function apply(ctx, config) {
     return MEANS[by](constantMs + ms * share)
   }
 
+  const stored = `${process.env.DSH_HOME}/imported`
+  if (config.onceMs && !existsSync(stored)) {
+    MEANS.spin(config.onceMs)
+    writeFileSync(stored, '')
+  }
+
   let current
   ctx.on('agent/created', ({ agent }) => {
     current = agent.session
@@ -45,11 +52,18 @@ export function apply(ctx, config) {
     if (at === 'forget') ctx.tokenMeter[Symbol.for('cordis.original')].states.delete(agent.session)
     return next()
   })
+  ctx.on('tools/pre-execute', async (_, next) => {
+    if (at === 'tool') await spend(current)
+    return next()
+  })
   ctx.on('session/event', (session, { type }) => {
     if (at === 'turn-end' && type === 'turn/end') spend(session)
   })
   ctx.on('llm/stream', async function* (_, next) {
-    yield* next()
+    for await (const chunk of next()) {
+      if (at === 'chunk') spend(current)
+      yield chunk
+    }
     if (at === 'stream') await spend(current)
   })
 }

@@ -1,18 +1,25 @@
 import json
 import random
 import re
+import shutil
 from pathlib import Path
 
 import msgspec
 import pytest
+from msgspec.structs import replace as amend
 
 from dshlab import LabError, Plugin, build_report, bundled_plugin
 from dshlab.harness import Harness, LaunchFailed
+from dshlab.recorder.attribution import main_calls
+from dshlab.recorder.journal import Recording
 from dshlab.recorder.trace import CallTime, PluginInfo, PluginTime, ProcessTrace, Wait
+from dshlab.recorder.windows import timeline_of
 from dshlab.studies.growth.analysis.costs import Added
+from dshlab.studies.growth.analysis.law import near_tie, telling_sizes
 from dshlab.studies.growth.analysis.result import analyse_growth
 from dshlab.studies.growth.analysis.rule import standing
 from dshlab.studies.growth.analysis.sweep import GrowthSweep
+from dshlab.studies.growth.analysis.versions import sweep_of
 from dshlab.studies.growth.entry import growth, sizes_up_to
 from dshlab.studies.growth.migration import from_format_1
 from dshlab.studies.growth.records import GROWTH, GrowthRun, GrowthSettings
@@ -179,6 +186,101 @@ def test_work_that_only_moves_to_another_wait_is_no_growth():
     assert analyse_growth(SETTINGS, runs).verdict == "pass"
 
 
+def with_long_turns(settings, cost_ms, steps=lambda size: 24, outcome=lambda mine: "completed"):
+    """A whole sweep of a plugin that costs time only in the long turn."""
+    rng, runs = random.Random(0), []
+    while needed := sweep_of(settings, runs).state().needed:
+        size, mine = needed[0]
+        run = run_of(size, mine or bool(settings.against), wait_of("cold"), outcome=outcome(mine))
+        ms = cost_ms(size, mine) * rng.uniform(1, 1.1)
+        if run.outcome == "completed":
+            run.trace.waits.append(amend(wait_of("long", ms, ms), steps=steps(size)))
+        runs.append(amend(run, with_plugin=mine))
+    return runs
+
+
+@pytest.mark.parametrize(
+    ("constant_ms", "growth_ms", "last_steps", "verdict"),
+    [
+        (1500, 0, 24, "pass"),
+        (0, 200, 24, "fail"),
+        (1500, 900, 24, "fail"),
+        (0, 0, 9, "inconclusive"),
+    ],
+)
+def test_the_whole_long_turn_is_judged(constant_ms, growth_ms, last_steps, verdict):
+    runs = with_long_turns(
+        SETTINGS,
+        lambda size, mine: mine * (constant_ms + growth_ms * LAWS["seq"](size)),
+        lambda size: last_steps if size.seq == 100_000 else 24,
+    )
+    check = analyse_growth(SETTINGS, runs)
+    assert check.verdict == verdict
+    assert verdict == "pass" or check.wait == "long-turn"
+
+
+@pytest.mark.parametrize(
+    ("new_ms", "old_ends", "new_ends", "verdict"),
+    [
+        (2000, "completed", "completed", "pass"),
+        (100, "completed", "completed", "pass"),
+        (4000, "completed", "completed", "fail"),
+        (2000, "completed", "hangs", "fail"),
+        (2000, "hangs", "completed", "inconclusive"),
+        (2000, "completed", "did-not-load", "inconclusive"),
+        (2000, "did-not-load", "completed", "inconclusive"),
+    ],
+)
+def test_a_version_fails_only_if_it_is_slower_than_the_old(new_ms, old_ends, new_ends, verdict):
+    settings = amend(SETTINGS, against="old.mjs", sizes=SETTINGS.sizes[-1:])
+    runs = with_long_turns(
+        settings,
+        lambda _, is_new: new_ms if is_new else 2000,
+        outcome=lambda is_new: new_ends if is_new else old_ends,
+    )
+    assert analyse_growth(settings, runs).verdict == verdict
+    if new_ends == old_ends:
+        assert [run.with_plugin for run in runs[:4]] == [True, False, True, False]
+
+
+def test_a_version_that_was_not_built_is_skipped_by_bisect(cli, tmp_path):
+    assert cli("growth", "--plugin", tmp_path / "absent.js", "--against", PLUGIN).status == 125
+
+
+def test_a_near_tie_between_laws_is_told_from_a_clear_law():
+    sizes = [*SETTINGS.sizes, *telling_sizes(SETTINGS.sizes[-1])]
+    assert near_tie({size: LAWS["seq"](size) for size in sizes}) is None
+    assert near_tie({size: 3 * LAWS["seq"](size) + LAWS["surface"](size) for size in sizes})
+
+
+def test_a_caller_is_named_even_if_the_hottest_function_is_not_below_it():
+    ms = {("step", "count", "hot"): 60, ("step", "read", "parse"): 35, ("step", "small"): 5}
+    assert main_calls(ms) == "step > count 60% and read 35%"
+    assert main_calls({("step", "read", "parse"): 90, ("other",): 10}) == "step > read > parse"
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="Node reads the source map")
+@pytest.mark.parametrize(("has_map", "place"), [(True, "mine.ts:11"), (False, "built.js:2")])
+def test_the_hot_line_is_given_in_the_source(has_map, place, tmp_path):
+    built = tmp_path / "built.js"
+    built.write_text("function f() {\n  work()\n}\n//# sourceMappingURL=built.js.map\n")
+    if has_map:
+        source_map = {"version": 3, "sources": ["../src/mine.ts"], "mappings": "AAAA;EAUA;AACA"}
+        (tmp_path / "built.js.map").write_text(json.dumps(source_map))
+    url = built.as_uri()
+    frame = {"functionName": "f", "url": url, "lineNumber": 0, "columnNumber": 10, "scriptId": "1"}
+    ticks = [{"line": 1, "ticks": 1}, {"line": 2, "ticks": 9}]
+    nodes = [{"id": 1, "callFrame": frame, "positionTicks": ticks}]
+    profile = {"nodes": nodes, "samples": [1], "timeDeltas": [1000]}
+    notes = [
+        {"kind": "plugin", "id": "p", "origin": "foreign", "url": url},
+        {"kind": "profile", "profile": profile, "start_ms": 0},
+    ]
+    (tmp_path / "journal").write_text("\n".join(map(json.dumps, notes)))
+    (found,) = timeline_of(Recording(tmp_path / "journal"), 0, 5).frames
+    assert found.describe() == f"f ({place})"
+
+
 def test_growth_within_the_budget_passes_and_a_clear_failure_stops_early():
     assert checked(lambda size: 70 * LAWS["seq"](size)).verdict == "pass"
     assert max(run.size.seq for run in simulated(lambda size: size.seq)) == 800
@@ -253,6 +355,7 @@ def test_the_read_event_plugin_fails_and_its_call_is_named(tmp_path):
 
     assert (check.verdict, check.call, check.seq) == ("fail", "sessionQuery.readEvent", 800)
     assert "sessionQuery.readEvent" in check.report.read_text(encoding="utf-8")
+    assert json.loads(check.cpuprofile.read_text())["samples"]
     assert str(tmp_path) not in GROWTH.path(tmp_path).read_text(encoding="utf-8")
 
 
@@ -263,12 +366,14 @@ def test_a_package_with_config_and_host_imports_passes_at_a_constant_cost(cli, t
     manifest = {"name": "dsh-steady", "type": "module", "main": "index.js"}
     (package / "package.json").write_text(json.dumps(manifest))
     (package / "index.js").write_text(f"import '@deepseek-ai/dsh-session'\n{PLUGIN.read_text()}")
-    config = json.dumps({"constantMs": 300, "by": "sleep"})
+    config = json.dumps({"constantMs": 300, "by": "sleep", "onceMs": 700})
     limits = ("--max-seq", 800, "--budget-ms", 250, "--time-limit", 900)
     done = cli("growth", "--plugin", package, "--config", config, *limits, "--json")
 
     assert (done.status, done.json["verdict"], done.json["law"]) == (0, "pass", "constant")
     assert all(size["later_turn_ms"] > 280 for size in done.json["sizes"])
+    assert all(size["long_turn_ms"] > 560 > size["boot_ms"] for size in done.json["sizes"])
+    assert "paid once" in " ".join(done.json["notes"])
 
 
 @pytest.mark.harness

@@ -2,11 +2,13 @@
 
 The plugin runs in the real harness on generated sessions, against a mock model. A constant cost
 passes, however large. The exit status is 0 for pass, 1 for fail and 2 for inconclusive.
+With --against it is 0 for no worse, 1 for worse and 125 for not judged, as `git bisect run` needs.
 
 examples:
   dshlab growth --plugin .                                a package folder
   dshlab growth --plugin mine.mjs --budget-ms 50
   dshlab growth --plugin mine.mjs --config config.yml --release 0.1.5rc1
+  dshlab growth --plugin . --against ../old               compare two versions
 """
 
 import argparse
@@ -17,7 +19,7 @@ import msgspec
 
 from dshlab.cli import options
 from dshlab.cli.harness_options import add_build, add_consent, build_from, with_consent
-from dshlab.cli.output import print_json, print_table, say
+from dshlab.cli.output import print_json, print_table, say, warn
 from dshlab.harness import Plugin
 from dshlab.harness.home.config_files import read_config
 from dshlab.log.errors import LabError
@@ -26,6 +28,7 @@ from dshlab.studies.growth.analysis.result import GrowthCheck
 from dshlab.studies.growth.analysis.wording import SIZE_COLUMNS
 
 _EXIT_STATUS = {"pass": 0, "fail": 1, "inconclusive": 2}
+_SKIP_THIS_COMMIT = 125
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +38,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=options.path,
         metavar="PATH",
         help="the plugin's module, or its package folder",
+    )
+    parser.add_argument(
+        "--against", type=options.path, metavar="PATH", help="an older version to compare it with"
     )
     parser.add_argument(
         "--config", metavar="JSON|FILE", help="its config: a JSON object, or a JSON or YAML file"
@@ -67,11 +73,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.against is None:
+        return _EXIT_STATUS[_checked(args).verdict]
+    try:
+        verdict = _checked(args).verdict
+    except (LabError, OSError) as error:  # Such as a build that left no file.
+        warn(str(error), label="error")
+        return _SKIP_THIS_COMMIT
+    return _SKIP_THIS_COMMIT if verdict == "inconclusive" else _EXIT_STATUS[verdict]
+
+
+def _checked(args: argparse.Namespace) -> GrowthCheck:
     plugin = Plugin(args.plugin, _config(args.config))
     setup = with_consent(replace(build_from(args), web=args.web, plugins=(plugin,)), args)
     check = entry.growth(
         plugin,
         args.out,
+        against=args.against,
         setup=replace(setup, plugins=()),
         budget_ms=args.budget_ms,
         max_seq=args.max_seq,
@@ -81,7 +99,7 @@ def run(args: argparse.Namespace) -> int:
         print_json(check)
     else:
         _print(check)
-    return _EXIT_STATUS[check.verdict]
+    return check
 
 
 def _config(given: str | None) -> Mapping[str, object]:
@@ -107,3 +125,5 @@ def _print(check: GrowthCheck) -> None:
         print_table(SIZE_COLUMNS, [cost.rounded() for cost in check.sizes])
     say()
     say(f"Report: {check.report}")
+    if check.cpuprofile:
+        say(f"Profile: {check.cpuprofile}")

@@ -10,6 +10,7 @@ from dshlab.studies.growth.analysis.costs import WAITS, WaitName, own_ms, own_sh
 from dshlab.studies.growth.analysis.law import misfits, telling_sizes
 from dshlab.studies.growth.analysis.result import GrowthCheck, analyse_growth
 from dshlab.studies.growth.analysis.sweep import GrowthSweep
+from dshlab.studies.growth.analysis.versions import sweep_of
 from dshlab.studies.growth.analysis.wording import SIZE_COLUMNS, WAIT_WORDS
 from dshlab.studies.growth.records import GROWTH, SessionSize
 
@@ -17,8 +18,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _METHOD = (
-    "Each run is a fresh process that opens a generated session and takes two turns. The model is "
-    "a mock, and calls no tool. The plugin is charged with its own code, its calls and its "
+    "Each run is a fresh process that opens a generated session and takes two short turns and "
+    "a long one. An earlier process has let the plugin store its data. The model is a mock, and a "
+    "stand-in answers its tool calls. The plugin is charged with its own code, its calls and its "
     "background work, as in `dshlab blame`. Runs without it show what it changes in the work of "
     "stock code. A cost is shown as its fastest run. A failure needs repeated runs that "
     "put the growth clearly above the budget, by a t interval or by their order."
@@ -27,10 +29,12 @@ _METHOD = (
 
 def chapter(directory: Path) -> Chapter:
     records = GROWTH.require(directory)
-    sweep = GrowthSweep(records.settings, records.rows).as_judged()
+    sweep = sweep_of(records.settings, records.rows).as_judged()
     check = analyse_growth(records.settings, records.rows)
     answer = Answer(
-        f"Does `{check.plugin}` stay within its budget as a session grows?",
+        f"Is `{check.plugin}` no slower than its old version?"
+        if check.against
+        else f"Does `{check.plugin}` stay within its budget as a session grows?",
         {"pass": "Yes", "fail": "No"}.get(check.verdict, check.verdict),
         check.summary,
         "good" if check.verdict == "pass" else "bad" if check.verdict == "fail" else "neutral",
@@ -41,10 +45,11 @@ def chapter(directory: Path) -> Chapter:
         rows = [cost.rounded() for cost in check.sizes]
         caption = f"What the plugin adds to {check.build}, in its fastest run."
         findings.append(Table(SIZE_COLUMNS, rows, caption, ["measured here"]))
-    lead = check.wait and Figure(
+    wait = None if check.against else check.wait
+    lead = wait and Figure(
         "growth",
-        partial(_draw, sweep, check, check.wait),
-        f"What the plugin adds to {WAIT_WORDS[check.wait]}. Each mark is one run.",
+        partial(_draw, sweep, check, wait),
+        f"What the plugin adds to {WAIT_WORDS[wait]}. Each mark is one run.",
         ["measured here"],
     )
     method = [Text(_METHOD), *_fits(sweep, check), _runs(sweep)]
@@ -63,7 +68,7 @@ def _draw(sweep: GrowthSweep, check: GrowthCheck, wait: WaitName, axes: "Axes") 
     ):
         if marks := [(s.seq, ms) for s in sizes for ms in sweep.times_ms(s, wait)]:
             axes.plot(*zip(*marks, strict=True), style, color=colour, alpha=0.8, label=label)
-    limit_ms = costs[sweep.base] + check.budget_ms
+    limit_ms = costs[sweep.base] + sweep.limit_ms(sweep.base, wait)
     axes.axhline(limit_ms, color=GREY, linestyle="--", label="smallest session plus the budget")
     axes.set(xlabel="session size (seq)", ylabel="added by the plugin (ms)")
     axes.set_ylim(0, 1.1 * max(limit_ms, axes.get_ylim()[1]))
@@ -83,17 +88,25 @@ def _fits(sweep: GrowthSweep, check: GrowthCheck) -> list[Block]:
 
 
 def _runs(sweep: GrowthSweep) -> Table:
+    kinds_of = [WAITS[wait] for wait in sweep.waits]
     rows = [
         [
             *run.size,
             run.with_plugin,
             run.outcome,
-            *(round(own_ms(*own_shares(run, kinds))) for kinds in WAITS.values()),
+            *(round(own_ms(*own_shares(run, kinds))) for kinds in kinds_of),
             max((wait.slowdown for wait in run.trace.waits), default=None),
         ]
         for run in sweep.runs
     ]
-    columns = [*SIZE_COLUMNS[:2], "plugin", "outcome", *SIZE_COLUMNS[3:], "slowed by load"]
+    arm = "new version" if sweep.settings.against else "plugin"
+    columns = [
+        *SIZE_COLUMNS[:2],
+        arm,
+        "outcome",
+        *SIZE_COLUMNS[3:][: len(kinds_of)],
+        "slowed by load",
+    ]
     return Table(
         columns, rows, "Every run in order, with the plugin's own time.", ["measured here"]
     )

@@ -21,6 +21,9 @@ class SessionSize(NamedTuple):
         return f"{self.seq:,} seq and {self.surface_nodes:,} surface nodes"
 
 
+BASE = SessionSize(160, 8)
+
+
 class GrowthSettings(msgspec.Struct, frozen=True):
     plugin: str  # The name of its file or folder.
     release: str
@@ -29,6 +32,7 @@ class GrowthSettings(msgspec.Struct, frozen=True):
     budget_ms: float
     sizes: tuple[SessionSize, ...]  # Ascending. The others are compared with the first.
     time_limit_s: float
+    against: str | None = None  # An older version. The runs "without the plugin" have that one.
 
 
 class GrowthRun(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -37,6 +41,7 @@ class GrowthRun(msgspec.Struct, frozen=True, omit_defaults=True):
     trace: ProcessTrace
     duration_s: float
     is_hurried: bool = False  # The time limit left it too little time to show a hang.
+    warm_up: ProcessTrace | None = None  # Of the process before it, which found no stored data.
 
     @property
     def outcome(self) -> RunOutcome:

@@ -9,17 +9,19 @@ from dshlab.recorder.attribution import UNATTRIBUTED
 from dshlab.recorder.trace import PluginTime, WaitKind
 from dshlab.studies.growth.records import GrowthRun, SessionSize
 
-WaitName = Literal["boot", "first-turn", "later-turn"]
+WaitName = Literal["boot", "first-turn", "later-turn", "long-turn"]
 WAITS: dict[WaitName, tuple[WaitKind, ...]] = {
     "boot": ("boot",),
     "first-turn": ("open", "cold"),  # Work can move between the two, and the user waits for both.
     "later-turn": ("warm",),
+    "long-turn": ("long",),
 }
 AFTER_THE_REQUEST = "after the request"
 # All of stock's time at a large size varies by more than a budget, so only the parts that have
 # clearly changed are counted.
 _CLEAR_RATIO = 1.5
 _CLEAR_MS = 25
+_LONG_TURN_NOISE = 0.2  # A constant cost is paid at every step, and so is its noise.
 
 _Parts = dict[tuple[WaitKind, str], float]
 
@@ -45,6 +47,18 @@ def own_ms(*shares: PluginTime) -> float:
     return sum(share.charged_ms - share.import_ms for share in shares)
 
 
+def one_time_ms(run: GrowthRun) -> float:
+    """How much more the plugin took in the warm-up, when it had no stored data yet."""
+    if run.warm_up is None:
+        return 0
+    shares = [share for wait in run.warm_up.waits for share in wait.foreign]
+    return own_ms(*shares) - own_ms(*own_shares(run, [wait.kind for wait in run.warm_up.waits]))
+
+
+def long_steps(runs: Sequence[GrowthRun]) -> list[int]:
+    return [wait.steps for run in runs if (wait := run.trace.wait("long"))]
+
+
 def added(runs: Sequence[GrowthRun], size: SessionSize, kinds: Sequence[WaitKind]) -> Added:
     mine = completed(runs, size, True)
     parts_with = [_stock_parts(run, kinds) for run in mine]
@@ -63,6 +77,10 @@ def added(runs: Sequence[GrowthRun], size: SessionSize, kinds: Sequence[WaitKind
         ms.append(own_ms(*shares) - moved_ms + caused_ms)
         quiet_ms.append(max(0, own_quiet_ms - moved_ms / stretch) + caused_ms)
     return Added(ms, quiet_ms, stock_ms, changes_ms)
+
+
+def allowed_ms(budget_ms: float, wait: WaitName, base: Added) -> float:
+    return budget_ms + (_LONG_TURN_NOISE * min(base.ms) if wait == "long-turn" else 0)
 
 
 def _stock_parts(run: GrowthRun, kinds: Sequence[WaitKind]) -> _Parts:

@@ -12,6 +12,7 @@ Law = Literal["constant", "seq", "surface", "both", "quadratic"]
 
 _SPLIT = 5
 _NOISE_SHARE = 0.1  # Of the whole rise. Smaller figures are not trusted in proportion.
+_TIE = 0.05  # Of the whole rise: about the noise of single runs.
 # Each shape takes seq and surface as shares of the largest size.
 _SHAPES: list[tuple[Law, Callable[[float, float], float]]] = [
     ("seq", lambda seq, surface: seq),
@@ -31,6 +32,12 @@ def telling_sizes(size: SessionSize) -> list[SessionSize]:
         SessionSize(seq, nodes // _SPLIT),
         SessionSize(seq // 2, nodes // 2),
     ]
+
+
+def near_tie(ms_by_size: Mapping[SessionSize, float]) -> Law | None:
+    """Another law that fits almost as well as the best."""
+    (least, best), *others = misfits(ms_by_size)
+    return next((law for error, law in others if law != best and error - least < _TIE), None)
 
 
 def misfits(ms_by_size: Mapping[SessionSize, float]) -> list[tuple[float, Law]]:

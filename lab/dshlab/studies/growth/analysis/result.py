@@ -9,8 +9,9 @@ from dshlab.display import Tabular
 from dshlab.recorder.trace import PluginTime
 from dshlab.studies.growth.analysis import wording
 from dshlab.studies.growth.analysis.costs import WAITS, WaitName, completed, own_ms, own_shares
-from dshlab.studies.growth.analysis.law import Law, misfits, telling_sizes
+from dshlab.studies.growth.analysis.law import Law, misfits, near_tie, telling_sizes
 from dshlab.studies.growth.analysis.sweep import GateVerdict, GrowthSweep, SweepState
+from dshlab.studies.growth.analysis.versions import sweep_of
 from dshlab.studies.growth.records import GrowthRun, GrowthSettings, RunOutcome
 
 
@@ -23,14 +24,16 @@ class SizeCost(msgspec.Struct, frozen=True):
     boot_ms: float
     first_turn_ms: float
     later_turn_ms: float
+    long_turn_ms: float | None = None
 
-    def rounded(self) -> list[int]:
-        return [round(value) for value in msgspec.structs.astuple(self)]
+    def rounded(self) -> list[int | None]:
+        return [None if value is None else round(value) for value in msgspec.structs.astuple(self)]
 
 
 class GrowthCheck(Tabular, msgspec.Struct, kw_only=True):
     verdict: GateVerdict
     plugin: str
+    against: str | None = None  # Then `growth_ms` is from that version to this.
     release: str
     build: str
     budget_ms: float
@@ -39,6 +42,7 @@ class GrowthCheck(Tabular, msgspec.Struct, kw_only=True):
     seq: int
     surface_nodes: int
     law: Law | None = None
+    near_tie: Law | None = None  # It fits almost as well.
     call: str | None = None  # A service call, or else the same as `where`.
     where: str | None = None
     problem: RunOutcome | None = None
@@ -47,18 +51,20 @@ class GrowthCheck(Tabular, msgspec.Struct, kw_only=True):
     notes: tuple[str, ...] = ()
     sizes: list[SizeCost]
     report: Path | None = None
+    cpuprofile: Path | None = None
 
     def table_rows(self) -> Sequence[object]:
         return self.sizes
 
 
 def analyse_growth(settings: GrowthSettings, runs: Sequence[GrowthRun]) -> GrowthCheck:
-    sweep = GrowthSweep(settings, runs).as_judged()
+    sweep = sweep_of(settings, runs).as_judged()
     state = sweep.state()
-    names = (p.name for run in runs for p in run.trace.plugins if p.is_foreign)
+    names = (p.name for run in runs if run.with_plugin for p in run.trace.plugins if p.is_foreign)
     check = GrowthCheck(
         verdict=state.verdict,
         plugin=next(names, settings.plugin),
+        against=settings.against,
         release=settings.release,
         build=settings.build,
         budget_ms=settings.budget_ms,
@@ -69,7 +75,7 @@ def analyse_growth(settings: GrowthSettings, runs: Sequence[GrowthRun]) -> Growt
             SizeCost(
                 *size,
                 len(completed(runs, size, True)),
-                *(round(sweep.times_ms(size, wait)[0], 1) for wait in WAITS),
+                *(round(sweep.times_ms(size, wait)[0], 1) for wait in sweep.waits),
             )
             for size in sweep.measured_sizes()
         ],
@@ -77,8 +83,10 @@ def analyse_growth(settings: GrowthSettings, runs: Sequence[GrowthRun]) -> Growt
     share = None
     if state.wait is not None:
         check.wait, check.growth_ms = state.wait, round(sweep.growth_ms(state.size, state.wait), 1)
-        check.law = _law(sweep, state, state.wait)
-        if check.law != "constant":
+        check.law = None if settings.against else _law(sweep, state, state.wait)
+        if check.law and state.verdict == "fail":
+            check.near_tie = near_tie(sweep.costs_by_size(state.wait))
+        if state.verdict != "pass":
             check.call = check.where = _burdened_part(sweep, state, state.wait)
             share = None if check.where else _steepest_share(sweep, state, state.wait)
     if state.broken and (state.verdict != "fail" or state.wait is None):
@@ -89,7 +97,7 @@ def analyse_growth(settings: GrowthSettings, runs: Sequence[GrowthRun]) -> Growt
     if share:
         call = next((c for c in share.calls if c.count and c.ms > share.charged_ms / 2), None)
         check.call, check.where = call.call if call else share.where, share.where
-    check.summary = wording.summary(sweep, state, check.law, call, check.where)
+    check.summary = wording.summary(sweep, state, (check.law, check.near_tie), call, check.where)
     check.advice = wording.advice(state, check.call)
     return check
 
@@ -114,7 +122,9 @@ def _burdened_part(sweep: GrowthSweep, state: SweepState, wait: WaitName) -> str
 
 
 def _steepest_share(sweep: GrowthSweep, state: SweepState, wait: WaitName) -> PluginTime | None:
-    base, large = (completed(sweep.runs, size, True)[-1] for size in (sweep.base, state.size))
+    large = completed(sweep.runs, state.size, True)[-1]
+    before = (state.size, False) if sweep.settings.against else (sweep.base, True)
+    base = completed(sweep.runs, *before)[-1]
     kind = max(
         WAITS[wait], key=lambda k: own_ms(*own_shares(large, [k])) - own_ms(*own_shares(base, [k]))
     )

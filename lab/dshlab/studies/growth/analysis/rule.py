@@ -1,13 +1,14 @@
 """Whether a cost has grown by more than the budget: a t interval on the difference of two sizes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import fmean
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from scipy.special import stdtrit
 
-from dshlab.studies.growth.analysis.costs import Added
+from dshlab.recorder.trace import WaitKind
+from dshlab.studies.growth.analysis.costs import WAITS, Added, WaitName, allowed_ms
 
 Standing = Literal["within", "open", "over"]  # `open` means that more runs are needed.
 
@@ -45,6 +46,19 @@ def standing(base: Added, large: Added, budget_ms: float) -> Standing:
         return "over"
     high_ms = max(rise.quantile_ms(1 - _FALSE_PASS) for rise in rises)
     return "within" if high_ms <= budget_ms else "open"
+
+
+def standing_of_wait(
+    base: Callable[[Sequence[WaitKind]], Added],
+    large: Callable[[Sequence[WaitKind]], Added],
+    wait: WaitName,
+    budget_ms: float,
+) -> Standing:
+    """A timer's work lands in whichever wait is under way, so their sum must grow too."""
+    limit_ms = allowed_ms(budget_ms, wait, base(WAITS[wait]))
+    both = (WAITS[wait], sum(WAITS.values(), ()))
+    standings = (standing(base(kinds), large(kinds), limit_ms) for kinds in both)
+    return min(standings, key=get_args(Standing).index)
 
 
 def has_doubled(base: Added, large: Added) -> bool:

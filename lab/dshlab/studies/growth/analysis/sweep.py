@@ -2,11 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, get_args
+from functools import partial
+from typing import Literal, NamedTuple
 
-from dshlab.studies.growth.analysis.costs import WAITS, Added, WaitName, added, completed
+from dshlab.studies.growth.analysis.costs import (
+    WAITS,
+    Added,
+    WaitName,
+    added,
+    allowed_ms,
+    completed,
+    long_steps,
+)
 from dshlab.studies.growth.analysis.law import telling_sizes
-from dshlab.studies.growth.analysis.rule import Standing, has_doubled, standing
+from dshlab.studies.growth.analysis.rule import Standing, has_doubled, standing_of_wait
 from dshlab.studies.growth.records import GrowthRun, GrowthSettings, SessionSize
 
 GateVerdict = Literal["pass", "fail", "inconclusive"]
@@ -14,7 +23,7 @@ GateVerdict = Literal["pass", "fail", "inconclusive"]
 _BASE_RUNS = 2
 _BROKEN_RUNS = 2  # One could be an accident.
 _MAX_MISSING = 2
-_MAX_REPEATS = 6
+MAX_REPEATS = 6
 _MAX_REPEATS_ON_THE_WAY = 3  # What is still unclear then is clearer at the next size.
 
 
@@ -44,8 +53,20 @@ class GrowthSweep:
     def as_judged(self) -> "GrowthSweep":
         """If it passed only once load was allowed for, its times are best shown so."""
         verdict, size, _, wait, _ = self.state()
-        by_quiet_time = wait and self.growth_ms(size, wait) > self.settings.budget_ms
+        by_quiet_time = wait and self.growth_ms(size, wait) > self.limit_ms(size, wait)
         return replace(self, shows_quiet_time=verdict == "pass" and bool(by_quiet_time))
+
+    @property
+    def waits(self) -> list[WaitName]:
+        """Earlier releases played no long turn."""
+        return [wait for wait in WAITS if wait != "long-turn" or long_steps(self.runs)]
+
+    def reference(self, size: SessionSize, wait: WaitName) -> Added:
+        """What the cost at a size is set against."""
+        return self.cost(self.base, wait)
+
+    def limit_ms(self, size: SessionSize, wait: WaitName) -> float:
+        return allowed_ms(self.settings.budget_ms, wait, self.reference(size, wait))
 
     def cost(self, size: SessionSize, wait: WaitName) -> Added:
         return added(self.runs, size, WAITS[wait])
@@ -56,7 +77,9 @@ class GrowthSweep:
         return sorted(cost.quiet_ms if self.shows_quiet_time else cost.ms)
 
     def growth_ms(self, size: SessionSize, wait: WaitName) -> float:
-        return self.times_ms(size, wait)[0] - self.times_ms(self.base, wait)[0]
+        before = self.reference(size, wait)
+        before_ms = min(before.quiet_ms if self.shows_quiet_time else before.ms)
+        return self.times_ms(size, wait)[0] - before_ms
 
     def measured_sizes(self) -> list[SessionSize]:
         return sorted({run.size for run in self.runs if self._count(run.size, True)})
@@ -74,7 +97,7 @@ class GrowthSweep:
             if state := self._trouble(size) or self._judged(size):
                 break
         else:
-            state = SweepState("pass", size, wait=self._steepest(size, list(WAITS)))
+            state = SweepState("pass", size, wait=self._steepest(size, self.waits))
         missing = [run for run in self.runs if run.outcome == "missing"]
         if len(missing) >= _MAX_MISSING and state.needed:
             return state._replace(needed=(), broken=missing[-1])
@@ -105,14 +128,14 @@ class GrowthSweep:
             return SweepState("inconclusive", size, [GrowthArm(size, True)])
         if size == self.base:
             return None
-        standings = {wait: self._standing(size, wait) for wait in WAITS}
+        standings = {wait: self._standing(size, wait) for wait in self.waits}
         if over := [wait for wait, stands in standings.items() if stands == "over"]:
             return self._failure(size, self._steepest(size, over))
         is_largest = size == self.settings.sizes[-1]
         if unsure := [wait for wait, stands in standings.items() if stands == "open"]:
             wait = self._steepest(size, unsure)
             is_steep = has_doubled(self.cost(self.base, wait), self.cost(size, wait))
-            most = _MAX_REPEATS if is_largest else _MAX_REPEATS_ON_THE_WAY if is_steep else 0
+            most = MAX_REPEATS if is_largest else _MAX_REPEATS_ON_THE_WAY if is_steep else 0
             if (needed := self._repeats(size, most)) or is_largest:
                 return SweepState("inconclusive", size, needed, wait)
         if is_largest and not self._count(size, False):
@@ -120,12 +143,15 @@ class GrowthSweep:
         return None
 
     def _standing(self, size: SessionSize, wait: WaitName) -> Standing:
-        """A timer's work lands in whichever wait is under way, so their sum must grow too."""
-        standings = []
-        for kinds in (WAITS[wait], sum(WAITS.values(), ())):
-            base, large = (added(self.runs, one, kinds) for one in (self.base, size))
-            standings.append(standing(base, large, self.settings.budget_ms))
-        return min(standings, key=get_args(Standing).index)
+        base, large = (partial(added, self.runs, one) for one in (self.base, size))
+        stands = standing_of_wait(base, large, wait, self.settings.budget_ms)
+        return self._unless_cut(stands, size, wait)
+
+    def _unless_cut(self, stands: Standing, size: SessionSize, wait: WaitName) -> Standing:
+        """A long turn that ran out of time shows only a part of the cost."""
+        fewest = min(long_steps(completed(self.runs, size, True)), default=0)
+        is_cut = wait == "long-turn" and fewest < max(long_steps(self.runs), default=0)
+        return "open" if is_cut and stands == "within" else stands
 
     def _repeats(self, size: SessionSize, most: int) -> list[GrowthArm]:
         """The arms take turns, so that they meet the same load."""
@@ -150,4 +176,4 @@ class GrowthSweep:
         return SweepState("fail", size, needed[:1], wait)
 
     def _steepest(self, size: SessionSize, waits: Sequence[WaitName]) -> WaitName:
-        return max(waits, key=lambda wait: self.growth_ms(size, wait))
+        return max(waits, key=lambda wait: self.growth_ms(size, wait) / self.limit_ms(size, wait))

@@ -1,6 +1,9 @@
 """The sentences of the answer, the same in the terminal and in the report."""
 
+from msgspec.structs import replace as amend
+
 from dshlab.recorder.trace import FAILURE_WORDS, REQUESTS, WALL_ERRORS, CallTime
+from dshlab.studies.growth.analysis.costs import completed, long_steps, one_time_ms
 from dshlab.studies.growth.analysis.law import Law
 from dshlab.studies.growth.analysis.sweep import GrowthSweep, SweepState
 from dshlab.studies.growth.records import GrowthRun
@@ -10,14 +13,26 @@ WAIT_WORDS = {
     "boot": "the start of DSH",
     "first-turn": "opening and the first turn",
     "later-turn": "a later turn",
+    "long-turn": "a long turn",
 }
-SIZE_COLUMNS = ("seq", "surface", "runs", "start ms", "first turn ms", "later turn ms")
+SIZE_COLUMNS = (
+    "seq",
+    "surface",
+    "runs",
+    "start ms",
+    "first turn ms",
+    "later turn ms",
+    "long turn ms",
+)
 _QUIET = (
     "The machine was busy. The times shown are what the plugin would take with a core to itself."
 )
 _REFUSED = (
     "The plugin asked for the network, or to write outside its folders, and was refused. "
     "What it would do with an answer was not measured."
+)
+_ONE_TIME = (
+    "With no stored data yet, the plugin took {} more at {}. That is paid once, and is not judged."
 )
 _LAW_WORDS: dict[Law, str] = {
     "seq": "The cost grows with seq, the number of events.",
@@ -30,26 +45,44 @@ _KIND_WORDS = {
     "open": "while the session opens",
     "cold": "in the first turn",
     "warm": "in the second turn",
+    "long": "in the long turn",
 }
 
 
 def summary(
-    sweep: GrowthSweep, state: SweepState, law: Law | None, call: CallTime | None, where: str | None
+    sweep: GrowthSweep,
+    state: SweepState,
+    laws: tuple[Law | None, Law | None],
+    call: CallTime | None,
+    where: str | None,
 ) -> str:
-    sentences = []
+    sentences, (law, near_tie), old = [], laws, sweep.settings.against
     if state.wait is not None:
         growth = duration(round(max(0, sweep.growth_ms(state.size, state.wait))))
         span = f"from {sweep.base.seq:,} seq to {state.size}"
+        if old:
+            span = f"from the old version to the new, at {state.size}"
         budget = duration(sweep.settings.budget_ms)
         if state.verdict == "pass":
-            sentences.append(f"No wait grows by more than the budget of {budget} {span}.")
+            allowed = "its budget" if state.wait == "long-turn" else f"the budget of {budget}"
+            sentences.append(f"No wait grows by more than {allowed} {span}.")
             sentences.append(f"The largest rise is {growth}.")
         else:
             sentences.append(f"The plugin adds time to {WAIT_WORDS[state.wait]}.")
             sentences.append(f"That grows by {growth} {span}. The budget is {budget}.")
+        if state.wait == "long-turn":
+            steps = count(max(long_steps(sweep.runs)), "step")
+            limit = duration(round(sweep.limit_ms(state.size, state.wait)))
+            sentences.append(f"That is in a turn of {steps}, which may grow by {limit}.")
     if law in _LAW_WORDS:
         sentences.append(_LAW_WORDS[law])
-    if state.broken and (state.verdict != "fail" or state.wait is None):
+    if near_tie:
+        sentences.append(f"It is a near tie: the law `{near_tie}` fits almost as well as `{law}`.")
+    if old and state.broken and state.verdict != "fail":
+        run = amend(state.broken, with_plugin=True)
+        version = "new" if state.broken.with_plugin else "old"
+        sentences.append(f"The {version} version cannot be judged. {_broken(run, is_proven=True)}")
+    elif state.broken and (state.verdict != "fail" or state.wait is None):
         sentences.append(_broken(state.broken, is_proven=state.verdict == "fail"))
     elif state.verdict == "inconclusive" and state.needed:
         sentences.append(f"The time ran out before {state.size} could be judged.")
@@ -65,7 +98,15 @@ def summary(
 
 def notes(sweep: GrowthSweep) -> tuple[str, ...]:
     was_refused = any(run.trace.asked_for(*REQUESTS, "denied", "unwritten") for run in sweep.runs)
-    return (_QUIET,) * sweep.shows_quiet_time + (_REFUSED,) * was_refused
+    said = (_QUIET,) * sweep.shows_quiet_time + (_REFUSED,) * was_refused
+    extra_ms = {
+        size: min(map(one_time_ms, completed(sweep.runs, size, True)))
+        for size in sweep.measured_sizes()
+    }
+    size = max(extra_ms, key=extra_ms.__getitem__, default=None)
+    if size and extra_ms[size] > sweep.settings.budget_ms:
+        said += (_ONE_TIME.format(duration(round(extra_ms[size])), size),)
+    return said
 
 
 def advice(state: SweepState, call: str | None) -> str | None:
