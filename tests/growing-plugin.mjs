@@ -36,7 +36,7 @@ export function apply(ctx, config) {
 
   const stored = `${process.env.DSH_HOME}/imported`
   if (config.onceMs && !existsSync(stored)) {
-    MEANS.spin(config.onceMs)
+    MEANS.work(config.onceMs)
     writeFileSync(stored, '')
   }
 

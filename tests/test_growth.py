@@ -366,13 +366,13 @@ def test_a_package_with_config_and_host_imports_passes_at_a_constant_cost(cli, t
     manifest = {"name": "dsh-steady", "type": "module", "main": "index.js"}
     (package / "package.json").write_text(json.dumps(manifest))
     (package / "index.js").write_text(f"import '@deepseek-ai/dsh-session'\n{PLUGIN.read_text()}")
-    config = json.dumps({"constantMs": 300, "by": "sleep", "onceMs": 700})
+    config = json.dumps({"constantMs": 300, "by": "sleep", "onceMs": 2500})
     limits = ("--max-seq", 800, "--budget-ms", 250, "--time-limit", 900)
     done = cli("growth", "--plugin", package, "--config", config, *limits, "--json")
 
     assert (done.status, done.json["verdict"], done.json["law"]) == (0, "pass", "constant")
     assert all(size["later_turn_ms"] > 280 for size in done.json["sizes"])
-    assert all(size["long_turn_ms"] > 560 > size["boot_ms"] for size in done.json["sizes"])
+    assert all(size["long_turn_ms"] > 560 > 2 * size["boot_ms"] for size in done.json["sizes"])
     assert "paid once" in " ".join(done.json["notes"])
 
 

@@ -52,7 +52,12 @@ def one_time_ms(run: GrowthRun) -> float:
     if run.warm_up is None:
         return 0
     shares = [share for wait in run.warm_up.waits for share in wait.foreign]
-    return own_ms(*shares) - own_ms(*own_shares(run, [wait.kind for wait in run.warm_up.waits]))
+    later = own_shares(run, [wait.kind for wait in run.warm_up.waits])
+    return _own_quiet_ms(shares) - _own_quiet_ms(later)
+
+
+def _own_quiet_ms(shares: Sequence[PluginTime]) -> float:
+    return sum(s.quiet_ms * own_ms(s) / s.charged_ms for s in shares if own_ms(s) > 0)
 
 
 def long_steps(runs: Sequence[GrowthRun]) -> list[int]:
@@ -68,7 +73,7 @@ def added(runs: Sequence[GrowthRun], size: SessionSize, kinds: Sequence[WaitKind
     ms, quiet_ms = [], []
     for run, parts in zip(mine, parts_with, strict=True):
         shares = [share for share in own_shares(run, kinds) if own_ms(share) > 0]
-        own_quiet_ms = sum(s.quiet_ms * own_ms(s) / s.charged_ms for s in shares)
+        own_quiet_ms = _own_quiet_ms(shares)
         stretch = own_ms(*shares) / own_quiet_ms if own_quiet_ms else 1
         change_ms = sum(parts.get(part, 0) for part in changes_ms) - fmean(stock_ms or [0])
         # Only a call can do stock's work. Any other saving is noise in a run without the plugin.

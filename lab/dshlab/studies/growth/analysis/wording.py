@@ -32,7 +32,8 @@ _REFUSED = (
     "What it would do with an answer was not measured."
 )
 _ONE_TIME = (
-    "With no stored data yet, the plugin took {} more at {}. That is paid once, and is not judged."
+    "In the warm-up, with no stored data yet, the plugin took {} more at {}. "
+    "A cost that is paid once, such as an import, is not judged."
 )
 _LAW_WORDS: dict[Law, str] = {
     "seq": "The cost grows with seq, the number of events.",
@@ -67,6 +68,8 @@ def summary(
             allowed = "its budget" if state.wait == "long-turn" else f"the budget of {budget}"
             sentences.append(f"No wait grows by more than {allowed} {span}.")
             sentences.append(f"The largest rise is {growth}.")
+            if sweep.growth_ms(state.size, state.wait) > sweep.limit_ms(state.size, state.wait):
+                sentences.append("The other waits and runs do not confirm that much.")
         else:
             sentences.append(f"The plugin adds time to {WAIT_WORDS[state.wait]}.")
             sentences.append(f"That grows by {growth} {span}. The budget is {budget}.")
