@@ -35,7 +35,7 @@ def wait(*stretches, state="cold", outcome="completed", calls=(), thrower=None, 
         samples += [StackSample(parent, now_ms + tick + 0.5) for tick in ticks]
         now_ms += ms
     timeline = Timeline(now_ms, SITES, holds, list(calls), frames, samples, thrower, False)
-    prestep_ms = now_ms if state in ("cold", "warm") and outcome == "completed" else None
+    prestep_ms = now_ms if state in ("cold", "warm", "long") and outcome == "completed" else None
     return Wait(
         kind=state, ms=now_ms, outcome=outcome, prestep_ms=prestep_ms, timeline=timeline, **fields
     )

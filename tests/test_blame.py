@@ -101,6 +101,9 @@ def test_planted_delays_are_recovered(log, tmp_path, release):
         ("import-never-ends", "sdk", "0.2.1rc2"),
         ("lacks-a-module", "sdk", "0.2.1rc2"),
         ("awaits-its-server", "sdk", "0.1.2rc1"),
+        ("works-at-each-streamed-event", "sdk", "0.2.1rc2"),
+        ("waits-at-each-tool-call", "sdk", "0.1.2rc1"),
+        ("leaves-a-log-that-never-opens", "sdk", "0.2.1rc2"),
     ],
 )
 def test_a_field_case_gets_its_right_answer(tmp_path, case, app, release):

@@ -10,8 +10,11 @@ import dshlab
 from blame_worlds import APPLY_OF_A, PLUGINS, STOCK, A, W, wait
 from dshlab.diagnosis.examination import Diagnosis
 from dshlab.engine.causes import lab_error_code, mismatch_code
+from dshlab.engine.script import LongTurn, Script
+from dshlab.engine.shaping import long_turn_like
 from dshlab.harness import RELEASES, Build, HarnessUnavailable
 from dshlab.harness.results import turn_result
+from dshlab.log.steps import Step
 from dshlab.recorder.attribution import attributed
 from dshlab.recorder.sources import Sources
 from dshlab.recorder.trace import MISMATCH, ProcessTrace, Reach
@@ -272,7 +275,7 @@ def test_two_culprits_in_different_waits_are_both_named():
     boot, warm = working(4000, W, state="boot"), waiting(9000, state="warm")
     result = judged(process(boot, warm), process(boot, without="a"), process(without="a w"))
     assert result.culprit == "a"
-    assert [wait.culprit for wait in result.waits] == ["w", None, None, "a"]
+    assert [wait.culprit for wait in result.waits] == ["w", None, None, "a", None]
     assert {wait.evidence for wait in result.waits} == {"confirmed", None}
 
 
@@ -313,7 +316,7 @@ def test_the_newest_release_is_downloaded_for_a_remedy_or_the_reason_is_given(mo
     worst = BlameCase(SETTINGS, runs).worst
     copy = SimpleNamespace(build=Build("0.2.0", 4), setup=dshlab.Setup())
     with pytest.warns(dshlab.LabWarning, match=r"0\.2\.1rc2 in 120 s"):
-        ((variant, missing),) = remedies.try_remedies(worst, None, copy, 60)
+        ((variant, missing),) = remedies.try_remedies(worst, None, copy, Script())
     assert (variant.condition, missing.trace.failure) == ("newest", "not-installed")
 
 
@@ -547,3 +550,28 @@ def test_the_longest_waits_of_a_log_are_read(tmp_path):
 def test_elimination_ends_on_the_guilty_plugin_alone(guilty):
     assert eliminate("abcde", lambda group: guilty in group) == guilty
     assert eliminate("abcde", lambda group: {guilty, "a", "e"} <= set(group)) is None
+
+
+@pytest.mark.parametrize(
+    ("parts_ms", "runs", "words"),
+    [
+        ({"model": 9000, "tools": 900, "dsh": 100}, "healthy", "the model: 90% of the last 2 "),
+        ({"model": 900, "tools": 90_000}, "confirmed", "wait for tools: 99%"),
+        ({"model": 5000, "dsh": 100}, "confirmed", None),  # The plugin costs more in each turn.
+        ({"model": 400, "tools": 400, "dsh": 200}, "healthy", None),
+        ({}, "healthy", None),
+    ],
+)
+def test_a_wait_for_the_model_or_a_tool_is_said_first(parts_ms, runs, words):
+    preface = judged(*WORLDS[runs][0], recent_turns=2, recent_parts_ms=parts_ms).preface
+    assert words in preface if words else preface is None
+
+
+@pytest.mark.parametrize(
+    ("steps", "events", "shape"),
+    [(0, 0, (24, 200)), (3, None, (24, 200)), (30, 250, (30, 250)), (900, 9000, (40, 400))],
+)
+def test_the_long_turn_is_shaped_like_the_longest_of_the_session(steps, events, shape):
+    own = [Step("s", 2, at, at, 0, streamed_events=events) for at in range(steps)]
+    other = [Step("s", 1, 1, 0, 0, streamed_events=9000)] * bool(steps)
+    assert long_turn_like([*other, *own]) == LongTurn(*shape)

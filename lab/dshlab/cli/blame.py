@@ -1,8 +1,8 @@
 """Find out why DSH is slow: run a copy of a session, and name the plugin behind the wait.
 
-It times starting DSH, opening the session, a cold turn and a warm turn, and watches memory and
-network requests. Your files are only read, the model is a local mock, and no tool runs. The exit
-status is 1 if DSH hangs or fails.
+It times starting DSH, opening the session, and a cold, a warm and a long turn. It watches memory
+and network requests. Your files are only read, the model is a local mock, and no real tool runs.
+The exit status is 1 if DSH hangs or fails.
 
 examples:
   dshlab blame                             your slowest session, with your own plugins
@@ -71,6 +71,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def print_answer(result: Blame) -> None:
+    if result.preface:
+        say_lines([result.preface, ""])
     say(f"{_OPENINGS[result.verdict]}: {result.summary}")
     if result.evidence == "observed":
         _print_observed(result)

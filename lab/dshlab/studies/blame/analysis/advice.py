@@ -97,7 +97,7 @@ def not_covered(case: BlameCase) -> Iterator[str]:
     if later := case.names(case.asked_for("later")):
         yield f"What the timers of {later} do more than 10 s later."
     yield "Real servers, and data that plugins keep outside the DSH home."
-    yield "The model's own time, tools, the rest of each turn and the browser."
+    yield "The model's own time, real tools and the browser."
 
 
 def _remedy(case: BlameCase, worst: Conclusion, remedy: TriedRemedy) -> str | None:

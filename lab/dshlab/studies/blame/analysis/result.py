@@ -67,6 +67,7 @@ class Blame(Tabular, msgspec.Struct, kw_only=True):
     stalls: tuple[Stall, ...] = ()
     turn_time: TurnTime | None = None
     # Of a copy:
+    preface: str | None = None  # Said first, if the user's wait is the model's or a tool's.
     network: tuple[parts.RefusedRequest, ...] = ()
     recorded: tuple[Recorded, ...] = ()  # The longest preSteps of the user's own log.
     not_reproduced: bool = False
@@ -134,6 +135,7 @@ def answer(case: BlameCase) -> Blame:
         package=culprit.package if culprit and culprit.is_foreign else None,
         culprit_is_stock=culprit is not None and not culprit.is_foreign,
         evidence=case.worst.evidence if case.worst else "untested",
+        preface=wording.preface(case),
         summary=wording.summary(case),
         explanation=tuple(wording.explanation(case)),
         advice=tuple(advice.advice(case, remedies)),

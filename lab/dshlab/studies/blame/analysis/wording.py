@@ -10,10 +10,26 @@ from dshlab.studies.blame.analysis.reasons import open_questions, verdict_of
 from dshlab.studies.blame.analysis.symptoms import is_usual, slow_from
 from dshlab.studies.blame.analysis.words import WAIT_WORDS, during, in_brief, recorded_in_brief
 from dshlab.studies.blame.records import Recorded
-from dshlab.text import count, duration, mebibytes, rounded
+from dshlab.text import count, duration, mebibytes, percent, rounded
 
 _WORTH_MENTIONING = 0.1  # As a share of the whole.
 _BUSY_MACHINE = 2.5  # Running time over CPU time.
+
+
+def preface(case: BlameCase) -> str | None:
+    """If the user mostly waits for what no copy has, and for longer than for anything seen here."""
+    parts_ms, turns = case.settings.recent_parts_ms, case.settings.recent_turns
+    whole_ms = sum(parts_ms.values())
+    part = next((p for p in ("model", "tools") if parts_ms.get(p, 0) > whole_ms / 2), None)
+    if part is None or case.not_reproduced or verdict_of(case) in ("hangs", "fails"):
+        return None
+    if case.worst and case.worst.is_seen and case.worst.wait.cost_ms > parts_ms[part] / turns:
+        return None
+    return (
+        f"You mostly wait for {'the model' if part == 'model' else part}: "
+        f"{percent(parts_ms[part] / whole_ms)} of the last {count(turns, 'turn')} in your log. "
+        "`dshlab trace` has the details. The rest is about DSH and its plugins."
+    )
 
 
 def summary(case: BlameCase) -> str:

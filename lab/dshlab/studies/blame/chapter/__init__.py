@@ -40,7 +40,7 @@ def card(question: str, blame: Blame) -> Answer:
     return Answer(
         question=question,
         verdict=verdict,
-        text=blame.summary,
+        text=" ".join(filter(None, (blame.preface, blame.summary))),
         tone=tone,
         action=" ".join(filter(None, (*blame.advice[:1], blame.patch_instruction))) or None,
         code=blame.patch_edit.text if blame.patch_edit else blame.patch,

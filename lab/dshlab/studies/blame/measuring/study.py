@@ -9,13 +9,16 @@ from msgspec.structs import replace as amend
 from dshlab.diagnosis.examination import Diagnosis
 from dshlab.engine.instruments import SAMPLE_INTERVAL_MS
 from dshlab.engine.process import SLOW_MACHINE_ALLOWANCE_S, Run, play
-from dshlab.engine.script import Instruments, LongTurn, Script
+from dshlab.engine.script import Instruments, Script
+from dshlab.engine.shaping import long_turn_like
 from dshlab.harness import HarnessUnavailable, Setup
 from dshlab.harness.builds.releases import NEWEST
 from dshlab.harness.copies import PreparedCopy, prepared_copy
 from dshlab.progress import progress
 from dshlab.recorder.sources import wellformed
 from dshlab.recorder.trace import MISMATCH, PluginInfo, ProcessTrace
+from dshlab.report.time_use import parts_of
+from dshlab.report.trace import trace as trace_log
 from dshlab.studies.blame.analysis.inquiry import Conclusion, inquire
 from dshlab.studies.blame.measuring.recorded import has_plugin_events, log_faults, recorded_waits
 from dshlab.studies.blame.measuring.remedies import try_remedies
@@ -25,6 +28,8 @@ from dshlab.studies.blame.measuring.usual import with_usual_cost
 from dshlab.studies.blame.records import BLAME, WRONG_GUESS, BlameProcess, RunVariant, Settings
 from dshlab.synth import Recipe, generate
 
+RECENT_TURNS = 20  # They stand for the wait that brought the user here.
+
 
 def record_blame(
     log: Path, setup: Setup, timeout_s: float, folder: Path, *, remedies: bool = True
@@ -33,8 +38,10 @@ def record_blame(
     diagnosis = Diagnosis(log)
     header = diagnosis.reader.header
     is_build_chosen = bool(setup.release or setup.dsh or not setup.profile)
-    script = Script(steps=(*Script().steps, LongTurn()), timeout_s=timeout_s)
     with prepared_copy(log, setup) as copy, progress("blame", None) as bar:
+        past = trace_log(copy.path)  # Unlike the original, the copy has no damage.
+        script = Script(steps=(*Script().steps, long_turn_like(past.steps)), timeout_s=timeout_s)
+        recent = past.turns[-RECENT_TURNS:]
         seen = _play(RunVariant(), copy, script)
         if seen.trace.failure and seen.error:
             raise seen.error
@@ -51,6 +58,8 @@ def record_blame(
             has_workspace=setup.workspace is not None,
             not_measured=seen.not_measured,
             recorded=tuple(recorded_waits(diagnosis.turns)),
+            recent_turns=len(recent),
+            recent_parts_ms=parts_of(recent),
             log_faults=tuple(dict.fromkeys(log_faults(diagnosis, copy.release))),
             is_build_guessed=copy.build.is_pinned and not is_build_chosen,
             has_plugin_events=has_plugin_events(diagnosis, copy.release),
