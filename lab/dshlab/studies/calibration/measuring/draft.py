@@ -9,7 +9,7 @@ from dshlab.log.rewriter import Event, decode_row
 from dshlab.meter import pricing
 from dshlab.repair.cures import blank_event
 from dshlab.repair.renumbering import renumber_event
-from dshlab.studies.calibration.measuring.session_index import Ending, Step, StepRow, prune
+from dshlab.studies.calibration.measuring.session_index import Ending, IndexedStep, StepRow, prune
 
 _MESSAGE_FEES = 2 * pricing.FEE
 
@@ -40,13 +40,13 @@ class Draft:
         self._surface = list(ending.surface)
         self._fixed_nodes = ending.fixed_nodes
 
-    def steps(self, steps: Iterable[Step]) -> Iterator[Event]:
+    def steps(self, steps: Iterable[IndexedStep]) -> Iterator[Event]:
         for step in steps:
             yield from self.step(step)
 
     def step(
         self,
-        step: Step,
+        step: IndexedStep,
         *,
         pruned: bool = False,
         pasted_tokens: int = 0,

@@ -41,7 +41,7 @@ class StepRow(NamedTuple):
 
 
 @dataclass(slots=True)
-class Step:
+class IndexedStep:
     """A whole step, with the rows that lead up to it in its turn."""
 
     start_seq: int
@@ -86,13 +86,13 @@ class SessionIndex:
         reader = LogReader(log)
         self.log, self.header = log, reader.header
         self.cuts: list[Cut] = []  # Before the first compaction. Some lie inside long replies.
-        self.steps: list[Step] = []
+        self.steps: list[IndexedStep] = []
         self.uncompacted_steps = 0
         self.first_compaction_seq: int | None = None
         self.fork_seq = self.header.seed_length or None
         # Each counts the rows up to the end of a step or a turn.
         self.first_rows = self.uncompacted_rows = self.whole_rows = 0
-        self._step: Step | None = None
+        self._step: IndexedStep | None = None
         self._kept_bytes = 0
         self._last_step_is_kept = False
         self._read(reader)
@@ -134,7 +134,7 @@ class SessionIndex:
     def _collect(self, row: Any, line: bytes, end_seq: int) -> None:
         kind, step = type(row), self._step
         if kind is events.TurnStart:
-            self._step, self._last_step_is_kept = Step(end_seq, opens_turn=True), False
+            self._step, self._last_step_is_kept = IndexedStep(end_seq, opens_turn=True), False
         elif kind is events.TurnEnd:
             # A failed step may hold a call with no result, which would poison every repeat.
             failed = row.data.reason.kind in ("error", "interrupted", "forked")
@@ -149,7 +149,7 @@ class SessionIndex:
                     self.steps.append(step)
                     self._kept_bytes += sum(len(each.line) for each in step.rows)
                 self._last_step_is_kept = answered
-                self._step = Step(end_seq, opens_turn=step.opens_turn and not answered)
+                self._step = IndexedStep(end_seq, opens_turn=step.opens_turn and not answered)
 
 
 def is_cut(kind: type[events.Row], end_seq: int, last_cut_seq: int) -> bool:

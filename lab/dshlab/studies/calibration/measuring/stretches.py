@@ -7,7 +7,7 @@ from itertools import chain, cycle, islice
 import numpy as np
 
 from dshlab.stats.censored_fit import Ints
-from dshlab.studies.calibration.measuring.session_index import Step
+from dshlab.studies.calibration.measuring.session_index import IndexedStep
 
 # A context of one size can hold few messages or many, and a wait may follow their number. A
 # threshold is measured on a stretch that is at least as crowded as this share of the session's.
@@ -26,7 +26,7 @@ class Stretch:
 class Stretches:
     """The session's steps in a ring."""
 
-    def __init__(self, steps: Sequence[Step], *, pruned: bool) -> None:
+    def __init__(self, steps: Sequence[IndexedStep], *, pruned: bool) -> None:
         self.pruned = pruned
         self._steps = steps
         prices = [step.prices(pruned=pruned) for step in steps]
@@ -36,10 +36,10 @@ class Stretches:
         )
         self._starts = np.arange(len(steps))
 
-    def steps_from(self, first: int) -> Iterator[Step]:
+    def steps_from(self, first: int) -> Iterator[IndexedStep]:
         return chain(self._steps[first:], cycle(self._steps))
 
-    def steps_of(self, stretch: Stretch) -> list[Step]:
+    def steps_of(self, stretch: Stretch) -> list[IndexedStep]:
         return list(islice(self.steps_from(stretch.first), stretch.steps))
 
     def crowded_nodes(self, tokens: int) -> int:

@@ -12,8 +12,8 @@ from dshlab.studies.calibration.measuring.draft import Draft
 from dshlab.studies.calibration.measuring.session_index import (
     SIZE_SPACING,
     Ending,
+    IndexedStep,
     SessionIndex,
-    Step,
     is_cut,
     read_ending,
 )
@@ -181,7 +181,7 @@ class Variants:
             )
         yield from draft.end_turn()
 
-    def _steps_within(self, length_seq: int) -> list[Step]:
+    def _steps_within(self, length_seq: int) -> list[IndexedStep]:
         """Steps in their order, less those that would pass the length."""
         chosen, passed_over = [], 0
         for step in self._stretches.steps_from(0):
