@@ -18,11 +18,13 @@ _CODES: dict[Severity, str] = {
         dangling-tool-call orphan-result duplicate-call-id empty-call-id bare-content
         stale-reference seq-break header-frame zero-tail byte-order-mark empty-row unreadable
         wrong-encoding mixed-encoding stray-log misplaced-session harness-refused turn-failed
+        missing-attachment rejected-message
     """,
     "warning": """
         stalled-turn failing-turns failing-compaction torn-tail no-final-newline lone-surrogate
         unknown-event migration-refused missing-message-id bad-source bad-field bad-header
         bad-nesting turn-order event-order rewind-marker call-mismatch reply-mismatch
+        silent-model slow-tool empty-replies futile-compaction
     """,
     "note": "open-turn slow-turn newer-event unknown-field",
 }
