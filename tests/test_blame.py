@@ -362,6 +362,7 @@ def test_one_command_names_two_culprits_and_its_instructions_cure_them(
         None,
         "unnamed-row",
         None,
+        None,
     ]
     assert run.json["patch_file"] == str(home / "cordis.patch.yml")
     follow(run.json["patch_instruction"], run.json["patch"])

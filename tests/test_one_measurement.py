@@ -143,6 +143,7 @@ def test_compare_reports_them(results, folder):
         change = changes.pop(name)
         assert (change.verdict, change.after_mib - change.before_mib) == ("regressed", about(MIB))
         assert change.plugin in ("planted", None)  # Its thread may fill it while stock code runs.
+    changes.pop("long")
     assert changes.keys() == COST_MS.keys()
     if changes["boot"].verdict == "unclear":  # On a busy machine, stock's own boot is as long.
         assert changes.pop("boot").before_ms > COST_MS["boot"] / 3

@@ -52,18 +52,22 @@ class Stage:
 
     def play(self) -> None:
         """A turn may fail and the next still run. Any other wait that fails is the last."""
-        instruments = self._script.instruments
         try:
             for step in self._script.steps:
                 if self.dsh.pid is None or self.error:
                     break
                 self._take(step)
-            if instruments and self.dsh.pid is not None:
-                linger = instruments.linger and not self.error
-                finish = {"linger": linger, "skipsAhead": instruments.skips_ahead}
-                self.dsh.call("finish", finish, self._limits_s["boot"] + _BACKSTOP_S)
+            if self._script.instruments and self.dsh.pid is not None:
+                self._linger()
+                self.dsh.call("finish", None, self._limits_s["boot"] + _BACKSTOP_S)
         except (HarnessExited, HarnessTimeout) as error:  # Between waits: it is of the earlier one.
             self.waits[-1] = self._ended(self.waits[-1], error)
+
+    def _linger(self) -> None:
+        instruments = self._script.instruments
+        if instruments and instruments.linger and not self.error:
+            how = {"skipsAhead": instruments.skips_ahead}
+            self.dsh.call("linger", how, self._limits_s["boot"] + _BACKSTOP_S)
 
     def _take(self, step: ScriptStep) -> None:
         match step:
@@ -73,6 +77,7 @@ class Stage:
                 since_opening = (w.kind for w in reversed(self.waits) if w.kind != "compact")
                 self._timed("cold" if next(since_opening) == "open" else "warm", self._turn)
             case LongTurn():
+                self._linger()  # Or what earlier waits left behind would hide in this one.
                 self._timed("long", partial(self._long_turn, step))
             case "compact":
                 self._timed("compact", self._compact)

@@ -26,14 +26,16 @@ def instrumented(journal: Recording, waits: Sequence[Wait]) -> Iterator[Wait]:
     if len(begins_ms) < len(waits):  # It died or stuck before the last began: in the earlier one.
         *waits, before, last = waits
         waits = [*waits, amend(before, outcome=last.outcome, error_code=last.error_code)]
-    *earlier, final = spans = [
+    spans = [
         _Span(number, begin_ms, _end_ms(journal, number, waits[number], next_ms), next_ms)
         for number, (begin_ms, next_ms) in enumerate(pairwise([*begins_ms, journal.last_ms]))
     ]
-    background = [(span.number, span.end_ms, span.next_ms) for span in earlier]
-    if waits[-1].returned:  # What runs at the end belongs to the wait that started it.
-        origins = [(note["wait"], note["at_ms"]) for note in journal.notes["origin"]]
-        cuts = [(final.number, final.end_ms), *origins, (final.number, final.next_ms)]
+    background = []
+    for span in spans if waits[-1].returned else spans[:-1]:
+        # What runs while the lab lingers belongs to the wait that started it.
+        notes = (n for n in journal.notes["origin"] if span.end_ms <= n["at_ms"] <= span.next_ms)
+        origins = [(note["wait"], note["at_ms"]) for note in notes]
+        cuts = [(span.number, span.end_ms), *origins, (span.number, span.next_ms)]
         background += [(number, start, end) for (number, start), (_, end) in pairwise(cuts)]
     plugins, most_slowdown = journal.sources.plugins(), None
     for span, wait in zip(spans, waits, strict=True):

@@ -1,4 +1,5 @@
-// Work that plugins leave behind. It is waited for after the last turn, and traced to its wait.
+// Work that plugins leave behind. It is waited for before a long turn and at the end,
+// and traced to its wait.
 import timers from 'node:timers'
 import promises from 'node:timers/promises'
 import { nowMs } from '../../recorder/plugins/clock.mjs'
@@ -85,6 +86,9 @@ export class Background {
     }
     for (const owner of new Set([...this.#later].filter(isLive).map((due) => due.owner)))
       this.#journal.looked('later', { owner })
+    this.#lingering = false
+    this.#origin = undefined
+    this.#link = 0
   }
 
   #noteLeftover(owner) {

@@ -124,8 +124,11 @@ export function preload(config, setUp) {
       armed = wait
     })
 
-    ctx.on('dshlab/finish', async ({ linger, skipsAhead }, agent) => {
-      if (linger && hasPlugins) await background.linger(skipsAhead)
+    ctx.on('dshlab/linger', async ({ skipsAhead }) => {
+      if (hasPlugins) await background.linger(skipsAhead)
+    })
+
+    ctx.on('dshlab/finish', async (_, agent) => {
       if (provider && hasPlugins) noteProvider(ctx, provider, journal)
       journal.mark('finish')
       journal.deadlineMs = Number.MAX_VALUE

@@ -108,7 +108,7 @@ def inquire(first: BlameProcess, ask: Ask) -> list[Conclusion]:
     found += _network_waits(next(doubted, base), ask)
     return sorted(
         found,
-        key=lambda c: (not c.is_seen, c.doubt == "not-repeated", rank(c.kind, c.size)),
+        key=lambda c: (not c.is_seen, c.doubt == "not-repeated", rank(c.kind, c.size, c.wait)),
     )
 
 

@@ -61,12 +61,13 @@ def symptoms(process: BlameProcess) -> list[Symptom]:
     found = [symptom for wait in process.waits.values() for symptom in _of_wait(wait, process)]
     if process.trace.ran_to_the_end and process.trace.foreign:
         found += _of_memory(process)
-    return sorted(found, key=lambda symptom: rank(symptom.kind, symptom.size))
+    return sorted(found, key=lambda s: rank(s.kind, s.size, process.waits[s.state]))
 
 
-def rank(kind: SymptomKind, size: float) -> tuple[int, float]:
-    """Sorts the worst first. Failures keep their order, however long each took."""
-    return SEVERITY.index(kind), 0 if kind == "fails" else -size
+def rank(kind: SymptomKind, size: float, wait: Wait) -> tuple[int, float]:
+    """Sorts the worst first, by the cost of one step. Failures keep their order."""
+    steps = max(wait.steps, 1) if kind == "slow" else 1
+    return SEVERITY.index(kind), 0 if kind == "fails" else -size / steps
 
 
 def is_relieved(symptom: Symptom, before: BlameProcess, after: BlameProcess) -> bool:
