@@ -18,6 +18,7 @@ from dshlab.engine.failure import Failure
 from dshlab.engine.process import play
 from dshlab.engine.scheduler import Scheduler
 from dshlab.engine.script import Instruments, Script
+from dshlab.engine.shaping import long_turn_like
 from dshlab.harness import Harness, Setup
 from dshlab.stats.bootstrap import median
 
@@ -55,15 +56,19 @@ Timed = Callable[[Path, Setup], Times]
 
 
 def bare(log: Path, setup: Setup) -> Times:
-    started_s = time.perf_counter()
     with Harness(setup) as dsh:
         dsh.place(log)
         dsh.start()
         times = {"open": dsh.resume().load_ms}
         times |= {"cold": dsh.turn().request_ms, "warm": dsh.turn().request_ms}
-        if setup.web:  # On the process's own clock, as `blame` has it.
-            times["boot"] = dsh.call("ready_ms")
-    return times | {"whole command": 1000 * (time.perf_counter() - started_s)}
+        return times | {"boot": dsh.call("ready_ms")}  # On its own clock, as `blame` has it.
+
+
+def bare_script(log: Path, setup: Setup) -> Times:
+    script = Script(steps=(*Script().steps, long_turn_like(dshlab.trace(log).steps)))
+    started_s = time.perf_counter()
+    play(setup, log, script)
+    return {"whole command": 1000 * (time.perf_counter() - started_s)}
 
 
 def instrumented(log: Path, setup: Setup) -> Times:
@@ -79,10 +84,10 @@ def command(log: Path, setup: Setup) -> Times:
 
 
 def ratios(
-    timed: Timed, log: Path, setup: Setup, pairs: int, limit_s: float | None = None
+    base: Timed, timed: Timed, log: Path, setup: Setup, pairs: int, limit_s: float | None = None
 ) -> Iterator[tuple[object, ...]]:
     """For each wait: its median bare time, and the median ratio with its spread."""
-    runs: dict[Timed, list[Times]] = {bare: [], timed: []}
+    runs: dict[Timed, list[Times]] = {base: [], timed: []}
     scheduler = Scheduler(log.name, time_limit_s=limit_s)
     for trial in scheduler.blocks(list(runs), lambda arm, _: arm(log, setup), pairs):
         if isinstance(trial.result, Failure):
@@ -90,7 +95,7 @@ def ratios(
         runs[trial.arm].append(trial.result)
     for wait in next(iter(runs[timed]), ()):
         each = [b[wait] / a[wait] for a, b in zip(*runs.values(), strict=False)]
-        ratio, bare_ms = median(each), statistics.median(run[wait] for run in runs[bare])
+        ratio, bare_ms = median(each), statistics.median(run[wait] for run in runs[base])
         spread = f"{ratio.low:.3f} to {ratio.high:.3f} ({ratio.spread})"
         yield wait, round(bare_ms), f"{ratio.value:.3f}", spread, len(each)
 
@@ -109,14 +114,16 @@ def main() -> None:
             log = dshlab.generate(dshlab.Recipe(LONG_SEQ), Path(scratch, "long")).path
             setup = Setup(release="0.1.2rc1", web=True, plugins=[plugin])
             found = ratios(
-                instrumented, log, setup, round(args.seconds / PAIR_S), 1.2 * args.seconds
+                bare, instrumented, log, setup, round(args.seconds / PAIR_S), 1.2 * args.seconds
             )
             rows += [("web, v0, 700k seq", *row) for row in found]
         for name, recipe in HEALTHY.items() if "healthy" in args.part else ():
             plugin.write_text(HAS_HARMLESS_TIMERS, encoding="utf-8")
             log = dshlab.generate(recipe, Path(scratch, name)).path
             setup = Setup(plugins=[plugin], stock_node=True)
-            rows += [(name, *row) for row in ratios(command, log, setup, HEALTHY_PAIRS)]
+            rows += [
+                (name, *row) for row in ratios(bare_script, command, log, setup, HEALTHY_PAIRS)
+            ]
     print_table(("session", "wait", "bare ms", "times bare", "spread", "pairs"), rows)
 
 
