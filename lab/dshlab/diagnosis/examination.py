@@ -124,7 +124,7 @@ class Diagnosis:
         if seen := [seq for seq in self._surrogate_seqs if seq in references.surface]:
             self.findings.append(finding("lone-surrogate", seen[0], _SURROGATE))
             self.findings[-1].count = len(seen)
-        self.findings += waits.wait_findings(self.turns, self._waits.reloads)
+        self.findings += self._waits.findings(self.turns)
         if self.is_whole:
             if all(found.triage and found.triage.compacted_away for found in poisoned):
                 self.findings += self._streaks.failing_turns(calls.recovered_seqs)

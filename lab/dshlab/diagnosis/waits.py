@@ -50,8 +50,11 @@ class Waits:
         self.reloads += [row for row in traced if type(row) is EndSeed]
         return traced
 
+    def findings(self, turns: list[Turn]) -> list[Finding]:
+        return _prestep_findings(turns, self.reloads)
 
-def wait_findings(turns: list[Turn], reloads: list[EndSeed]) -> list[Finding]:
+
+def _prestep_findings(turns: list[Turn], reloads: list[EndSeed]) -> list[Finding]:
     found = []
     for turn in turns:
         if turn.outcome == "stalled":
