@@ -28,6 +28,16 @@ def field_refusals(event: Mapping[str, Any], version: int) -> list[Refusal]:
     return _refusals(partial(rules.row_shape, known_type), rest, version, seq, row.type)
 
 
+def tolerated_faults(row: Loose, version: int) -> list[Refusal]:
+    """Those for which no release refuses the row, though the lab must do without the field."""
+    if field_refusals(row, version):
+        return []
+    return [
+        Refusal(each.code, row.seq, row.type, (), each.path, each.problem)
+        for each in violations(rules.EXPECTED[row.type], row)
+    ]
+
+
 def header_refusals(line: bytes, version: int) -> list[Refusal]:
     try:
         header = parse_loosely(without_lone_surrogates(line.removeprefix(codecs.BOM_UTF8)))

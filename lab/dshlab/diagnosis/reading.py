@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from dshlab.diagnosis import rules
-from dshlab.diagnosis.shapes import Loose
+from dshlab.diagnosis.shapes import ANYTHING, Loose, violations
 from dshlab.diagnosis.structs import struct
 from dshlab.log.decoding import (
     JSON_ERRORS,
@@ -53,7 +53,7 @@ class _FastDecoder:
         """None unless the row is the first of its type, and of the usual shape."""
         with suppress(*JSON_ERRORS):
             row_type = type_in(line)
-            is_new = row_type not in (*self._kinds, *LEGACY_TYPES, "")
+            is_new = row_type not in (*self._kinds, *LEGACY_TYPES)
             if is_new and len(self._kinds) < MAX_KINDS:
                 self._learn(row_type)
                 return self.decoder.decode(line)
@@ -79,6 +79,7 @@ class CheckingReader(LogReader):
     def __init__(self, log: Path | str) -> None:
         super().__init__(log)
         self.rows_before_empty_one: int | None = None  # Of the first.
+        self.odd_rows: list[Loose] = []  # Those that are not as `rules.EXPECTED`.
         self._fast = _fast_decoder(self.header.version)
         self.run_kinds = self._fast.run_kinds
 
@@ -105,6 +106,8 @@ class CheckingReader(LogReader):
         members = rules.RUN_MEMBERS.get(row.type) if self.header.version < 2 else None
         if type(row.get("seq0" if members else "seq")) is not int:
             raise BadRowError(NO_SEQ)
+        if any(violations(rules.EXPECTED.get(row.type, ANYTHING), row)):
+            self.odd_rows.append(parse_loosely(line))  # A copy, as the checks change a row.
         if not members:
             return row
         lists: Any = [getattr(row.data, name, None) for name in ("dt", members)]

@@ -19,6 +19,7 @@ class References:
         self.system_head: int | None = None
         self.prompt_seqs: set[int] = set()  # Of every `user/message`, whoever wrote it.
         self.human_seqs: set[int] = set()
+        self.claims: list[tuple[int, object]] = []  # Nodes and tokens that each compaction hid.
         self._refusals = refusals
         self._version = version
         self._is_chunk = is_chunk
@@ -79,6 +80,7 @@ class References:
         first, last = row.data.shadowed_range.start, row.data.shadowed_range.end
         self._announced = row.seq, first, last
         seqs = row.data.shadowed_seqs
+        self.claims.append((len(seqs), row.data.shadowed_token_count))
         span = list(islice(self.surface.span(first, last), len(seqs) + 1))
         if self.surface_is_known and (not span or span != seqs or span[0] == self.system_head):
             self._refusals.add("shadowed-seqs", row)

@@ -41,6 +41,7 @@ class Never:
 
 class Optional(msgspec.Struct, frozen=True):
     shape: Shape
+    is_usual: bool = False  # The fast decoder leaves a row without it to the slow one.
 
 
 class Coded(msgspec.Struct, frozen=True):

@@ -1,19 +1,23 @@
-"""Faults of the file and its framing, as opposed to its events."""
+"""Faults of the file and its framing, and what else its reader has noted."""
 
 import codecs
 from collections.abc import Collection
 from contextlib import suppress
 from itertools import islice
 
+from dshlab.diagnosis.fields import tolerated_faults
 from dshlab.diagnosis.findings import Finding, finding, with_releases
 from dshlab.diagnosis.reading import NO_SEQ, TOO_DEEP, CheckingReader
+from dshlab.diagnosis.refusals import summed_up
 from dshlab.diagnosis.rules import readers_of
 from dshlab.log.errors import LogError, SeqBreakError, SeqGapError
 from dshlab.log.text import LogText
 
 
 def file_findings(reader: CheckingReader) -> list[Finding]:
-    found = []
+    version = reader.header.version
+    rows = (row for row in reader.odd_rows if row.seq < reader.event_count)
+    found = summed_up((each for row in rows for each in tolerated_faults(row, version)), version)
     if reader.path.name.endswith(".jsonl" if reader.compressed else ".jsonl.zstd"):
         content, name = (
             ("compressed", "plain text") if reader.compressed else ("plain text", "zstd")

@@ -44,7 +44,7 @@ def struct(record: Record, key: str | None = None, tag: str | None = None) -> ty
     names = {field: _RENAMED.get(field) or _snake(field) for field in record.fields}
     fields: list[Any] = [
         (names[field], annotation(shape), None)
-        if type(shape) is shapes.Optional or shape is Never
+        if (type(shape) is shapes.Optional and not shape.is_usual) or shape is Never
         else (names[field], annotation(shape))
         for field, shape in record.fields.items()
     ]
@@ -90,7 +90,12 @@ def _checker(tests: list[Callable[[Any], object]]) -> Callable[[object], None]:
             if not holds(self):
                 raise ValueError
 
-    return check
+    def check_one(self: object) -> None:  # Most records have one, and most rows several records.
+        if not first(self):
+            raise ValueError
+
+    first = tests[0]
+    return check_one if len(tests) == 1 else check
 
 
 def _test(rule: shapes.When) -> Callable[[object], bool]:

@@ -74,7 +74,7 @@ def expand(rows: Iterable[Row]) -> Iterator[Row]:
         times = accumulate(row.data.dt, initial=row.time)
         for seq, (time, delta) in enumerate(zip(times, row_chunks(row), strict=False), row.seq):
             chunk = msgspec.Raw(msgspec.json.encode(delta))
-            yield Chunk(seq, time, ChunkData(row.data.turn, row.data.step, chunk))
+            yield Chunk(seq, time, ChunkData(chunk, turn=row.data.turn, step=row.data.step))
 
 
 def cited_ranges(source_event_seqs: msgspec.Raw) -> list[range]:

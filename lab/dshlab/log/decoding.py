@@ -2,8 +2,8 @@
 
 import re
 from functools import lru_cache, reduce
-from operator import or_
-from typing import Any
+from operator import getitem, or_
+from typing import Annotated, Any
 
 import msgspec
 
@@ -24,7 +24,7 @@ class BadRowError(Exception):
 
 
 class _Tag(msgspec.Struct):
-    type: str
+    type: Annotated[str, msgspec.Meta(min_length=1)]
 
 
 class _UsualDecoder:
@@ -91,10 +91,22 @@ def _decode(line: bytes) -> Row:
     try:
         return _decoder_for(event_type).decode(line)
     except msgspec.ValidationError:
-        row: dict[str, Any] = msgspec.json.decode(line)
-        if (upgraded := upgrade(row)) is row:
-            raise
-        return _decoder_for(event_type).decode(msgspec.json.encode(upgraded))
+        return _without_wrong_fields(upgrade(msgspec.json.decode(line)))
+
+
+def _without_wrong_fields(row: dict[str, Any]) -> Row:
+    """A wrong value counts as absent. So a row is malformed only if it needs that field."""
+    first_error = None
+    while True:
+        try:
+            return _decoder_for(row["type"]).decode(msgspec.json.encode(row))
+        except msgspec.ValidationError as error:
+            first_error = first_error or error
+            place = re.search(r" - at `\$\.(data[\w.]*|ignorable)`$", str(error))
+            if not place:
+                raise first_error from None
+            *parents, name = place[1].split(".")
+            del reduce(getitem, parents, row)[name]
 
 
 @lru_cache(maxsize=MAX_KINDS)

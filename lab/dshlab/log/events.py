@@ -1,4 +1,7 @@
-"""Rows as typed structs. Only the fields that the lab reads are decoded; `Raw` ones on demand."""
+"""Rows as typed structs. Only the fields that the lab reads are decoded; `Raw` ones on demand.
+
+A field with a default is one that some release opens a log without.
+"""
 
 from functools import lru_cache
 from typing import Annotated, Any, ClassVar, Literal
@@ -21,16 +24,16 @@ class Row(Fields, tag_field="type"):
     time: EpochMs
 
 
-class TurnRef(Fields):
-    turn: int
+class TurnRef(Fields, kw_only=True):
+    turn: int = 0  # Turns and steps count from 1, so 0 is unknown.
 
 
-class StepRef(TurnRef):
-    step: int
+class StepRef(TurnRef, kw_only=True):
+    step: int = 0
 
 
 class TurnStart(Row, tag="turn/start"):
-    data: TurnRef
+    data: TurnRef = field(default_factory=TurnRef)
 
 
 class TurnError(Fields):
@@ -40,24 +43,24 @@ class TurnError(Fields):
 
 
 class Reason(Fields):
-    kind: str
+    kind: str = "unknown"
     error: TurnError | None = None
 
 
 class TurnEndData(TurnRef):
-    reason: Reason
+    reason: Reason = field(default_factory=Reason)
 
 
 class TurnEnd(Row, tag="turn/end"):
-    data: TurnEndData
+    data: TurnEndData = field(default_factory=TurnEndData)
 
 
 class StepStart(Row, tag="step/start"):
-    data: StepRef
+    data: StepRef = field(default_factory=StepRef)
 
 
 class StepEnd(Row, tag="step/end"):
-    data: StepRef
+    data: StepRef = field(default_factory=StepRef)
 
 
 class Replace(Fields):
@@ -151,11 +154,11 @@ class EndSeedData(Fields):
 
 
 class EndSeed(Row, tag="session/end-seed"):
-    data: EndSeedData
+    data: EndSeedData = field(default_factory=EndSeedData)
 
 
 class ChunkData(StepRef):
-    chunk: Raw
+    chunk: Raw = ABSENT
 
 
 class Chunk(Row, tag="assistant/chunk"):

@@ -170,6 +170,10 @@ class TokenMeter:
         extra = self._extra_tokens(self._attached)
         return [(seq, self._tokens_of[seq] + extra.get(seq, 0)) for seq in self._surface]
 
+    def estimates(self, first: int, last: int) -> list[int]:
+        """The price of each node in a range, without what the model adds for images and files."""
+        return [self._tokens_of[seq] for seq in self._surface.span(first, last)]
+
     def measure(self, *, reassembled: bool = True) -> Measurement:
         """Without `reassembled`, the latest reply is priced as its message, which is much faster.
 

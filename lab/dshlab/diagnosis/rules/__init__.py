@@ -16,9 +16,11 @@ from dshlab.diagnosis.shapes import (
     INTEGER,
     NAME,
     TRUE,
+    ByTag,
     Check,
     Coded,
     Either,
+    ListOf,
     Never,
     Optional,
     Record,
@@ -35,6 +37,20 @@ RUN_MEMBERS = {"text-chunks": "texts", "reasoning-chunks": "texts", "tool-call-c
 SURFACE_TYPES = frozenset(
     {"user/message", "assistant/message", "tool/result", "system/message", "developer/message"}
 )
+# What every release writes, though it may open a log without it.
+_BLOCKS = {
+    **dict.fromkeys(("text", "reasoning"), having(text=str)),
+    "tool-call": having(name=str, arguments=str),
+}
+_RESULT = having(content=ListOf(ByTag("type", _BLOCKS, having(type=str))))
+_MESSAGE = having(
+    content=ListOf(ByTag("type", _BLOCKS | {"tool-result": _RESULT}, having(type=str)))
+)
+EXPECTED = {
+    **dict.fromkeys(SURFACE_TYPES, having(data=having(message=Optional(_MESSAGE)))),
+    "user/message": having(data=_MESSAGE),
+    "turn/end": having(data=having(reason=having(kind=NAME))),
+}
 
 
 def readers_of(version: int) -> dict[str, int]:

@@ -36,7 +36,7 @@ from dshlab.diagnosis.shapes import (
 )
 
 _MAYBE = Optional(SCALAR)
-_NULL = Raw(b"null")  # Texts stay undecoded, as they are most of a log.
+_OPENS_STRING = ord('"')
 _OPENS_LIST = ord("[")
 _UNREAD = Optional(ANYTHING)
 _TOOL_CHANGES = ("tool-addition", "tool-removal")
@@ -58,15 +58,24 @@ _CATALOG = exactly(
 )
 
 
+def _has_text(block: Any) -> bool:
+    """Texts stay undecoded, as they are most of a log. Any but a string gets a closer look."""
+    text = block.text
+    return memoryview(text)[0] == _OPENS_STRING if type(text) is Raw else text is not NULL
+
+
+def _has_arguments(call: Any) -> bool:
+    if type(call.arguments) is Raw:
+        return memoryview(call.arguments)[0] == _OPENS_STRING and type(call.name) is str
+    return call.arguments is not NULL
+
+
 def _block(version: int, reader: int, role: str) -> ByTag:
     """The token meter takes the length of a text, and of a call's name and arguments."""
     is_newest = reader >= 4
     call_id = CALL_ID if is_newest and role == "assistant" else _MAYBE
-    text = having(
-        Check("text", lambda block: block.text is not NULL and block.text != _NULL), text=ANYTHING
-    )
-    has_arguments = Check("arguments", lambda b: b.arguments is not NULL and b.arguments != _NULL)
-    call = having(has_arguments, id=call_id, name=NOT_NULL, arguments=ANYTHING)
+    text = having(Check("text", _has_text), text=ANYTHING)
+    call = having(Check("arguments", _has_arguments), id=call_id, name=NOT_NULL, arguments=ANYTHING)
     if role == "system":
         text, call = having(text=str), having(id=NAME, name=NAME, arguments=str)
     blocks = {
@@ -204,11 +213,11 @@ def _has_no_empty_defaults(header: Any) -> bool:
 def _for_the_rules_of_order(version: int, message: Record) -> dict[str, Shape]:
     """Only the newest release holds its own format to those rules."""
     owner = {"compactionId": NAME, "sourceCommandId": _MAYBE}
-    shadowed = {"shadowedRange": _RANGE, "shadowedSeqs": list[COUNT]}
+    shadowed = {"shadowedRange": _RANGE, "shadowedSeqs": list[COUNT], "shadowedTokenCount": _MAYBE}
     retry = {**STEP, "retryId": NAME, "retry": COUNT}
     blocks = ListOf(having(type=str))  # A migration renames the kinds that it does not know.
     failure = having(message=_MAYBE, code=_MAYBE, status=_MAYBE)
-    reason = having(kind=_MAYBE, error=Optional(Unchecked(failure)))
+    reason = having(kind=NAME, error=Optional(Unchecked(failure)))
     dispatch: dict[str, Shape] = dict.fromkeys(("rootCallId", "parentCallId", "subCallId"), NAME)
     dispatch |= {"name": _MAYBE, "arguments": _UNREAD}
     titler = "dsh-session-title-llm"
@@ -251,7 +260,7 @@ def _for_the_rules_of_order(version: int, message: Record) -> dict[str, Shape]:
         "tool/call": having(**STEP, callId=CALL_ID, name=_MAYBE, arguments=_UNREAD),
         "tool/ptc-dispatch": having(**dispatch, content=_UNREAD if version >= 4 else blocks),
         "tool/ptc-dispatch-start": having(**dispatch),
-        "turn/end": having(turn=COUNT, reason=Optional(Unchecked(reason))),
+        "turn/end": having(turn=COUNT, reason=Optional(Unchecked(reason), is_usual=True)),
         "turn/start": having(turn=COUNT),
     }
 
