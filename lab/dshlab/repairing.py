@@ -25,6 +25,7 @@ def repair_log(
     dsh: Path | str | None = None,
     split: bool = False,
     mark_ignorable: bool = False,
+    keep_turns: int | None = None,
 ) -> Repair:
     """Plan a repair; write it to the new file `output`; or `apply` it, keeping a backup.
 
@@ -32,10 +33,19 @@ def repair_log(
     `dsh`. With `verify`, it must first complete a turn there. Nothing is written if the result has
     `failed`. `split` makes a session of each branch, where two processes both did real work.
     `mark_ignorable` takes an unfamiliar event in a v4 log for a plugin's, as `release` does.
+    `keep_turns` also compacts, with no model, so that the model sees only that many last turns.
     """
     aim = _aim(release, dsh, mark_ignorable)
     with _judge(verify, release, dsh) as judge:
-        repair = rewrite_log(log, output=output, apply=apply, verify=judge, aim=aim, split=split)
+        repair = rewrite_log(
+            log,
+            output=output,
+            apply=apply,
+            verify=judge,
+            aim=aim,
+            split=split,
+            keep_turns=keep_turns,
+        )
     repair.left += faults_of_homes([repair.path])
     if archive_of(repair.path) and (others := len(find_logs(log)) - 1):
         repair.notes.append(

@@ -7,6 +7,7 @@ examples:
   dshlab repair session.jsonl.zstd
   dshlab repair session.jsonl.zstd --apply --verify
   dshlab repair ~/.dsh --release 0.2.1rc2 --apply
+  dshlab repair session.jsonl.zstd --keep-turns 2
   dshlab repair session.jsonl.zstd --undo
 """
 
@@ -59,15 +60,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="in a v4 log, take an event of an unfamiliar type for a plugin's, which DSH may skip",
     )
+    parser.add_argument(
+        "--keep-turns",
+        type=int,
+        metavar="N",
+        help="compact one session with no model, so that the model sees only the last N turns",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
     if args.paths is None and (args.apply or args.undo or args.output):
         raise LabError("Name the session or the DSH home to change. `dshlab repair` shows a plan.")
-    if args.undo and (args.verify or args.release or args.dsh or args.split):
+    compacts = args.keep_turns is not None
+    if args.undo and (args.verify or args.release or args.dsh or args.split or compacts):
         raise LabError("--undo only puts a backup back. Give it no other option.")
     if args.output and len(args.paths) > 1:
         raise LabError("--output writes one log. Name one session.")
+    if compacts and not _is_one_log(args.paths):
+        raise LabError("--keep-turns is for one session. Name its id or its log.")
     options.say_homes(args.paths)
     names = ("apply", "verify", "release", "dsh", "split", "mark_ignorable")
     how = {name: getattr(args, name) for name in names}
@@ -102,11 +112,11 @@ def run(args: argparse.Namespace) -> int:
 
 def _repair_one(log: Path, args: argparse.Namespace, how: dict[str, Any]) -> Repair:
     try:
-        return repair_log(log, output=args.output, **how)
+        return repair_log(log, output=args.output, keep_turns=args.keep_turns, **how)
     except LabError as error:
         if args.verify and not args.json and _is_of_the_harness(error):  # The plan still stands.
             how.update(apply=False, verify=False)
-            _print_repair(repair_log(log, **how), args)
+            _print_repair(repair_log(log, keep_turns=args.keep_turns, **how), args)
             say("The plan could not be verified, so nothing was written.")
         raise
 
@@ -252,6 +262,7 @@ def _print_next_step(sessions: list[Repair], args: argparse.Namespace) -> None:
     flags = f" --release {shell_word(args.release)}" if args.release else ""
     flags += f" --dsh {shell_word(args.dsh)}" if args.dsh else ""
     flags += " --mark-ignorable" * args.mark_ignorable
+    flags += "" if args.keep_turns is None else f" --keep-turns {args.keep_turns}"
     paths = " ".join(map(shell_word, args.paths or find_homes()))
     if not args.split and any(repair.branches for repair in sessions):
         say("To see the plan with a session for each branch:")

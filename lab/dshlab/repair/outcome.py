@@ -28,6 +28,15 @@ class Branch(msgspec.Struct):
     written: Path | None = None
 
 
+class Compacted(msgspec.Struct, frozen=True):
+    """What `keep_turns` does. The tokens are the meter's totals."""
+
+    kept_turns: int
+    hidden_messages: int
+    tokens_before: int
+    tokens_after: int
+
+
 class Repair(Tabular, msgspec.Struct):
     path: Path
     session_id: str
@@ -41,6 +50,7 @@ class Repair(Tabular, msgspec.Struct):
     branches: list[Branch] = []  # If several hold real work. The first keeps the session's id.
     restored: Path | None = None  # The backup that an undo has made the log again.
     error: str | None = None  # In a batch: why this log could not be read or written.
+    compacted: Compacted | None = None
 
     @property
     def failed(self) -> bool:

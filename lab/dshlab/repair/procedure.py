@@ -23,6 +23,7 @@ from dshlab.repair.cures import Cure
 from dshlab.repair.cures.branches import RowTree
 from dshlab.repair.curing import Aim, Patient
 from dshlab.repair.drafts import Drafts
+from dshlab.repair.keeping import keep_last_turns
 from dshlab.repair.lock import session_lock
 from dshlab.repair.outcome import Branch, Change, Repair
 from dshlab.repair.places import places_of
@@ -43,6 +44,7 @@ def rewrite_log(
     verify_unchanged: bool = True,
     aim: Aim = _OWN_RELEASE,
     split: bool = False,
+    keep_turns: int | None = None,
     run: int | None = None,
 ) -> Repair:
     """Plan a repair, and write it if asked to and if `verify` does not fail it.
@@ -52,6 +54,8 @@ def rewrite_log(
     path = resolve_log(log)
     if apply and output is not None:
         raise LabError("Choose one of --output and --apply.")
+    if keep_turns is not None and (type(keep_turns) is not int or keep_turns < 0):
+        raise LabError(f"--keep-turns needs a whole number, 0 or more, and not {keep_turns!r}.")
     destination = None if output is None else files.checked_output(output)
     with ExitStack() as stack:
         if apply:
@@ -62,9 +66,11 @@ def rewrite_log(
         drafts = stack.enter_context(Drafts(destination and destination.parent))
         named = f"the new {destination}" if apply else destination or "a temporary copy"
         # A copy that is to replace the log is always scanned. So is a plan's, so that both agree.
-        is_mere_copy = not apply and bool(destination or verify)
+        is_mere_copy = not apply and keep_turns is None and bool(destination or verify)
         with files.reading(path), files.writing(named, path):
-            repair, patients = treat(path, aim, drafts, split=split, is_mere_copy=is_mere_copy)
+            repair, patients = treat(
+                path, aim, drafts, split=split, is_mere_copy=is_mere_copy, keep_turns=keep_turns
+            )
         if repair.refused:
             return repair
         caches = files.projection_caches(path, repair.session_id) if repair.changes else []
@@ -99,7 +105,13 @@ def rewrite_log(
 
 
 def treat(
-    log: Path, aim: Aim, drafts: Drafts, *, split: bool, is_mere_copy: bool
+    log: Path,
+    aim: Aim,
+    drafts: Drafts,
+    *,
+    split: bool,
+    is_mere_copy: bool,
+    keep_turns: int | None = None,
 ) -> tuple[Repair, list[Patient]]:
     """The plan, and a cured copy for each session that it makes. The first keeps the log's id."""
     patient = Patient(log, aim, drafts, is_mere_copy=is_mere_copy)
@@ -126,10 +138,16 @@ def treat(
     repair.refused = [found for each in patients for found in each.refused]
     if repair.branches and not split:
         repair.refused = [_offer_to_split(repair.branches)]
+    if keep_turns is not None and not repair.refused:
+        compacted = keep_last_turns(patient, keep_turns)
+        repair.refused = patient.refused
+        repair.compacted = None if repair.refused else compacted
     if not repair.refused:
         repair.changes = list(dict.fromkeys(change for each in patients for change in each.changes))
         repair.left = [*patient.left, *filter(None, [misplacement(log, text.header)])]
         repair.notes = list(cautions(patient))
+        if keep_turns is not None and not repair.compacted:
+            repair.notes.append("The model sees no older turn, so --keep-turns hides nothing.")
     return repair, patients
 
 

@@ -12,6 +12,7 @@ from dshlab.log.homes import current_log_name
 from dshlab.log.rewriter import decode_row
 from dshlab.log.text import LogText
 from dshlab.repair import files, runs
+from dshlab.repair.keeping import NOTE_ID_PREFIX
 from dshlab.repair.lock import session_lock
 from dshlab.repair.outcome import Repair
 from dshlab.repair.places import places_of
@@ -83,7 +84,7 @@ def _newest_generation(log: Path) -> Path:
 def _gained(current: LogText, old: LogText) -> tuple[int, int, int]:
     """How many turns, messages and events of any type.
 
-    A repair adds no message, and an event that it adds has the time of an older one.
+    A repair adds no message but its note, and an event that it adds has the time of an older one.
     """
     old_times, messages = set(), 0
     for _, time, is_message in _events(old):
@@ -104,7 +105,8 @@ def _events(log: LogText) -> Iterator[tuple[str, str, bool]]:
             event_type, data = str(event.get("type")), event.get("data")
             time = event.get("time", event.get("time0"))
             content = field_of(field_of(data, "message", data), "content")
-            is_message = event_type in _MESSAGE_TYPES and bool(content)
+            is_note = str(field_of(data, "id")).startswith(NOTE_ID_PREFIX)
+            is_message = event_type in _MESSAGE_TYPES and bool(content) and not is_note
             yield event_type, str(round(time) if type(time) is float else time), is_message
     except LogError as error:
         raise LabError(
