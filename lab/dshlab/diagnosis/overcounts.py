@@ -45,7 +45,7 @@ def overcounts(log: LogReader, claims: Sequence[tuple[int, object]]) -> list[Fin
                 found.append(finding("bad-field", row.seq, message))
                 found[-1].event_type = row.type
 
-    watchers = dict.fromkeys((events.CompactionSummary, events.kind_of("compaction/prune")), check)
+    watchers = {events.kind_of(f"compaction/{name}"): check for name in ("summary", "prune")}
     with suppress(LogError):  # What stops the meter has a finding of its own.
         LogReader(log.path).fold(lambda rows: meter.fold(rows, watchers))
     if len(found) > 1:
