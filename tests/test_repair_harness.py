@@ -101,7 +101,7 @@ def test_a_log_that_the_harness_itself_poisons_runs_again(tmp_path):
 
 def test_the_field_cases_and_recorded_logs_run_in_the_newest_release(newest, shared, tmp_path):
     cases = sorted(shared.glob("field-cases/*/*.zstd"))
-    incurable = ("rejected", "failing", "at-one-seq", "call-id-twice")
+    incurable = ("rejected", "failing", "at-one-seq")
     cases = [log for log in cases if not log.parent.name.endswith(incurable)]
     scenarios = ["0.1.0rc7/poisoned", "0.1.2rc1/poisoned-then-compact", "0.1.5rc1/poisoned"]
     cases += [shared / "recorded-logs" / scenario for scenario in scenarios]

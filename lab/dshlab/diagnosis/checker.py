@@ -46,6 +46,7 @@ class Checker:
         self.last_seq_of_unknown: dict[str, int] = {}  # By type, ignorable or not.
         self.last_turn_end_seq = -1
         self.turn_start: Any = None  # Of the open turn.
+        self.route: Any = None  # The `config` of the last request.
         self._chunks = replies.ChunkEvents(refusals, header.seed_length)
         self.calls = Calls(refusals, version, self._row_before)
         self.references = References(refusals, version, self._chunks.is_chunk)
@@ -340,6 +341,7 @@ class Checker:
     def _request_header(self, row: Any) -> None:
         self._require_turn(row)
         header = row.data.header
+        self.route = header.config
         self._retries.provider = header.config.provider
         if self._version >= 4:
             self.references.note_tools(row)

@@ -1,4 +1,4 @@
-"""The health of one log, and the releases that refuse it, found in a single pass."""
+"""The health of one log, and the releases that refuse it."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,16 +9,19 @@ import msgspec
 from zstandard import ZstdError
 
 from dshlab.diagnosis import rules, storage, waits
+from dshlab.diagnosis.attachments import AttachmentReader, is_known_to_take_images
 from dshlab.diagnosis.checker import Checker
 from dshlab.diagnosis.fields import header_refusals
 from dshlab.diagnosis.findings import Finding, finding, with_releases
+from dshlab.diagnosis.messages import MessageFault, message_faults, message_findings
 from dshlab.diagnosis.poison import poison_finding
-from dshlab.diagnosis.reading import TOO_DEEP, CheckingReader
+from dshlab.diagnosis.reading import TOO_DEEP
 from dshlab.diagnosis.refusals import Refusal, releases_in, summed_up
 from dshlab.diagnosis.rules.order import strict_releases
-from dshlab.diagnosis.streaks import Streaks
+from dshlab.diagnosis.streaks import Streaks, is_shape_refusal
 from dshlab.log.decoding import LONE_SURROGATE
 from dshlab.log.errors import LogError, SeqGapError
+from dshlab.log.surface import Surface
 from dshlab.log.turns import Turn
 
 _SURROGATE = (
@@ -31,11 +34,16 @@ class Diagnosis:
     """Reads the log when it is made. Raises LogError only if there is no readable header.
 
     `watch` is given each batch of checked rows. A row's `type` tells its kind, and a row with a
-    wrong field answers None for any field that it lacks.
+    wrong field answers None for any field that it lacks. `home` is that of a copy's original.
     """
 
-    def __init__(self, log: Path | str, watch: Callable[[list[Any]], object] | None = None) -> None:
-        self.reader = reader = CheckingReader(log)
+    def __init__(
+        self,
+        log: Path | str,
+        watch: Callable[[list[Any]], object] | None = None,
+        home: Path | None = None,
+    ) -> None:
+        self.reader = reader = AttachmentReader(log, home)
         self.findings: list[Finding] = []
         self._checker = checker = Checker(reader.header)
         self.pairing = checker.calls
@@ -45,6 +53,8 @@ class Diagnosis:
         self._flagged_rows = 0
         self._surrogate_seqs: list[int] = []
         self.has_gap = False
+        self.message_faults: list[MessageFault] = []
+        self.has_strict_endpoint = False  # It rejects requests, and no lost result explains that.
         self.is_whole = self._read(*filter(None, [watch]))
         checker.finish(reader.event_count if self.is_whole else None)
         self.turns: list[Turn] = self._waits.tracer.turns()
@@ -62,6 +72,16 @@ class Diagnosis:
         """Oldest first. A release too old to know the log's format is not among them."""
         refusing = {release for found in self.findings for release in found.refused_by}
         return [release for release in rules.RELEASES if release in refusing]
+
+    @property
+    def may_have_message_faults(self) -> bool:
+        return bool(self.reader.attachment_ids) or is_shape_refusal(self._streaks.last_error)
+
+    @property
+    def may_send_images(self) -> bool:
+        """Of a model that we do not know, only a failing turn suggests that it takes them."""
+        names = (getattr(self._checker.route, key, None) for key in ("provider", "model"))
+        return is_known_to_take_images(*names) or self._streaks.last_error is not None
 
     def _read(self, *watchers: Callable[[list[Any]], object]) -> bool:
         reader, is_whole = self.reader, False
@@ -126,12 +146,29 @@ class Diagnosis:
             self.findings[-1].count = len(seen)
         self.findings += self._waits.findings(self.turns)
         if self.is_whole:
-            if all(found.triage and found.triage.compacted_away for found in poisoned):
-                self.findings += self._streaks.failing_turns(calls.recovered_seqs)
+            is_poisoned = not all(each.triage and each.triage.compacted_away for each in poisoned)
+            is_repaired = self._streaks.began_with_any(calls.recovered_seqs)
+            if surface is not None and self.may_have_message_faults:
+                self._examine_messages(surface, lost_a_result=is_poisoned or is_repaired)
+            if not is_poisoned:
+                self.findings += self._streaks.failing_turns(self.findings, is_repaired=is_repaired)
             self.findings += self._streaks.failing_compaction()
             if start := checker.turn_start:
                 self.findings.append(waits.open_turn_finding(start, [*calls.waiting], self.turns))
         self.findings.sort(key=lambda found: -1 if found.seq is None else found.seq)
+
+    def _examine_messages(self, surface: Surface, *, lost_a_result: bool) -> None:
+        is_rejected = is_shape_refusal(self._streaks.last_error)
+        self.has_strict_endpoint = is_rejected and not lost_a_result
+        gone_ids = self.reader.ids_without_image() if self.may_send_images else set()
+        if is_rejected or gone_ids:
+            faults = message_faults(self.reader, surface, gone_ids, is_rejected=is_rejected)
+            self.message_faults = [
+                fault
+                for fault in faults
+                if self.has_strict_endpoint or fault.problem in ("missing-image", "inside-call")
+            ]
+            self.findings += message_findings(self.message_faults)
 
 
 def _shows_surrogate(row: Any) -> bool:

@@ -1,8 +1,10 @@
 """Turns and compactions that keep failing, up to the end of the log."""
 
 from collections import Counter
+from http import HTTPStatus
 
 from dshlab.diagnosis.findings import Finding, finding, safe_error_code
+from dshlab.diagnosis.poison import is_rejection
 from dshlab.log import events
 from dshlab.log.decoding import decode_raw
 from dshlab.text import rough_duration
@@ -12,8 +14,16 @@ _IN_A_ROW = 3
 _REQUEST_REFUSED = "The model's API refuses something that the session holds, so a retry fails too."
 _MEANINGS = {
     "INVALID_REQUEST": _REQUEST_REFUSED,
-    "CONTEXT_WINDOW_EXCEEDED": "The session is too long for the model. Try /compact.",
+    "CONTEXT_WINDOW_EXCEEDED": "The session is too long for the model.",
 }
+_MENDED_CAUSES = ("rejected-message", "missing-attachment", "lone-surrogate")
+
+
+def is_shape_refusal(error: events.TurnError | None) -> bool:
+    """Whether a request was refused for what it holds, and not for its size."""
+    if error is None or error.code == "CONTEXT_WINDOW_EXCEEDED":
+        return False
+    return is_rejection(error) or error.status == HTTPStatus.UNPROCESSABLE_ENTITY
 
 
 class Streaks:
@@ -38,13 +48,19 @@ class Streaks:
                 else:
                     self._compactions.clear()
 
-    def failing_turns(self, recovered_seqs: list[int]) -> list[Finding]:
-        """`recovered_seqs` are of results that stand in for lost ones, as a repair adds them."""
+    @property
+    def last_error(self) -> events.TurnError | None:
+        """None unless turns are failing."""
+        return self._turns[-1].data.reason.error if self._turns else None
+
+    def began_with_any(self, seqs: list[int]) -> bool:
+        """Whether one of these events is in the first of the failed turns."""
         ends = self._turns
-        is_repaired = bool(ends) and any(
-            self._end_before_streak < seq < ends[0].seq for seq in recovered_seqs
-        )
-        ends = ends[is_repaired:]
+        return bool(ends) and any(self._end_before_streak < seq < ends[0].seq for seq in seqs)
+
+    def failing_turns(self, others: list[Finding], *, is_repaired: bool) -> list[Finding]:
+        """It `is_repaired` if the first failed turn has a result that stands in for a lost one."""
+        ends = self._turns[is_repaired:]
         if len(ends) < _IN_A_ROW:
             return []
         errors = [end.data.reason.error for end in ends]
@@ -57,12 +73,20 @@ class Streaks:
         )
         found = finding("failing-turns", ends[0].seq, message.strip())
         found.count, found.error_code = len(ends), code
-        if is_repaired and code == "INVALID_REQUEST":
+        cause = next((each for each in others if each.code in _MENDED_CAUSES), None)
+        if cause and code != "CONTEXT_WINDOW_EXCEEDED":
+            found.message += (
+                f" The likely cause is the {cause.code} at seq {cause.seq}, which "
+                "`dshlab repair` mends."
+            )
+        elif is_repaired and code == "INVALID_REQUEST":
             found.severity = "note"
             found.message = (
                 f"The last {len(ends):,} turns failed with {code}, after a tool call lost its "
                 "result. The log has that result now, so the next turn should work."
             )
+        elif code == "INVALID_REQUEST":
+            found.message += " After a repair, this stays until a turn completes."
         return [found]
 
     def failing_compaction(self) -> list[Finding]:

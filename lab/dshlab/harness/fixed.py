@@ -313,7 +313,11 @@ class FixedHarness:
             )
         if self._booted_as != self._boot_options():
             self.stop()
-        params = {"sessionId": session.session_id, "preset": session.preset}
+        params = {
+            "sessionId": session.session_id,
+            "preset": session.preset,
+            "model": self.model.name,
+        }
         loaded = results.Loaded(**self.call(operation, params, timeout_s))
         self._is_loaded = True
         self._size = {"seq": loaded.seq, "surface_nodes": loaded.surface_nodes}

@@ -15,8 +15,10 @@ from dshlab.log.rewriter import rewrite_blocks
 from dshlab.repair.cures import Cure, storage
 from dshlab.repair.cures.call_ids import call_id_cure
 from dshlab.repair.cures.fields import OF_THE_TYPE, field_cure
+from dshlab.repair.cures.messages import content_cure, order_cure
 from dshlab.repair.cures.nesting import nesting_cure
 from dshlab.repair.cures.poison import poison_cure
+from dshlab.repair.cures.repeated_ids import repeated_id_cure
 from dshlab.repair.cures.slices import SurfaceHistory
 from dshlab.repair.cures.surrogates import surrogate_cure
 from dshlab.repair.drafts import Drafts
@@ -34,7 +36,7 @@ _WHY_NO_CURE = {
 }
 _NO_CURE = "No repair is known that keeps the conversation as it was."
 _POISON = "dangling-tool-call"
-_NOT_OF_ONE_EVENT = (_POISON, "newer-event", "empty-call-id")
+_NOT_OF_ONE_EVENT = (_POISON, "newer-event", "empty-call-id", "duplicate-call-id")
 _STOP_READING = ("unreadable", "seq-break")
 _MAX_PASSES = 16
 # The reader checks only the fields that it decodes, so a row may be wrong in any other.
@@ -67,8 +69,10 @@ class Patient:
         self._drafts = drafts
         self._is_mere_copy = is_mere_copy
         self._old_seqs: list[Callable[[int], int]] = []
+        self.home: Path | None = None  # The original's, which holds the images of every copy.
         self._examine()
         self.original = self._diagnosis
+        self.home = self.original.reader.home
         self._compressed = storage.should_be_compressed(self.original.reader)
         self._aim = aim
         self._is_examined = True
@@ -107,6 +111,8 @@ class Patient:
         cured: set[str] = set()
         if not self._is_examined:  # The diagnosis predates the last cure, which left no fault.
             cured = {*storage.CURED, *(each.code for each in self._diagnosis.refusals)}
+        if self.original.message_faults:  # Those turns stay in the log, but their cause is gone.
+            cured.add("failing-turns")
         found = (each for each in self._diagnosis.findings if each.code not in cured)
         return list(map(self._in_old_seqs, found))
 
@@ -115,7 +121,7 @@ class Patient:
 
     def _examine(self) -> None:
         self._surface = SurfaceHistory()
-        self._diagnosis = Diagnosis(self.path, watch=self._surface.feed)
+        self._diagnosis = Diagnosis(self.path, watch=self._surface.feed, home=self.home)
         self._codes = {found.code for found in self._diagnosis.findings}
 
     def _refusals(self) -> list[Refusal]:
@@ -150,12 +156,20 @@ class Patient:
             yield field_cure(log, of_fields, migrates=self._migrates)
         if "lone-surrogate" in self._codes:
             yield surrogate_cure()
+        faults = self._diagnosis.message_faults
+        repeats = {each.seq or 0 for each in self._refusals() if each.code == "duplicate-call-id"}
+        if repeats := repeats | {each.seq for each in faults if each.problem == "reused-call-id"}:
+            yield repeated_id_cure(repeats, log.header.format)
         if self._diagnosis.pairing.poisoned:
             yield poison_cure(self._diagnosis, self._surface)
         if of_order:
             lacks_head = any(each.problem == "late-system-message" for each in of_order)
             yield nesting_cure(log, migrates=self._migrates, lacks_system_message=lacks_head)
             yield field_cure(log, of_order, migrates=self._migrates)
+        if any(fault.problem == "inside-call" for fault in faults):
+            yield order_cure(faults, log.header.version)
+        if faults:
+            yield content_cure(faults, log.header.format)
         if self._codes & storage.CURED.keys():
             yield Cure(
                 iter, [], first_seq=log.event_count, needs_check=bool(self._diagnosis.refusals)
@@ -172,7 +186,9 @@ class Patient:
         self.changes += [replace(change, seq=self._old_seq(change.seq)) for change in changes]
         self._drafts.discard(self.path)
         self.path = copy
-        self._is_examined = cure.needs_check or not self._is_mere_copy
+        self._is_examined = (
+            cure.needs_check or self._diagnosis.may_have_message_faults or not self._is_mere_copy
+        )
         if cure.old_seq and cure.changes:
             first = min(change.seq or 0 for change in self.changes[-len(cure.changes) :])
             self.renumbered_from = min(first, self.renumbered_from or first)
@@ -213,9 +229,8 @@ class Patient:
         return [each for each in found if each.code in codes or each.severity == "damage"]
 
     def _refuse(self, seq: int | None, problem: str) -> None:
-        code = next(
-            (c for c in ("empty-call-id", "stale-reference") if c in self._codes), "unreadable"
-        )
+        guessed = ("empty-call-id", "duplicate-call-id", "stale-reference")
+        code = next((code for code in guessed if code in self._codes), "unreadable")
         self.refused = [finding(code, self._old_seq(seq), problem)]
 
     def _old_seq(self, seq: int | None) -> int | None:

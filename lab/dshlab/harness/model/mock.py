@@ -40,6 +40,10 @@ class MockModel:
     def __init__(self) -> None:
         self.requests: list[ModelRequest] = []
         self.summary = _SUMMARY
+        self.name: str | None = (
+            None  # For sessions loaded from now on. The usual one takes no images.
+        )
+        self.is_strict = False  # It then also rejects what only some endpoints do.
         self._replies: deque[Reply] = deque()
         self._scripted_until_s = math.inf
 
@@ -63,7 +67,7 @@ class MockModel:
         is_summary = "acting as a compaction engine" in last_text
         fault = wire.pairing_fault(messages)
         self.requests.append(ModelRequest(protocol, headers, body, is_summary, fault, received_s))
-        if fault:
+        if fault := fault or (self.is_strict and wire.shape_fault(messages)) or None:
             return 400, _error(fault)
         reply = self.summary if is_summary else self._next_reply()
         time.sleep(reply.delay_s)

@@ -53,6 +53,32 @@ def pairing_fault(messages: list[Message]) -> str | None:
     return None
 
 
+def shape_fault(messages: list[Message]) -> str | None:
+    """Why the strictest endpoints would reject a history that others take."""
+    used_ids: set[str] = set()
+    reuses: list[int] = []
+    for index, message in enumerate(messages):
+        calls = message.get("tool_calls") or _blocks(message, "tool_use")
+        if (uses := _blocks(message, "tool_use")) and message["content"][-len(uses) :] != uses:
+            return f"messages[{index}] goes on after a tool call"
+        if used_ids & (ids := {call.get("id", "") for call in calls}):
+            reuses.append(index)
+        used_ids |= ids
+        if not calls and message["role"] != "system" and _is_empty(message):
+            return f"messages[{index}] is empty"
+        if any(map(_is_empty, _blocks(message, "tool_result"))):
+            return f"messages[{index}] has an empty result"
+    # An endpoint that has replied after a reused id does not mind one.
+    if reuses and all(later["role"] != "assistant" for later in messages[reuses[0] + 1 :]):
+        return f"messages[{reuses[0]}] reuses a tool call id"
+    return None
+
+
+def _is_empty(message: Message) -> bool:
+    others = (_blocks(message, kind) for kind in ("image", "image_url", "file", "tool_result"))
+    return not (text_of(message).strip() or any(others))
+
+
 def text_of(message: Message) -> str:
     content = message.get("content")
     if isinstance(content, str):

@@ -10,7 +10,7 @@ const rows = process[Symbol.for('dshlab.rows')]
 const NEEDED = { agents: ['create', 'resume'], sessions: ['flush'] }
 const NEEDED_OF_AGENT = ['followup', 'whenIdle', 'session.seq', 'session.surface.nodes']
 
-const agentOptions = { provider: 'deepseek-official', model: 'deepseek-v4-flash' }
+const ROUTE = { provider: 'deepseek-official', model: 'deepseek-v4-flash' }
 const STAND_IN = 'dshlab_stand_in'
 const MARKED = new Set([
   'turn/start',
@@ -38,10 +38,11 @@ export function apply(ctx) {
   const size = () => ({ seq: agent.session.seq, surface_nodes: agent.session.surface.nodes.length })
 
   /** In the web profile, tools and compaction come from a preset mounted on each agent. */
-  async function open(method, options, wantedPreset) {
+  async function open(method, options, wantedPreset, model) {
     const presets = ctx.get('agentPresets')
     const preset = await presets?.resolve(wantedPreset ?? undefined).catch(() => presets.resolve())
     const setup = preset && (async (agentCtx) => void (await presets.mount(agentCtx, preset.id)))
+    const agentOptions = model ? { ...ROUTE, model } : ROUTE
     const started = performance.now()
     opened = await service('agents')[method]({ ...options, agentOptions, setup })
     agent = opened.agent
@@ -84,7 +85,8 @@ export function apply(ctx) {
 
     create: ({ sessionId }) => open('create', { sessionId, meta: { cwd: process.cwd() } }),
 
-    resume: ({ sessionId, preset }) => open('resume', { resumeSessionId: sessionId }, preset),
+    resume: ({ sessionId, preset, model }) =>
+      open('resume', { resumeSessionId: sessionId }, preset, model),
 
     turn: ({ text }, note) =>
       marking(note, () => {

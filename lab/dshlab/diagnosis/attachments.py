@@ -1,0 +1,61 @@
+"""The files of a log's images, which lie in its home."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from dshlab.diagnosis.reading import CheckingReader
+from dshlab.log.homes import PROJECT_KEY, home_holding
+from dshlab.meter.attachments import _PROVIDERS, _VISION_MODELS
+
+_KEY = b'"attachmentId"'
+_ATTACHMENT_ID = re.compile(_KEY + rb': ?"(sha256:[0-9a-f]{64})"')
+
+
+class AttachmentReader(CheckingReader):
+    """Also notes the attachments that rows mention, if there is a home to look for them in."""
+
+    def __init__(self, log: Path | str, home: Path | None) -> None:
+        self.attachment_ids: set[str] = set()
+        self.home = None
+        super().__init__(log)
+        self.home = home or _home_around(self.path)
+
+    def blocks(self, from_frame_at: int = 0) -> Iterator[bytes]:
+        for block in super().blocks(from_frame_at):
+            if self.home and _KEY in block:
+                self.attachment_ids.update(map(bytes.decode, _ATTACHMENT_ID.findall(block)))
+            yield block
+
+    def ids_without_image(self) -> set[str]:
+        home = self.home
+        return {each for each in self.attachment_ids if home and _is_gone(image_file(home, each))}
+
+
+def image_file(home: Path, attachment_id: str) -> Path:
+    digest = attachment_id.removeprefix("sha256:")
+    return home / "attachments" / "v1" / "objects" / digest[:2] / digest
+
+
+def vision_model(log_format: int) -> str:
+    """A stock model that takes images, in the release that writes this format."""
+    return _VISION_MODELS[max(first for first in _VISION_MODELS if first <= log_format)][-1]
+
+
+def is_known_to_take_images(provider: object, model: object) -> bool:
+    return provider in _PROVIDERS and any(model in names for names in _VISION_MODELS.values())
+
+
+def _home_around(log: Path) -> Path | None:
+    """None for a log in an archive, or under some other folder that is called `sessions`."""
+    home = home_holding(log)
+    is_placed = home and PROJECT_KEY.fullmatch(log.absolute().parent.parent.name) and log.is_file()
+    return home if is_placed else None
+
+
+def _is_gone(file: Path) -> bool:
+    try:
+        file.stat()
+    except OSError as error:  # One that we may not look at could be there.
+        return isinstance(error, FileNotFoundError)
+    return False
