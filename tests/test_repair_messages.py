@@ -13,7 +13,7 @@ from dshlab.harness.model import wire
 from dshlab.harness.verification import Verifier
 from dshlab.log.homes import session_folder
 from handmade import text
-from repair_sessions import ARGUMENTS, Session, stored_rows
+from repair_sessions import ARGUMENTS, CRASH, Session, stored_rows
 
 PNG = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC"
@@ -112,6 +112,15 @@ def test_a_shape_is_no_fault_if_the_endpoint_takes_it_or_it_is_hidden(tmp_path, 
 def test_an_endpoint_that_replied_after_a_reused_id_does_not_mind_one(tmp_path):
     session = Session(4).tool_turn("a").tool_turn("a").tool_turn("a").rejected_turn()
     assert not codes(session.write(tmp_path / "log.zstd"))
+
+
+def test_a_lost_result_does_not_hide_a_shape_of_the_same_turn(tmp_path):
+    session = Session(4)
+    session.open_step()
+    session.reply(CALL, text("and then"))
+    session.fail_turn(CRASH).rejected_turn()
+    repair = dshlab.repair_log(session.write(tmp_path / "log.zstd"))
+    assert {"insert-result", "reorder-reply"} <= {change.kind for change in repair.changes}
 
 
 def id_twice(version, **header):

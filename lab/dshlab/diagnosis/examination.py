@@ -14,6 +14,7 @@ from dshlab.diagnosis.checker import Checker
 from dshlab.diagnosis.fields import header_refusals
 from dshlab.diagnosis.findings import Finding, finding, with_releases
 from dshlab.diagnosis.messages import MessageFault, message_faults, message_findings
+from dshlab.diagnosis.overcounts import overcounts
 from dshlab.diagnosis.poison import poison_finding
 from dshlab.diagnosis.reading import TOO_DEEP
 from dshlab.diagnosis.refusals import Refusal, releases_in, summed_up
@@ -146,10 +147,13 @@ class Diagnosis:
             self.findings[-1].count = len(seen)
         self.findings += self._waits.findings(self.turns)
         if self.is_whole:
+            self.findings += overcounts(self.reader, references.claims)
             is_poisoned = not all(each.triage and each.triage.compacted_away for each in poisoned)
             is_repaired = self._streaks.began_with_any(calls.recovered_seqs)
             if surface is not None and self.may_have_message_faults:
-                self._examine_messages(surface, lost_a_result=is_poisoned or is_repaired)
+                last_recovered_seq = max(calls.recovered_seqs, default=-1)
+                is_recovered = last_recovered_seq > self._streaks.end_before_streak
+                self._examine_messages(surface, lost_a_result=is_poisoned or is_recovered)
             if not is_poisoned:
                 self.findings += self._streaks.failing_turns(self.findings, is_repaired=is_repaired)
             self.findings += self._streaks.failing_compaction()
@@ -163,12 +167,10 @@ class Diagnosis:
         gone_ids = self.reader.ids_without_image() if self.may_send_images else set()
         if is_rejected or gone_ids:
             faults = message_faults(self.reader, surface, gone_ids, is_rejected=is_rejected)
-            self.message_faults = [
-                fault
-                for fault in faults
-                if self.has_strict_endpoint or fault.problem in ("missing-image", "inside-call")
-            ]
-            self.findings += message_findings(self.message_faults)
+            if lost_a_result:  # That explains the rejections, so it takes more to blame a shape.
+                faults = [each for each in faults if each.is_new(self._streaks.end_before_streak)]
+            self.message_faults = faults
+            self.findings += message_findings(faults)
 
 
 def _shows_surrogate(row: Any) -> bool:

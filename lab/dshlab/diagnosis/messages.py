@@ -27,6 +27,11 @@ class MessageFault(NamedTuple):
     belongs_before_seq: int = 0  # For a message inside a call.
     image_indexes: tuple[int, ...] = ()  # Of those that are gone, among the message's images.
 
+    def is_new(self, last_good_seq: int) -> bool:
+        """Whether nothing suggests that the endpoint takes it."""
+        is_later = self.seq > last_good_seq and self.problem != "reused-call-id"
+        return is_later or self.problem == "missing-image"
+
 
 def message_findings(faults: list[MessageFault]) -> Iterator[Finding]:
     for problem, message in _PROBLEMS.items():

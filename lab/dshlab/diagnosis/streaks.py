@@ -30,7 +30,7 @@ class Streaks:
     def __init__(self) -> None:
         self._turns: list[events.TurnEnd] = []
         self._compactions: list[events.CompactionEnd] = []
-        self._end_before_streak = -1  # The seq at which the turn before the failed ones ended.
+        self.end_before_streak = -1  # The seq at which the turn before the failed ones ended.
 
     def feed(self, rows: list[events.Row]) -> None:
         for row in rows:
@@ -40,7 +40,7 @@ class Streaks:
                     self._turns.append(row)
                 elif row.data.reason.kind in ("completed", "max-tokens") or not self._turns:
                     self._turns.clear()
-                    self._end_before_streak = row.seq
+                    self.end_before_streak = row.seq
             elif type(row) is events.CompactionEnd:
                 data = decode_raw(row.data)
                 if isinstance(data, dict) and "error" in data:
@@ -56,7 +56,7 @@ class Streaks:
     def began_with_any(self, seqs: list[int]) -> bool:
         """Whether one of these events is in the first of the failed turns."""
         ends = self._turns
-        return bool(ends) and any(self._end_before_streak < seq < ends[0].seq for seq in seqs)
+        return bool(ends) and any(self.end_before_streak < seq < ends[0].seq for seq in seqs)
 
     def failing_turns(self, others: list[Finding], *, is_repaired: bool) -> list[Finding]:
         """It `is_repaired` if the first failed turn has a result that stands in for a lost one."""

@@ -30,8 +30,8 @@ from dshlab.repair.places import places_of
 from dshlab.repair.running import require_no_dsh_on
 from dshlab.text import count as counted
 
-# Judges a repaired log, given the findings that it still has.
-Judge = Callable[[Path, Sequence[Finding]], Verification]
+# Judges a repaired log, given the findings that it still has and the home of its original.
+Judge = Callable[[Path, Sequence[Finding], Path | None], Verification]
 _OWN_RELEASE = Aim()
 
 
@@ -79,7 +79,7 @@ def rewrite_log(
             repair.changes.append(Change("drop-cache", None, what))
         for patient in patients if repair.changes or verify_unchanged else ():
             if verify and not repair.failed:
-                repair.verification = verify(patient.path, patient.left)
+                repair.verification = verify(patient.path, patient.left, patient.home)
         if not destination or repair.failed or (apply and not repair.changes):
             return repair
         if apply:
