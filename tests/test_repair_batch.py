@@ -12,9 +12,9 @@ import pytest
 
 import dshlab
 from dshlab.diagnosis.verification import Verification
+from dshlab.log.processes import is_dsh
 from dshlab.log.rewriter import FrameWriter, encode_row
 from dshlab.repair.lock import semaphore_names
-from dshlab.repair.running import is_dsh
 from repair_faults import Faulty
 from repair_sessions import SECRET, stored_rows
 

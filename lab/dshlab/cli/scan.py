@@ -191,6 +191,7 @@ def _print_batch_command(sessions: list[SessionHealth], paths: list[Path] | None
         for session in sessions
         for found in session.findings
         if (command := found.next_command or "").startswith("dshlab repair ")
+        and " --keep-turns " not in command  # It is never part of a plain repair.
     ]
     if len({path for path, _ in repairs}) > 1:
         option = f"--release {NEWEST_RELEASE}"

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from dshlab.diagnosis.examination import Diagnosis
 from dshlab.diagnosis.findings import Finding
+from dshlab.diagnosis.full_context import FullContext
 from dshlab.diagnosis.rules import NEWEST_RELEASE, readers_of
 from dshlab.log.known_types import may_be_newer_stock
 from dshlab.text import shell_word
@@ -12,22 +13,27 @@ _REPAIRED = """
     bad-field bad-header bad-nesting bad-source bare-content byte-order-mark dangling-tool-call
     call-mismatch empty-call-id empty-row event-order header-frame lone-surrogate migration-refused
     missing-message-id no-final-newline reply-mismatch rewind-marker seq-break stale-reference
-    torn-tail turn-order unknown-event wrong-encoding zero-tail
+    torn-tail turn-order unknown-event wrong-encoding zero-tail missing-attachment rejected-message
+    duplicate-call-id
 """
 # What these should cite is a guess.
 _PARTS_OF_A_COMPACTION = ("compaction/summary", "compaction/prune", "user/message")
 _SUBCOMMANDS = {
     **dict.fromkeys(_REPAIRED.split(), "repair"),
     **dict.fromkeys(("stalled-turn", "slow-turn"), "blame"),
-    "failing-compaction": "calibrate",
-    "open-turn": "trace",
+    **dict.fromkeys(("failing-compaction", "futile-compaction"), "calibrate"),
+    **dict.fromkeys(("open-turn", "silent-model", "slow-tool"), "trace"),
 }
 
 
-def advise(diagnosis: Diagnosis, log: Path) -> None:
+def advise(diagnosis: Diagnosis, log: Path, context: FullContext) -> None:
     """Set each finding's `next_command`, unless no command of ours can help."""
     for found in diagnosis.findings:
-        if (subcommand := _SUBCOMMANDS.get(found.code)) and not _is_beyond_repair(found, diagnosis):
+        if (kept := context.turns_to_keep(found)) is not None:
+            found.next_command = f"dshlab repair {shell_word(log)} --keep-turns {kept}"
+        elif (subcommand := _SUBCOMMANDS.get(found.code)) and not _is_beyond_repair(
+            found, diagnosis
+        ):
             options = _options(found, diagnosis.reader.header.version)
             found.next_command = f"dshlab {subcommand} {shell_word(log)}{options}"
 

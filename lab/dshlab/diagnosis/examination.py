@@ -60,6 +60,7 @@ class Diagnosis:
         checker.finish(reader.event_count if self.is_whole else None)
         self.turns: list[Turn] = self._waits.tracer.turns()
         references = checker.references
+        self.compacts_often = self._waits.compacts_often
         self.surface_nodes = len(references.surface) if references.surface_is_known else None
         self.refusals = self._refusals()  # One for each event and field at fault, in log order.
         self._conclude()

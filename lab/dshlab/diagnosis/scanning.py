@@ -10,12 +10,15 @@ from dshlab.diagnosis import layout
 from dshlab.diagnosis.advice import advise
 from dshlab.diagnosis.examination import Diagnosis
 from dshlab.diagnosis.findings import Finding
+from dshlab.diagnosis.full_context import FullContext
 from dshlab.diagnosis.storage import error_finding
 from dshlab.diagnosis.verification import Verification
+from dshlab.diagnosis.waits import killed_stall
 from dshlab.diagnosis.zones import Zone, Zones
 from dshlab.display import Tabular
 from dshlab.log.discovery import Paths, Survey
 from dshlab.log.errors import LogError
+from dshlab.log.processes import is_surely_idle
 from dshlab.log.turns import State, Turn
 from dshlab.parallel import map_logs
 
@@ -93,7 +96,11 @@ def _scan_log(zones: Zones | None, log: Path) -> SessionHealth:
     except LogError as error:
         return SessionHealth(log.absolute().parent.name, str(log), [error_finding(error)])
     reader, calls, header = diagnosis.reader, diagnosis.pairing, diagnosis.reader.header
-    advise(diagnosis, log)
+    if diagnosis.is_whole and diagnosis.turns:
+        _judge_open_turn(diagnosis, log)
+    context = FullContext(diagnosis, log)
+    diagnosis.findings += context.futile_compactions()
+    advise(diagnosis, log, context)
     if misplaced := layout.misplacement(log, header):
         diagnosis.findings.insert(0, misplaced)
     return SessionHealth(
@@ -113,6 +120,14 @@ def _scan_log(zones: Zones | None, log: Path) -> SessionHealth:
         tool_results=calls.results,
         refused_by=diagnosis.refused_by,
     )
+
+
+def _judge_open_turn(diagnosis: Diagnosis, log: Path) -> None:
+    """With nobody to run it, an open turn with no step is a stall that the user killed."""
+    turn = diagnosis.turns[-1]
+    if turn.outcome == "open" and is_surely_idle(log):
+        others = [found for found in diagnosis.findings if found.code != "open-turn"]
+        diagnosis.findings = [*others, killed_stall(turn)]
 
 
 def _last_prestep_ms(turns: list[Turn], state: State) -> float | None:

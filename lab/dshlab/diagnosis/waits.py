@@ -4,29 +4,22 @@ from bisect import bisect_left
 from operator import attrgetter
 from typing import Any
 
-import msgspec
-
 from dshlab.diagnosis import rules
 from dshlab.diagnosis.findings import Finding, finding
 from dshlab.diagnosis.reading import CHUNK_TYPES
+from dshlab.diagnosis.slow_steps import step_findings
+from dshlab.diagnosis.step_screen import StepScreen
+from dshlab.diagnosis.step_screen import as_event as as_event
 from dshlab.log import events
-from dshlab.log.decoding import BadRowError, decode_line
 from dshlab.log.events import EndSeed, Row
 from dshlab.log.header import Header
-from dshlab.log.turns import LONG_WAIT_MS, Turn, TurnTracer
+from dshlab.log.turns import FUTILE_IN_A_ROW, LONG_WAIT_MS, Turn, TurnTracer
 from dshlab.text import duration
 
-_ENCODER = msgspec.json.Encoder()
 _BOUNDARIES = frozenset({"turn/start", "turn/end", "session/end-seed", "compaction/end"})
-_WITHIN_STEPS = CHUNK_TYPES | rules.SURFACE_TYPES | {"tool/call", "step/end", "request/header"}
-
-
-def as_event(row: Any) -> Row | None:
-    """A checked row as the ordinary reader gives it; None if that cannot read it."""
-    try:
-        return decode_line(_ENCODER.encode(row))[0]
-    except BadRowError:
-        return None
+_WITHIN_STEPS = CHUNK_TYPES | rules.SURFACE_TYPES | {"tool/call", "step/end"}
+_COMPACTING = " A compaction had begun inside the wait."
+_FEW_STEPS = 30  # Compactions that work lie much further apart.
 
 
 class Waits:
@@ -36,11 +29,15 @@ class Waits:
         self.tracer = TurnTracer(header)
         self.reloads: list[EndSeed] = []
         self._is_waiting = False
+        self._screen = StepScreen()
+        self._compaction_seqs: list[int] = []
 
     def feed(self, rows: list[Any]) -> list[Row]:
         """Returns those rows, as the ordinary reader gives them."""
         chosen = []
-        for row in [row for row in rows if row.type not in _WITHIN_STEPS]:
+        between_steps = [row for row in rows if row.type not in _WITHIN_STEPS]
+        self._screen.feed(rows, between_steps)
+        for row in between_steps:
             if self._is_waiting or row.type in _BOUNDARIES:
                 chosen.append(row)
                 if row.type in ("turn/start", "step/start", "turn/end"):
@@ -48,10 +45,21 @@ class Waits:
         traced = [e for e in map(as_event, chosen) if e and type(e) not in events.SURFACE_KINDS]
         self.tracer.feed(traced)
         self.reloads += [row for row in traced if type(row) is EndSeed]
+        self._compaction_seqs += [row.seq for row in traced if type(row) is events.CompactionEnd]
         return traced
 
     def findings(self, turns: list[Turn]) -> list[Finding]:
-        return _prestep_findings(turns, self.reloads)
+        return _prestep_findings(turns, self.reloads) + step_findings(self._screen, turns)
+
+    @property
+    def compacts_often(self) -> bool:
+        """Whether several compactions lie close together near the end of the log."""
+        ages = [
+            age
+            for seq in self._compaction_seqs
+            if (age := self._screen.steps_since(seq)) is not None
+        ]
+        return len(ages) >= FUTILE_IN_A_ROW and ages[-FUTILE_IN_A_ROW] - ages[-1] <= _FEW_STEPS
 
 
 def _prestep_findings(turns: list[Turn], reloads: list[EndSeed]) -> list[Finding]:
@@ -76,6 +84,18 @@ def open_turn_finding(start: Any, waiting_calls: list[str], turns: list[Turn]) -
     return finding("open-turn", start.seq, message, *waiting_calls)
 
 
+def killed_stall(turn: Turn) -> Finding:
+    """For an open turn with no step, when no DSH is running on its home."""
+    waited = (
+        f"at least {duration(turn.lower_bound_ms)}" if turn.lower_bound_ms else "an unknown time"
+    )
+    message = (
+        f"{_named(turn)} never reached its first step, and no DSH on this computer is using its "
+        f"home. So DSH was stopped while the turn waited, after {waited}."
+    )
+    return finding("stalled-turn", turn.seq, message + _COMPACTING * turn.compacting)
+
+
 def _named(turn: Turn) -> str:
     return f"Turn {turn.turn} ({turn.state})"
 
@@ -96,5 +116,4 @@ def _describe_stall(turn: Turn, reloads: list[EndSeed]) -> str:
         at_most_ms = reloads[following].time - (turn.start_time_ms or 0)
         if at_most_ms > 0:
             ending += f" The session was loaded again {duration(at_most_ms)} after the turn began."
-    compacting = " A compaction had begun inside the wait." if turn.compacting else ""
-    return f"{_named(turn)} never reached its first step. {ending}{compacting}"
+    return f"{_named(turn)} never reached its first step. {ending}{_COMPACTING * turn.compacting}"

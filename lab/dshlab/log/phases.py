@@ -13,7 +13,7 @@ from dshlab.log.steps import PHASES, Phase, Step, ToolRun
 from dshlab.log.turns import Turn
 
 # These tools do nothing but wait for the user's answer.
-_QUESTION_TOOLS = ("ask_user_question", "exit_plan_mode")
+QUESTION_TOOLS = ("ask_user_question", "exit_plan_mode")
 # What DSH writes for a turn whose process is gone. They copy the time of the last real event.
 _CLOSING_REASONS = ("interrupted", "forked")
 _CLOSING_ERRORS = ("TOOL_OUTCOME_UNKNOWN", "TOOL_NOT_STARTED")
@@ -232,7 +232,7 @@ class PhaseTracer:
         step.tool_calls += 1
         self._tools.append(run)
         self._calls.append((call_id, run, self._busy_ms))
-        if name in _QUESTION_TOOLS:
+        if name in QUESTION_TOOLS:
             self._set_pause("approval", call_id, row.time, is_on=True)
 
     def _answer_tool(self, row: events.ToolResult) -> None:
@@ -245,14 +245,14 @@ class PhaseTracer:
                 self._advance(row.time)
                 run.ms, run.ended = self._busy_ms - since_ms, True
                 del self._calls[at]
-                if run.name in _QUESTION_TOOLS:
+                if run.name in QUESTION_TOOLS:
                     self._set_pause("approval", call_id, row.time, is_on=False)
                 return
 
     def _dispatch(self, row: events.OtherEvent) -> None:
         """A tool that the model's program calls."""
         data = _details(row.data)
-        if data.name in _QUESTION_TOOLS:
+        if data.name in QUESTION_TOOLS:
             is_on = row.type.endswith("-start")
             self._set_pause("approval", data.sub_call_id, row.time, is_on=is_on)
 
@@ -281,6 +281,21 @@ class PhaseTracer:
         else:
             self._pauses.discard((pause, str(key)))
         self._pause = min((each for each, _ in self._pauses), key=_PAUSES.index, default=None)
+
+
+def trace_step(rows: list[Row], seq: int) -> tuple[Step, list[ToolRun], Phase | None] | None:
+    """The step that starts at `seq`, its calls, and the phase in which it was cut, if it was.
+
+    `rows` reach to whatever follows the step. None if its start is not among them.
+    """
+    start = next((row for row in rows if row.seq == seq), None)
+    if not isinstance(start, events.StepStart):
+        return None
+    tracer = PhaseTracer("")
+    tracer.feed([events.TurnStart(seq, start.time, start.data), *rows])
+    tracer.fill_in([])
+    step = tracer._steps[0]
+    return step, tracer._tools, tracer._splits[seq].cut_phase if step.is_cut else None
 
 
 class _Route(msgspec.Struct, frozen=True):

@@ -21,6 +21,13 @@ LONG_WAIT_MS = 10_000
 _INBOX_CLAIM_MS = 1_000
 _PASSED_OVER = CHUNK_KINDS | {events.StepStart, events.StepEnd, events.ToolCallEvent}
 _WRITTEN_LATER = frozenset({events.EndSeed, events.TurnStart})
+FUTILE_IN_A_ROW = 3
+_FUTILE_SHARE = 0.1  # Of the context. A compaction that works frees more than half.
+
+
+def is_futile(tokens_removed: float | None, context_tokens: int | None) -> bool:
+    """Whether a compaction freed almost nothing. False if that is not known."""
+    return tokens_removed is not None and tokens_removed < _FUTILE_SHARE * (context_tokens or 0)
 
 
 class Turn(msgspec.Struct, gc=False):

@@ -15,7 +15,7 @@ from dshlab.log.turns import CompactionOutcome, Turn
 from dshlab.meter import Measurement, TokenMeter
 from dshlab.meter.fold import Watchers
 
-_OVERFLOW_CODE = "CONTEXT_WINDOW_EXCEEDED"
+OVERFLOW_CODE = "CONTEXT_WINDOW_EXCEEDED"
 _REQUEST_CONTEXT = events.kind_of("request/context")
 
 
@@ -39,7 +39,8 @@ class ContextTracer:
         self._session_id = header.id
         self._meter: TokenMeter | None = TokenMeter(header.version, home)
         self._turn: events.TurnStart | None = None
-        self._window: int | None = None
+        self.turn_end_seq = -1  # Of the latest.
+        self.window: int | None = None
         # By the seq of `turn/start`.
         self._tokens: dict[int, int | None] = {}
         self._windows: dict[int, int | None] = {}
@@ -80,10 +81,11 @@ class ContextTracer:
 
     def _start_turn(self, row: events.TurnStart) -> None:
         self._turn = row
-        self._tokens[row.seq], self._windows[row.seq] = _total(self._measure()), self._window
+        self._tokens[row.seq], self._windows[row.seq] = _total(self.measure()), self.window
 
     def _end_turn(self, row: events.TurnEnd) -> None:
-        if (error := row.data.reason.error) and error.code == _OVERFLOW_CODE:
+        self.turn_end_seq = row.seq
+        if (error := row.data.reason.error) and error.code == OVERFLOW_CODE:
             self._note_overflow()
 
     def _reload(self, _: events.EndSeed) -> None:
@@ -91,7 +93,7 @@ class ContextTracer:
 
     def _note_window(self, row: Row) -> None:
         if type(window := _field(row, "contextWindow")) is int and window > 0:
-            self._window = window
+            self.window = window
             if self._turn:
                 self._windows[self._turn.seq] = window
 
@@ -99,7 +101,7 @@ class ContextTracer:
         # The threshold is checked between steps. Inside one, only an overflow starts a compaction.
         if self._meter and self._meter.is_in_step:
             self._note_overflow()
-        before, turn = self._measure(), self._turn.data.turn if self._turn else None
+        before, turn = self.measure(), self._turn.data.turn if self._turn else None
         self._running = row, before
         self.compactions.append(
             Compaction(self._session_id, row.seq, turn, "unfinished", None, _total(before), None)
@@ -108,7 +110,7 @@ class ContextTracer:
     def _end_compaction(self, row: events.CompactionEnd) -> None:
         if self._running is None:
             return
-        (start, before), after, self._running = self._running, self._measure(), None
+        (start, before), after, self._running = self._running, self.measure(), None
         compaction = self.compactions[-1]
         compaction.outcome = "done" if _field(row, "error") is None else "failed"
         compaction.duration_ms = max(0, row.time - start.time)
@@ -117,9 +119,17 @@ class ContextTracer:
 
     def _note_overflow(self) -> None:
         if self._turn:
-            self._overflows.setdefault(self._turn.seq, _total(self._measure()))
+            self._overflows.setdefault(self._turn.seq, _total(self.measure()))
 
-    def _measure(self) -> Measurement | None:
+    @property
+    def has_overflowed(self) -> bool:
+        """In the latest turn."""
+        return self._turn is not None and self._turn.seq in self._overflows
+
+    def nodes(self) -> list[tuple[int, int]]:
+        return self._meter.nodes() if self._meter else []
+
+    def measure(self) -> Measurement | None:
         try:
             return self._meter.measure(reassembled=False) if self._meter else None
         except EventError:

@@ -165,7 +165,10 @@ def _stock_advice(case: BlameCase, worst: Conclusion) -> Iterator[str]:
     if worst.kind == "hangs":
         yield "It may only need longer. Run again with a larger `--timeout`."
     if wait.compaction_ms > wait.cost_ms / 2:
-        yield "The context is full. Run `/compact` at a time that suits you."
+        if "failing-compaction" in case.settings.log_faults:
+            yield "The context is full, and compaction fails. `dshlab scan` shows a way out."
+        else:
+            yield "The context is full. Run `/compact` at a time that suits you."
     elif worst.state == "open" or (row and _spends_on(row, "tokenMeter.measure")):
         yield (
             "After each restart DSH goes through the whole log once, and `/compact` does not "

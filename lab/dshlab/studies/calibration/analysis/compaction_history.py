@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from operator import attrgetter
 
-from dshlab.log.turns import Turn
+from dshlab.log.turns import FUTILE_IN_A_ROW, Turn, is_futile
 from dshlab.text import count, duration
 
 # Used when the user's logs hold no compaction to time. It is kind to compaction: the one that
@@ -33,6 +33,7 @@ class CompactionHistory:
     # The smallest context in a run of failures, and the largest below it at which one succeeded.
     failing_from_tokens: int | None
     succeeded_at_tokens: int | None
+    futile: int = 0  # The longest run of successes that freed almost nothing, if it is no accident.
 
     @property
     def keeps_failing(self) -> bool:
@@ -50,6 +51,8 @@ class CompactionHistory:
             ]
         elif self.mean_ms is not None:
             parts[0] += f" and took {duration(self.mean_ms)} on average"
+        if self.futile:
+            parts.append(f"{self.futile:,} in a row freed almost nothing")
         if self.longest_run_of_failures > 1:
             parts.append(f"it failed up to {self.longest_run_of_failures:,} times in a row")
         if self.overflows:
@@ -97,6 +100,7 @@ def summarise_compactions(turns: Sequence[Turn]) -> CompactionHistory:
         context_window=smallest.context_window if smallest else None,
         failing_from_tokens=failing_from,
         succeeded_at_tokens=max(filter(None, succeeded_at), default=None),
+        futile=_longest_futile_run(compacting),
     )
 
 
@@ -109,6 +113,20 @@ def _runs_of_failures(turns: Sequence[Turn]) -> list[list[Turn]]:
             if failed:
                 runs.append([turn for _, turn in run])
     return runs
+
+
+def _longest_futile_run(turns: Sequence[Turn]) -> int:
+    def kind(turn: Turn) -> tuple[str, bool]:
+        each_removed = turn.tokens_removed / turn.compaction_outcomes.count("done")
+        return turn.session_id, is_futile(each_removed, turn.context_tokens)
+
+    runs = groupby((turn for turn in turns if "done" in turn.compaction_outcomes), kind)
+    lengths = [
+        sum(turn.compaction_outcomes.count("done") for turn in run)
+        for (_, futile), run in runs
+        if futile
+    ]
+    return max((length for length in lengths if length >= FUTILE_IN_A_ROW), default=0)
 
 
 def _mean_ms(turns: Sequence[Turn]) -> float | None:

@@ -44,6 +44,10 @@ BLAME = (
 )
 HOW_TO_MEASURE = "To test a session with your plugins, run `dshlab calibrate --measure --profile`."
 _KEEP_ORDER = "Set `retainRatio` to a fifth of it: DSH refuses one that is not lower."
+_WAY_OUT = (
+    "Run `dshlab scan`. If a session is stuck, it gives a `dshlab repair --keep-turns` command, "
+    "which makes room without the model."
+)
 _UNTRIED = "This advice was not tried on a copy."
 
 
@@ -194,6 +198,13 @@ def _compaction_trouble(history: CompactionHistory, seen: str) -> Decision | Non
             f"lower it to that. {_KEEP_ORDER} {_UNTRIED}"
         )
         return Decision("lower-window", "check the context window", text, action)
+    if history.futile and not history.keeps_failing:
+        action = (
+            f"{_WAY_OUT} If it comes back, what compaction must keep is too close to the "
+            "threshold: lower `retainRatio` of the row `compaction-basic`, or use fewer tools. "
+            f"{_UNTRIED}"
+        )
+        return Decision("fix-compaction", "fix compaction, which frees nothing", seen, action)
     if not history.keeps_failing:
         return None
     if failing := history.failing_from_tokens:
@@ -209,8 +220,8 @@ def _compaction_trouble(history: CompactionHistory, seen: str) -> Decision | Non
         )
         return Decision("fix-compaction", "lower the threshold", text, action)
     action = (
-        "Run `/compact` in that session to see the error. If it says that the request is too long, "
-        "the threshold or the model's `contextWindow` is too high: lower it."
+        f"{_WAY_OUT} One known cause is a threshold or a `contextWindow` that is too high for the "
+        "model: if so, lower it."
     )
     return Decision("fix-compaction", "fix compaction, which keeps failing", seen, action)
 
