@@ -39,6 +39,8 @@ def advise(diagnosis: Diagnosis, log: Path, context: FullContext) -> None:
 
 
 def _is_beyond_repair(found: Finding, diagnosis: Diagnosis) -> bool:
+    if found.code == "bad-field":
+        return not found.refused_by
     if found.code == "unknown-event":
         return may_be_newer_stock(found.event_type or "", diagnosis.reader.header.version)
     if found.code == "stale-reference":

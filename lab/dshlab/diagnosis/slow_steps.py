@@ -14,7 +14,7 @@ from dshlab.text import count, duration, listed, rough_duration
 
 _RECENT_TURNS = 10  # What came before them is only a note: the session has worked since.
 _TRICKLE_MS = 20_000  # A stream with fewer events than one in this time has stopped.
-_GIVEN_UP_MS = 300_000  # Stopping a tool sooner may be a change of mind about a long build.
+_GIVEN_UP_MS = 600_000  # Stopping a tool sooner may be a change of mind about a long build.
 _PAID_MS, _PAYING_CALLS = 2_000, 5
 _QUICK_TOOLS = ("read", "write", "edit", "glob", "grep", "todo_write")  # They take milliseconds.
 _EMPTY_ANSWERS, _JUDGED_ANSWERS = 3, 5
@@ -28,7 +28,7 @@ def step_findings(screen: StepScreen, turns: list[Turn]) -> list[Finding]:
     return [
         *_silent_model(steps, recent_seq),
         *_every_call_waits(screen, own_seq),
-        *_slow_tools(steps, recent_seq),
+        *_slow_tools(steps, recent_seq, turns[-2:][0].seq),
         *_empty_replies(screen, own_seq),
     ]
 
@@ -39,9 +39,19 @@ def _silence_ms(step: Step) -> float:
     return (step.first_token_ms or 0) + streaming_ms * has_stopped
 
 
+def _killed(steps: list[Traced], since_seq: int) -> list[Traced]:
+    """Or still open, but not while they waited for the user or for a compaction."""
+    cut = (each for each in steps if each.cut_phase not in (None, "approval", "compaction"))
+    return [each for each in cut if each.step.seq > since_seq]
+
+
 def _silent_model(steps: list[Traced], recent_seq: int) -> list[Finding]:
     silent = [each for each in steps if _silence_ms(each.step) >= LONG_STEP_MS]
-    killed = [e.step for e in steps if e.cut_phase == "first_token" and e.step.seq > recent_seq]
+    killed = [
+        each.step
+        for each in _killed(steps, recent_seq)
+        if each.step.streaming_ms is None and each.step.tools_ms is None
+    ]
     if silent and (silent[-1].step.seq > recent_seq or len(killed) < 2):
         step = (last := silent[-1]).step
         ending = " The turn was cancelled." if last.cancelled_at_ms else ""
@@ -87,23 +97,20 @@ def _every_call_waits(screen: StepScreen, own_seq: int) -> list[Finding]:
     return [_summed("slow-tool", [step.seq for step, _ in paying][::-1], message, is_fault=True)]
 
 
-def _slow_tools(steps: list[Traced], recent_seq: int) -> list[Finding]:
+def _slow_tools(steps: list[Traced], recent_seq: int, last_two_seq: int) -> list[Finding]:
     runs = [(each, run) for each in steps for run in each.tools if run.name not in QUESTION_TOOLS]
     slow = [(each, run) for each, run in runs if (run.ms or 0) >= LONG_STEP_MS]
     hung = [(e, run) for e, run in slow if e.step.seq > recent_seq and _was_given_up(e, run)]
-    killed = [
-        (each, run)
-        for each, run in runs
-        if each.cut_phase == "tools" and each.step.seq > recent_seq and not run.ended
-    ]
+    # Only the last two turns count, because a command that restarts DSH also ends so.
+    killed = [(e, run) for e in _killed(steps, last_two_seq) for run in e.tools if not run.ended]
     killed = [(each, run) for each, run in killed if run.name == killed[-1][1].name]
     if shown := hung:
         what = f"had not returned after {_long(hung[-1][1].ms or 0)}, when the turn was stopped."
-    elif (kills := len({each.step.seq for each, _ in killed})) > 1:
+    elif len({each.step.seq for each, _ in killed}) > 1:
         shown = killed
-        what = f"never returned. {kills} recent turns stop in that tool, as when DSH is killed."
+        what = "never returned. The last two turns stop in that tool, as when DSH is killed."
     elif shown := slow:
-        what = f"ran for {_long(slow[-1][1].ms or 0)}. That is normal for a long build or task."
+        what = f"ran for {_long(slow[-1][1].ms or 0)}. A long build or task is no fault."
     else:
         return []
     run = shown[-1][1]

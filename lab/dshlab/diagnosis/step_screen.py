@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import pairwise
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from dshlab.log import events
-from dshlab.log.decoding import BadRowError, decode_line
+from dshlab.log.decoding import JSON_ERRORS, BadRowError, decode_line
 from dshlab.log.phases import trace_step
 from dshlab.log.steps import Phase, Step, ToolRun
 
@@ -98,10 +99,19 @@ class StepScreen:
 
     def _trace(self, rows: list[Any]) -> list[Traced]:
         header = self._headers[: bisect_left(self._headers, rows[0].seq, key=_SEQ)][-1:]
-        read = list(filter(None, map(as_event, header + rows)))
+        read = list(filter(None, map(_as_timed_event, header + rows)))
         cancelled_at_ms = read[-1].time if read and ending_of(read[-1]) == "aborted" else None
         traced = trace_step(read, rows[0].seq)
         return [Traced(*traced, cancelled_at_ms)] if traced else []
+
+
+def _as_timed_event(row: Any) -> events.Row | None:
+    """The checker lets go of a result's content, without which the reader would refuse it."""
+    if row.type == "tool/result":
+        with suppress(LookupError, TypeError, *JSON_ERRORS):
+            row = msgspec.json.decode(_ENCODER.encode(row))
+            row["data"]["message"]["content"] = []
+    return as_event(row)
 
 
 def _is_unusual(start: Any, end: Any) -> bool:
