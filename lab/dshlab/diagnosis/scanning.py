@@ -11,6 +11,7 @@ from dshlab.diagnosis.advice import advise
 from dshlab.diagnosis.examination import Diagnosis
 from dshlab.diagnosis.findings import Finding
 from dshlab.diagnosis.full_context import FullContext
+from dshlab.diagnosis.lost_events import lost_events
 from dshlab.diagnosis.storage import error_finding
 from dshlab.diagnosis.verification import Verification
 from dshlab.diagnosis.waits import killed_stall
@@ -101,6 +102,10 @@ def _scan_log(zones: Zones | None, log: Path) -> SessionHealth:
     context = FullContext(diagnosis, log)
     diagnosis.findings += context.futile_compactions()
     advise(diagnosis, log, context)
+    if diagnosis.is_whole:
+        is_open = any(turn.end_time_ms is None for turn in diagnosis.turns[-1:])
+        waiting = len(calls.waiting)
+        diagnosis.findings += lost_events(reader, is_in_turn=is_open, waiting_calls=waiting)
     if misplaced := layout.misplacement(log, header):
         diagnosis.findings.insert(0, misplaced)
     return SessionHealth(
