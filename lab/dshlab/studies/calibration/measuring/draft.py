@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from dshlab.log import events
+from dshlab.log.compactions import compaction_events
 from dshlab.log.formats import Format
 from dshlab.log.rewriter import Event, decode_row
 from dshlab.meter import pricing
@@ -95,32 +96,18 @@ class Draft:
     def summary(self, tokens: int) -> Iterator[Event]:
         """Replace the conversation by a summary, with the events of a compaction between turns."""
         yield from self.end_turn()
-        hidden = self._surface[self._fixed_nodes :]
-        seqs = [seq for seq, _ in hidden]
-        name = {"compactionId": f"stand-in-{self.seq}"}
-        kind = {"kind": "plugin", "plugin": "compact"}
-        if self._format.version >= 4:
-            kind = {"kind": "compact-checkpoint"}
-        cited = [self.seq, self.seq + 1, *seqs]
-        yield self._event("compaction/start", {**name, "turn": None})
-        summary = {
-            "summary": [{"type": "text", "text": text_of_price(tokens)}],
-            "shadowedRange": {"start": seqs[0], "end": seqs[-1]},
-            "shadowedSeqs": seqs,
-            "shadowedTokenCount": sum(price for _, price in hidden),
-            "provider": "deepseek-official",
-            "model": "deepseek-v4-flash",
-        }
-        yield self._event("compaction/summary", name | summary)
-        first, last = self._format.replace_keys
-        self._surface[self._fixed_nodes :] = [(self.seq, tokens)]
-        yield self._event(
-            "user/message",
-            self._message(tokens, kind | name),
-            surfaceOp={"op": "replace", first: seqs[0], last: seqs[-1]},
-            sourceEventSeqs=cited,
+        start, summary, message, end = compaction_events(
+            self._format,
+            self.seq,
+            self._time_ms,
+            name=f"stand-in-{self.seq}",
+            text=text_of_price(tokens),
+            hidden=self._surface[self._fixed_nodes :],
+            author={"provider": "deepseek-official", "model": "deepseek-v4-flash"},
         )
-        yield self._event("compaction/end", {**name, "turn": None})
+        self._surface[self._fixed_nodes :] = [(message["seq"], tokens)]
+        self.seq = end["seq"] + 1
+        yield from (start, summary, message, end)
 
     def _repeated(self, row: StepRow, shift: int) -> Event:
         event = decode_row(row.line)
