@@ -95,6 +95,9 @@ def test_empty_replies_name_the_provider(found, version):
     for content in ([thought, text("yes")], [], [thought], [text(" \n")]):
         assert not found(session, "empty-replies")
         session.open_step()
+        for _ in range(50):  # More steps than are kept.
+            session.add("step/end", session.step)
+            session.add("step/start", session.step)
         session.reply(*content)
         session.close_step()
     assert ROUTE["provider"] in found(session, "empty-replies").message

@@ -1,6 +1,6 @@
 """Steps that were of no use: a silent model, a tool that keeps the turn waiting, an empty reply."""
 
-from itertools import islice, takewhile
+from itertools import takewhile
 from statistics import median
 from typing import Any
 
@@ -17,7 +17,7 @@ _TRICKLE_MS = 20_000  # A stream with fewer events than one in this time has sto
 _GIVEN_UP_MS = 600_000  # Stopping a tool sooner may be a change of mind about a long build.
 _PAID_MS, _PAYING_CALLS = 2_000, 5
 _QUICK_TOOLS = ("read", "write", "edit", "glob", "grep", "todo_write")  # They take milliseconds.
-_EMPTY_ANSWERS, _JUDGED_ANSWERS = 3, 5
+_EMPTY_ANSWERS = 3
 
 
 def step_findings(screen: StepScreen, turns: list[Turn]) -> list[Finding]:
@@ -128,8 +128,8 @@ def _was_given_up(traced: Traced, run: ToolRun) -> bool:
 
 
 def _empty_replies(screen: StepScreen, own_seq: int) -> list[Finding]:
-    answers = [row for row in islice(screen.latest_answers(), _JUDGED_ANSWERS) if row.seq > own_seq]
-    empty = [row for row in reversed(answers) if _is_empty(row)]
+    answers = [row for row in screen.answers if row.seq > own_seq]
+    empty = [row for row in answers if _is_empty(row)]
     if len(empty) < _EMPTY_ANSWERS:
         return []
     message = (

@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import pairwise
+from itertools import islice, pairwise
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -15,7 +15,8 @@ from dshlab.log.phases import trace_step
 from dshlab.log.steps import Phase, Step, ToolRun
 
 LONG_STEP_MS = 120_000
-_KEPT_BOUNDS = 100
+_KEPT_BOUNDS = 40  # Rows that are freed late cost time.
+_KEPT_ANSWERS = 5
 _BOUNDS = frozenset({"step/start", "turn/start", "turn/end", "session/end-seed"})
 _ENCODER = msgspec.json.Encoder()
 _SEQ = attrgetter("seq")
@@ -47,6 +48,7 @@ class StepScreen:
 
     def __init__(self) -> None:
         self.unusual: list[Traced] = []
+        self.answers: list[Any] = []  # The last reply of the latest turns that ran to their end.
         self._rows: list[Any] = []
         self._bounds: list[Any] = []  # A step lasts until the next of these.
         self._headers: list[Any] = []
@@ -56,9 +58,17 @@ class StepScreen:
         self._rows += rows
         new = [row for row in between_steps if row.type in _BOUNDS]
         self._headers += [row for row in between_steps if row.type == "request/header"]
+        finished = []
         for start, end in pairwise(self._bounds[-1:] + new):
-            if start.type == "step/start" and _is_unusual(start, end):
-                self.unusual += self._trace(self._span(start, end))
+            if start.type == "step/start":
+                if _is_unusual(start, end):
+                    self.unusual += self._trace(self._span(start, end))
+                if end.type == "turn/end" and ending_of(end) in ("completed", "max-tokens"):
+                    finished.append((start, end))
+        for start, end in finished[-_KEPT_ANSWERS:]:
+            backwards = reversed(self._span(start, end))
+            self.answers += islice((row for row in backwards if row.type == "assistant/message"), 1)
+        del self.answers[:-_KEPT_ANSWERS]
         self._bounds = (self._bounds + new)[-_KEPT_BOUNDS:]
         oldest = self._bounds[0].seq if self._bounds else float("inf")
         del self._rows[: bisect_left(self._rows, oldest, key=_SEQ)]
@@ -75,12 +85,6 @@ class StepScreen:
             if any(row.type == "tool/call" for row in rows):
                 for step, tools, *_ in self._trace(rows):
                     yield from ((step, run) for run in reversed(tools))
-
-    def latest_answers(self) -> Iterator[Any]:
-        """The last reply of each turn that ran to its end, the newest first."""
-        for rows in self._latest_steps():
-            if ending_of(rows[-1]) in ("completed", "max-tokens"):
-                yield from [row for row in rows if row.type == "assistant/message"][-1:]
 
     def steps_since(self, seq: int) -> int | None:
         """None if that was before the steps that are kept."""
