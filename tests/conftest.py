@@ -27,6 +27,10 @@ settings.load_profile("seeded")
 
 SHARED = Path(__file__).parents[2] / "shared"
 HAS_SHARED = (SHARED / "recorded-logs").is_dir()
+IS_WINDOWS = os.name == "nt"
+
+# Elsewhere the other tests cover the same ground. These still run there when they are named.
+collect_ignore = [] if IS_WINDOWS else ["windows"]
 
 
 def pytest_addoption(parser):
@@ -40,9 +44,14 @@ def pytest_report_header():
 def pytest_collection_modifyitems(config, items):
     # The long tests come first, so that no worker is left with one at the end.
     items.sort(key=lambda item: item.get_closest_marker("harness") is None)
-    if not HAS_SHARED:
-        config.hook.pytest_deselected(items=[i for i in items if "shared" in i.fixturenames])
-        items[:] = [item for item in items if "shared" not in item.fixturenames]
+    config.hook.pytest_deselected(items=[item for item in items if not _applies(item)])
+    items[:] = filter(_applies, items)
+
+
+def _applies(item):
+    if IS_WINDOWS and item.get_closest_marker("posix"):
+        return False
+    return HAS_SHARED or "shared" not in item.fixturenames
 
 
 @pytest.hookimpl(wrapper=True)

@@ -324,6 +324,7 @@ def test_the_lab_may_be_installed_in_any_folder(log, tmp_path):
     assert (result["warm"]["outcome"], result["plugins"]) == ("completed", [])
 
 
+@pytest.mark.posix
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces this limit")
 def test_a_limit_on_memory_that_stops_the_lab_gives_no_verdict(log, tmp_path):
     import resource

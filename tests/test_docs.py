@@ -1,7 +1,6 @@
 """The examples in the docs. `sh` and `python` blocks run; commands that take minutes must parse."""
 
 import inspect
-import os
 import re
 import shlex
 import shutil
@@ -35,7 +34,7 @@ def runnable_pages():
             yield pytest.param(page, id=str(page.relative_to(ROOT)), marks=marks)
 
 
-@pytest.mark.skipif(os.name != "posix", reason="the examples are for a POSIX shell")
+@pytest.mark.posix
 @pytest.mark.parametrize("page", list(runnable_pages()))
 def test_a_pages_examples_run_in_order(tmp_path, page):
     home = example_home(tmp_path / "home")

@@ -259,6 +259,7 @@ def test_a_caller_is_named_even_if_the_hottest_function_is_not_below_it():
     assert main_calls({("step", "read", "parse"): 90, ("other",): 10}) == "step > read > parse"
 
 
+@pytest.mark.posix
 @pytest.mark.skipif(not shutil.which("node"), reason="Node reads the source map")
 @pytest.mark.parametrize(("has_map", "place"), [(True, "mine.ts:11"), (False, "built.js:2")])
 def test_the_hot_line_is_given_in_the_source(has_map, place, tmp_path):

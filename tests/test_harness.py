@@ -202,7 +202,7 @@ def test_a_timeout_is_a_lower_bound_and_leaves_nothing_running(tmp_path):
     assert not dsh.home.parent.exists()
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.posix
 @pytest.mark.parametrize("signal_name", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_nothing_outlives_the_lab(tmp_path, signal_name):
     plugin = plant(tmp_path, "planted", DAEMON + before_step("for (;;);"))

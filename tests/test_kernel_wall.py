@@ -18,7 +18,10 @@ from dshlab.harness import HarnessUnavailable, can_confine_programs
 from dshlab.harness.walls.sandbox import Sandbox
 from kernels import as_kernel, state_of
 
-pytestmark = pytest.mark.skipif(not can_confine_programs(), reason="this system has no wall")
+pytestmark = [
+    pytest.mark.posix,
+    pytest.mark.skipif(not can_confine_programs(), reason="this system has no wall"),
+]
 
 # Runs each line, and writes down those that fail.
 TRIES = """

@@ -298,6 +298,7 @@ def test_mutated_logs_give_a_result_or_our_own_error(scratch, generated_lines, d
             assert str(log) in str(error)
 
 
+@pytest.mark.posix
 @pytest.mark.skipif(sys.platform != "linux", reason="uses a Linux memory cap")
 @pytest.mark.parametrize(
     ("piece", "cause"),
@@ -319,6 +320,7 @@ def test_a_decompression_bomb_is_refused_within_a_gibibyte(tmp_path, piece, caus
         assert cause in run.stderr
 
 
+@pytest.mark.posix
 @pytest.mark.skipif(sys.platform != "linux", reason="uses a Linux memory cap")
 def test_rows_too_large_to_decode_do_not_end_a_scan_within_a_gibibyte(tmp_path):
     def log(name, start, filler, mib, end):

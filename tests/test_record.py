@@ -25,7 +25,6 @@ RELEASE = "0.1.2rc1"
 RECORD = [sys.executable, "-m", "dshlab", "record"]
 SLOW_STEP = "ctx.on('agent/pre-step', async (_, next) => (await sleep(1200), next()))"
 TURN = "await open(); await turn();"
-posix = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals and a shell")
 
 
 def plugin(body, top=""):
@@ -77,7 +76,7 @@ def test_streams_status_and_environment_pass_through(tmp_path):
     assert json.loads(done.stderr.splitlines()[-1])["status"] == 7
 
 
-@posix
+@pytest.mark.posix
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_reaches_the_command(tmp_path, number):
     script = "trap 'exit 9' TERM INT; sleep 0.2; echo ready; while :; do sleep 0.05; done"
@@ -146,7 +145,7 @@ def used(tmp_path_factory):
     return SimpleNamespace(**locals())
 
 
-@posix
+@pytest.mark.posix
 @pytest.mark.harness
 class TestAUsedDsh:
     def test_the_answer_goes_to_stderr(self, used):
@@ -198,7 +197,7 @@ HANGS = {
 }
 
 
-@posix
+@pytest.mark.posix
 @pytest.mark.harness
 @pytest.mark.parametrize("hang", HANGS)
 def test_a_hang_is_named_while_it_lasts_and_after_a_kill(tmp_path, hang):
@@ -360,7 +359,7 @@ def test_the_size_is_bounded_and_the_worst_stall_stays(tmp_path):
     assert any(b'"freeze"' in file.read_bytes() for file in tmp_path.iterdir())
 
 
-@posix
+@pytest.mark.posix
 @pytest.mark.harness
 def test_what_did_not_fit_on_the_disk_is_noted(tmp_path):
     small_disk = ["sh", "-c", 'ulimit -f 8; exec "$@"', "sh"]

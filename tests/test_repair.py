@@ -478,6 +478,7 @@ def test_no_flipped_bit_in_the_last_frame_costs_a_whole_row(tmp_path):
     assert refusals > 60
 
 
+@pytest.mark.posix
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on the address space")
 @pytest.mark.parametrize(("row_mib", "status"), [(100, 0), (250, 1)])
 def test_a_huge_row_under_a_memory_cap_is_repaired_or_clearly_refused(tmp_path, row_mib, status):

@@ -18,7 +18,6 @@ from dshlab.repair import Aim, files, renumbering, rewrite_log
 from repair_faults import Faulty, second_writer
 from repair_sessions import Session
 
-posix = pytest.mark.skipif(sys.platform == "win32", reason="needs fork, flock or file modes")
 UPGRADE = Aim(4)
 REPAIRED = ["", ".bak", ".bak.run"]
 # One of each kind of cure, so that the repair takes all its passes.
@@ -70,7 +69,7 @@ def home(tmp_path):
     return Home(tmp_path)
 
 
-@posix
+@pytest.mark.posix
 def test_apply_keeps_a_backup_and_the_mode_and_a_second_run_changes_nothing(cli, home):
     home.log.chmod(0o640)
     run = cli("repair", home.log.parent, "--apply", "--json")
@@ -124,7 +123,7 @@ def test_the_plan_is_printed_even_if_the_harness_cannot_verify_it(cli, home, mon
     assert not home.assert_whole()
 
 
-@posix
+@pytest.mark.posix
 def test_a_link_stays_a_link(home, tmp_path):
     link = tmp_path / "link.zstd"
     link.symlink_to(home.log)
@@ -141,7 +140,7 @@ def test_a_hostile_id_deletes_nothing(home):
     assert victim.exists()
 
 
-@posix
+@pytest.mark.posix
 def test_a_locked_log_is_refused_until_the_lock_is_released(cli, home):
     import fcntl
 
@@ -184,7 +183,7 @@ def _in_child(prepare, log):
         os._exit(status)
 
 
-@posix
+@pytest.mark.posix
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_kill_before_any_line_leaves_one_log_or_the_other(tmp_path):
     """Of the lines before which the disk looks the same, the first stands for all."""
@@ -233,7 +232,7 @@ def test_a_kill_before_any_line_leaves_one_log_or_the_other(tmp_path):
     assert outcomes == {(9, False), (9, True), (0, True)}
 
 
-@posix
+@pytest.mark.posix
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("share", [0, 0.01, 0.5, 0.999])
 @pytest.mark.parametrize("faults", [(), EVERY_CURE])

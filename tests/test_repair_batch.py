@@ -169,7 +169,7 @@ def test_an_export_is_read_and_never_written(cli, tmp_path):
     assert export.read_bytes() == before
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs a program under another name")
+@pytest.mark.posix
 def test_a_running_dsh_stops_a_repair_of_its_home_only(cli, tmp_path):
     mine, other = put(tmp_path / "mine", "a"), put(tmp_path / "other", "a")
     put(tmp_path / "mine", "b")

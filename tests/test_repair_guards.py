@@ -12,7 +12,7 @@ from dshlab.repair import files, undoing
 from repair_faults import Faulty, second_writer
 from test_repair_batch import append_event, put
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs links, flock and exec")
+pytestmark = pytest.mark.posix
 both_ways = pytest.mark.parametrize("flag", ["--apply", "--undo"])
 
 

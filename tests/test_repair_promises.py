@@ -3,7 +3,6 @@
 import errno
 import os
 import shutil
-import sys
 
 import pytest
 
@@ -15,7 +14,7 @@ from repair_faults import Faulty
 from test_repair_batch import append_event, put
 from test_repair_guards import contents, two_writers
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs file modes and owners")
+pytestmark = pytest.mark.posix
 
 
 def no_link(*_):
