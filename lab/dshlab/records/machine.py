@@ -18,13 +18,16 @@ class Machine(msgspec.Struct, frozen=True):
     python: str
     dshlab: str
     commit: str | None
-    load_1min: float
+    load_1min: float | None  # Windows keeps no such figure.
 
     def describe(self) -> str:
         return (
             f"{self.cpu}, {self.cores} cores, {self.memory_gib:.0f} GiB, {self.os}, "
             f"Python {self.python}"
         )
+
+    def describe_load(self) -> str:
+        return "load unknown" if self.load_1min is None else f"load {self.load_1min} at the start"
 
 
 def this_machine() -> Machine:
@@ -38,7 +41,7 @@ def this_machine() -> Machine:
         python=platform.python_version(),
         dshlab=__version__,
         commit=_checkout_commit(),
-        load_1min=round(psutil.getloadavg()[0], 2),
+        load_1min=round(os.getloadavg()[0], 2) if hasattr(os, "getloadavg") else None,
     )
 
 

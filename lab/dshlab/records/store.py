@@ -54,7 +54,7 @@ class Records(Generic[SettingsT, RowT]):
         return (
             f"Recorded {self.started} in `{self.study}{SUFFIX}` by dshlab "
             f"{self.machine.dshlab}{commit} on {self.machine.describe()}; "
-            f"load {self.machine.load_1min} at the start."
+            f"{self.machine.describe_load()}."
         )
 
 
