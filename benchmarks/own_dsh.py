@@ -46,6 +46,8 @@ _OFF = ("session-log-deepseek", "plugin-package-inventory-deepseek", "session-ti
 
 
 class OwnDsh:
+    driver = DRIVER
+
     def __init__(self, folder: Path, model: MockModel, url: str, release: str, app: str) -> None:
         self.model, self.home, self.workspace = model, folder / "dsh", folder / "project"
         self.profile = self.home / "profiles" / app
@@ -78,7 +80,7 @@ class OwnDsh:
 
     def start(self, script: str, recording: Path | None = None) -> subprocess.Popen:
         """With `recording`, under `dshlab record`. Its stdin must stay open while it runs."""
-        self.add_plugin("driver", DRIVER % script)
+        self.add_plugin("driver", self.driver % script)
         record = [sys.executable, "-m", "dshlab", "record", "--out", str(recording), "--"]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         command = record * bool(recording) + self.command

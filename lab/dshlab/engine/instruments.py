@@ -1,6 +1,7 @@
 """The recorder in a scripted process: loading it, and adding what it saw to the trace."""
 
 from bisect import bisect_right
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -43,8 +44,6 @@ def read(stage: Stage, trace: ProcessTrace) -> ProcessTrace:
         raise LaunchFailed("The harness stopped answering, and the lab could not see why.")
     elif "stack samples" in journal.instruments_off:
         raise HarnessUnavailable("The lab cannot profile this harness: it has no inspector.")
-    elif not _saw_the_turns(journal, trace.waits):
-        raise HarnessUnavailable("The lab cannot time the listeners of this harness.")
     if last.outcome == "crashed" and journal.notes["skipped-ahead"]:
         stage.answers[CRASHED_AHEAD] = True
     if trace.plugins_left_out and not stage.words:
@@ -54,6 +53,7 @@ def read(stage: Stage, trace: ProcessTrace) -> ProcessTrace:
         waits=list(instrumented(journal, [*earlier, last])),
         plugins=journal.sources.plugins(),
         stranded=tuple(note["id"] for note in journal.notes["stranded"]),
+        instruments_off=tuple(sorted({*journal.instruments_off, *_silent(journal, trace.waits)})),
     )
     return _with_requests_of_children(trace, stage)
 
@@ -63,11 +63,13 @@ def forget(stage: Stage) -> None:
     (stage.dsh.home / _JOURNAL_NAME).unlink(missing_ok=True)
 
 
-def _saw_the_turns(journal: Recording, waits: list[Wait]) -> bool:
+def _silent(journal: Recording, waits: list[Wait]) -> Iterator[str]:
     """On a build that has changed inside, the instruments could be silent, and all look clear."""
     stepped = [n for n, wait in enumerate(waits) if wait.is_turn and wait.prestep_ms is not None]
-    has_listeners = any(site["label"] == PRE_STEP for site in journal.notes["site"])
-    return all(has_listeners and journal.at_ms(f"{number} step/start") for number in stepped)
+    if stepped and not any(site["label"] == PRE_STEP for site in journal.notes["site"]):
+        yield "listeners"
+    if not all(journal.at_ms(f"{number} step/start") for number in stepped):
+        yield "turns"
 
 
 def _with_requests_of_children(trace: ProcessTrace, stage: Stage) -> ProcessTrace:

@@ -3,12 +3,14 @@
 A *quiet* time is what a time would be with a core to itself, and can be compared across runs.
 """
 
+from collections.abc import Iterable
 from typing import Literal, Self
 
 import msgspec
 from msgspec.structs import replace as amend
 
 from dshlab.recorder.timeline import Timeline
+from dshlab.text import listed
 
 Origin = Literal["stock", "file", "profile", "lab"]
 WaitKind = Literal[
@@ -39,6 +41,10 @@ WITHHELD = "DSHLAB_WITHHELD"  # Stands for an error that speaks of a key, a serv
 MISMATCH = "DSHLAB_MISMATCH"  # For a failed start that speaks of an interface which DSH lacks.
 # The codes with which the lab refuses a plugin, and those of a model that the copy does not have.
 WALL_ERRORS = ("ERR_ACCESS_DENIED", "EROFS", WITHHELD, "NO_ADAPTER", "MISSING_CREDENTIAL")
+
+
+def not_measured(instruments_off: Iterable[str]) -> str:
+    return f"The lab could not measure this on your DSH: {listed(sorted(set(instruments_off)))}."
 
 
 class PluginInfo(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -225,6 +231,7 @@ class ProcessTrace(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True
     plugins_left_out: tuple[str, ...] = ()  # By the harness itself, as failed or incompatible.
     stranded: tuple[str, ...] = ()  # Plugins that were disabled, as they need a disabled one.
     refusals: int = 0  # Requests, writes and programs that the walls stopped.
+    instruments_off: tuple[str, ...] = ()  # What this DSH gave the lab no way to measure.
 
     def wait(self, kind: WaitKind) -> Wait | None:
         """The first of that kind."""

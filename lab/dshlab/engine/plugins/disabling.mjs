@@ -9,6 +9,8 @@ export function disableRows({ Entry, EntryTree }, without, journal) {
 
   // A row without an id would get a new random one in each process.
   const { ensureId, await: awaitRows } = EntryTree.prototype
+  const { init } = Entry.prototype
+  if (!(ensureId && awaitRows && init)) throw new Error('no such loader')
   EntryTree.prototype.ensureId = function (row) {
     if (!row.id) {
       const name = String(row.name).split(/[\\/:]/).pop()
@@ -18,7 +20,6 @@ export function disableRows({ Entry, EntryTree }, without, journal) {
     return ensureId.call(this, row)
   }
 
-  const { init } = Entry.prototype
   Entry.prototype.init = function () {
     if (without.includes(this.id)) return Promise.resolve(void (this.options.disabled = true))
     return init.call(this)

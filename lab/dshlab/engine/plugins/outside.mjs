@@ -6,6 +6,8 @@ import { homedir } from 'node:os'
 import { join, relative, resolve, sep } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { nowMs } from '../../recorder/plugins/clock.mjs'
+import { bare } from '../../recorder/plugins/interfaces.mjs'
+import { wrap } from '../../recorder/plugins/listeners.mjs'
 import { locate } from '../../recorder/plugins/locator.mjs'
 import { BOOT } from '../../recorder/plugins/tracer.mjs'
 
@@ -30,8 +32,16 @@ function precedeFs(name, before, beforeSync = before) {
 
 /** The mock stands in for the session's provider. If a plugin supplies that, its code never runs. */
 export function noteProvider(ctx, provider, journal) {
-  const stream = ctx.get('llm')?.adapters?.get?.(provider)?.adapter?.stream
+  const stream = ctx.get('llm').adapters.get(provider)?.adapter.stream
   if (typeof stream === 'function') journal.looked('provider', locate(stream))
+}
+
+export function watchModel(ctx, tracer, journal) {
+  wrap(bare(ctx.get('llm')), 'stream', (run) => {
+    const owner = tracer.context.getStore()?.owner
+    if (owner) journal.looked('model', { owner })
+    return run()
+  })
 }
 
 export function watchOutside(tracer, journal, onWork) {

@@ -1,11 +1,13 @@
 // The recorder as a script needs it, loaded before the harness's own code. This side intervenes: it
 // ends a wait that lasts too long, collects garbage, fires timers early and disables rows.
+import { subscribe } from 'node:diagnostics_channel'
 import { once } from 'node:events'
 import { syncBuiltinESMExports } from 'node:module'
 import { join } from 'node:path'
 import { getHeapStatistics, setFlagsFromString } from 'node:v8'
 import { runInNewContext } from 'node:vm'
 import { nowMs } from '../../recorder/plugins/clock.mjs'
+import { bare, rootOf } from '../../recorder/plugins/interfaces.mjs'
 import { replacedMethods, services } from '../../recorder/plugins/inventory.mjs'
 import { wrap } from '../../recorder/plugins/listeners.mjs'
 import { watchLoading, whenLoaderLoads } from '../../recorder/plugins/loading.mjs'
@@ -13,7 +15,7 @@ import { Recorder, usedMib } from '../../recorder/plugins/recorder.mjs'
 import { BOOT } from '../../recorder/plugins/tracer.mjs'
 import { Background } from './background.mjs'
 import { disableRows } from './disabling.mjs'
-import { noteProvider, watchOutside } from './outside.mjs'
+import { noteProvider, watchModel, watchOutside } from './outside.mjs'
 
 const BOUNDARIES = new Set(['turn/start', 'step/start', 'turn/end'])
 const HEARTBEAT_MS = 200
@@ -28,7 +30,7 @@ export function preload(config, setUp) {
   const { journal, tracer } = recorder
   const sampler = startSampler(recorder, { intervalUs, blockedMs: bootTimeoutMs, locates: hasPlugins })
   const background = new Background(tracer, journal)
-  let session, retainedMib, collect
+  let root, session, retainedMib, collect
   let kind = 'boot'
   let isWaiting = true
 
@@ -92,7 +94,16 @@ export function preload(config, setUp) {
     journal.write('retained', { wait: tracer.wait, mib: retainedMib, from_ms, at_ms: nowMs() })
   }
 
+  function noteReplacedMethods(agent) {
+    const objects = services(root)
+    if (agent) objects.push({ name: 'agent', value: agent }, { name: 'session', value: session })
+    for (const found of replacedMethods(objects)) journal.write('replaced', found)
+  }
+
   function onRoot(ctx) {
+    if (root) return
+    root = ctx
+    const heard = new Set() // Of services.
     let armed // The wait that the lab is about to begin.
     const beginning = (run) => {
       if (armed) begin(armed)
@@ -100,24 +111,17 @@ export function preload(config, setUp) {
       return run()
     }
 
-    recorder.attach(ctx, onSessionEvent)
-    recorder.whenReady(ctx, end)
+    recorder.attach(ctx, onSessionEvent, (name) => heard.add(name))
+    recorder.tryInstrument('the boot', () => recorder.whenReady(ctx, end))
 
     ctx.on('dshlab/arm', (wait, agent) => {
       unwatched(noteRetained)
       recorder.timePhases(ctx, agent)
-      for (const { name, value } of services(ctx)) {
-        if (name === 'llm' && hasPlugins)
-          wrap(value, 'stream', (run) => {
-            const owner = tracer.context.getStore()?.owner
-            if (owner) journal.looked('model', { owner })
-            return run()
-          })
-        if (name === 'agents')
-          wrap(value, 'resume', (run) =>
-            armed?.kind === 'open' && !tracer.context.getStore() ? beginning(run).finally(end) : run(),
-          )
-      }
+      if (!heard.has('agents')) journal.off('service calls')
+      if (hasPlugins) recorder.tryInstrument('uses of the model', () => watchModel(ctx, tracer, journal))
+      wrap(bare(ctx.get('agents')), 'resume', (run) =>
+        armed?.kind === 'open' && !tracer.context.getStore() ? beginning(run).finally(end) : run(),
+      )
       if (agent)
         wrap(agent, 'followup', (run) => (tracer.context.getStore() ? run() : beginning(run)))
       session = agent?.session
@@ -129,13 +133,12 @@ export function preload(config, setUp) {
     })
 
     ctx.on('dshlab/finish', async (_, agent) => {
-      if (provider && hasPlugins) noteProvider(ctx, provider, journal)
+      if (provider && hasPlugins)
+        recorder.tryInstrument('uses of the model', () => noteProvider(ctx, provider, journal))
       journal.mark('finish')
       journal.deadlineMs = Number.MAX_VALUE
       noteRetained()
-      const objects = services(ctx)
-      if (agent) objects.push({ name: 'agent', value: agent }, { name: 'session', value: session })
-      if (hasPlugins) for (const found of replacedMethods(objects)) journal.write('replaced', found)
+      if (hasPlugins) recorder.tryInstrument('wrappers', () => noteReplacedMethods(agent))
       sampler.postMessage('report')
       await once(sampler, 'message')
     })
@@ -149,9 +152,12 @@ export function preload(config, setUp) {
   whenLoaderLoads((loader) => {
     // Newer releases start without a plugin that fails, and may not say why.
     const onError = (error) => journal.write('load-error', { message: `${error?.message ?? error}` })
-    watchLoading(loader, { tracer, journal, onRoot, onProgress, onError })
-    disableRows(loader, without, journal)
+    const options = { tracer, journal, onRoot, onProgress, onError }
+    recorder.tryInstrument('loading', () => watchLoading(loader, options))
+    recorder.tryInstrument('runs without a plugin', () => disableRows(loader, without, journal))
   })
+  // If the loader could not be watched, the probe's row is the first to have a context.
+  subscribe('dshlab:attached', (ctx) => onRoot(rootOf(ctx)))
   journal.leaveOutOfTheBoot(setUp)
 }
 

@@ -54,7 +54,10 @@ export function apply(ctx) {
   /** Run `work`, sending the time of each boundary event the moment it is appended. */
   async function marking(note, work) {
     const mark = (type, details) => note({ type, at_ms: performance.now(), ...size(), ...details })
+    const seqBefore = agent.session.seq
+    let hasHeard = false
     const onEvent = (session, { type, seq, data }) => {
+      hasHeard = true
       if (session === agent.session && MARKED.has(type)) mark(type, { seq, reason: data.reason })
     }
     // First in line, so other listeners to turn/start fall inside the window, as in the log.
@@ -62,6 +65,7 @@ export function apply(ctx) {
     try {
       mark('begin')
       const result = await work()
+      if (!hasHeard && agent.session.seq > seqBefore) throw new Error('it sends no session/event')
       mark('end')
       return result
     } finally {
@@ -75,7 +79,6 @@ export function apply(ctx) {
       await (app ? new Promise((resolve) => app.onReady(resolve)) : service('loader').await())
       if (!rows?.isAttached()) throw new Error('it does not run the preload that confines it')
       for (const [name, methods] of Object.entries(NEEDED)) requireAll(service(name), name, methods)
-      requireAll(ctx, 'ctx', ['events._hooks'])
     },
 
     row_config({ id }) {
@@ -105,6 +108,7 @@ export function apply(ctx) {
 
     /** A tool that does nothing, for turns of many steps. */
     stand_in() {
+      requireAll(service('tools'), 'tools', ['register'])
       standIn ??= service('tools').register({
         name: STAND_IN,
         description: 'Does nothing.',
@@ -137,9 +141,9 @@ export function apply(ctx) {
 
   function handle(operation, params, note) {
     if (Object.hasOwn(operations, operation)) return operations[operation](params, note)
-    const offered = ctx.events._hooks[`dshlab/${operation}`]?.[0]
-    if (offered === undefined) throw new Error(`no loaded plugin offers the operation ${operation}`)
-    return offered.callback(params, agent)
+    return ctx.waterfall(`dshlab/${operation}`, params, agent, () => {
+      throw new Error(`no loaded plugin offers the operation ${operation}`)
+    })
   }
 
   ctx.effect(() => {

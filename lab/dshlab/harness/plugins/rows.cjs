@@ -1,5 +1,6 @@
 // Rules for rows that hold whatever a row is called, and wherever it is mounted: in a bundle, a
 // group or an agent preset. The probe's row calls `attach` before any row is applied.
+const { channel } = require('node:diagnostics_channel')
 const { writeSync } = require('node:fs')
 const { unpackOnlyTheAddonsPackage } = require('./addons.cjs')
 const { wrap } = require('./guard/refusals.cjs')
@@ -11,6 +12,7 @@ const STARTS_PROGRAMS =
   /^(?:@deepseek-ai\/dsh-(mcp(?=-client)|hooks(?=-))|(mcp(?=-client$)|hooks(?=-(claude-code|codex)$)))/
 const UPLOADS =
   /^@deepseek-ai\/.*(session-log-deepseek|package-inventory|telemetry|analytics|session-title-.*llm)/
+const ENTRY = Symbol.for('cordis.entry')
 const NOTHING = { name: 'dshlab-off', apply() {} }
 
 const configs = new Map()
@@ -19,6 +21,10 @@ let isAttached = false
 function attach(ctx) {
   if (isAttached) return false
   isAttached = true
+  // Without these, the rules below would silently hold for no row.
+  if (!ctx[ENTRY]) throw new Error("it has no ctx[Symbol.for('cordis.entry')]")
+  if (!ctx.registry?.plugin) throw new Error('it has no ctx.registry.plugin')
+  channel('dshlab:attached').publish(ctx)
   if ('pkg' in process) unpackOnlyTheAddonsPackage()
   for (const entry of ctx.get('loader').entries()) {
     announce(entry.options)
@@ -29,7 +35,7 @@ function attach(ctx) {
     Object.getPrototypeOf(ctx.registry),
     'plugin',
     (original, [plugin, config, ...rest], { ctx }) => {
-      const entry = ctx[Symbol.for('cordis.entry')]
+      const entry = ctx[ENTRY]
       const module = entry && ctx.fiber.entry !== entry ? entry.options.name : ''
       if (module) announce(entry.options)
       const program = STARTS_PROGRAMS.exec(module) ?? STARTS_PROGRAMS.exec(plugin?.name ?? '')

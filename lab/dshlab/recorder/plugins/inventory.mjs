@@ -3,9 +3,9 @@ import { readFileSync, realpathSync } from 'node:fs'
 import { findPackageJSON } from 'node:module'
 import { dirname, isAbsolute } from 'node:path'
 import { fileURLToPath, pathToFileURL } from 'node:url'
+import { bare } from './interfaces.mjs'
 import { locate } from './locator.mjs'
 
-export const ORIGINAL = Symbol.for('cordis.original')
 const LAB_PLUGINS = fileURLToPath(new URL('../../harness/plugins/', import.meta.url))
 const described = new WeakMap()
 const manifests = new Map()
@@ -13,7 +13,7 @@ const manifests = new Map()
 export function services(ctx) {
   const { store } = ctx.reflect
   return Reflect.ownKeys(store)
-    .map((key) => ({ ...store[key], value: store[key].value?.[ORIGINAL] ?? store[key].value }))
+    .map((key) => ({ ...store[key], value: bare(store[key].value) }))
     .filter(({ value }) => Object(value) === value)
 }
 

@@ -1,6 +1,7 @@
 // Times every listener and the costly service calls. The lab does the attributing.
 import { types } from 'node:util'
-import { ORIGINAL, foreignKey, methods } from './inventory.mjs'
+import { aroundDispatch, bare } from './interfaces.mjs'
+import { foreignKey, methods } from './inventory.mjs'
 import { caller } from './locator.mjs'
 
 const FILTER = Symbol.for('cordis.filter')
@@ -12,6 +13,7 @@ const COSTLY_CALLS = new Map([
   ['sessions', /^flush$/],
 ])
 
+const UNTIMED = /^(internal|loader|dshlab)\//
 const TOKEN = /(?=[\w-]*\d)[\w-]{20,}/g // A key, or an id, in the path of a route.
 
 // In a live DSH, other events are awaited too, but by background work or for the user's answer.
@@ -26,20 +28,21 @@ const isChunk = (event, args) => event === 'session/event' && args[1]?.type === 
 /** Listeners are wrapped as they are dispatched, so it does not matter when or where they were added. */
 export function watchListeners(ctx, recorder, isLive) {
   const { tracer, journal } = recorder
-  const events = ctx.events[ORIGINAL] ?? ctx.events
-  const { dispatch, parallel, register, _hooks } = events
-  if (!(dispatch && parallel && register && _hooks)) throw new Error('no such events')
+  const events = bare(ctx.events)
+  const { parallel, register, _hooks } = events
+  if (!(parallel && register && _hooks)) throw new Error('no such events')
   let inParallel = false
 
   // A plugin may register on the root context or an agent's, so the context does not tell whose it is.
-  events.register = function (label, hooks, callback, options) {
+  events.register = function (label, hooks, callback, options, ...rest) {
     const mine = recorder.tryInstrument('listeners', () => {
-      const owner = foreignKey(this.ctx.fiber.entry) ?? tracer.context.getStore()?.owner
-      return owner && { owner, place: caller() }
+      const ofRow = foreignKey(this.ctx.fiber.entry)
+      const owner = ofRow ?? tracer.context.getStore()?.owner
+      const place = owner && caller()
+      const isStock = !ofRow && place?.url?.includes('/node_modules/@deepseek-ai/dsh')
+      return owner && !isStock && { owner, place }
     })
-    const isStock = mine?.place.url?.includes('/node_modules/@deepseek-ai/dsh')
-    const isOwn = mine && (!isStock || foreignKey(this.ctx.fiber.entry))
-    return register.call(this, label, hooks, callback, isOwn ? { ...options, ...mine } : options)
+    return register.call(this, label, hooks, callback, mine ? { ...options, ...mine } : options, ...rest)
   }
   events.parallel = function (...args) {
     inParallel = true // It dispatches as an emit, but waits.
@@ -49,15 +52,14 @@ export function watchListeners(ctx, recorder, isLive) {
       inParallel = false
     }
   }
-  events.dispatch = function (type, args) {
-    if (args[0] === 'internal/dispatch' || journal.isClosed) return dispatch.call(this, type, args)
+  aroundDispatch(events, (type, args, find) => {
+    if (args[0] === 'internal/dispatch' || journal.isClosed) return find()
     const scope = Object(args[0]) === args[0] ? args[0] : null
     const event = args[scope ? 1 : 0]
-    if (typeof event !== 'string' || event.startsWith('internal/') || event.startsWith('loader/'))
-      return dispatch.call(this, type, args)
+    if (typeof event !== 'string' || UNTIMED.test(event)) return find()
     const isAwaited = inParallel || type !== 'emit' || event === 'session/flush'
     inParallel = false
-    const callbacks = dispatch.call(this, type, args)
+    const callbacks = find()
     try {
       if (isLive && type === 'waterfall' && THEIRS.has(event))
         args.push(tracer.asTheirs(THEIRS.get(event), args.pop()))
@@ -69,7 +71,7 @@ export function watchListeners(ctx, recorder, isLive) {
       journal.off('listeners')
       return callbacks
     }
-  }
+  })
 
   function timed(callbacks, event, scope, awaited, waterfall, isForAChunk) {
     const filter = scope?.[FILTER]

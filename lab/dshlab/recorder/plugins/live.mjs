@@ -4,6 +4,7 @@ import { mkdirSync, readFileSync } from 'node:fs'
 import { fileURLToPath } from 'node:url'
 import { nowMs } from './clock.mjs'
 import { reserveRoom } from './episodes.mjs'
+import { rootOf } from './interfaces.mjs'
 import { foreignKey, replacedMethods, services } from './inventory.mjs'
 import { wrap } from './listeners.mjs'
 import { watchLoading } from './loading.mjs'
@@ -35,7 +36,7 @@ export function attach(rowCtx) {
 
   recorder.tryInstrument('stack samples', () => startWatcher(recorder, stem, until_ms))
   recorder.tryInstrument('turns', () => {
-    const ctx = rowCtx[Symbol.for('cordis.root')] ?? rowCtx.root
+    const ctx = rootOf(rowCtx)
     const waits = new Waits(recorder, ctx)
     recorder.attach(ctx, waits.onSessionEvent, waits.onService)
     tracer.onTheirs = waits.onTheirs

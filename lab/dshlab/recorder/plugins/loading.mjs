@@ -1,10 +1,26 @@
 // Times the import and the `apply` of every plugin.
 import { registerHooks } from 'node:module'
 import { nowMs } from './clock.mjs'
+import { rootOf } from './interfaces.mjs'
 import { describeRow, foreignKey } from './inventory.mjs'
 import { whenSettled } from './tracer.mjs'
 
 const LOADER = '@deepseek-ai/cordis-plugin-loader'
+const noted = new WeakSet()
+
+function note(entry, journal) {
+  noted.add(entry)
+  journal.write('plugin', describeRow(entry))
+}
+
+/** A hook that DSH no longer calls throws no error, so the rows are counted once they are there. */
+export function noteMissedRows(ctx, journal) {
+  for (const entry of ctx.get('loader').entries()) {
+    if (!entry.fiber) continue
+    if (!entry.fiber.entry) journal.off('listeners') // Nothing tells whose they are.
+    if (!noted.has(entry)) journal.off('loading'), note(entry, journal)
+  }
+}
 
 /** Call back with the loader's module as soon as the harness has imported it. */
 export function whenLoaderLoads(callback) {
@@ -29,13 +45,7 @@ export function watchLoading({ Entry }, options) {
   const { tracer, journal, under, onRoot, onProgress, onError } = options
   const loading = { stockImports: 0, foreign: 0 }
   const watched = new Set()
-  const noted = new WeakSet()
   let root, importing
-
-  function note(entry) {
-    noted.add(entry)
-    journal.write('plugin', describeRow(entry))
-  }
 
   function counted(counter, run) {
     const change = (by) => {
@@ -70,11 +80,11 @@ export function watchLoading({ Entry }, options) {
   }
 
   const { init } = Entry.prototype
-  if (!init) journal.off('loading')
+  if (!init) throw new Error('no Entry.init')
   Entry.prototype.init = function (...args) {
-    if (!root) watchApply((root = this.ctx[Symbol.for('cordis.root')] ?? this.ctx.root))
     try {
-      note(this)
+      if (!root) watchApply((root = rootOf(this.ctx)))
+      note(this, journal)
       importing = this
       watchImports(Object.getPrototypeOf(this.parent.tree))
     } catch {
@@ -111,7 +121,7 @@ export function watchLoading({ Entry }, options) {
     ctx.on('internal/plugin', (fiber) => ends.get(fiber.entry)?.(), { global: true })
     for (const entry of ctx.get('loader').entries()) {
       if (!entry._initTask && !entry.fiber) continue
-      note(entry)
+      note(entry, journal)
       if (entry.fiber) continue
       const imported = new Promise((end) => (ends.set(entry, end), entry._initTask.then(end, end)))
       timeImport(entry, () => imported)
@@ -127,11 +137,17 @@ export function watchLoading({ Entry }, options) {
       const run = () => execute.apply(this, args)
       if (!this._runner) journal.off('loading')
       if (args[0] !== this._runner || !entry) return run()
-      if (under && !noted.has(entry)) note(entry), journal.off('loading') // Its import was not seen.
-      // The harness waits for a row, but not for what that starts inside itself.
-      const isRow = this.parent.fiber.entry !== entry
-      if (isRow && runtime.name) journal.write('name', { id: entry.id, name: runtime.name })
-      if (!isRow || !foreignKey(entry)) return traced('apply', entry, run)
+      let isAwaited
+      try {
+        if (under && !noted.has(entry)) journal.off('loading'), note(entry, journal)
+        // The harness waits for a row, but not for what that starts inside itself.
+        const isRow = this.parent.fiber.entry !== entry
+        if (isRow && runtime.name) journal.write('name', { id: entry.id, name: runtime.name })
+        isAwaited = foreignKey(entry) && isRow
+      } catch {
+        return journal.off('loading'), run()
+      }
+      if (!isAwaited) return traced('apply', entry, run)
       return counted('foreign', () => traced('apply', entry, run, { awaited: true }))
     }
     onRoot?.(ctx)

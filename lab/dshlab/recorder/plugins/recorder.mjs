@@ -3,9 +3,11 @@ import { openSync } from 'node:fs'
 import { getHeapStatistics } from 'node:v8'
 import { Worker } from 'node:worker_threads'
 import { nowMs } from './clock.mjs'
-import { ORIGINAL, services } from './inventory.mjs'
+import { bare, whenReady } from './interfaces.mjs'
+import { services } from './inventory.mjs'
 import { Journal, threadCpuMs } from './journal.mjs'
 import { timeCalls, timePhase, watchListeners, watchRoutes } from './listeners.mjs'
+import { noteMissedRows } from './loading.mjs'
 import { watchPrograms, watchServers } from './requests.mjs'
 import { Tracer } from './tracer.mjs'
 
@@ -53,7 +55,7 @@ export class Recorder {
   attach(ctx, onSessionEvent, onService = () => {}) {
     const time = (name, value) => {
       if (Object(value) !== value) return
-      const service = value[ORIGINAL] ?? value
+      const service = bare(value)
       this.tryInstrument('service calls', () => timeCalls(this, name, service, this.#onCall))
       if (name === 'webServer') this.tryInstrument('routes', () => watchRoutes(service, this))
       this.tryInstrument('opening', () => onService(name, service))
@@ -67,10 +69,10 @@ export class Recorder {
   }
 
   whenReady(ctx, onReady) {
-    const app = ctx.get('appReady') // Builds before 0.1.2 have none.
-    const ready = () => this.tryInstrument('the boot', onReady)
-    if (app) app.onReady(ready)
-    else setImmediate(() => ctx.get('loader').await().then(ready, () => {}))
+    whenReady(ctx, () => {
+      this.tryInstrument('the boot', onReady)
+      this.tryInstrument('loading', () => noteMissedRows(ctx, this.journal))
+    })
   }
 
   /** Time the parts of a preStep that are no listeners. */

@@ -49,7 +49,8 @@ class GrowthRun(msgspec.Struct, frozen=True, omit_defaults=True):
         if trace.failure:
             return "missing"
         if stopped is None:
-            is_loaded = trace.foreign and not trace.plugins_left_out
+            may_be_there = trace.foreign or "loading" in trace.instruments_off
+            is_loaded = may_be_there and not trace.plugins_left_out
             return "completed" if is_loaded or not self.with_plugin else "did-not-load"
         if stopped.is_stuck:
             return "missing" if self.is_hurried else "hangs"

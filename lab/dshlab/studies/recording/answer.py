@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from statistics import median
 
 from dshlab.recorder.ledger import SERVER
-from dshlab.recorder.trace import CallTime, Wait, WaitKind
+from dshlab.recorder.trace import CallTime, Wait, WaitKind, not_measured
 from dshlab.studies.blame.analysis.case import WAIT_NAMES
 from dshlab.studies.blame.analysis.parts import LoadedPlugin, MemoryBlame, WaitBlame
 from dshlab.studies.blame.analysis.reasons import BlameVerdict
@@ -14,7 +14,7 @@ from dshlab.studies.blame.analysis.result import Blame, Stall, TurnTime
 from dshlab.studies.blame.analysis.symptoms import SLOW_FROM
 from dshlab.studies.recording.records import ObservedProcess
 from dshlab.studies.recording.stalls import FoundStall, find_stalls, steady_growth_mib
-from dshlab.text import count, duration, listed, mebibytes, shell_word
+from dshlab.text import count, duration, mebibytes, shell_word
 
 _WHERE: dict[WaitKind, str] = {
     "boot": "at start-up",
@@ -120,7 +120,7 @@ def _doubts(grown_mib: float, instruments_off: list[str]) -> Iterator[str]:
     if grown_mib:
         yield f"Memory keeps growing: it rose steadily by {mebibytes(grown_mib)}."
     if instruments_off:
-        yield f"The recorder could not measure this on your DSH: {listed(instruments_off)}."
+        yield not_measured(instruments_off)
 
 
 def _all_clear(processes: Sequence[ObservedProcess], waits: Sequence[Wait]) -> str:

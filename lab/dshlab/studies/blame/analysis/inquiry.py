@@ -38,7 +38,7 @@ Evidence = Literal[
     "observed",  # In a recording of the user's own DSH. Nothing was run without the plugin.
 ]
 # Why a symptom may be the lab's doing, and not the plugin's.
-Doubt = Literal["not-repeated", "no-second-run", "confined", "other-build"]
+Doubt = Literal["not-repeated", "no-second-run", "confined", "other-build", "unmeasured"]
 Ask = Callable[[RunVariant], BlameProcess | None]
 
 
@@ -107,9 +107,17 @@ def inquire(first: BlameProcess, ask: Ask) -> list[Conclusion]:
     doubted = (c.seen_in for c in found if c.doubt not in (None, "other-build"))
     found += _network_waits(next(doubted, base), ask)
     return sorted(
-        found,
+        map(_unless_guessed, found),
         key=lambda c: (not c.is_seen, c.doubt == "not-repeated", rank(c.kind, c.size, c.wait)),
     )
+
+
+def _unless_guessed(found: Conclusion) -> Conclusion:
+    """With an instrument off, time may be charged to the wrong code. Only a rerun can tell."""
+    is_by_time = found.is_seen and found.kind in ("slow", "hangs")
+    if is_by_time and found.seen_in.trace.instruments_off and not found.is_proven:
+        return replace(found, culprit=None, evidence="unconfirmed", doubt="unmeasured", group=())
+    return found
 
 
 def _comes_of_disabling(symptom: Symptom, first: BlameProcess) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from dshlab.recorder.trace import REQUESTS
+from dshlab.recorder.trace import REQUESTS, not_measured
 from dshlab.studies.blame.analysis.case import BlameCase
 from dshlab.studies.blame.analysis.inquiry import Conclusion
 from dshlab.studies.blame.analysis.words import WAIT_WORDS, during, in_brief, recorded_in_brief
@@ -12,6 +12,7 @@ from dshlab.text import duration, listed, shell_word
 
 BlameVerdict = Literal["clear", "slow", "hangs", "fails", "inconclusive"]
 _OF_THE_PROJECT = ("listed", "read", "ran")
+_TO_USE_A_RELEASE = "To measure all of it on a pinned release, run again with `--release`."
 
 
 class OpenQuestion(NamedTuple):
@@ -41,6 +42,8 @@ def verdict_of(case: BlameCase) -> BlameVerdict:
 def open_questions(case: BlameCase) -> Iterator[OpenQuestion]:
     yield from (_doubt(case, found) for found in case.conclusions if not found.is_seen)
     yield from _of_the_log(case)
+    if off := case.first.trace.instruments_off:
+        yield OpenQuestion(not_measured(off), _TO_USE_A_RELEASE)
     yield from _not_reproduced(case)
     settings, record = case.settings, to_record(case)
     for key in case.asked_for(*_LACKING):
@@ -102,6 +105,9 @@ def _doubt(case: BlameCase, found: Conclusion) -> OpenQuestion:
                 "written for another version of DSH, so it may work for you.",
                 to_name_the_build(case),
             )
+        case "unmeasured":
+            sentence = f"DSH {did} {when}, but the lab cannot tell whose time that was."
+            return OpenQuestion(sentence, _TO_USE_A_RELEASE)
         case "no-second-run":
             sentence = f"{name} {did} {when} in one run. The lab could not repeat that."
             return OpenQuestion(sentence, to_record(case))

@@ -1,7 +1,7 @@
 // Finds where the harness compacts, by showing its own engines contexts of different sizes.
-export const name = 'dshlab-compaction-limits'
+import { bare } from '../../../recorder/plugins/interfaces.mjs'
 
-const bare = (service) => service[Symbol.for('cordis.original')] ?? service
+export const name = 'dshlab-compaction-limits'
 
 /** Run `work` while `owner` has another method of that name. */
 async function swapped(owner, method, standIn, work) {
@@ -38,6 +38,7 @@ export function apply(ctx) {
 
   async function thresholdOf(engine, agent, windowTokens) {
     if (engine.config?.auto === false) return Infinity
+    if (!engine.compactIfNeeded) throw new Error('it has no compaction.compactIfNeeded')
     if (!(await compactsAt(engine, agent, windowTokens))) return Infinity
     let [under, over] = [0, windowTokens]
     while (over - under > 1) {

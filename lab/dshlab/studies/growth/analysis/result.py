@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from dshlab.display import Tabular
-from dshlab.recorder.trace import PluginTime
+from dshlab.recorder.trace import PluginTime, not_measured
 from dshlab.studies.growth.analysis import wording
 from dshlab.studies.growth.analysis.costs import WAITS, WaitName, completed, own_ms, own_shares
 from dshlab.studies.growth.analysis.law import Law, misfits, near_tie, telling_sizes
@@ -99,6 +99,11 @@ def analyse_growth(settings: GrowthSettings, runs: Sequence[GrowthRun]) -> Growt
         check.call, check.where = call.call if call else share.where, share.where
     check.summary = wording.summary(sweep, state, (check.law, check.near_tie), call, check.where)
     check.advice = wording.advice(state, check.call)
+    if off := [name for run in runs for name in run.trace.instruments_off]:
+        if check.verdict == "pass":
+            check.verdict, check.law = "inconclusive", None
+            check.summary = "What was measured stays within the budget."
+        check.summary += f" {not_measured(off)}"
     return check
 
 

@@ -1,0 +1,122 @@
+"""What `blame`, `growth` and `record` say on a DSH that lacks one interface.
+
+python benchmarks/newer_builds.py [COMMAND,COMMAND] [PART OF A NAME ...]
+
+The one plugin is innocent. An answer is wrong if it names that plugin, or if DSH stops under
+`record`. An error is wrong unless the script needs the interface, and the error names it.
+"""
+
+import re
+import sys
+from pathlib import Path
+
+from changed_dsh import KNOWN, changed_dsh, renamed, root_at
+from dshlab import LabError
+from dshlab.harness import Plugin, Setup
+from dshlab.harness.builds.build import pinned_build
+from dshlab.harness.builds.releases import NEWEST
+from dshlab.scratch import scratch_folder
+from dshlab.studies.blame.entry import blame
+from dshlab.studies.growth.entry import growth
+from dshlab.synth import Recipe, generate
+from own_dsh import DRIVER, own_dsh
+
+INNOCENT = "export function apply(ctx) { ctx.on('agent/pre-step', (_, next) => next()) }"
+LOADER = "cordis-plugin-loader"
+# The lab has another way, and loses nothing.
+SPARE = {
+    "known changes": KNOWN,
+    "ctx.root": root_at("elsewhere"),
+    "appReady": renamed(r"\bappReady\b"),
+    "cordis.original": renamed(r"cordis\.original"),
+}
+OF_AN_INSTRUMENT = {
+    "events._hooks": renamed(r"\b_hooks\b"),
+    "events.dispatch": renamed(r"(?<=events\.)dispatch\b")
+    + renamed(r"(?<=this\.)dispatch\b|(?<=\t)dispatch(?=\()", "cordis"),
+    "events.register": renamed(r"(?<=this\.)register\b|(?<=\t)register(?=\()", "cordis"),
+    "internal/service": renamed(r"internal/service"),
+    "reflect.store": renamed(r"(?<=\.)store\b|(?<=\t)store\b", "cordis")
+    + renamed(r"(?<=reflect\.)store\b"),
+    "fiber._execute": renamed(r"\b_execute\b", "cordis"),
+    "fiber._runner": renamed(r"\b_runner\b", "cordis"),
+    "fiber.entry": renamed(r"(?<=[fF]iber\.)entry\b|(?<=[fF]iber\?\.)entry\b"),
+    "Entry.init": renamed(r"(?<=this\.)init(?=\()|(?<=async )init(?=\()", LOADER),
+    "EntryTree.ensureId": renamed(r"\bensureId\b"),
+    "EntryTree.import": renamed(r"(?<=tree\.)import(?=\()|(?<=\n\t)import(?=\(\w+, )", LOADER),
+    "systemPrompt.assemble": renamed(r"(?<=[. \t])assemble(?=\()"),
+    "inbox.claim": renamed(r"(?<=[. \t])claim(?=\()"),
+    "llm.stream": renamed(r"(?<=\n\t)stream(?=\(options\) \{\n\t\treturn this)", "dsh-llm"),
+}
+OF_THE_SCRIPT = {
+    "cordis.entry": renamed(r"cordis\.entry"),
+    "agents.resume": renamed(r"(?<=[. \t])resume(?=\()", "dsh-agent*"),
+    "sessions.flush": renamed(r"(?<=[. \t])flush(?=\()", "dsh-*"),
+    "agent.followup": renamed(r"\bfollowup\b"),
+    "agent.whenIdle": renamed(r"\bwhenIdle\b"),
+    "session/event": renamed(r'session/event(?=")'),
+    "agent/pre-step": renamed(r'agent/pre-step(?=")'),
+}
+CASES = SPARE | OF_AN_INSTRUMENT | OF_THE_SCRIPT
+NOT_IN_A_RECORDING = {
+    *("EntryTree.ensureId", "systemPrompt.assemble", "inbox.claim", "llm.stream"),
+    *("sessions.flush", "agent.followup", "agent.whenIdle", "agent/pre-step"),
+}
+# The plugin that stands for the user knows each name in both spellings.
+DRIVEN = re.sub(
+    r"agent\.(followup|whenIdle)\(", r"(agent.\1 ?? agent.\1Renamed).call(agent, ", DRIVER
+)
+DRIVEN = DRIVEN.replace("    (agent.", "    ;(agent.").replace(
+    "ctx.get('appReady')", ";(ctx.get('appReady') ?? ctx.get('appReadyRenamed'))"
+)
+
+
+def run_blame(folder: Path, dsh: Path, plugin: Plugin):
+    log = generate(Recipe(200, NEWEST.log_format), folder / "log.zstd").path
+    return blame(log, folder / "blame", setup=Setup(dsh=dsh, plugins=(plugin,)))
+
+
+def run_growth(folder: Path, dsh: Path, plugin: Plugin):
+    return growth(plugin, folder / "growth", setup=Setup(dsh=dsh), max_seq=1000)
+
+
+def run_record(folder: Path, dsh: Path, plugin: Plugin):
+    with own_dsh(folder / "user", NEWEST.version) as own:
+        node = pinned_build(NEWEST).command(stock_node=True)[0]
+        own.command = [node, str(dsh / "lib/bin.js"), "--profile", "sdk"]
+        own.add_plugin("innocent", plugin.path.read_text(encoding="utf-8"))
+        own.driver = DRIVEN
+        done = own.run("await open(); await turn(); process.exit(7)", folder / "record")
+    if done.returncode != 7:
+        raise LabError(f"DSH stopped: {done.stderr[-300:]}")
+    return blame(folder / "record")
+
+
+def is_right(name: str, command: str, verdict: str, words: str) -> bool:
+    is_healthy = verdict in ("clear", "pass")
+    if name in SPARE:
+        return is_healthy
+    is_degraded = verdict == "inconclusive" and "could not measure" in words
+    if command == "record":  # It needs no script, and fewer instruments.
+        return is_degraded or (is_healthy and name in NOT_IN_A_RECORDING)
+    return is_degraded if name in OF_AN_INSTRUMENT else verdict == "error" and name in words
+
+
+if __name__ == "__main__":
+    runs = {"blame": run_blame, "growth": run_growth, "record": run_record}
+    commands, parts = (sys.argv[1].split(",") if sys.argv[1:] else runs), sys.argv[2:] or [""]
+    judged = []
+    for name in (name for name in CASES if any(part in name for part in parts)):
+        with scratch_folder() as folder:
+            dsh = changed_dsh(folder, CASES[name])
+            (folder / "innocent.mjs").write_text(INNOCENT, encoding="utf-8")
+            for command in commands:
+                try:
+                    answer = runs[command](folder, dsh, Plugin(folder / "innocent.mjs"))
+                    verdict, words = answer.verdict, answer.summary
+                except LabError as error:
+                    verdict, words = "error", str(error)
+                judged.append(is_right(name, command, verdict, words))
+                print("ok   " if judged[-1] else "WRONG", name, command, verdict, words, flush=True)
+    print(f"{sum(judged)} of {len(judged)} are right")
+    sys.exit(not all(judged))
