@@ -191,7 +191,7 @@ def test_offline_the_connection_error_is_shown(tmp_path, monkeypatch):
         settings = {"PIP_INDEX_URL": index, "PIP_RETRIES": "1", "PIP_CONFIG_FILE": os.devnull}
         for name, value in {**settings, "DSHLAB_CACHE": str(tmp_path)}.items():
             monkeypatch.setenv(name, value)
-        with pytest.raises(HarnessUnavailable, match=r"cannot connect.*--dsh.*(refused|connect)"):
+        with pytest.raises(HarnessUnavailable, match=r"cannot get it.*--dsh.*(refused|connect)"):
             unpacked(Wheel("toy", "1.0", ("0" * 64,)))
         deaf.listen()
         with pytest.raises(HarnessUnavailable, match=r"download took over 0\.1 s"):

@@ -4,7 +4,8 @@ import hashlib
 import os
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
-from threading import Barrier
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Barrier, Thread
 
 import pytest
 
@@ -50,6 +51,46 @@ def test_a_wrong_or_missing_wheel_is_refused_whole(cache, wheel_sha256, version,
     with pytest.raises(HarnessUnavailable, match=complaint):
         unpacked(Wheel("toy", version, ("0" * 64,)))
     assert not list(cache.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("status", "platform", "cause"),
+    [
+        (403, None, "PIP_INDEX_URL.*403.*Accès"),
+        (404, None, "PIP_INDEX_URL.*404"),
+        (403, "any", "PIP_INDEX_URL.*403"),
+        (403, "other", "no wheel for this platform"),
+    ],
+)
+def test_a_mirror_that_refuses_is_told_from_a_platform_without_a_wheel(
+    cache, monkeypatch, status, platform, cause
+):
+    class Mirror(BaseHTTPRequestHandler):
+        def do_GET(self):
+            is_listing = platform and self.path == "/toy/"
+            self.send_response(200 if is_listing else status, "Accès")
+            self.send_header("Content-Type", "text/html")
+            self.end_headers()
+            self.wfile.write(f'<a href="toy-1.0-py3-none-{platform}.whl">toy</a>'.encode())
+
+    for name in [name for name in os.environ if name.startswith("PIP_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    monkeypatch.setenv("PYTHONIOENCODING", "gbk")  # As for a pipe in code page 936.
+    with HTTPServer(("127.0.0.1", 0), Mirror) as mirror:
+        monkeypatch.setenv("PIP_INDEX_URL", f"http://127.0.0.1:{mirror.server_port}")
+        Thread(target=mirror.serve_forever, args=(0.01,), daemon=True).start()
+        with pytest.raises(HarnessUnavailable, match=cause):
+            unpacked(Wheel("toy", "1.0", ("0" * 64,)))
+        mirror.shutdown()
+
+
+def test_an_entry_is_built_with_the_permissions_of_any_new_folder(cache):
+    """On Windows, a private folder that an administrator made is closed to the user."""
+    modes = []
+    cached("entry", lambda folder: modes.append(folder.stat().st_mode))
+    assert modes == [cache.stat().st_mode]
 
 
 def test_an_interrupted_install_leaves_nothing(cache):

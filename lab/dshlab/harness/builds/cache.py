@@ -7,7 +7,6 @@ is whole, whatever was interrupted and however many processes install at once.
 import hashlib
 import os
 import re
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -24,11 +23,14 @@ from dshlab.harness.builds.releases import Wheel
 from dshlab.harness.errors import HarnessUnavailable
 from dshlab.log.homes import expanded
 from dshlab.progress import progress
+from dshlab.scratch.sweeper import remove
 
 _PARTIAL_PREFIX = ".partial-"
 _ABANDONED_AFTER_S = 6 * 3600
 _PIP_PROGRESS = re.compile(r"Progress (\d+) of (\d+)")
-_PIP_CONNECTION = re.compile(r"(?:after connection broken by|Could not fetch URL \S+) (.*)")
+_PIP_NO_ACCESS = re.compile(
+    r"(?:after connection broken by |Could not fetch URL \S+ |(?=HTTP error \d+ while))(.*)"
+)
 
 
 def cache_folder() -> Path:
@@ -45,13 +47,14 @@ def cached(name: str, build: Callable[[Path], None]) -> Path:
         entry.parent.mkdir(parents=True, exist_ok=True)
         _remove_abandoned(entry.parent)
         # Short, and not nested, so that the longest paths still fit on Windows.
-        partial = Path(tempfile.mkdtemp(prefix=_PARTIAL_PREFIX, dir=entry.parent))
+        partial = entry.with_name(_PARTIAL_PREFIX + os.urandom(4).hex())
+        partial.mkdir()  # Not private: made by an administrator, that would shut the user out.
         try:
             build(partial)
             partial.chmod(0o755)
             partial.rename(entry)
         finally:
-            shutil.rmtree(partial, ignore_errors=True)
+            remove(str(partial))
     except OSError as error:
         if not entry.is_dir():  # Otherwise another process published it first.
             raise HarnessUnavailable(
@@ -106,15 +109,18 @@ def _download(wheel: Wheel, folder: Path, timeout_s: float | None) -> Path:
         *(sys.executable, "-m", "pip", "download", "--requirement", str(requirements)),
         *("--dest", str(folder), "--require-hashes", "--no-deps", "--only-binary=:all:"),
         *("--no-cache-dir", "--no-input", "--disable-pip-version-check", "--progress-bar=raw"),
+        "-vv",  # Only then does pip tell an index that refuses from one with no wheel that fits.
     ]
     print(f"Installing {pin} in {cache_folder()} (first use only)", file=sys.stderr)
     complaints, unreachable, started_s = [], None, time.monotonic()
+    is_for_other_platforms = False
     with (
         progress(pin, None, unit="MB") as bar,
         subprocess.Popen(
             command,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
+            env=os.environ | {"PYTHONIOENCODING": "utf-8"},
             encoding="utf-8",
             errors="replace",
         ) as pip,
@@ -126,8 +132,12 @@ def _download(wheel: Wheel, folder: Path, timeout_s: float | None) -> Path:
                 if sizes := _PIP_PROGRESS.match(line):
                     bar.total = int(sizes[2]) // 10**6
                     bar.update(int(sizes[1]) // 10**6 - bar.n)
-                elif broken := _PIP_CONNECTION.search(line):
+                elif broken := _PIP_NO_ACCESS.search(line):
                     unreachable = broken[1]
+                elif "none of the wheel's tags" in line:
+                    is_for_other_platforms |= f"-{wheel.version}-" in line
+                elif line.startswith("Collecting"):  # One index has it, whatever the others said.
+                    unreachable, is_for_other_platforms = None, False
                 elif "error" in line.lower() or "No module named" in line:
                     complaints.append(line.strip())
         except BaseException:
@@ -135,20 +145,22 @@ def _download(wheel: Wheel, folder: Path, timeout_s: float | None) -> Path:
             raise
         finally:
             limit.cancel()
-    if pip.returncode != 0 and unreachable:
+    if pip.returncode == 0:
+        return next(folder.glob("*.whl"))
+    if is_for_other_platforms:
         raise HarnessUnavailable(
-            f"Cannot install {pin}: pip cannot connect to its package index. Check the network and "
-            "your proxy, set PIP_INDEX_URL to a mirror, or run your own DSH with --dsh. "
+            f"Cannot install {pin}: it has no wheel for this platform. There are wheels for Linux "
+            "(glibc 2.28), macOS 14 and Windows on x64. Run your own DSH with --dsh."
+        )
+    if unreachable:
+        raise HarnessUnavailable(
+            f"Cannot install {pin}: pip cannot get it from its package index. Check the network "
+            "and your proxy, set PIP_INDEX_URL to a mirror, or run your own DSH with --dsh. "
             f"pip said: {re.sub(r'<[^>]*>[:,]? ?', '', unreachable)[:300]}"
         )
-    if pip.returncode != 0 and timeout_s and time.monotonic() - started_s >= timeout_s:
+    if timeout_s and time.monotonic() - started_s >= timeout_s:
         raise HarnessUnavailable(f"Cannot install {pin}: the download took over {timeout_s:g} s.")
-    if pip.returncode != 0:
-        raise HarnessUnavailable(
-            f"Cannot install {pin}. It needs pip's package index, and has wheels for Linux "
-            f"(glibc 2.28), macOS 14 and Windows only. pip said: {' '.join(complaints[-2:])[:400]}"
-        )
-    return next(folder.glob("*.whl"))
+    raise HarnessUnavailable(f"Cannot install {pin}. pip said: {' '.join(complaints[-2:])[:400]}")
 
 
 def _remove_abandoned(cache: Path) -> None:
@@ -156,4 +168,4 @@ def _remove_abandoned(cache: Path) -> None:
     for partial in cache.glob(f"{_PARTIAL_PREFIX}*"):
         with suppress(OSError):
             if time.time() - partial.stat().st_mtime > _ABANDONED_AFTER_S:
-                shutil.rmtree(partial)
+                remove(str(partial))

@@ -69,6 +69,7 @@ STOCK_NODE = Wheel(
         "4e029dadfae1295876063c96b236f673487e8c27379fe146c1e2250283520227",  # linux_aarch64
         "4196a947bcc883f2003ab101762d729f3e99b5e86b75bd09151563403e2eceb8",  # linux_x86_64
         "67e3abeb9c3830cae8c8487ae8a2af7cc27dfa75af06145cee5ca7d1857c81bd",  # win_amd64
+        "d9074c665ea68b04e183d82482c86dc907d3a9bd15eb6cf85542cb785266bb36",  # win_arm64
     ),
 )
 
