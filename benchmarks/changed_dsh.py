@@ -31,7 +31,11 @@ _bound(...given) {
   return callbacks.map((callback) => callback.bind(scope))
 }
 _resolve("""
-_ONE_BY_ONE = r"\g<0> if (Array.isArray(type)) return type.map((e) => this.append(e.type, e.data));"
+_ONE_BY_ONE = r"\g<0> if (Array.isArray(type)) return type.map((event) => this.append(...event));"
+_OWN_PARSER = r"""import { parse as parseYaml } from "yaml";
+const customTags = [{ tag: "tag:yaml.org,2002:js", resolve: (code) => ({ __jsExpr: code }) }];
+export const parseEntryYaml = (text) => parseYaml(text, { customTags });
+\g<0>"""
 # What upstream has changed since, by its guides and its source.
 KNOWN: list[Change] = [
     *root_at("cordis.root"),
@@ -39,6 +43,8 @@ KNOWN: list[Change] = [
     ("cordis", r"\tdispatch\(", _THROUGH_RESOLVE),
     ("cordis", r"return (.*hook\.callback)\.bind\(thisArg\)\)", r"return [thisArg, \1), name]"),
     ("dsh-session", r"\tappend\(type, .*\{", _ONE_BY_ONE),
+    ("cordis-plugin-include", r'"js-yaml"(?=:)', '"yaml"'),
+    ("cordis-plugin-include", r"export \{ Include,", _OWN_PARSER),
 ]
 
 
@@ -50,7 +56,8 @@ def changed_dsh(folder: Path, changes: Sequence[Change]) -> Path:
     shutil.copytree(source, tree, copy_function=os.link if is_near else shutil.copy)
     for packages, pattern, replacement in changes:
         total, compiled = 0, re.compile(pattern)
-        for file in tree.glob(f"@deepseek-ai/{packages}/lib/*.js"):
+        places = (f"@deepseek-ai/{packages}/{files}" for files in ("lib/*.js", "package.json"))
+        for file in (file for place in places for file in tree.glob(place)):
             if file.name.startswith(("client", "typert")):  # The browser's code, and descriptions.
                 continue
             text, count = compiled.subn(replacement, file.read_text(encoding="utf-8"))

@@ -1,4 +1,4 @@
-"""What `blame`, `growth` and `record` say on a DSH that lacks one interface.
+"""What each command that runs DSH says on a DSH that lacks one interface.
 
 python benchmarks/newer_builds.py [COMMAND,COMMAND] [PART OF A NAME ...]
 
@@ -9,12 +9,14 @@ The one plugin is innocent. An answer is wrong if it names that plugin, or if DS
 import re
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 from changed_dsh import KNOWN, changed_dsh, renamed, root_at
-from dshlab import LabError
+from dshlab import LabError, calibrate_by_measuring
 from dshlab.harness import Plugin, Setup
 from dshlab.harness.builds.build import pinned_build
 from dshlab.harness.builds.releases import NEWEST
+from dshlab.harness.verification import Verifier
 from dshlab.scratch import scratch_folder
 from dshlab.studies.blame.entry import blame
 from dshlab.studies.growth.entry import growth
@@ -71,9 +73,30 @@ DRIVEN = DRIVEN.replace("    (agent.", "    ;(agent.").replace(
 )
 
 
+class Answer(NamedTuple):
+    verdict: str
+    summary: str
+
+
+def small_log(folder: Path) -> Path:
+    path = folder / "log.zstd"
+    return path if path.exists() else generate(Recipe(200, NEWEST.log_format), path).path
+
+
 def run_blame(folder: Path, dsh: Path, plugin: Plugin):
-    log = generate(Recipe(200, NEWEST.log_format), folder / "log.zstd").path
-    return blame(log, folder / "blame", setup=Setup(dsh=dsh, plugins=(plugin,)))
+    setup = Setup(dsh=dsh, plugins=(plugin,), trust_plugins=True)
+    return blame(small_log(folder), folder / "blame", setup=setup, remedies=False)
+
+
+def run_calibrate(folder: Path, dsh: Path, plugin: Plugin):
+    setup = Setup(dsh=dsh, plugins=(plugin,))
+    decision = calibrate_by_measuring(small_log(folder), folder / "calibrate", setup=setup).decision
+    return Answer(decision.kind, decision.action)
+
+
+def run_verify(folder: Path, dsh: Path, _: Plugin):
+    with Verifier(dsh=dsh) as verifier:
+        return Answer(verifier.verify(small_log(folder)).outcome, "")
 
 
 def run_growth(folder: Path, dsh: Path, plugin: Plugin):
@@ -84,7 +107,7 @@ def run_record(folder: Path, dsh: Path, plugin: Plugin):
     with own_dsh(folder / "user", NEWEST.version) as own:
         node = pinned_build(NEWEST).command(stock_node=True)[0]
         own.command = [node, str(dsh / "lib/bin.js"), "--profile", "sdk"]
-        own.add_plugin("innocent", plugin.path.read_text(encoding="utf-8"))
+        own.rows.append({"insert": [{"id": plugin.path.stem, "name": plugin.path.as_uri()}]})
         own.driver = DRIVEN
         done = own.run("await open(); await turn(); process.exit(7)", folder / "record")
     if done.returncode != 7:
@@ -93,8 +116,9 @@ def run_record(folder: Path, dsh: Path, plugin: Plugin):
 
 
 def is_right(name: str, command: str, verdict: str, words: str) -> bool:
-    is_healthy = verdict in ("clear", "pass")
-    if name in SPARE:
+    is_healthy = verdict in ("clear", "pass", "do-nothing", "completed")
+    needs_no_instrument = command in ("calibrate", "verify")
+    if name in SPARE or (name in OF_AN_INSTRUMENT and needs_no_instrument):
         return is_healthy
     is_degraded = verdict == "inconclusive" and "could not measure" in words
     if command == "record":  # It needs no script, and fewer instruments.
@@ -104,6 +128,7 @@ def is_right(name: str, command: str, verdict: str, words: str) -> bool:
 
 if __name__ == "__main__":
     runs = {"blame": run_blame, "growth": run_growth, "record": run_record}
+    runs |= {"calibrate": run_calibrate, "verify": run_verify}
     commands, parts = (sys.argv[1].split(",") if sys.argv[1:] else runs), sys.argv[2:] or [""]
     judged = []
     for name in (name for name in CASES if any(part in name for part in parts)):

@@ -76,6 +76,10 @@ def lab_failed(without="", condition="same", failure="not-launched", release=Non
     return BlameProcess(variant, ProcessTrace(failure=failure), release=release)
 
 
+def partly_measured(seen):
+    return replace(seen, trace=replace(seen.trace, instruments_off=("listeners",)))
+
+
 def judged(*processes, **settings):
     return analyse(replace(SETTINGS, **settings), processes)
 
@@ -91,6 +95,14 @@ WORLDS = {
         "untested",
     ),
     "confirmed": ([process(working(3000)), process(without="a")], "slow", "a", "confirmed"),
+    "confirmed with an instrument off": (
+        [partly_measured(process(working(3000))), process(without="a")],
+        *("slow", "a", "confirmed"),
+    ),
+    "only guessed with an instrument off": (
+        [partly_measured(process(working(3000))), lab_failed("a")],
+        *("inconclusive", None, "unconfirmed"),
+    ),
     "warm outweighs cold": (
         [process(stock(510), waiting(15_000, state="warm")), process(stock(510), without="a")],
         *("slow", "a", "confirmed"),

@@ -332,6 +332,17 @@ def test_a_sweep_that_is_cut_short_never_passes_and_still_has_a_report(tmp_path)
     assert "time ran out" in build_report(tmp_path).answers[0].text
 
 
+def test_a_sweep_with_an_instrument_off_never_passes():
+    runs = simulated(lambda _: 10)
+    assert analyse_growth(SETTINGS, runs).verdict == "pass"
+    runs[0] = amend(runs[0], trace=amend(runs[0].trace, instruments_off=("loading",)))
+    check = analyse_growth(SETTINGS, runs)
+    assert (check.verdict, check.summary.endswith("on your DSH: loading.")) == (
+        "inconclusive",
+        True,
+    )
+
+
 def test_bad_arguments_are_refused_before_anything_runs(cli):
     for words in (["--config", "{no"], ["--config", "absent.yml"], ["--max-seq", "5"]):
         done = cli("growth", "--plugin", PLUGIN, *words)

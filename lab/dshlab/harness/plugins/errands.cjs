@@ -74,6 +74,10 @@ const errands = {
 const requireFrom = (...names) => createRequire(path.join(findPackage(...names), 'package.json'))
 
 function rowsParser() {
+  const name = '@deepseek-ai/cordis-plugin-include'
+  const include = requireFrom(DSH, `${DSH}-app-boot`, name)
+  // Builds after 0.2.2-rc.2 have no js-yaml, and offer their parser.
+  if (!include('./package.json').dependencies['js-yaml']) return include(name).parseEntryYaml
   const yaml = requireFrom(DSH, `${DSH}-app-boot`)('js-yaml')
   const construct = (code) => ({ __jsExpr: code })
   const resolve = (code) => typeof code === 'string'
