@@ -3,6 +3,7 @@
 import pytest
 import yaml
 
+from dshlab.harness.home.config_files import read_config
 from dshlab.harness.home.patch_edits import append_edit, disabling_edit, file_for_row
 from planted import follow, make_profile
 
@@ -52,6 +53,13 @@ def test_a_patch_that_only_dsh_can_parse_is_added_to(tmp_path):
     file = tmp_path / "cordis.patch.yml"
     file.write_text("- id: a\t# Why.\n  config: {args: [-y, https://h/sse?x=1, https://h:?]}\n")
     assert append_edit(file, [ROW]).action == "append"
+
+
+def test_a_comment_in_another_encoding_is_passed_over_as_dsh_does(tmp_path):
+    file = tmp_path / "cordis.patch.yml"
+    file.write_bytes("# 我的配置\r\n[] # 空\r\n".encode("gbk"))
+    edit = append_edit(file, [ROW])
+    assert (edit.action, edit.line, read_config(file)) == ("replace", 2, [])
 
 
 def test_the_homes_patch_has_the_last_word_on_its_rows(tmp_path):

@@ -94,7 +94,11 @@ def test_damage_is_named(read, cause):
 
 def test_another_encoding_is_named(read):
     with pytest.raises(LabError, match="not UTF-8"):
-        read(CLEAN, "utf-16")
+        read("会话\n" + CLEAN, "gbk")
+
+
+def test_what_powershell_redirects_is_read(read):
+    assert read("\ufeff" + CLEAN.replace("\n", "\r\n"), "utf-16-le") == TURNS
 
 
 def test_a_total_row_is_skipped_aloud(read):

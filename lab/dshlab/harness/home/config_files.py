@@ -50,13 +50,18 @@ def parse_as_harness(
     return parsed
 
 
+def text_of(file: Path) -> str:
+    """As Node reads it, so a comment in another encoding does no harm."""
+    return file.read_text(encoding="utf-8-sig", errors="replace")
+
+
 def read_config(path: Path, build: Build | None = None) -> Any:
     """What a file says, but not whether DSH accepts it: for that, use `parse_as_harness`.
 
     Nothing is fetched or started without a `build`. With one, it reads what libyaml cannot.
     """
     try:
-        return _value(yaml.compose(path.read_bytes(), _Loader))
+        return _value(yaml.compose(text_of(path), _Loader))
     except OSError as error:
         raise LabError(f"Cannot read {path}: {error.strerror}.") from None
     except (yaml.YAMLError, RecursionError) as error:

@@ -10,6 +10,7 @@ from typing import Literal
 
 import yaml
 
+from dshlab.harness.home.config_files import text_of
 from dshlab.harness.profiles import bundle_patches, bundles_of, own_patches
 from dshlab.log.errors import LabError
 
@@ -106,7 +107,7 @@ def _bundle_patches(profile: Path) -> Iterator[Path]:
 def _composed(file: Path) -> yaml.Node | None:
     try:
         # libyaml refuses some tabs and question marks that DSH accepts. Only positions matter here.
-        text = re.sub(rb"\?(?=\S)", b"_", file.read_bytes().replace(b"\t", b" "))
+        text = re.sub(r"\?(?=\S)", "_", text_of(file).replace("\t", " "))
         node: yaml.Node | None = yaml.compose(text, yaml.CSafeLoader)
     except FileNotFoundError:
         return None

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -78,7 +79,8 @@ def _read_text(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise LabError(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MiB.")
-        return path.read_text(encoding="utf-8-sig")
+        content = path.read_bytes()
+        return content.decode(json.detect_encoding(content))  # PowerShell's `>` writes UTF-16.
     except UnicodeDecodeError:
         raise LabError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from None
     except OSError as error:
