@@ -7,7 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from dshlab.log.errors import LabError
+from dshlab.log.long_paths import reachable
 from dshlab.scratch import sweeper
+
+# CREATE_NO_WINDOW. Ctrl-C, or closing the user's console, ends each process that shares it.
+OWN_CONSOLE = 0x08000000 if sys.platform == "win32" else 0
 
 
 @contextmanager
@@ -16,14 +20,15 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
     import subprocess  # Commands that need no folder are spared these imports.
     import tempfile
 
-    folder = Path(parent or tempfile.gettempdir()).absolute() / f"dshlab-{os.urandom(6).hex()}.tmp"
+    parent = reachable(Path(parent or tempfile.gettempdir()).absolute())
+    folder = parent / f"dshlab-{os.urandom(6).hex()}.tmp"
     with subprocess.Popen(
         [sys.executable, "-I", "-S", sweeper.__file__, folder],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         start_new_session=True,  # Out of reach of Ctrl-C, and of a signal to our process group.
-        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        creationflags=OWN_CONSOLE,
     ) as watching:
         try:
             folder.mkdir(0o700)

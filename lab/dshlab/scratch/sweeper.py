@@ -8,6 +8,9 @@ from pathlib import Path
 
 
 def remove(folder: str) -> None:
+    if sys.platform == "win32" and not folder.startswith("\\\\?\\"):
+        # As `long_paths.extended`, which a script that stands alone cannot import.
+        folder = "\\\\?\\" + os.path.abspath(folder).replace("\\\\", "UNC\\", 1)  # noqa: PTH100
     shutil.rmtree(folder, ignore_errors=True)
     if not os.path.lexists(folder):
         return

@@ -15,6 +15,7 @@ from typing import Any, Self
 
 from dshlab.harness.errors import HarnessError, HarnessUnavailable, LaunchFailed
 from dshlab.harness.home.mirror import Mirror
+from dshlab.scratch import OWN_CONSOLE
 from dshlab.scratch.sweeper import remove
 
 _SUPERVISOR = Path(__file__).with_name("supervisor.py")
@@ -209,7 +210,7 @@ def _spawn(*handover_fd: int) -> "subprocess.Popen[str]":
         pass_fds=handover_fd,
         # Out of reach of Ctrl-C, which would stop it before it has cleared up.
         start_new_session=True,
-        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        creationflags=OWN_CONSOLE,
     )
 
 

@@ -24,12 +24,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from dshlab.harness.walls import wall_calls, wall_files, wall_rules
-elif sys.platform == "linux":
+    from dshlab.harness.walls import wall_calls, wall_files, wall_rules, windows_job
+else:
     sys.path.append(str(Path(__file__).parent))  # Importing the package would slow each launch.
-    import wall_calls
-    import wall_files
-    import wall_rules
+    if sys.platform == "linux":
+        import wall_calls
+        import wall_files
+        import wall_rules
+    elif sys.platform == "win32":
+        import windows_job
 
 _CLONE_NEWUSER, _CLONE_NEWNET = 0x10000000, 0x40000000
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 1, 36, 38
@@ -162,13 +165,21 @@ class Child:
         if sys.platform == "win32":
             with suppress(psutil.Error):
                 self.peak_mib = psutil.Process(self.process.pid).memory_info().peak_wset / 2**20
-        descendants = psutil.Process().children(recursive=True)
-        if sys.platform != "win32":
+            descendants = []
+            seen: set[int] = set()
+            while new := windows_job.descendant_pids() - seen:  # One may have started another.
+                seen |= new
+                for pid in new:
+                    with suppress(psutil.Error):
+                        descendants.append(psutil.Process(pid))
+                        descendants[-1].kill()
+        else:
+            descendants = psutil.Process().children(recursive=True)
             with suppress(OSError):
                 os.killpg(self.process.pid, signal.SIGKILL)
-        for process in descendants:
-            with suppress(psutil.Error):
-                process.kill()
+            for process in descendants:
+                with suppress(psutil.Error):
+                    process.kill()
         self.status(wait=True)
         self.process.communicate()
         psutil.wait_procs(descendants, timeout=5)
@@ -183,6 +194,8 @@ def main() -> None:
         return  # Possibly half inside a namespace, so the lab starts another supervisor.
     if _libc:
         _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1)  # Daemons of the harness stay our descendants.
+    if sys.platform == "win32":
+        windows_job.enter()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     child = None
     scratch = os.path.realpath(tempfile.mkdtemp(prefix="dshlab-"))
