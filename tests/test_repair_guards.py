@@ -1,10 +1,12 @@
 """`--apply` and `--undo` beside other writers, under any name of the log, and run by run."""
 
 import os
+import struct
 import subprocess
 import sys
 from contextlib import contextmanager
 
+import psutil
 import pytest
 
 import dshlab
@@ -257,3 +259,31 @@ def test_a_repair_that_failed_is_not_the_last_run(runs, monkeypatch):
         patch.setattr(files, "swap_in", fail)
         assert runs.cli("repair", runs.logs[1], "--apply").status == 2
     assert runs.undo() == (0, original)
+
+
+@pytest.mark.parametrize("error", [OSError, SystemError])
+@pytest.mark.parametrize("asked", ["cmdline", "environ"])
+def test_a_process_that_macos_will_not_show_hides_no_dsh(cli, tmp_path, monkeypatch, asked, error):
+    log, ask = put(tmp_path / "home", "a"), getattr(psutil.Process, asked)
+    monkeypatch.setenv("DSH_HOME", str(tmp_path / "home"))
+
+    def refuse(process):
+        if asked == "environ" or process.pid != dsh.pid:
+            raise error
+        return ask(process)
+
+    with running_dsh(tmp_path / "home") as dsh:
+        monkeypatch.setattr(psutil.Process, asked, refuse)
+        run = cli("repair", log, "--apply")
+    assert (run.status, "DSH is running" in run.err) == (2, True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Linux keeps the list in an attribute")
+def test_a_repaired_log_keeps_its_access_list(tmp_path):
+    log, name, no_id = put(tmp_path, "a"), "system.posix_acl_access", 2**32 - 1
+    # The owner, one named user, the group, the mask and the others.
+    entries = [(1, 6, no_id), (2, 4, os.getuid()), (4, 0, no_id), (16, 4, no_id), (32, 0, no_id)]
+    listed = struct.pack("<I", 2) + b"".join(struct.pack("<HHI", *entry) for entry in entries)
+    os.setxattr(log, name, listed)
+    assert dshlab.repair_log(log, apply=True).backup
+    assert os.getxattr(log, name) == listed

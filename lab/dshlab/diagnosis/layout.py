@@ -9,6 +9,7 @@ from dshlab.diagnosis.findings import Finding, finding, with_releases
 from dshlab.diagnosis.rules import readers_of
 from dshlab.log.header import Header
 from dshlab.log.homes import PROJECT_KEY, current_log_name, session_folder
+from dshlab.log.long_paths import plain, reachable
 
 _OUT = "Move it out of the `sessions` folder."
 
@@ -19,7 +20,7 @@ def misplacement(log: Path, header: Header) -> Finding | None:
     if not (_is_project(parts[:-2]) and current_log_name([log.name])):
         return None
     folder = log.absolute().parent
-    right = session_folder(folder.parents[2], header.cwd, header.id)
+    right = reachable(session_folder(folder.parents[2], header.cwd, header.id))
     if not _is_same(folder, right):
         # The right project's name would give away the working directory.
         cure = "Move it back to the folder of its project, or out of the `sessions` folder."
@@ -41,7 +42,7 @@ def misplacement(log: Path, header: Header) -> Finding | None:
 
 def faults_of_homes(logs: Iterable[Path]) -> list[Finding]:
     """Of every home that holds one of the logs. Each finding names a `file`."""
-    paths = [log.absolute().parts for log in logs]
+    paths = [Path(plain(log)).parts for log in logs]
     projects = {parts[:-depth] for parts in paths for depth in (1, 2)}
     roots = sorted({project[:-1] for project in projects if _is_project(project)})
     return [found for root in roots for found in _faults_under(Path(*root))]
@@ -82,7 +83,8 @@ def _stops_every_session(code: str, path: str, problem: str) -> Finding:
 
 
 def _entries(folder: str) -> list[os.DirEntry[str]]:
-    with suppress(OSError), os.scandir(folder) as listing:  # The search for logs reports it.
+    """The search for logs reports a folder that cannot be read."""
+    with suppress(OSError), os.scandir(reachable(Path(folder))) as listing:
         return sorted(listing, key=lambda entry: entry.name)
     return []
 

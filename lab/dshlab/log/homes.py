@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from dshlab.log.long_paths import plain, reachable
+
 _LOG_NAME = re.compile(r"session(?:\.v([1-9][0-9]*))?\.jsonl(\.zstd)?", re.IGNORECASE)
 PROJECT_KEY = re.compile(r"--.*--|_no-cwd", re.DOTALL)  # The name of a project's folder.
 _UNSAFE = re.compile(r"[^A-Za-z0-9._-]+")
@@ -43,7 +45,7 @@ def find_homes() -> list[Path]:
 
 def home_holding(log: Path) -> Path | None:
     """The DSH home in which the log lies, if it lies in one. Links are not followed."""
-    folders = Path(os.path.abspath(log)).parents  # noqa: PTH100
+    folders = Path(plain(log)).parents
     return folders[3] if len(folders) > 3 and folders[2].name.lower() == "sessions" else None
 
 
@@ -70,7 +72,7 @@ def sessions_named(name: str, homes: list[Path]) -> list[Path]:
 
 def _names_in(folder: Path) -> Iterator[str]:
     with suppress(OSError):
-        yield from sorted(os.listdir(folder))  # noqa: PTH208
+        yield from sorted(os.listdir(reachable(folder)))  # noqa: PTH208
 
 
 def current_log_name(names: Iterable[str]) -> str | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dshlab.log.homes import PROJECT_KEY, find_homes, home_holding
+from dshlab.log.long_paths import extended
 
 _DSH = re.compile(r"(dsh|deepseek[-_ ]harness)([-_ .].*)?", re.IGNORECASE)
 _INTERPRETER = re.compile(r"(node|nodejs|bun|deno|electron)(\.exe)?", re.IGNORECASE)
@@ -22,15 +23,20 @@ class RunningDsh(NamedTuple):
 def running_dsh() -> Iterator[RunningDsh]:
     import psutil
 
-    for process in psutil.process_iter(["cmdline", "username"]):
-        command = process.info["cmdline"]
+    # On macOS, psutil 7.2 and older may raise either of the last two in place of the first.
+    denied = (psutil.AccessDenied, OSError, SystemError)
+    for process in psutil.process_iter(["username"]):
+        try:
+            command = process.cmdline()
+        except (psutil.NoSuchProcess, *denied):
+            continue
         if not command or not is_dsh(command):
             continue
         try:
             used = _homes_used(command[0], process.environ(), process.cwd())
         except psutil.NoSuchProcess:
             continue
-        except psutil.AccessDenied:  # Run as administrator, or by another user.
+        except denied:  # Run as administrator, or by another user.
             is_mine = process.info["username"] in (None, psutil.Process().username())
             yield RunningDsh(process.pid, find_homes() if is_mine else [], is_guess=True)
         else:
@@ -42,13 +48,10 @@ def is_surely_idle(log: Path) -> bool:
     folders = Path(os.path.abspath(log)).parents  # noqa: PTH100
     if not (home_holding(log) and PROJECT_KEY.fullmatch(folders[1].name)):
         return False
-    project = os.path.realpath(folders[1])
+    project = _real(folders[1])
     return not any(
         process.is_guess
-        or any(
-            os.path.realpath(home / "sessions" / folders[1].name) == project
-            for home in process.homes
-        )
+        or any(_real(home / "sessions" / folders[1].name) == project for home in process.homes)
         for process in running_dsh()
     )
 
@@ -63,6 +66,10 @@ def is_dsh(command: Sequence[str]) -> bool:
         if any(map(_DSH.fullmatch, parts[in_package:])) or "deepseek-harness" in parts:
             return True
     return False
+
+
+def _real(path: Path) -> str:
+    return os.path.realpath(extended(path))
 
 
 def _parts(path: str) -> list[str]:

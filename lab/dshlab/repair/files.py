@@ -12,6 +12,8 @@ from pathlib import Path
 from dshlab.log.errors import LabError
 from dshlab.log.files import archive_of
 from dshlab.log.homes import PROJECT_KEY, expanded, find_homes
+from dshlab.log.long_paths import reachable
+from dshlab.repair.access_lists import copy_access_list
 from dshlab.repair.drafts import Drafts
 from dshlab.repair.lock import LogInUseError
 from dshlab.repair.places import homes_of
@@ -35,7 +37,7 @@ def writing(what: object, log: Path) -> Iterator[None]:
 
 
 def checked_output(output: Path | str) -> Path:
-    target = expanded(output)
+    target = reachable(expanded(output))
     if os.path.lexists(target):
         raise LabError(
             f"{target} exists, and --output never overwrites. Name a new file, or use --apply to "
@@ -88,8 +90,10 @@ def settle(staged: Path, like: Path) -> None:
     """Get a file onto the disk, with the permissions of another."""
     with staged.open("r+b") as file:
         os.fsync(file.fileno())
-    if not archive_of(like):  # Else it stays private.
+    if not (archive := archive_of(like)):
         copy_permissions(staged, like)
+    elif sys.platform == "win32":  # Private, as it stays elsewhere, may mean for administrators.
+        copy_access_list(staged, archive)
 
 
 def copy_permissions(staged: Path, like: Path) -> None:
@@ -98,6 +102,7 @@ def copy_permissions(staged: Path, like: Path) -> None:
         with suppress(PermissionError):  # Under sudo, the log must stay its user's.
             os.chown(staged, status.st_uid, status.st_gid)
     staged.chmod(stat.S_IMODE(status.st_mode))
+    copy_access_list(staged, like)
 
 
 def publish(staged: Path, target: Path) -> None:
@@ -111,6 +116,8 @@ def publish(staged: Path, target: Path) -> None:
 
 def swap_in(staged: Path, log: Path, backup: Path, before: Fingerprint, caches: list[Path]) -> None:
     """Replace the log and keep it as `backup`, unless it has changed since `before`."""
+    if sys.platform == "win32":
+        _require_replaceable(log)
     _back_up(log, backup)
     try:
         _sync_folder(log.parent)
@@ -148,6 +155,13 @@ def backups(log: Path, ending: str = "bak") -> dict[int, Path]:
 def next_backup(log: Path, ending: str = "bak") -> Path:
     number = max(backups(log, ending), default=0) + 1
     return log.with_name(f"{log.name}{f'.{number}' if number > 1 else ''}.{ending}")
+
+
+def _require_replaceable(log: Path) -> None:
+    """What stops Windows from replacing the log would also stop it from removing the backup."""
+    if not os.access(log, os.W_OK):
+        raise OSError("the log is read-only")
+    log.rename(log)  # Fails if another program has it open.
 
 
 def _back_up(log: Path, backup: Path) -> None:

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from dshlab.log.errors import LabError
+from dshlab.log.long_paths import plain
 from dshlab.repair.places import places_of
 
 _LOCK_NAME = "session.lock"
@@ -31,7 +32,7 @@ def semaphore_names(log: Path) -> set[str]:
 
     folders = _folders(log)
     folders |= {folder.resolve() for folder in folders}
-    paths = (os.path.abspath(folder / _LOCK_NAME).lower() for folder in folders)  # noqa: PTH100
+    paths = (plain(folder / _LOCK_NAME).lower() for folder in folders)
     return {f"Local\\dsh-session-lock-{hashlib.sha256(os.fsencode(p)).hexdigest()}" for p in paths}
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from dshlab.log.errors import LabError
 from dshlab.log.homes import find_homes, home_holding, session_folder
+from dshlab.log.long_paths import plain, reachable
 from dshlab.log.text import LogText
 
 
@@ -28,12 +29,12 @@ def places_in(homes: Iterable[Path], log: Path) -> list[Path]:
         folder = Path(*session_folder(Path(), header.cwd, header.id).parts[1:])
         name = header.format.file_name
         endings += [folder / name, folder / name.removesuffix(".zstd")]
-    paths = (home.absolute() / "sessions" / ending for home in homes for ending in endings)
+    paths = (reachable(home.absolute() / "sessions" / end) for home in homes for end in endings)
     return [path for path in paths if _leads_to(path, log)]
 
 
 def homes_of(log: Path) -> set[Path]:
-    return {place.parents[3].resolve() for place in places_of(log)}
+    return {Path(plain(place)).parents[3].resolve() for place in places_of(log)}
 
 
 def _leads_to(path: Path, log: Path) -> bool:

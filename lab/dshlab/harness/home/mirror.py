@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol
 
 from dshlab.harness.home.links import is_link, link_folder
 from dshlab.log.errors import LabError
+from dshlab.log.long_paths import extended
 from dshlab.scratch.sweeper import remove
 
 ROOT_MARK = "<dshlab-root>"  # In a `TextFile`, it stands for the private folder.
@@ -64,7 +65,7 @@ class Mirror:
     def __init__(self, root: Path) -> None:
         self._root = root
         # The copy of a deep package may pass 260 characters where the original did not.
-        self._long_root = Path(f"\\\\?\\{root}") if os.name == "nt" else root
+        self._long_root = extended(root)
         self._written: dict[str, _Written] = {}
 
     def fill(self, part: str, plan: Plan) -> list[str]:

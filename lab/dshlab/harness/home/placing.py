@@ -17,6 +17,7 @@ from dshlab.log.errors import LogError
 from dshlab.log.frames import first_frame, frame_end
 from dshlab.log.homes import session_folder
 from dshlab.log.limits import MAX_ROW_BYTES
+from dshlab.log.long_paths import extended
 from dshlab.log.rewriter import FrameWriter, encode_row
 from dshlab.log.text import LogText
 
@@ -40,7 +41,7 @@ def place(log: Path, home: Path, workspace: Path, previous: Placed | None) -> Pl
     Only working directories change, so that nothing reads or writes the user's project. Every other
     byte, and the framing, stay as they are.
     """
-    text = LogText(log)
+    text, home = LogText(log), extended(home)
     header = text.header
     incoming = home / "incoming"  # The log may be one that this very home holds.
     write_moved(text, incoming, workspace, follows_changes=_changes_directory(text))

@@ -17,6 +17,7 @@ from dshlab.harness.home.settings_files import notes_on_secrets, scrubbed_file, 
 from dshlab.harness.home.trees import TooLarge, Tree
 from dshlab.log.errors import LogError
 from dshlab.log.homes import current_log_name, session_folder
+from dshlab.log.long_paths import extended
 from dshlab.log.text import LogText
 from dshlab.text import count
 
@@ -104,7 +105,7 @@ class _MovedLog:
 def list_sessions(home: Path) -> list[StoredSession | None]:
     """Newest first. None stands for one whose header cannot be read."""
     found: list[tuple[float, StoredSession | None]] = []
-    for folder in home.glob("sessions/*/*/"):
+    for folder in extended(home).glob("sessions/*/*/"):
         try:
             if name := current_log_name(path.name for path in folder.iterdir()):
                 text = LogText(folder / name)
