@@ -328,8 +328,9 @@ def test_the_newest_release_is_downloaded_for_a_remedy_or_the_reason_is_given(mo
     worst = BlameCase(SETTINGS, runs).worst
     copy = SimpleNamespace(build=Build("0.2.0", 4), setup=dshlab.Setup())
     with pytest.warns(dshlab.LabWarning, match=r"0\.2\.1rc2 in 120 s"):
-        ((variant, missing),) = remedies.try_remedies(worst, None, copy, Script())
+        ((variant, missing),) = remedies.try_remedies(worst, None, copy, Script(), may_upgrade=True)
     assert (variant.condition, missing.trace.failure) == ("newest", "not-installed")
+    assert not list(remedies.try_remedies(worst, None, copy, Script(), may_upgrade=False))
 
 
 def test_work_from_the_boot_that_lands_in_a_turn_is_said_to_be_that():
@@ -587,3 +588,10 @@ def test_the_long_turn_is_shaped_like_the_longest_of_the_session(steps, events, 
     own = [Step("s", 2, at, at, 0, streamed_events=events) for at in range(steps)]
     other = [Step("s", 1, 1, 0, 0, streamed_events=9000)] * bool(steps)
     assert long_turn_like([*other, *own]) == LongTurn(*shape)
+
+
+@pytest.mark.parametrize("has_upgrade", [True, False])
+def test_a_slow_opening_suggests_the_newest_release_only_as_an_upgrade(has_upgrade):
+    runs = (process(stock(5000, state="open"), condition=each) for each in ("same", "again"))
+    result = judged(*runs, has_upgrade=has_upgrade)
+    assert any("--release 0.2.1rc2" in step for step in result.advice) is has_upgrade

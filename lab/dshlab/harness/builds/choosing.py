@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
+from packaging.version import InvalidVersion, Version
+
 from dshlab.harness.builds.build import Build, installed_build, pinned_build
 from dshlab.harness.builds.finding import likely_installs, locate_install
 from dshlab.harness.builds.releases import NEWEST, release_for_format, release_named
@@ -57,6 +59,15 @@ def stated_version(setup: Setup) -> str | None:
         with suppress(LabError):
             return version_at(locate_install(path))
     return None
+
+
+def has_upgrade(setup: Setup, build: Build) -> bool:
+    """Whether our newest release is newer than `build`, and than the DSH that it stands in for."""
+    own_version = stated_version(replace(setup, release=None)) if build.is_pinned else None
+    with suppress(InvalidVersion):
+        if own_version and Version(own_version) >= Version(NEWEST.version):
+            return False
+    return build.is_older_than(NEWEST)
 
 
 def _tested(build: Build) -> Build:

@@ -48,6 +48,7 @@ class Settings(msgspec.Struct, frozen=True):
     has_plugin_events: bool = False  # Stock DSH refuses the log, but the user's own may not.
     missing_preset: str | None = None  # The session's agent preset, if the profile lacks it.
     data_left_out: tuple[str, ...] = ()  # Plugins' stored data that the copy lacks, by name.
+    has_upgrade: bool = True  # Our newest release is newer than the user's DSH.
 
 
 class Switch(msgspec.Struct, frozen=True):

@@ -102,7 +102,7 @@ def not_covered(case: BlameCase) -> Iterator[str]:
 
 def _remedy(case: BlameCase, worst: Conclusion, remedy: TriedRemedy) -> str | None:
     release, is_compacting = remedy.release, remedy.remedy == "compacted"
-    if remedy.outcome == "not-run":  # With no release, the newest is the one that ran.
+    if remedy.outcome == "not-run":  # With no release, ours is no upgrade.
         if is_compacting:
             return "`/compact` was not tried."
         why = " could not be downloaded, so it" * (remedy.reason == "not-installed")
@@ -174,7 +174,7 @@ def _stock_advice(case: BlameCase, worst: Conclusion) -> Iterator[str]:
             "After each restart DSH goes through the whole log once, and `/compact` does not "
             "shorten the log. A new session starts small."
         )
-        if case.settings.log_format == 0:
+        if case.settings.log_format == 0 and case.settings.has_upgrade:
             yield "Newer releases log far fewer events. `--release 0.2.1rc2` tries that on a copy."
 
 

@@ -6,16 +6,19 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from dshlab.diagnosis.examination import Diagnosis
 from dshlab.engine.failure import Failure
 from dshlab.engine.process import Run, play
 from dshlab.engine.scheduler import Scheduler
 from dshlab.engine.script import Instruments, KeepLog, Script
 from dshlab.harness import HarnessError, HarnessUnavailable, Setup
 from dshlab.harness.builds.cache import unpacked
+from dshlab.harness.builds.choosing import has_upgrade
 from dshlab.harness.builds.releases import NEWEST
 from dshlab.harness.copies import PreparedCopy, prepared_copy
 from dshlab.log.errors import LabWarning, LogError
 from dshlab.studies.blame.analysis.inquiry import Conclusion, remedies_for
+from dshlab.studies.blame.measuring.recorded import has_plugin_events
 from dshlab.studies.blame.measuring.reopening import play_and_reopen
 from dshlab.studies.blame.records import WAITS, RunVariant
 
@@ -23,8 +26,13 @@ LIMIT_S = 120
 DOWNLOAD_LIMIT_S = 120
 
 
+def is_behind_newest(diagnosis: Diagnosis, copy: PreparedCopy) -> bool:
+    """An event or a field that our newest release does not know may come from a newer DSH."""
+    return has_upgrade(copy.setup, copy.build) and not has_plugin_events(diagnosis, NEWEST)
+
+
 def try_remedies(
-    worst: Conclusion, original: Path, copy: PreparedCopy, script: Script
+    worst: Conclusion, original: Path, copy: PreparedCopy, script: Script, *, may_upgrade: bool
 ) -> Iterator[tuple[RunVariant, Run]]:
     scheduler = Scheduler("remedies", time_limit_s=LIMIT_S)
     without, wanted = worst.seen_in.variant.without, remedies_for(worst)
@@ -42,7 +50,7 @@ def try_remedies(
     if "compacted" in wanted:
         log = _compacted(copy)
         yield RunVariant(without, "compacted"), run(log, copy.setup) if log else not_tried
-    if "newest" in wanted and copy.build.is_older_than(NEWEST):
+    if "newest" in wanted and may_upgrade:
         seen = not_tried
         if (left_s := scheduler.left_s) > 0:  # The download has a limit of its own.
             newest = replace(copy.setup, release=NEWEST.version, dsh=None)

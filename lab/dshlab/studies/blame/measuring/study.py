@@ -21,7 +21,7 @@ from dshlab.report.time_use import parts_of
 from dshlab.report.trace import trace as trace_log
 from dshlab.studies.blame.analysis.inquiry import Conclusion, inquire
 from dshlab.studies.blame.measuring.recorded import has_plugin_events, log_faults, recorded_waits
-from dshlab.studies.blame.measuring.remedies import try_remedies
+from dshlab.studies.blame.measuring.remedies import is_behind_newest, try_remedies
 from dshlab.studies.blame.measuring.reopening import play_and_reopen
 from dshlab.studies.blame.measuring.switches import switch_for
 from dshlab.studies.blame.measuring.usual import with_usual_cost
@@ -67,6 +67,7 @@ def record_blame(
             if seen.missing_preset and setup.profile
             else None,
             data_left_out=seen.data_left_out,
+            has_upgrade=is_behind_newest(diagnosis, copy),
         )
         known: dict[object, BlameProcess] = {}
         causes: dict[RunVariant, str | None] = {}
@@ -87,7 +88,9 @@ def record_blame(
 
             conclusions = inquire(keep(RunVariant(), seen), ask)
             if conclusions and remedies:
-                for variant, result in try_remedies(conclusions[0], log, copy, script):
+                for variant, result in try_remedies(
+                    conclusions[0], log, copy, script, may_upgrade=settings.has_upgrade
+                ):
                     keep(variant, result)
         failure = next((found for found in conclusions if found.kind == "fails"), None)
         error = seen.error if failure and _is_no_verdict(failure) else None
