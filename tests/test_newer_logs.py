@@ -84,3 +84,48 @@ def test_a_value_that_no_newer_dsh_explains_is_still_damage(tmp_path, version, r
     session.rows[3]["data"]["role"] = role
     [found] = Diagnosis(session.write(tmp_path / "log.zstd")).findings
     assert (found.code, found.severity) == ("bad-field", "damage")
+
+
+def fork_that_names_no_parent(is_inherited=True):
+    session = Session(4, isSeeded=True)
+    delivery = {"sessionId": "parent", "throughSeq": 1, "sessionFormatVersion": 4}
+    rows = [("session-log-deepseek/delivery-accepted", delivery)]
+    rows.insert(is_inherited, ("session/end-seed", {"inherited": True}))
+    for row in rows:
+        session.add(*row)
+    return session
+
+
+def child_listed_again(version=3):
+    session = Session(4)
+    child = {"version": 1, "childId": "c", "childCreatedAt": 1, "mode": "one-shot"}
+    session.add("subagent/catalog", child)
+    session.add("subagent/catalog", child | {"version": version})
+    return session
+
+
+def retry_and_team_mode():
+    session = Session(4)
+    session.add("team/mode", {"enabled": True})
+    session.add("agent/retry", {"turn": 1})
+    session.open_step()
+    session.user()
+    session.reply(text("again"))
+    return session
+
+
+@pytest.mark.parametrize(
+    "made", [fork_that_names_no_parent, child_listed_again, retry_and_team_mode]
+)
+def test_what_upstream_has_announced_is_a_note_and_survives_the_repair_of_a_home(tmp_path, made):
+    log = made().write(tmp_path / "session.v4.jsonl.zstd")
+    assert {found.severity for found in Diagnosis(log).findings} == {"note"}
+    before = log.read_bytes()
+    assert not dshlab.repair_logs(tmp_path, release="0.2.1rc2", apply=True).failed
+    assert log.read_bytes() == before
+
+
+def test_the_same_faults_without_that_excuse_are_still_damage(tmp_path):
+    for session in (fork_that_names_no_parent(is_inherited=False), child_listed_again(version=1)):
+        [found] = Diagnosis(session.write(tmp_path / "log.zstd")).findings
+        assert found.severity == "damage"

@@ -251,7 +251,7 @@ def edited(edit):
         (edited(lambda ls: ls.insert(3, ls[3].replace(b"secret", b"\xff"))), "not JSON in UTF-8"),
         (edited(lambda ls: ls.insert(3, ls[3].replace(b"append", SECRET.encode()))), "malformed"),
         (edited(lambda ls: ls.insert(3, b'{"a":' + b"[" * 10**5 + b"\n")), "nested deeper"),
-        ([b'{"type":"session","version":5,"id":"s"}\n'], "version 5 is newer"),
+        ([b'{"type":"session","version":5,"id":"s"}\n'], "v5 probably comes from a fork"),
         ([b'{"type":"session","version":0}\n'], "header is malformed"),
         ([b"name,age\n", b"x,3\n"], "not a session log"),
         (["".join(map(bytes.decode, two_turns().lines())).encode("utf-16")], "UTF-8"),

@@ -68,10 +68,12 @@ def repair_logs(
 ) -> Repairs:
     """`repair_log` for every session at or under the paths. One failure does not stop the rest.
 
-    Only the logs that change are verified.
+    Only the logs that change are verified. What a newer DSH may have written stays, unless
+    `mark_ignorable` is set.
     """
     survey = Survey(paths)
-    aim = _aim(release, dsh, mark_ignorable)
+    # A release is named for a home's old logs, and must not strip those that a newer DSH wrote.
+    aim = _aim(release, dsh, mark_ignorable)._replace(marks_unfamiliar=mark_ignorable)
     if apply:
         _require_writable(survey.logs)
     with _judge(verify, release, dsh) as judge:

@@ -33,6 +33,7 @@ from dshlab.text import count, shell_word
 from dshlab.verifying import scan
 
 _SESSIONS_OF_A_KIND = 3
+_NOT_READ_TO_THE_END = ("unreadable", "seq-break", "not-read")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -82,7 +83,7 @@ def run(args: argparse.Namespace) -> int:
     cut_short = 0
     if args.stalled_only:
         listed = [session for session in sessions if session.has("stalled-turn")]
-        if cut_short := sum(s.has("unreadable") or s.has("seq-break") for s in sessions):
+        if cut_short := sum(any(map(s.has, _NOT_READ_TO_THE_END)) for s in sessions):
             warn(f"{count(cut_short, 'log')} could not be read to the end; `dshlab scan` says why")
     if args.json:
         shown = {"sessions": listed, "scanned": len(sessions)}
@@ -116,6 +117,8 @@ def _is_unverified(session: SessionHealth) -> bool:
 def _health(session: SessionHealth) -> str:
     if session.is_healthy:
         return "not verified" if _is_unverified(session) else "healthy"
+    if session.has("not-read"):
+        return "not read"
     if session.has("dangling-tool-call"):
         return "poisoned"
     if any(found.severity == "damage" for found in session.findings):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dshlab.diagnosis.reading import CheckingReader
 from dshlab.log.homes import PROJECT_KEY, home_holding
-from dshlab.meter.attachments import _PROVIDERS, _VISION_MODELS
+from dshlab.meter.attachments import PROVIDERS, VISION_MODELS
 
 _KEY = b'"attachmentId"'
 _ATTACHMENT_ID = re.compile(_KEY + rb': ?"(sha256:[0-9a-f]{64})"')
@@ -39,11 +39,11 @@ def image_file(home: Path, attachment_id: str) -> Path:
 
 def vision_model(log_format: int) -> str:
     """A stock model that takes images, in the release that writes this format."""
-    return _VISION_MODELS[max(first for first in _VISION_MODELS if first <= log_format)][-1]
+    return VISION_MODELS[max(first for first in VISION_MODELS if first <= log_format)][-1]
 
 
 def is_known_to_take_images(provider: object, model: object) -> bool:
-    return provider in _PROVIDERS and any(model in names for names in _VISION_MODELS.values())
+    return provider in PROVIDERS and any(model in names for names in VISION_MODELS.values())
 
 
 def _home_around(log: Path) -> Path | None:

@@ -8,7 +8,7 @@ import msgspec
 from dshlab.diagnosis.refusals import Refusals
 from dshlab.diagnosis.rules.migrating import is_recovery_id
 from dshlab.diagnosis.shapes import loosened, same
-from dshlab.diagnosis.waits import as_event
+from dshlab.diagnosis.step_screen import as_event
 from dshlab.log import events
 
 NOT_STARTED_TEXT = (

@@ -24,7 +24,7 @@ _CODES: dict[Severity, str] = {
         stalled-turn failing-turns failing-compaction torn-tail no-final-newline lone-surrogate
         unknown-event migration-refused missing-message-id bad-source bad-field bad-header
         bad-nesting turn-order event-order rewind-marker call-mismatch reply-mismatch
-        silent-model slow-tool empty-replies futile-compaction lost-events
+        silent-model slow-tool empty-replies futile-compaction lost-events not-read
     """,
     "note": "open-turn slow-turn newer-event unknown-field",
 }

@@ -176,7 +176,7 @@ class Lineage:
         self._refusals = refusals
         self._header = header
         self._marker_seq: int | None = None
-        self._foreign_deliveries: list[int] = []
+        self._foreign_deliveries: list[Any] = []
         self._children: set[str] = set()
         self._repeated_children: list[Any] = []
 
@@ -202,7 +202,7 @@ class Lineage:
         data, version = row.data, self._header.version
         claimed = data.session_format_version or 0
         if claimed == version and data.session_id != self._header.id:
-            self._foreign_deliveries.append(row.seq)
+            self._foreign_deliveries.append(row)
         if data.through_seq >= row.seq if claimed == version else max(version, 2) < claimed <= 4:
             self._refusals.add("wrong-delivery", row)
 
@@ -211,14 +211,16 @@ class Lineage:
         header = self._header
         cut = header.seed_length if header.format.cut_in_header else self._marker_seq or 0
         for row in self._repeated_children:
-            self._refusals.add("child-repeated", row)
+            # A later version of the entry may only give a name to a child that is listed.
+            self._refusals.add(
+                "child-repeated", row, is_unfamiliar=row.data.version not in (0, 1, 2)
+            )
         if event_count is None:
             return
-        for seq in self._foreign_deliveries:
-            if header.parent_session is None or seq >= cut:
-                self._refusals.add_at(
-                    "wrong-delivery", seq, "session-log-deepseek/delivery-accepted"
-                )
+        for row in self._foreign_deliveries:
+            if header.parent_session is None or row.seq >= cut:
+                # From 0.2.2, the header of an ordinary fork does not name its parent.
+                self._refusals.add("wrong-delivery", row, is_unfamiliar=row.seq < cut)
         lacks_cut = header.is_seeded != (self._marker_seq is not None)
         if cut > event_count if header.format.cut_in_header else lacks_cut:
             self._refusals.add_at("fork-cut", None, "session")

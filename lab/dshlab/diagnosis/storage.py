@@ -10,7 +10,7 @@ from dshlab.diagnosis.findings import Finding, finding, with_releases
 from dshlab.diagnosis.reading import NO_SEQ, TOO_DEEP, CheckingReader
 from dshlab.diagnosis.refusals import summed_up
 from dshlab.diagnosis.rules import readers_of
-from dshlab.log.errors import LogError, SeqBreakError, SeqGapError
+from dshlab.log.errors import LogError, SeqBreakError, SeqGapError, UnsupportedError
 from dshlab.log.text import LogText
 
 
@@ -70,6 +70,8 @@ def ending_findings(reader: CheckingReader) -> list[Finding]:
 def error_finding(error: LogError) -> Finding:
     """Where reading had to stop."""
     cause = f"{error.cause[:1].upper()}{error.cause[1:].removesuffix('.')}."
+    if isinstance(error, UnsupportedError):
+        return finding("not-read", None, cause)
     if not isinstance(error, SeqBreakError):
         return finding("unreadable", error.seq, cause)
     meaning = (

@@ -8,8 +8,7 @@ from dshlab.diagnosis import rules
 from dshlab.diagnosis.findings import Finding, finding
 from dshlab.diagnosis.reading import CHUNK_TYPES
 from dshlab.diagnosis.slow_steps import step_findings
-from dshlab.diagnosis.step_screen import StepScreen
-from dshlab.diagnosis.step_screen import as_event as as_event
+from dshlab.diagnosis.step_screen import StepScreen, as_event
 from dshlab.log import events
 from dshlab.log.events import EndSeed, Row
 from dshlab.log.header import Header

@@ -9,7 +9,15 @@ from pathlib import Path
 
 from dshlab.log.errors import LabError, LabWarning, LogError
 from dshlab.log.files import archive_of, file_kind
-from dshlab.log.homes import current_log_name, dsh_home, expanded, find_homes, sessions_named
+from dshlab.log.homes import (
+    PROJECT_KEY,
+    current_log_name,
+    dsh_home,
+    expanded,
+    find_homes,
+    sessions_named,
+)
+from dshlab.log.stores import STORE_FOLDER, store_in
 from dshlab.text import first_few
 
 Paths = Path | str | Iterable[Path | str] | None
@@ -26,7 +34,7 @@ class Survey:
 
     def __init__(self, paths: Paths = None) -> None:
         self.logs: list[Path] = []
-        self.unread: list[LogError] = []  # Folders and zips that may hold more sessions.
+        self.unread: list[LogError] = []  # Folders, stores and zips that may hold more sessions.
         self.homes = find_homes() if paths is None else []  # Those searched for want of a path.
         self._visited: set[object] = set()
         if paths is None:
@@ -88,7 +96,7 @@ class Survey:
         return is_new
 
     def _walk(self, root: Path) -> None:
-        waiting = [root]
+        waiting, found_before = [root], len(self.logs)
         while waiting:
             folder = waiting.pop()
             if not self._is_new(folder):
@@ -98,8 +106,21 @@ class Survey:
                 self._add_file(folder / name)
             for name in sorted(filter(_EXPORT_NAME.fullmatch, files)):
                 self._add(folder / name)
+            if STORE_FOLDER in folders:
+                folders.remove(STORE_FOLDER)
+                self._add_store(folder)
             folders -= _NEVER_SEARCHED | (_REST_OF_A_HOME if "sessions" in folders else set())
             waiting += [folder / name for name in sorted(folders, reverse=True)]
+        # A store above the root may hold sessions of this project, or this very session.
+        place = Path(os.path.abspath(root))  # noqa: PTH100
+        if place.name == STORE_FOLDER or PROJECT_KEY.fullmatch(place.name):
+            self._add_store(place.parent)
+        elif len(self.logs) == found_before and PROJECT_KEY.fullmatch(place.parent.name):
+            self._add_store(place.parent.parent)
+
+    def _add_store(self, sessions: Path) -> None:
+        if (store := store_in(sessions)) and self._is_new(sessions, Path(STORE_FOLDER)):
+            self.unread.append(store)
 
     def _list(self, folder: Path) -> tuple[set[str], list[str]]:
         folders: set[str] = set()
@@ -176,5 +197,8 @@ def _session_named(path: Path) -> Path:
         raise LogError(path, f"{len(folders):,} sessions match ({listed}). Name one in full.")
     if homes and len(path.parts) == 1:
         searched = " or ".join(map(str, homes))
-        raise LogError(path, f"does not exist, and no session in {searched} has such an id")
+        cause = f"does not exist, and no session in {searched} has such an id"
+        if store := next(filter(None, (store_in(home / "sessions") for home in homes)), None):
+            cause = f"does not exist, and no log has such an id. It may be in {store}"
+        raise LogError(path, cause)
     raise LogError(path, "does not exist")

@@ -25,6 +25,10 @@ class LogError(LabError):
         return f"{self.path}: {self.cause}"
 
 
+class UnsupportedError(LogError):
+    """A session in a form that the lab does not read. Nothing is known of its health."""
+
+
 class SeqBreakError(LogError):
     """A gap or a repeat in the numbering. `seq` is the number that should have come next."""
 

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import msgspec
 
-from dshlab.log.errors import LogError, plain_reason
+from dshlab.log.errors import LogError, UnsupportedError, plain_reason
 from dshlab.log.formats import FORMATS, Format
+from dshlab.log.stores import IN_SQLITE, foreign_format
 
 
 class Header(msgspec.Struct, frozen=True, rename="camel"):
@@ -42,6 +43,8 @@ _OTHER_ENCODINGS = {
 
 
 def refuse_other_encodings(start: bytes, path: Path) -> None:
+    if start.startswith(b"SQLi"):
+        raise UnsupportedError(path, IN_SQLITE)
     for starts, cause in _OTHER_ENCODINGS.items():
         if start.startswith(starts):
             raise LogError(path, cause)
@@ -61,11 +64,7 @@ def parse_header(line: bytes, path: Path) -> Header:
         raise LogError(path, f"not a session log: its first line is {found}")
     version = fields.get("version")
     if type(version) is int and version > max(FORMATS):
-        raise LogError(
-            path,
-            f"format version {version} is newer than this dshlab reads (v0 to v{max(FORMATS)}). "
-            "Upgrade dshlab.",
-        )
+        raise UnsupportedError(path, foreign_format(version))
     try:
         header = msgspec.convert(fields, Header)
     except ValueError as error:

@@ -28,7 +28,9 @@ _BY_V4 = _names("""
 """)
 # Later builds added these without a new format version. 0.2.1rc2 migrates the first two.
 _LATE_IN_V3 = _names("image/offload workspace/changes")
-_LATE_IN_V4 = _names("action-cards/decision subagent-name/bound workspace-root/change")
+_LATE_IN_V4 = _names("""
+    action-cards/decision agent/retry subagent-name/bound team/mode workspace-root/change
+""")
 
 # By format. No release here writes v1 or v2, so those are the types that migration accepts.
 KNOWN_TYPES = {

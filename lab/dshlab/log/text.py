@@ -14,6 +14,7 @@ from dshlab.log.discovery import resolve_log
 from dshlab.log.errors import LogError
 from dshlab.log.files import open_log, open_sized
 from dshlab.log.header import parse_header, refuse_other_encodings
+from dshlab.log.stores import refuse_if_stale
 
 _USUAL_HEADER_BYTES = 4096
 
@@ -33,6 +34,7 @@ class LogText:
                 self.framing = frames.find_framing(file, self.file_bytes)
             self.header_line, self._header_end = self._read_header_line(file)
         self.header = parse_header(self.header_line, self.path)
+        refuse_if_stale(self.path, self.header.id)
 
     def header_has_own_frame(self) -> bool:
         """The harness refuses a compressed log whose first frame is not exactly the header."""

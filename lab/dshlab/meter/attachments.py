@@ -17,8 +17,8 @@ from dshlab.meter.pricing import FEE, content_tokens, json_length, utf16_length
 # The images and files of each surface node that has any. It is replaced, never changed.
 Attached = Mapping[int, Sequence[Block]]
 
-_PROVIDERS = ("deepseek-official", "deepseek-account")
-_VISION_MODELS = {  # By the first format whose release lists them.
+PROVIDERS = ("deepseek-official", "deepseek-account")
+VISION_MODELS = {  # By the first format whose release lists them.
     0: ("deepseek-v4-flash-vision-exp",),
     3: ("deepseek-v4-flash-vision-exp", "deepseek-flash"),
     4: ("deepseek-flash",),
@@ -59,8 +59,8 @@ def extra_tokens(
 ) -> dict[int, int]:
     """What to add to each node's estimate. `route` is the `config` of the request header."""
     version, store = log_format.version, home / "attachments" / "v1"
-    is_stock = route.get("provider") in _PROVIDERS
-    sees = route.get("model") in _VISION_MODELS[max(v for v in _VISION_MODELS if v <= version)]
+    is_stock = route.get("provider") in PROVIDERS
+    sees = route.get("model") in VISION_MODELS[max(v for v in VISION_MODELS if v <= version)]
     blocks = [(seq, block) for seq, each in attached.items() for block in each]
     images = [block for _, block in blocks if block["type"] == "image"]
     to_leave_out = _images_over_limit(images) if is_stock and sees and version < 4 else 0

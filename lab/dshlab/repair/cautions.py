@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dshlab.diagnosis.findings import quoted
 from dshlab.diagnosis.rules import NEWEST_RELEASE
 from dshlab.log.formats import FORMATS
+from dshlab.log.stores import store_in
 from dshlab.repair.curing import Patient
 from dshlab.repair.places import homes_of
 from dshlab.repair.renumbering import KNOWN_PLUGIN_TYPES
@@ -16,15 +17,18 @@ def cautions(patient: Patient) -> Iterator[str]:
     for later in (each.file_name for each in FORMATS.values() if each.version > version):
         if log.name == reader.header.format.file_name and log.with_name(later).exists():
             yield f"The session was migrated: newer releases read {later}, and not this file."
+    if any(store_in(home / "sessions") for home in homes_of(log)):
+        yield "This home has a SQLite store. If the session is in it, DSH ignores this file."
     if any(found.code == "unknown-field" for found in patient.left):
         yield (
             "An unfamiliar field or value is left alone, as a newer DSH may have written it. "
-            f"To set it aside for DSH {NEWEST_RELEASE}, add --release {NEWEST_RELEASE}."
+            f"Only if you must go back to the older DSH {NEWEST_RELEASE}, repair this log alone "
+            f"with --release {NEWEST_RELEASE}."
         )
     if any(found.code == "unknown-event" for found in patient.left):
         yield (
             "An event of an unfamiliar type is left alone, as a newer DSH may have written it. "
-            f"If a plugin did, and the session does not open, add --release {NEWEST_RELEASE}."
+            "If a plugin did, and the session does not open, add --mark-ignorable."
         )
     elif version < max(FORMATS) and patient.is_refused_by(NEWEST_RELEASE):
         yield (

@@ -1,10 +1,11 @@
 """The sessions that a user who names none most likely means."""
 
+import warnings
 from pathlib import Path
 from typing import NamedTuple
 
 from dshlab.log.discovery import Paths, find_logs
-from dshlab.log.errors import LabError, LogError
+from dshlab.log.errors import LabError, LabWarning, LogError, UnsupportedError
 from dshlab.log.reader import LogReader
 from dshlab.log.turns import LONG_WAIT_MS, Turn, TurnTracer
 from dshlab.parallel import map_logs
@@ -31,19 +32,27 @@ def likeliest_sessions(paths: Paths = None) -> list[LikelySession]:
         logs = find_logs(paths)
     except LabError as error:
         raise LabError(f"No session was named, and none was found. {error}") from None
-    ranked = sorted(filter(None, map_logs(_ranked, logs)), reverse=True)
+    results = map_logs(_ranked, logs)
+    ranked = sorted((each for each in results if isinstance(each, tuple)), reverse=True)
+    if unread := [each for each in results if isinstance(each, UnsupportedError)]:
+        left_out = f"{count(len(unread), 'session')} could not be read. {unread[0]}"
+        if not ranked:
+            raise LabError(f"No session was named, and {left_out}")
+        warnings.warn(left_out, LabWarning, stacklevel=2)
     if not ranked:
         raise LabError(f"No session was named, and none has a turn to try. {_HOW_TO_CHOOSE}")
     return [session for *_, session in ranked]
 
 
-def _ranked(log: Path) -> tuple[float, int, LikelySession] | None:
+def _ranked(log: Path) -> tuple[float, int, LikelySession] | UnsupportedError | None:
     try:
         reader = LogReader(log)
         if reader.header.origin == "subagent":
             return None
         tracer = TurnTracer(reader.header)
         reader.fold(tracer.feed)
+    except UnsupportedError as error:
+        return error
     except LogError:
         return None
     if not (turns := tracer.turns()):
