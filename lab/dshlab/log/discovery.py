@@ -17,6 +17,7 @@ from dshlab.log.homes import (
     find_homes,
     sessions_named,
 )
+from dshlab.log.long_paths import extended, reachable
 from dshlab.log.stores import STORE_FOLDER, store_in
 from dshlab.text import first_few
 
@@ -60,7 +61,8 @@ class Survey:
             f"{', '.join(map(str, roots))}. A log with another name must be given by that name."
         )
 
-    def _add(self, path: Path) -> None:
+    def _add(self, given: Path) -> None:
+        path = reachable(given)
         try:
             if os.path.isdir(path):  # noqa: PTH112
                 self._walk(path)
@@ -69,7 +71,7 @@ class Survey:
             elif _exists(path):
                 self._add_file(path)
             else:
-                self._walk(_session_named(path))
+                self._walk(_session_named(given))
         except LogError as error:
             self.unread.append(error)
 
@@ -98,12 +100,12 @@ class Survey:
     def _walk(self, root: Path) -> None:
         waiting, found_before = [root], len(self.logs)
         while waiting:
-            folder = waiting.pop()
+            folder = reachable(waiting.pop())
             if not self._is_new(folder):
                 continue
             folders, files = self._list(folder)
             if name := current_log_name(files):
-                self._add_file(folder / name)
+                self._add_file(reachable(folder / name))
             for name in sorted(filter(_EXPORT_NAME.fullmatch, files)):
                 self._add(folder / name)
             if STORE_FOLDER in folders:
@@ -166,10 +168,11 @@ def find_logs(paths: Paths = None) -> list[Path]:
 def resolve_log(log: Path | str) -> Path:
     """One log: a file, the one session in a folder, an export's main session, or a session id."""
     path = expanded(log)
-    if file_kind(path) == "other":
-        return path
+    if file_kind(reachable(path)) == "other":
+        return reachable(path)
     first, *others = find_logs(path)
-    if not all(other.is_relative_to(first.parent / "subagents") for other in others):
+    subagents = extended(first.parent / "subagents")
+    if not all(extended(other).is_relative_to(subagents) for other in others):
         raise LogError(
             path, f"holds {len(others) + 1} sessions. Name one; `dshlab scan --all` lists them."
         )
