@@ -11,7 +11,6 @@ inputs, it only prints their rows. Run it on a quiet machine with two cores, for
 import argparse
 import compileall
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -24,6 +23,7 @@ from tempfile import TemporaryDirectory
 import dshlab
 from dshlab.engine.scheduler import Scheduler
 from dshlab.records.machine import this_machine
+from manual import put_table
 from speed_inputs import INPUTS
 from speed_jobs import JOBS, command
 from speed_rows import COLUMNS, ONE_CORE, PEER, Table, Timings, headline_rows, table_rows
@@ -142,12 +142,7 @@ def main() -> None:
     method = "[The method](../docs/speed.md#method) explains the columns."
     opening = f"# The full speed table\n\n{measured_on} {method}\n"
     (ROOT / "results/speed-table.md").write_text("\n".join([opening, *lines, ""]), encoding="utf-8")
-    page = ROOT / "docs/speed.md"
-    headlines = "\n".join(["", measured_on, "", *headline_rows(table), ""])
-    between_marks = re.compile(r"(?<=<!-- headlines -->).*(?=<!-- end -->)", re.DOTALL)
-    page.write_text(
-        between_marks.sub(lambda _: headlines, page.read_text(encoding="utf-8")), encoding="utf-8"
-    )
+    put_table("speed.md", "headlines", [measured_on, "", *headline_rows(table)])
 
 
 if __name__ == "__main__":
