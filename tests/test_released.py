@@ -213,6 +213,7 @@ def test_the_other_files_of_0_2_0_are_still_read(stored):
     assert dshlab.build_report(stored / "0.2.0/growth").answers[0].verdict == "No"
 
 
+@pytest.mark.posix
 def test_a_report_of_them_all_reads_offline_on_a_phone_and_in_print(tmp_path):
     html = dshlab.build_report(shutil.copytree(TESTS / "records-v1", tmp_path / "run")).html
     with opened(html) as (page, requests, _):

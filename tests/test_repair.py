@@ -446,11 +446,13 @@ def test_the_plan_writes_nothing_and_quotes_no_text(cli, tmp_path):
     run = cli("repair", log.parent)
     assert run.status == 0
     assert "Move the result of 'a'" in run.out
-    assert "it'\"'\"'s here/session.jsonl.zstd' --apply" in run.out
+    quoted = "it''s here\\" if sys.platform == "win32" else "it'\"'\"'s here/"
+    assert f"{quoted}session.jsonl.zstd' --apply" in run.out
     assert SECRET not in run.out + cli("repair", log, "--json").out
     assert (list(log.parent.iterdir()), log.read_bytes()) == ([log], before)
 
 
+@pytest.mark.posix
 def test_output_never_overwrites(cli, tmp_path):
     log = Session().poisoned_turn().write(tmp_path / "log.zstd")
     (tmp_path / "other").write_bytes(b"mine")

@@ -41,6 +41,7 @@ def hostile_pages():
     return {name: render(name, chapters, svg_of) for name in ("report.html", "report.md")} | svg_of
 
 
+@pytest.mark.posix
 def test_hostile_text_stays_text_in_a_browser(tmp_path, hostile_pages):
     html = tmp_path / "report.html"
     # Without the page's content policy, so that escaping alone is on trial.

@@ -240,11 +240,15 @@ def test_figures_of_a_session(home):
     assert (stalled.findings, table.loc["fine"].last_warm_prestep_ms) == ("stalled-turn", 30)
 
 
-def test_output_holds_no_text_and_its_commands_can_be_pasted(cli, home):
+def test_output_holds_no_text(cli, home):
     out = cli("scan", home).out
     assert SECRET not in out + cli("scan", home, "--json").out
     assert "\x1b" not in out
-    [command] = [line for line in out.splitlines() if "dshlab repair" in line]
+
+
+@pytest.mark.posix
+def test_a_suggested_command_can_be_pasted(cli, home):
+    [command] = [line for line in cli("scan", home).out.splitlines() if "dshlab repair" in line]
     assert cli(*shlex.split(command)[2:]).status == 0
 
 

@@ -59,8 +59,7 @@ def test_scan_verify(run, project, release):
 
 
 def test_repair_apply_and_undo(run, project):
-    path = project / "dsh/sessions/--项目--/one/session.jsonl.zstd"
-    path.parent.mkdir(parents=True)
+    path = project / "会话.jsonl.zstd"
     damaged = generate(Recipe(300, fault="dangling-call"), path).path.read_bytes()
     run("scan", path, status=[1])
     run("repair", path, "--apply", "--verify")
