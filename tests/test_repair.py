@@ -452,15 +452,17 @@ def test_the_plan_writes_nothing_and_quotes_no_text(cli, tmp_path):
     assert (list(log.parent.iterdir()), log.read_bytes()) == ([log], before)
 
 
-@pytest.mark.posix
-def test_output_never_overwrites(cli, tmp_path):
+@pytest.mark.parametrize(
+    "name", ["log.zstd", "other", ".", pytest.param("link", marks=pytest.mark.posix)]
+)
+def test_output_never_overwrites(cli, tmp_path, name):
     log = Session().poisoned_turn().write(tmp_path / "log.zstd")
     (tmp_path / "other").write_bytes(b"mine")
-    (tmp_path / "link").symlink_to(tmp_path / "nowhere")
+    if name == "link":
+        (tmp_path / "link").symlink_to(tmp_path / "nowhere")
     before = log.read_bytes()
-    for name in ("log.zstd", "other", "link", "."):
-        run = cli("repair", log, "--output", name)
-        assert (run.status, "never overwrites" in run.err) == (2, True)
+    run = cli("repair", log, "--output", name)
+    assert (run.status, "never overwrites" in run.err) == (2, True)
     assert (log.read_bytes(), (tmp_path / "other").read_bytes()) == (before, b"mine")
 
 

@@ -53,9 +53,8 @@ def test_generate_trace_meter_share_and_calibrate(run, project):
 @pytest.mark.parametrize("release", RELEASES.values(), ids=RELEASES)
 def test_scan_verify(run, project, release):
     log = generate(Recipe(200, release.log_format), project / "会话.jsonl.zstd").path
-    said = run("scan", log, "--all", "--verify", "--release", release.version)
-    print(said)
-    assert release.version in said
+    said = run("scan", log, "--all", "--verify", "--release", release.version, "--json")
+    assert [each["verification"]["outcome"] for each in said["sessions"]] == ["completed"]
 
 
 def test_repair_apply_and_undo(run, project):
@@ -87,19 +86,18 @@ def test_growth(run, project):
 
 
 def test_calibrate_measure(run, project, log):
-    print(
-        run(
-            "calibrate",
-            "--measure",
-            log,
-            "--warn-ms",
-            60_000,
-            "--danger-ms",
-            120_000,
-            "--out",
-            "结果",
-        )
-    )
+    limits = ["--warn-ms", 60_000, "--danger-ms", 120_000]
+    run("calibrate", "--measure", log, *limits, "--out", "结果")
+    assert (project / "结果/report.html").exists()
+
+
+def test_replay(run, log):
+    assert run("replay", log, "--quick", "--json")["events"] == 600
+
+
+@pytest.mark.parametrize("command", ["bench", "reproduce poison"])
+def test_a_quick_study(run, project, command):
+    run(*command.split(), "--quick", "--out", "结果")
     assert (project / "结果/report.html").exists()
 
 
