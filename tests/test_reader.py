@@ -364,3 +364,14 @@ def test_two_hundred_levels_of_nesting_are_read(tmp_path):
     log = Handmade()
     log.user({"type": "note", "n": nested}, text(""))
     assert measure_log(log.write(tmp_path / "log.zstd")).surface_tokens == 107 + 4 + 4 + 4
+
+
+@pytest.mark.parametrize("damage", [b"not json\n", b'{"type":"x/y","seq":9,"time":1,"data":{}}\n'])
+def test_an_error_does_not_keep_the_log_open(tmp_path, monkeypatch, damage):
+    """Windows cannot replace or delete an open file, so a repair would fail."""
+    log = write_frames(tmp_path / "log.zstd", [*Handmade().lines(), damage])
+    reader, file = LogReader(log), log.open("rb")
+    monkeypatch.setattr(reader, "open", lambda: file)
+    with pytest.raises(LabError) as caught:
+        reader.load()
+    assert (caught.value.path, file.closed) == (log, True)

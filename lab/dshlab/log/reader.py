@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Callable, Container, Iterator
+from contextlib import closing
 from itertools import chain
 from pathlib import Path
 
@@ -29,22 +30,23 @@ class LogReader(LogText):
         """Lists of rows, packed runs kept as runs. The good rows come before any error."""
         self.event_count = self.row_count = 0
         self.lone_surrogate_seqs = []
-        blocks = self.blocks()
-        for block in blocks:
-            rows, problem = self.decode_block(block)
-            damage = self._count_events(rows)
-            self.row_count += len(rows)
-            if problem and not damage:
-                cause = f"the row at seq {self.event_count} {problem}"
-                damage = LogError(self.path, cause, self.event_count)
-            yield rows
-            if damage:
-                # The harness drops a plain log's damaged end, unless a finished turn lies in it.
-                rest = chain(split_lines(block)[len(rows) :], blocks)
-                if self.compressed or any(b'"turn/end"' in text for text in rest):
-                    raise damage
-                self.torn_tail, self.discarded = damage.cause, damage
-                return
+        # An error keeps this frame alive, and Windows cannot replace a file that is open.
+        with closing(self.blocks()) as blocks:
+            for block in blocks:
+                rows, problem = self.decode_block(block)
+                damage = self._count_events(rows)
+                self.row_count += len(rows)
+                if problem and not damage:
+                    cause = f"the row at seq {self.event_count} {problem}"
+                    damage = LogError(self.path, cause, self.event_count)
+                yield rows
+                if damage:
+                    # The harness drops a plain log's damaged end, unless it has a finished turn.
+                    rest = chain(split_lines(block)[len(rows) :], blocks)
+                    if self.compressed or any(b'"turn/end"' in text for text in rest):
+                        raise damage
+                    self.torn_tail, self.discarded = damage.cause, damage
+                    return
 
     def load(self) -> list[Row]:
         """All the rows at once, which holds the whole log in memory."""

@@ -43,7 +43,7 @@ class LogText:
         with self.open() as file:
             return frames.first_frame(file, self._header_end + 1) == self.header_line
 
-    def blocks(self, from_frame_at: int = 0) -> Iterator[bytes]:
+    def blocks(self, from_frame_at: int = 0) -> Generator[bytes, None, None]:
         """Runs of whole lines, each ended by a newline: all, or from the frame at that offset."""
         pending: list[bytes] = []
         pending_bytes = blank_bytes = 0
