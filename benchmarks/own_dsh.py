@@ -84,7 +84,9 @@ class OwnDsh:
         record = [sys.executable, "-m", "dshlab", "record", "--out", str(recording), "--"]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         command = record * bool(recording) + self.command
-        return subprocess.Popen(command, env=self.env, cwd=self.workspace, text=True, **pipes)
+        # On Windows, DSH writes UTF-8 and the lab writes in the code page.
+        how = {"env": self.env, "cwd": self.workspace, "errors": "replace"}
+        return subprocess.Popen(command, **how, **pipes)
 
     def run(self, script: str, recording: Path | None = None) -> subprocess.CompletedProcess:
         with self.start(script, recording) as process:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import struct
@@ -71,10 +72,11 @@ def own_cache(tmp_path, monkeypatch):
 
 def test_each_way_of_naming_an_install_leads_to_its_package(tmp_path):
     package = package_in(tmp_path / "prefix/lib")
-    link = tmp_path / "prefix/dsh"
-    link.symlink_to(package / "lib/bin.js")
-    shim = write(tmp_path / "prefix/lib/dsh.cmd")
-    for path in (link, shim, package, package.parents[1], package.parents[2], link.parent):
+    commands = [write(tmp_path / "prefix/lib/dsh.cmd")]
+    if os.name == "posix":
+        commands.append(tmp_path / "prefix/dsh")
+        commands[-1].symlink_to(package / "lib/bin.js")
+    for path in (*commands, package, package.parents[1], package.parents[2], tmp_path / "prefix"):
         assert locate_install(path) == package
     in_app = package_in(tmp_path / "A.app/Contents/Resources/app")
     program = write(tmp_path / "A.app/Contents/MacOS/A")
@@ -176,7 +178,7 @@ def test_an_executable_that_was_cut_short_names_the_folder_to_delete(tmp_path, m
     entry = tmp_path / entry_name(RELEASES["0.1.2rc1"].wheel)
     write(entry / "x.dist-info/RECORD", "x/runtime/deepseek-harness-x,sha256=,267455680\n")
     write(entry / "x/runtime/deepseek-harness-x", "half")
-    with pytest.raises(HarnessUnavailable, match=f"cut short. Delete {entry}"):
+    with pytest.raises(HarnessUnavailable, match=re.escape(f"cut short. Delete {entry}")):
         install("0.1.2rc1")
 
 

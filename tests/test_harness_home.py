@@ -7,6 +7,7 @@ import shutil
 import subprocess
 from argparse import ArgumentParser
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -25,6 +26,8 @@ from dshlab.log.homes import session_folder
 from dshlab.log.text import LogText
 from handmade import Handmade
 from planted import add_bundle, make_profile, source
+
+trusted = partial(Setup, trust_plugins=True)  # Only Linux has the wall.
 
 SECRET_SETTINGS = [
     "apiKey: SECRET",
@@ -173,7 +176,7 @@ def test_a_private_key_is_known_by_its_content(tmp_path, place):
         write(tmp_path / place / name, text)
     for name, text in kept.items():
         write(tmp_path / place / name, text)
-    with Harness(Setup(profile=profile, workspace=tmp_path / "project")) as dsh:
+    with Harness(trusted(profile=profile, workspace=tmp_path / "project")) as dsh:
         copied = files_in(dsh.home) | files_in(dsh.workspace)
         assert {path.name for path, text in copied.items() if b"SECRET" in text} == {*kept}
         assert [name for name in KEY_FILES if name not in " ".join(dsh.not_measured)] == []
@@ -193,7 +196,7 @@ def test_settings_in_any_dialect_lose_their_secrets_and_nothing_else(tmp_path, p
     plain = {"plain.json5": "// mine\n{indexKeys: ['title'], budgetToken: 4000}"}
     for name, text in (secret | plain).items():
         write(tmp_path / place / name, text)
-    with Harness(Setup(profile=profile)) as dsh:
+    with Harness(trusted(profile=profile)) as dsh:
         copy = dsh.home / place.replace("mine", "sdk")
         for name in secret:
             text = (copy / name).read_text()
@@ -210,13 +213,14 @@ def test_a_note_quotes_no_name_that_is_itself_private(tmp_path):
     token = "sk-9f3Ab7Qx2Lm8Zr4T"
     write(tmp_path / "memory/a.json", json.dumps({"PRIVATE_password": "x", "PRIVATE": token}))
     write(tmp_path / "memory/config.json", json.dumps({"PRIVATE9f3Ab7Qx2": token}))
-    with Harness(Setup(profile=profile)) as dsh:
+    with Harness(trusted(profile=profile)) as dsh:
         assert dsh.not_measured == [
             "Secrets were replaced by dummies in: memory/a.json (a value, password), "
             "memory/config.json (a value)."
         ]
 
 
+@pytest.mark.posix
 def test_no_link_or_backup_brings_a_secret_in(tmp_path):
     home = tmp_path / "home"
     profile = make_profile(home)
@@ -233,7 +237,7 @@ def test_no_link_or_backup_brings_a_secret_in(tmp_path):
     write(profile / "node_modules/kit/.env", "SECRET")
     for name, target in targets.items():
         (home / "memory" / name).symlink_to(target)
-    with Harness(Setup(profile=profile)) as dsh:
+    with Harness(trusted(profile=profile)) as dsh:
         assert not [path for path, text in files_in(dsh.home).items() if b"SECRET" in text]
         assert [name for name in targets if f"memory/{name}" not in str(dsh.not_measured)] == []
 
@@ -348,11 +352,12 @@ def test_a_home_in_its_usual_place_is_found_there_in_the_copy(tmp_path, monkeypa
     write(tmp_path / ".dsh/memory/notes.md", "mine")
     with reusing_copies():
         for _ in range(2):
-            with Harness(Setup(release="0.1.2rc1", profile=profile)) as dsh:
+            with Harness(trusted(release="0.1.2rc1", profile=profile)) as dsh:
                 notes = dsh.home.parent / "user/.dsh/memory/notes.md"
                 assert (notes.read_text(), notes.resolve().parents[1]) == ("mine", dsh.home)
 
 
+@pytest.mark.posix
 def test_copies_stop_at_their_limits_and_say_so(tmp_path, monkeypatch):
     monkeypatch.setattr(stored, "DATA_LIMIT_MIB", 1)
     profile = make_profile(tmp_path / "home")
@@ -365,7 +370,7 @@ def test_copies_stop_at_their_limits_and_say_so(tmp_path, monkeypatch):
     logs = [add_session(home, name, "/project") for name in ("old", "new", "ours")]
     os.utime(logs[0], (0, 0))
     monkeypatch.setattr(stored, "SESSIONS_LIMIT_MIB", 1.5 * logs[0].stat().st_size / 2**20)
-    with Harness(Setup(release="0.1.2rc1", profile=profile)) as dsh:
+    with Harness(trusted(release="0.1.2rc1", profile=profile)) as dsh:
         dsh.place(logs[2])
         assert (dsh.home / "skills/skill.md").read_text() == "skill"
         assert not [path for path in dsh.home.rglob("*") if path.is_symlink()]
@@ -381,7 +386,7 @@ def test_stored_data_takes_at_most_half_of_the_free_room(tmp_path, monkeypatch):
     profile = make_profile(tmp_path)
     write(tmp_path / "memory/store.db", "x" * 2**20)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=3 * 2**19))
-    with Harness(Setup(profile=profile)) as dsh:
+    with Harness(trusted(profile=profile)) as dsh:
         assert dsh.copied.data_left_out == ("memory",)
 
 
@@ -394,13 +399,14 @@ def test_what_would_stop_or_hold_up_the_harness_stays_behind(tmp_path):
     plain = session_folder(tmp_path, "/project", "plain")
     plain.mkdir()
     Handmade(0, id="plain", cwd="/project").whole_turn().write(plain / "session.jsonl")
-    with Harness(Setup(release="0.1.2rc1", profile=profile)) as dsh:
+    with Harness(trusted(release="0.1.2rc1", profile=profile)) as dsh:
         dsh.place(add_session(tmp_path, "ours", "/project"))
         assert not [path for path, text in files_in(dsh.home).items() if text == b"BEHIND"]
         assert {folder.name for folder in dsh.home.glob("sessions/*/*")} == {"fit", "ours"}
         assert "lacks 2 sessions" in dsh.not_measured[0]
 
 
+@pytest.mark.posix
 def test_only_a_package_stays_a_link_and_its_address_loses_its_password(tmp_path):
     profile = make_profile(tmp_path / "home")
     checkout = write(tmp_path / "checkout/index.js", "").parent
@@ -410,7 +416,7 @@ def test_only_a_package_stays_a_link_and_its_address_loses_its_password(tmp_path
     manifest = json.loads((profile / "package.json").read_text())
     manifest["dependencies"] = {"other": "git+https://me:SECRET@h/other.git"}
     write(profile / "package.json", json.dumps(manifest))
-    with Harness(Setup(profile=profile)) as dsh:
+    with Harness(trusted(profile=profile)) as dsh:
         copy = dsh.home / "profiles/sdk"
         assert (copy / "node_modules/kit").resolve() == checkout
         assert (copy / "notes/index.js").resolve(strict=True).is_relative_to(dsh.home)
@@ -439,11 +445,12 @@ def test_stored_data_that_cannot_be_read_is_named(tmp_path, monkeypatch):
 
     monkeypatch.setattr(os, "scandir", refusing(os.scandir))
     monkeypatch.setattr(shutil, "copy2", refusing(shutil.copy2))
-    with Harness(Setup(release="0.1.2rc1", profile=profile)) as dsh:
+    with Harness(trusted(release="0.1.2rc1", profile=profile)) as dsh:
         assert dsh.copied.data_left_out == ("memory/closed", "memory/closed.db")
         assert dsh.not_measured == ["2 files of your data could not be copied."]
 
 
+@pytest.mark.posix
 def test_the_project_is_copied_with_no_way_back_to_it(tmp_path, monkeypatch):
     project = tmp_path / "project"
     write(project / "code.py", "print()")
@@ -461,7 +468,7 @@ def test_the_project_is_copied_with_no_way_back_to_it(tmp_path, monkeypatch):
         write(project / ".git" / name, "SECRET")
     before = files_in(project)
     monkeypatch.setattr(workspaces, "WORKSPACE_LIMIT_MIB", 1)
-    with Harness(Setup(workspace=project)) as dsh:
+    with Harness(trusted(workspace=project)) as dsh:
         write(dsh.workspace / "new.py", "")
         subprocess.run(["git", "add", "--all"], cwd=dsh.workspace, check=True)
         listed = subprocess.check_output(["git", "ls-files"], cwd=dsh.workspace, text=True)
@@ -471,15 +478,16 @@ def test_the_project_is_copied_with_no_way_back_to_it(tmp_path, monkeypatch):
     assert files_in(project) == before
     write(project / "big", "x" * 2**20)
     with pytest.raises(dshlab.LabError, match="larger than 1 MiB"):
-        Harness(Setup(workspace=project))
+        Harness(trusted(workspace=project))
 
 
+@pytest.mark.posix
 def test_later_runs_reuse_the_copy_and_see_nothing_of_earlier_ones(tmp_path, monkeypatch):
     profile = make_profile(tmp_path / "home")
     add_bundle(profile, "kit", "kit", {})
     for name in ("same", "changed", "removed", "replaced"):
         write(tmp_path / "home/data" / name, name)
-    setup = Setup(release="0.1.2rc1", profile=profile)
+    setup = trusted(release="0.1.2rc1", profile=profile)
     copied, copy = [], Copy.write
     with reusing_copies():
         with Harness(setup) as first:

@@ -28,6 +28,7 @@ def test_results_keep_their_order_and_errors_reach_the_caller(logs):
         parallel.map_logs(os.path.getsize, logs, 2)
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("logs", ["fork"], indirect=True)
 def test_a_killed_worker_is_an_error_naming_its_file(logs):
     def read(log):
@@ -56,16 +57,16 @@ if __name__ == "__main__":
 
 
 @pytest.mark.parametrize(
-    ("start_method", "how"), [("fork", "SIGKILL"), ("fork", "SIGTERM"), ("spawn", "SIGKILL")]
+    ("start_method", "how"), [("fork", "kill"), ("fork", "terminate"), ("spawn", "kill")]
 )
 def test_no_worker_outlives_its_parent(tmp_path, start_method, how):
     (tmp_path / "parent.py").write_text(PARENT)
     command = [sys.executable, tmp_path / "parent.py", start_method]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as parent:
-        assert parent.stdout.read(3) == b"\n\n\n"
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as parent:
+        assert parent.stdout.read(3) == "\n\n\n"
         children = psutil.Process(parent.pid).children(recursive=True)
         assert len(children) >= 3
-        parent.send_signal(getattr(signal, how))
+        getattr(parent, how)()
         try:
             parent.communicate(timeout=60)  # Each child holds this pipe open while it lives.
         except subprocess.TimeoutExpired:

@@ -4,6 +4,7 @@ They ask only for what a slow or busy machine cannot change.
 """
 
 import json
+import os
 import subprocess
 import sys
 
@@ -103,6 +104,7 @@ def test_a_quick_study(run, project, command):
 
 def test_record(project):
     with own_dsh(project) as dsh:
+        dsh.env |= {name: value for name, value in os.environ.items() if name.startswith("PYTHON")}
         slow = before_step("await sleep(3000); return next()")
         dsh.add_plugin("culprit", f"export function apply(ctx) {{ {slow} }}")
         done = dsh.run("await open(); await turn()", project / "结果")
