@@ -84,7 +84,7 @@ def no_real_home(tmp_path_factory):
         patch.setenv("MPLCONFIGDIR", str(platformdirs.user_cache_path("matplotlib")))
         patch.delenv("DSH_HOME", raising=False)
         nobody = str(tmp_path_factory.mktemp("user"))
-        for name in ("HOME", "USERPROFILE", "APPDATA", "XDG_CONFIG_HOME"):
+        for name in ("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "XDG_CONFIG_HOME"):
             patch.setenv(name, nobody)
         yield
 

@@ -346,6 +346,7 @@ def test_the_stock_minimal_profile_runs(tmp_path, release):
         assert dsh.turn().outcome == "completed"
 
 
+@pytest.mark.posix
 def test_a_home_in_its_usual_place_is_found_there_in_the_copy(tmp_path, monkeypatch):
     monkeypatch.setattr(Path, "home", lambda: tmp_path)
     profile = make_profile(tmp_path / ".dsh")

@@ -142,10 +142,19 @@ def test_undo_keeps_a_log_that_has_gained_other_events(cli, tmp_path, event):
     assert all(path.name.endswith(".undone") and str(path) in run.out for path in kept)
 
 
-@pytest.mark.parametrize("place", ["sessions", "sessions/--ws--", "sessions/--ws--/a", "link"])
+@pytest.mark.parametrize(
+    "place",
+    [
+        "sessions",
+        "sessions/--ws--",
+        "sessions/--ws--/a",
+        pytest.param("link", marks=pytest.mark.posix),
+    ],
+)
 def test_output_into_a_sessions_tree_is_refused(cli, tmp_path, place):
     log = put(tmp_path, "a")
-    (tmp_path / "link").symlink_to(log.parent)
+    if place == "link":
+        (tmp_path / place).symlink_to(log.parent)
     run = cli("repair", log, "--output", tmp_path / place / "session.jsonl")
     assert (run.status, "sessions folder" in run.err) == (2, True)
     assert not list(tmp_path.rglob("session.jsonl"))
@@ -203,6 +212,7 @@ def test_what_counts_as_dsh(command, expected):
     assert is_dsh([command] if "Desktop" in command else command.split()) == expected
 
 
+@pytest.mark.posix
 def test_the_windows_lock_is_named_as_dsh_spells_its_home(tmp_path, monkeypatch):
     log = put(tmp_path / "Real", "a")
     (tmp_path / "Link").symlink_to(tmp_path / "Real")

@@ -1,5 +1,6 @@
 """Logs and homes shaped like public reports, and what `scan` must say of each."""
 
+import re
 import shutil
 from random import Random
 
@@ -118,7 +119,9 @@ def test_each_reported_shape(cli, tmp_path, case):
     edit(session := Session(version))
     health = scanned(session, tmp_path)
     [found] = health.findings
-    command = found.next_command and found.next_command.replace(f" {health.path}", "")
+    command = found.next_command and re.sub(
+        f" '?{re.escape(health.path)}'?", "", found.next_command
+    )
     assert (found.code, found.severity, health.refused_by) == (code, severity, releases)
     assert command == (advice and f"dshlab {advice}")
     run = cli("scan", health.path)
