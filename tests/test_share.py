@@ -1,4 +1,5 @@
 import json
+import os
 import random
 import re
 import socket
@@ -426,8 +427,10 @@ def test_a_dsh_that_is_one_program_is_not_started(cli, home, nothing_starts):
 def test_no_file_is_overwritten_and_a_failure_leaves_none(cli, tmp_path):
     log = Handmade().whole_turn().write(tmp_path / "log.jsonl.zstd")
     before = log.read_bytes()
-    (tmp_path / "link.zip").symlink_to(tmp_path / "elsewhere")
-    for taken in (log, "link.zip"):
+    links = [tmp_path / "link.zip"] if os.name == "posix" else []
+    for link in links:
+        link.symlink_to(tmp_path / "elsewhere")
+    for taken in (log, *links):
         done = cli("share", log, "-o", taken)
         assert (done.status, "never overwritten" in done.err) == (2, True)
     assert log.read_bytes() == before

@@ -23,6 +23,7 @@ def test_chinese_text_lines_up_in_a_table(capsys):
     ]
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("path", AWKWARD_PATHS)
 def test_a_suggested_path_reaches_a_posix_command_whole(path):
     echoed = subprocess.check_output(["sh", "-c", f"printf %s {shell_word(path, 'sh')}"])
