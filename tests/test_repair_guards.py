@@ -278,6 +278,7 @@ def test_a_process_that_macos_will_not_show_hides_no_dsh(cli, tmp_path, monkeypa
     assert (run.status, "DSH is running" in run.err) == (2, True)
 
 
+@pytest.mark.posix
 @pytest.mark.skipif(sys.platform != "linux", reason="Linux keeps the list in an attribute")
 def test_a_repaired_log_keeps_its_access_list(tmp_path):
     log, name, no_id = put(tmp_path, "a"), "system.posix_acl_access", 2**32 - 1
