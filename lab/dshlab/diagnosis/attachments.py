@@ -1,7 +1,7 @@
 """The files of a log's images, which lie in its home."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Generator
 from pathlib import Path
 
 from dshlab.diagnosis.reading import CheckingReader
@@ -21,7 +21,7 @@ class AttachmentReader(CheckingReader):
         super().__init__(log)
         self.home = home or _home_around(self.path)
 
-    def blocks(self, from_frame_at: int = 0) -> Iterator[bytes]:
+    def blocks(self, from_frame_at: int = 0) -> Generator[bytes, None, None]:
         for block in super().blocks(from_frame_at):
             if self.home and _KEY in block:
                 self.attachment_ids.update(map(bytes.decode, _ATTACHMENT_ID.findall(block)))

@@ -1,7 +1,7 @@
 """Timing the meter's replay over a set of logs, in interleaved blocks of fresh processes."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -20,7 +20,7 @@ class _HashingReader(LogReader):
         super().__init__(log)
         self.digest = hashlib.sha256()
 
-    def blocks(self, from_frame_at: int = 0) -> Iterator[bytes]:
+    def blocks(self, from_frame_at: int = 0) -> Generator[bytes, None, None]:
         for block in super().blocks(from_frame_at):
             self.digest.update(block)
             yield block
