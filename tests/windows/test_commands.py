@@ -98,8 +98,12 @@ def test_replay(run, log):
 
 @pytest.mark.parametrize("command", ["bench", "reproduce poison"])
 def test_a_quick_study(run, project, command):
-    run(*command.split(), "--quick", "--out", "结果")
-    assert (project / "结果/report.html").exists()
+    run(*command.split(), "--quick", "--out", "结果", status=[0, 1])
+    assert "Is this report complete?" not in (project / "结果/report.md").read_text("utf-8")
+    _, *rows = map(json.loads, (project / "结果/poison.records.jsonl").read_bytes().splitlines())
+    # On a stock Node, 0.1.2rc1 needs junctions, which Wine lacks.
+    assert {row["release"] for row in rows if row["kind"] == "missing"} <= {"0.1.2rc1"}
+    assert any(row["kind"] != "missing" for row in rows)
 
 
 def test_record(project):
