@@ -42,18 +42,19 @@ OF_AN_INSTRUMENT = {
     + renamed(r"(?<=reflect\.)store\b"),
     "fiber._execute": renamed(r"\b_execute\b", "cordis"),
     "fiber._runner": renamed(r"\b_runner\b", "cordis"),
-    "fiber.entry": renamed(r"(?<=[fF]iber\.)entry\b|(?<=[fF]iber\?\.)entry\b"),
+    "fiber.entry": renamed(r"(?<=[fF]iber\.)entry\b|(?<=[fF]iber\?\.)entry\b")
+    + renamed(r"(?<=this\.)entry\b", LOADER),
     "Entry.init": renamed(r"(?<=this\.)init(?=\()|(?<=async )init(?=\()", LOADER),
     "EntryTree.ensureId": renamed(r"\bensureId\b"),
     "EntryTree.import": renamed(r"(?<=tree\.)import(?=\()|(?<=\n\t)import(?=\(\w+, )", LOADER),
     "systemPrompt.assemble": renamed(r"(?<=[. \t])assemble(?=\()"),
     "inbox.claim": renamed(r"(?<=[. \t])claim(?=\()"),
-    "llm.stream": renamed(r"(?<=\n\t)stream(?=\(options\) \{\n\t\treturn this)", "dsh-llm"),
+    "llm.stream": renamed(r"(?<=\t)stream(?=\(options\) \{\s+return this)", "dsh-llm"),
 }
 OF_THE_SCRIPT = {
     "cordis.entry": renamed(r"cordis\.entry"),
     "agents.resume": renamed(r"(?<=[. \t])resume(?=\()", "dsh-agent*"),
-    "sessions.flush": renamed(r"(?<=[. \t])flush(?=\()", "dsh-*"),
+    "sessions.flush": renamed(r"(?<=sessions\.)flush(?=\()|(?<=async )flush(?=\(session\))"),
     "agent.followup": renamed(r"\bfollowup\b"),
     "agent.whenIdle": renamed(r"\bwhenIdle\b"),
     "session/event": renamed(r'session/event(?=")'),
@@ -63,6 +64,7 @@ CASES = SPARE | OF_AN_INSTRUMENT | OF_THE_SCRIPT
 NOT_IN_A_RECORDING = {
     *("EntryTree.ensureId", "systemPrompt.assemble", "inbox.claim", "llm.stream"),
     *("sessions.flush", "agent.followup", "agent.whenIdle", "agent/pre-step"),
+    "EntryTree.import",  # It joins the imports that are under way.
 }
 # The plugin that stands for the user knows each name in both spellings.
 DRIVEN = re.sub(
@@ -100,7 +102,7 @@ def run_verify(folder: Path, dsh: Path, _: Plugin):
 
 
 def run_growth(folder: Path, dsh: Path, plugin: Plugin):
-    return growth(plugin, folder / "growth", setup=Setup(dsh=dsh), max_seq=1000)
+    return growth(plugin, folder / "growth", setup=Setup(dsh=dsh), max_seq=1000, time_limit_s=600)
 
 
 def run_record(folder: Path, dsh: Path, plugin: Plugin):
@@ -117,13 +119,14 @@ def run_record(folder: Path, dsh: Path, plugin: Plugin):
 
 def is_right(name: str, command: str, verdict: str, words: str) -> bool:
     is_healthy = verdict in ("clear", "pass", "do-nothing", "completed")
-    needs_no_instrument = command in ("calibrate", "verify")
-    if name in SPARE or (name in OF_AN_INSTRUMENT and needs_no_instrument):
-        return is_healthy
     is_degraded = verdict == "inconclusive" and "could not measure" in words
+    if name in SPARE:
+        return is_healthy
     if command == "record":  # It needs no script, and fewer instruments.
         return is_degraded or (is_healthy and name in NOT_IN_A_RECORDING)
-    return is_degraded if name in OF_AN_INSTRUMENT else verdict == "error" and name in words
+    if verdict == "error":
+        return name in OF_THE_SCRIPT and name in words
+    return is_healthy if command in ("calibrate", "verify") else is_degraded
 
 
 if __name__ == "__main__":

@@ -18,18 +18,26 @@ const NOTHING = { name: 'dshlab-off', apply() {} }
 const configs = new Map()
 let isAttached = false
 
+const sayWhy = (message) => writeSync(2, `Error: ${message}\n    at boot\n`)
+
+/** If this row only threw, the harness would start without it. */
+function stopBoot(message) {
+  sayWhy(message)
+  process.exit(1)
+}
+
 function attach(ctx) {
   if (isAttached) return false
   isAttached = true
   // Without these, the rules below would silently hold for no row.
-  if (!ctx[ENTRY]) throw new Error("it has no ctx[Symbol.for('cordis.entry')]")
-  if (!ctx.registry?.plugin) throw new Error('it has no ctx.registry.plugin')
+  if (!ctx[ENTRY]) stopBoot("it has no ctx[Symbol.for('cordis.entry')]")
+  if (!ctx.registry?.plugin) stopBoot('it has no ctx.registry.plugin')
   channel('dshlab:attached').publish(ctx)
   if ('pkg' in process) unpackOnlyTheAddonsPackage()
   for (const entry of ctx.get('loader').entries()) {
     announce(entry.options)
     // Builds before 0.2 say why they failed only after a shutdown that can take minutes.
-    entry._initTask?.catch((error) => writeSync(2, `Error: ${error.message}\n    at boot\n`))
+    entry._initTask?.catch((error) => sayWhy(error.message))
   }
   wrap(
     Object.getPrototypeOf(ctx.registry),
