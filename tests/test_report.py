@@ -12,6 +12,7 @@ from dshlab.records.machine import this_machine
 from dshlab.records.store import Records
 from dshlab.report import document
 from dshlab.report.escaping import markdown_text
+from dshlab.report.plotting import legend_below
 from dshlab.report.render import render
 
 HOSTILE = (
@@ -25,7 +26,7 @@ MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 def hostile_pages():
     def draw(axes):
         axes.plot([1, 2], label=HOSTILE[:110])
-        axes.legend()
+        legend_below(axes)
 
     figure = document.Figure("plot", draw, HOSTILE, ["simulated"])
     blocks = [
@@ -92,3 +93,23 @@ def test_a_log_axis_has_enough_ticks_and_gives_times_in_their_own_units():
     svg = document.Figure("plot", draw, "", [])._repr_svg_()
     texts = set(ElementTree.fromstring(svg).itertext())
     assert {"120", "180", "size (seq)", "100 ms", "10 s", "wait"} <= texts
+
+
+def test_a_figure_with_a_long_legend_can_be_read_whole_on_a_phone(tmp_path):
+    def draw(axes):
+        for words in range(1, 8):
+            axes.plot([1, 2], label="a long name " * words)
+        legend_below(axes)
+
+    svg = document.Figure("plot", draw, "", [])._repr_svg_()
+    html = tmp_path / "figure.html"
+    html.write_text(f"<style>svg {{ width: 358px; height: auto }}</style>{svg}", encoding="utf-8")
+    with opened(html) as (page, _, _):
+        frame, plot = (page.locator(part).bounding_box() for part in ("svg", "#axes_1"))
+        texts = [text.bounding_box() for text in page.locator("text").all()]
+        sizes_px = page.locator("text").evaluate_all(
+            "all => all.map(t => parseFloat(getComputedStyle(t).fontSize) * t.getScreenCTM().a)"
+        )
+    assert min(sizes_px) >= 11
+    assert all(0 <= text["x"] - frame["x"] <= frame["width"] - text["width"] for text in texts)
+    assert plot["height"] > 200

@@ -7,17 +7,17 @@ from markupsafe import Markup
 
 from dshlab.text import printable
 
-WIDTH = 460  # Narrow enough that its text can be read on a phone.
+WIDTH = 460  # A phone shows it 358 px wide, so its 14-unit text is 11 px high.
 LINE_HEIGHT = 19
 _MOST_TICKS = 6
-_CHARACTER_WIDTH, _MAX_CHARACTERS = 7, 62
+_CHARACTER_WIDTH, _MAX_CHARACTERS = 7.5, 58
 _ROUND_STEPS_MS = (
     *(1, 2, 5, 10, 20, 50, 100, 200, 500),
     *(unit * n for unit in (1000, 60_000) for n in (1, 2, 5, 10, 15, 30)),
     *(3_600_000 * hours for hours in (1, 2, 3, 6, 12)),
 )
 DAY_MS = 86_400_000
-_TICK_WORDS = Markup('<text x="{:.1f}" y="{}" text-anchor="middle" font-size="12">{}</text>')
+_TICK_WORDS = Markup('<text x="{:.1f}" y="{}" text-anchor="middle">{}</text>')
 
 
 def box(x: float, y: float, width: float, height: float, colour: str, opacity: float = 1) -> Markup:
@@ -58,5 +58,5 @@ def timeline_svg(title: str, height: float, shapes: Iterable[Markup]) -> Markup:
     return Markup(
         '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {} {}" role="img" '
         'style="min-width:0;max-width:36rem" aria-label="{}" '
-        'font-family="sans-serif" font-size="13">{}</svg>'
+        'font-family="sans-serif" font-size="14">{}</svg>'
     ).format(WIDTH, height, title, Markup().join(shapes))

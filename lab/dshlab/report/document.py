@@ -81,7 +81,7 @@ class Figure:
     draw: Callable[["Axes"], None] = field(repr=False)
     caption: str
     sources: Sequence[Source]
-    height_inches: float = 3.8
+    height_inches: float = 3.2  # Without its legend.
 
     def _repr_svg_(self) -> str:
         return draw_svg(self.draw, self.height_inches)

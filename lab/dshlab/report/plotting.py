@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import io
+import textwrap
 import warnings
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from dshlab.text import duration
 
 if TYPE_CHECKING:
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
     from matplotlib.axis import Axis
+    from matplotlib.figure import Figure
 
 # Okabe and Ito's colour-blind safe palette.
 BLUE, ORANGE, GREEN = "#0072B2", "#D55E00", "#009E73"
 PINK, YELLOW, SKY, GREY = "#CC79A7", "#E69F00", "#56B4E9", "#777777"
 
-WIDTH_INCHES = 6.4  # Narrow enough that 10-point labels can be read on a phone.
+# A phone shows a figure 358 px wide, so at this width 10-point text is 11 px high.
+WIDTH_INCHES = 4.4
+_LEGEND_CHARACTERS = 46  # Of one line across the figure.
 
 
 def draw_svg(draw: Callable[[Axes], None], height_inches: float) -> str:
@@ -29,8 +34,10 @@ def draw_svg(draw: Callable[[Axes], None], height_inches: float) -> str:
             "axes.spines.right": False,
             "axes.spines.top": False,
             "font.size": 10,
-            "legend.fontsize": 9,
+            "legend.columnspacing": 1,
             "legend.frameon": False,
+            "legend.handlelength": 1.5,
+            "legend.handletextpad": 0.4,
             "svg.fonttype": "none",
             "svg.hashsalt": "dshlab",  # The same records give the same file.
             "text.parse_math": False,  # A `$` in a plugin's name is no formula.
@@ -50,9 +57,30 @@ def draw_svg(draw: Callable[[Axes], None], height_inches: float) -> str:
     return svg.getvalue()
 
 
-def legend_below(axes: Axes, columns: int = 2) -> None:
-    """A legend that can cover no data."""
-    axes.figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=columns)
+def legend_below(axes: Axes, columns: int = 3, handles: Sequence[Artist] = ()) -> None:
+    """A legend that can cover no data, in as many of the `columns` as fit.
+
+    The figure grows by the legend's height, so a long legend does not squeeze the plot.
+    """
+    figure = cast("Figure", axes.figure)
+    handles = handles or axes.get_legend_handles_labels()[0]
+    labels = [textwrap.fill(str(handle.get_label()), _LEGEND_CHARACTERS) for handle in handles]
+    for tried in range(columns, 0, -1):
+        legend = figure.legend(handles, labels, loc="outside lower center", ncols=tried)
+        size = legend.get_window_extent()
+        if size.width <= figure.bbox.width or tried == 1:
+            break
+        legend.remove()
+    figure.set_figheight(figure.get_figheight() + size.height / figure.dpi)
+
+
+def name_rows(axes: Axes, names: Sequence[str]) -> None:
+    """Name the rows at y = 0, 1, ... from the top. Above its row, a name takes no width from it."""
+    paper = {"facecolor": "white", "linewidth": 0, "pad": 0}
+    for y, name in enumerate(names):
+        axes.text(0, y - 0.45, name, va="center", transform=axes.get_yaxis_transform(), bbox=paper)
+    axes.set(yticks=[], ylim=(len(names) - 0.55, -0.7))
+    axes.spines["left"].set_visible(False)
 
 
 def plot_unreturned(
@@ -85,7 +113,7 @@ def _label_log_axis(axis: Axis) -> None:
     low, high = sorted(axis.get_view_interval())
     if high < 3 * low:
         axis.set_major_locator(MaxNLocator(5, steps=(1, 2, 5, 10)))
-    elif high < 300 * low:
+    elif high < (30 if axis is axis.axes.xaxis else 300) * low:  # Side by side, fewer labels fit.
         axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     # A time reads better as "10 s" than as "10k" on an axis of milliseconds.
     label = axis.get_label_text()

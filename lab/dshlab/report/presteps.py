@@ -34,4 +34,4 @@ def plot_presteps(
     if replay:
         axes.plot(*zip(*replay, strict=True), "--", color=GREY, label="Python replay")
     axes.set(xscale="log", yscale="log", xlabel="session size (seq)", ylabel="preStep (ms)")
-    legend_below(axes, columns=3)
+    legend_below(axes)

@@ -63,7 +63,7 @@ def _runs_figure(readings: Readings, measure: Measure) -> Figure | None:
         f"The {NAME[measure]} in each run. A large mark is the median. An arrow is a run that "
         "timed out, so its true time is longer.",
         ["measured here"],
-        height_inches=1.3 + len(readings.logs) * (0.2 + 0.17 * (len(readings.arms) + 1)),
+        height_inches=0.7 + len(readings.logs) * (0.3 + 0.17 * (len(readings.arms) + 1)),
     )
 
 
@@ -78,6 +78,7 @@ def _growth_figure(
             f"The {NAME[measure]} against the size of the session. Each mark is one run, and the "
             "lines join the medians.",
             ["measured here"],
+            height_inches=2.8 * len({fit.against for fit in shown}),
         )
 
 

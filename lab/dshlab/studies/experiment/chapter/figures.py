@@ -1,12 +1,22 @@
 """The experiment's plots."""
 
-import textwrap
 from collections.abc import Sequence
 
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from dshlab.report.plotting import BLUE, GREEN, GREY, ORANGE, PINK, SKY, YELLOW, plot_unreturned
+from dshlab.report.plotting import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    PINK,
+    SKY,
+    YELLOW,
+    legend_below,
+    name_rows,
+    plot_unreturned,
+)
 from dshlab.stats.length import median_length
 from dshlab.studies.experiment.analysis.growth import GrowthFit
 from dshlab.studies.experiment.analysis.readings import Readings
@@ -23,22 +33,17 @@ def plot_runs(axes: Axes, readings: Readings, measure: Measure) -> None:
     for position, arm in enumerate(arms):
         colour, marker = _look(readings, arm)
         for band, log in enumerate(readings.logs):
-            y = band + 0.8 * ((position + 0.5) / len(arms) - 0.5)
+            y = band - 0.25 + 0.6 * (position + 0.5) / len(arms)
             waits = readings.by_block(arm, log, measure).values()
             for wait in waits:
                 axes.plot(wait.ms, y, ">" if wait.censored else "|", color=colour, markersize=6)
             if (typical := median_length(waits)) and not typical.censored:
                 axes.plot(typical.ms, y, marker, color=colour, markersize=7, alpha=0.75)
     for band in range(1, len(readings.logs)):
-        axes.axhline(band - 0.5, color="#DDDDDD", linewidth=0.8)
-    axes.set_yticks(range(len(readings.logs)), [_label(log) for log in readings.logs])
-    axes.tick_params(axis="y", length=0)
+        axes.axhline(band - 0.62, color="#DDDDDD", linewidth=0.8)
+    name_rows(axes, [_label(log) for log in readings.logs])
     unit = "ms" if measure.endswith("_ms") else "MiB"
-    axes.set(
-        xscale="log",
-        xlabel=f"{NAME[measure]} ({unit}, log scale)",
-        ylim=(len(readings.logs) - 0.5, -0.5),
-    )
+    axes.set(xscale="log", xlabel=f"{NAME[measure]} ({unit}, log scale)")
     _legend(axes, readings, arms)
 
 
@@ -46,11 +51,11 @@ def plot_growth(axes: Axes, readings: Readings, fits: Sequence[GrowthFit]) -> No
     """A panel for each kind of size that was varied."""
     figure, kinds = axes.figure, list(dict.fromkeys(fit.against for fit in fits))
     axes.remove()
-    panels = figure.subplots(1, len(kinds), sharey=True, squeeze=False)[0]
-    panels[0].set(yscale="log", ylabel=f"{NAME[fits[0].measure]} (ms)")
+    panels = figure.subplots(len(kinds), squeeze=False)[:, 0]
     for fit in fits:
         panel, (colour, marker) = panels[kinds.index(fit.against)], _look(readings, fit.arm)
         panel.set(xscale="log", xlabel=fit.against.replace("_", " "))
+        panel.set(yscale="log", ylabel=f"{NAME[fit.measure]} (ms)")
         medians = {}
         for log, size in zip(fit.logs, fit.sizes, strict=True):
             waits = readings.by_block(fit.arm, log, fit.measure).values()
@@ -69,10 +74,14 @@ def _look(readings: Readings, arm: str) -> tuple[str, str]:
 
 
 def _legend(axes: Axes, readings: Readings, arms: Sequence[str]) -> None:
-    looks = [_look(readings, arm) for arm in arms]
-    handles = [Line2D([], [], color=colour, marker=marker, ls="") for colour, marker in looks]
-    axes.figure.legend(handles, map(_label, arms), loc="outside lower center", ncols=3)
+    handles = []
+    for arm in arms:
+        colour, marker = _look(readings, arm)
+        handles.append(Line2D([], [], color=colour, marker=marker, ls="", label=_label(arm)))
+    legend_below(axes, handles=handles)
 
 
 def _label(name: str) -> str:
-    return textwrap.fill(printable(name), 22, max_lines=3, placeholder="…")
+    """A long name keeps both ends, as names often differ only at one."""
+    text = printable(name)
+    return text if len(text) <= 40 else f"{text[:20]}…{text[-19:]}"

@@ -16,6 +16,7 @@ from dshlab.report.plotting import (
     PINK,
     SKY,
     legend_below,
+    name_rows,
     plot_unreturned,
 )
 from dshlab.stats.length import Length
@@ -35,11 +36,11 @@ _LOOK: dict[Cause, tuple[str, str]] = {
 _CONTROL = "the same, without the copy"
 _HEADLINE_LABEL: dict[Treatment, str] = {
     "stock": "no plugin",
-    "read-event-habit": "plugin copies the log\nfor each message",
+    "read-event-habit": "plugin copies the log for each message",
     "read-event-sham": _CONTROL,
-    "quadratic-meter-habit": "plugin copies the events\nin the token meter",
+    "quadratic-meter-habit": "plugin copies the events in the token meter",
     "quadratic-meter-sham": _CONTROL,
-    "remote-call-silent": "plugin waits for\na silent server",
+    "remote-call-silent": "plugin waits for a silent server",
     "remote-call-sham": "the same, if it answers",
 }
 _PARTS = {
@@ -53,7 +54,7 @@ _PARTS = {
 
 def plot_cold_and_warm(axes: Axes, observed: Observed, published: Sequence[PublishedRow]) -> None:
     first = {row.step: row.wait for row in reversed(published)}
-    labels = ["the public report\n(another machine)"]
+    labels = ["the public report (another machine)"]
     _dumbbell(axes, 0, first["cold"], first["warm"], "black")
     for treatment, label in _HEADLINE_LABEL.items():
         arm, y = arm_name(treatment, observed.design.anchor), len(labels)
@@ -67,20 +68,15 @@ def plot_cold_and_warm(axes: Axes, observed: Observed, published: Sequence[Publi
             )
             _dumbbell(axes, y, cold, observed.typical(arm, "warm"), colour)
             each = [*observed.waits(arm).values(), *observed.waits(arm, "warm").values()]
-            axes.plot([_place(w) for w in each], [y + 0.3] * len(each), "|", color=colour, ms=4)
+            axes.plot([_place(w) for w in each], [y + 0.2] * len(each), "|", color=colour, ms=4)
             labels.append(label)
     axes.axvline(_place(first["cold"]), color=GREY, linestyle=":", linewidth=1, zorder=0)
     axes.plot([], [], "o", color="black", markerfacecolor="white", label="warm: later turns")
     axes.plot([], [], "o", color="black", label="cold: first turn after a restart")
     left, right = axes.dataLim.intervalx
     axes.set_xticks(range(6), [Length(10**power).text() for power in range(6)])
-    axes.set_yticks(range(len(labels)), labels)
-    axes.set(
-        xlim=(left - 0.8, right + 0.8),
-        ylim=(len(labels) - 0.4, -0.6),
-        xlabel="wait before the first step (log scale)",
-    )
-    axes.tick_params(axis="y", length=0)
+    name_rows(axes, labels)
+    axes.set(xlim=(left - 0.8, right + 0.8), xlabel="wait before the first step (log scale)")
     legend_below(axes)
 
 
@@ -106,48 +102,45 @@ def plot_breakdown(axes: Axes, bars: Sequence[Breakdown]) -> None:
             ms = getattr(bar, part)
             is_first_seen = ms > 0 and not any(getattr(other, part) for other in bars[:y])
             share = ms / whole_ms
-            axes.barh(y, share, 0.62, left, color=colour, label=label if is_first_seen else None)
-            if share > 0.14:
+            axes.barh(y, share, 0.46, left, color=colour, label=label if is_first_seen else None)
+            if share > 0.16:
                 ink = "white" if colour in (BLUE, ORANGE) else "black"
                 _label(axes, Length(ms).text(2), (left + share / 2, y), 0, color=ink, ha="center")
             left += share
         _label(axes, bar.total.text(2), (1, y), 5, fontweight="bold")
-    axes.set_yticks(range(len(bars)), [f"{LABEL[b.cause]}\n{b.size.seq:,} seq" for b in bars])
-    axes.set(xlim=(0, 1), xlabel="share of the cold preStep", ylim=(len(bars) - 0.5, -0.5))
+    name_rows(axes, [f"{LABEL[b.cause]}, {b.size.seq:,} seq" for b in bars])
+    axes.set(xlim=(0, 1), xlabel="share of the cold preStep")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
-    axes.tick_params(axis="y", length=0)
-    legend_below(axes, columns=4)
+    legend_below(axes)
 
 
 def plot_growth(axes: Axes, observed: Observed) -> None:
     """The same turns twice: against seq, and against seq times surface."""
     figure = axes.figure
     axes.remove()
-    by_seq = figure.add_subplot(1, 2, 1, yscale="log", xlabel="seq", ylabel="cold preStep (s)")
-    by_product = figure.add_subplot(1, 2, 2, xlabel="seq times surface nodes", sharey=by_seq)
-    by_product.tick_params(labelleft=False)
-    stall_s = observed.design.rules.stall_ms / 1000
+    by_seq, by_product = figure.subplots(2, gridspec_kw={"hspace": 0.1})
+    by_seq.set_xlabel("seq")
+    by_product.set_xlabel("seq times surface nodes")
+    stall_ms = observed.design.rules.stall_ms
     for panel, surface_power, limits in ((by_seq, 0, (5e3, 2e6)), (by_product, 1, (5e4, 4e8))):
-        panel.set(xscale="log", xlim=limits)
-        panel.axhline(stall_s, color=GREY, linestyle="--", linewidth=0.9, label="stall")
+        panel.set(xscale="log", xlim=limits, yscale="log", ylabel="cold preStep (ms)")
+        panel.axhline(stall_ms, color=GREY, linestyle="--", linewidth=0.9, label="stall")
         for index, cause in enumerate(observed.causes):
             colour, marker = _LOOK[cause]
             done, timed_out = [], []
             for (seq, nodes), wait in cold_points(observed, cause):
                 size = seq * nodes**surface_power
                 if wait.censored:  # Nudged, as two causes may time out at the same point.
-                    timed_out.append((size * 1.1 ** (2 * index - 3), wait.ms / 1000))
+                    timed_out.append((size * 1.1 ** (2 * index - 3), wait.ms))
                 else:
-                    done.append((size, wait.ms / 1000))
+                    done.append((size, wait.ms))
             if done:
                 x, y = zip(*done, strict=True)
                 panel.plot(x, y, marker, color=colour, markersize=4, alpha=0.7, label=LABEL[cause])
             plot_unreturned(panel, timed_out, colour)
     handles = [each for each in by_seq.get_legend_handles_labels()[0] if isinstance(each, Line2D)]
-    figure.legend(handles=handles, loc="outside lower center", ncols=3)
+    legend_below(by_seq, handles=handles)
 
 
 def _label(axes: Axes, text: str, at: tuple[float, float], shift: float, **style: Any) -> None:
-    axes.annotate(
-        text, at, (shift, 0), textcoords="offset points", va="center", fontsize=9, **style
-    )
+    axes.annotate(text, at, (shift, 0), textcoords="offset points", va="center", **style)

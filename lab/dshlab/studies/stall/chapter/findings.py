@@ -37,7 +37,7 @@ def cold_and_warm(observed: Observed, table_fit: TableFit) -> Figure | None:
         f"release {observed.arms[stock].release}. The plugins are our own test plugins. A dot is "
         "a median, and each small tick is one run.",
         ["measured here", "published by others"],
-        height_inches=2.2 + 0.55 * len(observed.causes),
+        height_inches=0.9 + 0.9 * len(observed.causes),
     )
 
 
@@ -146,5 +146,5 @@ def where_it_goes(observed: Observed) -> Iterator[Block]:
         "The parts of the cold preStep, with the total on the right. A plugin's part is its time "
         "minus that of its control. The parts come from different runs, so they may not add up.",
         ["measured here"],
-        height_inches=1.3 + 0.5 * len(bars),
+        height_inches=0.7 + 0.55 * len(bars),
     )

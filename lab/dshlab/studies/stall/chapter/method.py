@@ -84,9 +84,8 @@ def growth(observed: Observed) -> Iterator[Block]:
             f"{line.per_item_ms.text(1000, ' µs')} a seq, as a {line.fixed_ms.spread}. It misses "
             f"no size by more than {max(map(abs, line.residuals)):.0%}."
         )
-    yield Figure(
-        "stall-growth", partial(plot_growth, observed=observed), caption, ["measured here"]
-    )
+    draw = partial(plot_growth, observed=observed)
+    yield Figure("stall-growth", draw, caption, ["measured here"], height_inches=5)
 
 
 def control_errors(observed: Observed, controls: Controls) -> Iterator[Block]:
