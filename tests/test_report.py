@@ -39,7 +39,8 @@ def hostile_pages():
     records = Records("study", HOSTILE, this_machine(), None, [])
     chapters = [document.Chapter(HOSTILE, records, [answer], blocks, blocks, blocks)]
     svg_of = {"plot": figure._repr_svg_()}
-    return {name: render(name, chapters, svg_of) for name in ("report.html", "report.md")} | svg_of
+    title = f"</title>{HOSTILE}"
+    return svg_of | {n: render(n, title, chapters, svg_of) for n in ("report.html", "report.md")}
 
 
 @pytest.mark.posix
@@ -60,6 +61,7 @@ def test_hostile_text_stays_text_in_markdown(hostile_pages):
     blocks = [token.type for token in tokens]
     assert not {"html_inline", "link_open"} & set(inline)
     assert {token.content.strip() for token in tokens if token.type == "html_block"} == {
+        "<!-- generator: dshlab -->",
         "<details><summary>Details and method</summary>",
         "<details><summary>Words used in this report</summary>",
         "</details>",

@@ -2,9 +2,11 @@
 
 import getpass
 import platform
+import re
 import shutil
 import subprocess
 import sys
+from html import unescape
 from pathlib import Path
 
 import pytest
@@ -51,6 +53,20 @@ def test_a_users_file_of_a_kind_with_no_signature_is_refused(results, command, n
     (results / name).write_text("mine")
     with pytest.raises(LabError, match=name), results_folder(results, command):
         pass
+
+
+def test_a_report_is_titled_by_its_subject_and_replaces_one_of_any_release(results):
+    def titles():
+        report = build_report(results)
+        html, markdown = (page.read_text("utf-8") for page in (report.html, report.markdown))
+        found = re.findall(r"<(?:title|h1)>(.*)</", html) + re.findall(r"(?m)^# (.*)", markdown)
+        return list(map(unescape, found))
+
+    (results / "report.md").write_text("# dshlab report")
+    (results / "report.html").write_text("<title>dshlab report</title>")
+    assert titles() == ["The token meter's replay"] * 3
+    shutil.copy(RECORDS / "poison.records.jsonl", results)
+    assert titles() == ["DSH: the meter's replay and failing sessions"] * 3
 
 
 def test_a_report_is_not_written_through_a_link_and_may_fetch_nothing(results, tmp_path):

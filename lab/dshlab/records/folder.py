@@ -14,11 +14,12 @@ from dshlab.records.store import SUFFIX
 
 LOCK_NAME = ".dshlab.lock"
 
-# Each file of these kinds that the lab writes has this near its start.
+# Each file of these kinds that the lab writes has one of these near its start.
+# Up to 0.3.0, a report was known by its title.
 _SIGNATURES = {
-    "report.md": b"# dshlab report",
-    "report.html": b"<title>dshlab report</title>",
-    f"*{SUFFIX}": b'"dshlab_records"',
+    "report.md": (b"<!-- generator: dshlab -->", b"# dshlab report"),
+    "report.html": (b'<meta name="generator" content="dshlab">', b"<title>dshlab report</title>"),
+    f"*{SUFFIX}": (b'"dshlab_records"',),
 }
 # These formats have no room for a signature. They are ours only beside their study's records.
 _UNSIGNED_FILES = {  # Pattern: the studies, and the commands, that write it.
@@ -75,11 +76,11 @@ def _new_folder(parent: Path, command: str) -> Path:
 
 
 def _refuse_foreign_files(folder: Path, command: str) -> None:
-    for pattern, signature in _SIGNATURES.items():
+    for pattern, signatures in _SIGNATURES.items():
         for path in folder.glob(pattern):
             with path.open("rb") as file:
                 start = file.read(1024)
-            if start and signature not in start:
+            if start and not any(signature in start for signature in signatures):
                 raise refuse_to_overwrite(path)
     for pattern, (studies, commands) in _UNSIGNED_FILES.items():
         has_records = any(any(folder.glob(f"{study}*{SUFFIX}")) for study in studies)

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescap
 from dshlab.report import escaping
 from dshlab.report.document import Block, Chapter, Table
 from dshlab.report.words import WORDS
-from dshlab.text import cell, plain_verdict
+from dshlab.text import cell, plain_verdict, printable
 
 
 def _numeric_columns(table: Table) -> list[bool]:
@@ -35,11 +35,14 @@ _TEMPLATES.filters.update(
     md_code=escaping.markdown_code,
     numeric_columns=_numeric_columns,
     plain_verdict=plain_verdict,
+    printable=printable,
     svg_url=lambda svg: "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode(),
 )
 
 
-def render(template: str, chapters: Sequence[Chapter], svg_of: Mapping[str, str]) -> str:
+def render(
+    template: str, title: str, chapters: Sequence[Chapter], svg_of: Mapping[str, str]
+) -> str:
     told: list[Block] = []  # Chapters of one kind share their method, which is given once.
     shown = []
     for chapter in chapters:
@@ -47,4 +50,5 @@ def render(template: str, chapters: Sequence[Chapter], svg_of: Mapping[str, str]
         told += chapter.method
     opening = next((chapter for chapter in shown if chapter.lead and not chapter.aside), None)
     page = _TEMPLATES.get_template(template)
-    return page.render(chapters=shown, opening=opening, svg_of=svg_of, words=WORDS) + "\n"
+    text = page.render(title=title, chapters=shown, opening=opening, svg_of=svg_of, words=WORDS)
+    return text + "\n"

@@ -4,16 +4,17 @@ A name is the start of the study's record files, and its folder in this package.
 has `chapter(directory)`, which gives a Chapter, a list of them, or None.
 """
 
-STUDIES = (
-    "recording",
-    "blame",
-    "growth",
-    "time_use",
-    "experiment",
-    "stall",
-    "calibration",
-    "replay",
-    "poison",
-    "speed",
-    "bench",
-)
+# Each with its subject, for the title of a report that has several chapters.
+STUDIES = {
+    "recording": "recorded waits",
+    "blame": "slow plugins",
+    "growth": "a plugin's growth",
+    "time_use": "where the time went",
+    "experiment": "your experiment",
+    "stall": "stalls",
+    "calibration": "when to compact",
+    "replay": "the meter's replay",
+    "poison": "failing sessions",
+    "speed": None,
+    "bench": None,
+}

@@ -43,7 +43,7 @@ def build_report(directory: Path | str, *, results: Results | None = None) -> Re
         for chapter in reversed(results.chapters):  # The first chapter has the last word.
             files |= chapter.files
         for page in ("report.html", "report.md"):
-            files[page] = render(page, results.chapters, svg_of)
+            files[page] = render(page, results.title, results.chapters, svg_of)
         for name, text in files.items():
             (folder / name).unlink(missing_ok=True)  # Never write through a link.
             if text is not None:

@@ -11,6 +11,7 @@ from dshlab.log.homes import expanded
 from dshlab.records.store import SUFFIX
 from dshlab.report.document import ANSWER_COLUMNS, Answer, Block, Chapter, Drawing, Figure, Table
 from dshlab.studies.registry import STUDIES
+from dshlab.text import listed
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,16 @@ class Results(Tabular):
     """Shown in a notebook as its answers."""
 
     chapters: Sequence[Chapter]
+
+    @property
+    def title(self) -> str:
+        studies = [chapter.records.study for chapter in self.chapters]
+        subjects = [
+            subject
+            for name, subject in STUDIES.items()
+            if subject and any(study.startswith(name) for study in studies)
+        ]
+        return f"DSH: {listed(subjects)}" if len(subjects) > 1 else self.chapters[0].title
 
     @property
     def answers(self) -> list[Answer]:
