@@ -53,8 +53,10 @@ def test_the_findings_quote_the_records(rebuilt):
     findings, report = read(ROOT / "docs/findings.md"), read(rebuilt / "report.md")
     assert unsupported(findings, report) == []
     assert unsupported(re.sub(r"\d+ ms", "987 ms", findings, count=2), report)
-    copied = [row for row in findings.splitlines() if re.match(r"\|.*(It fits|Yes: )", row)]
-    assert len(copied) == 8
+    copied = [row for row in findings.splitlines() if re.match(r"\|.*Yes: ", row)]
+    assert len(copied) == 5
+    fitted = re.search(r"log-copying plugin fits (\d+) of", findings)[1]
+    assert f"log-copying plugin. It fits {fitted} observations" in report
     assert [row for row in copied if row not in report] == []
 
 
