@@ -8,7 +8,10 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
-from dshlab.text import cell, printable
+from dshlab.text import cell, count, printable
+
+ANSWER_WORDS = 150  # More would scroll the verdict off a small screen.
+Paragraph = Sequence[str]  # Its lines.
 
 
 def say(text: str = "") -> None:
@@ -18,6 +21,26 @@ def say(text: str = "") -> None:
 
 def say_lines(lines: Iterable[str]) -> None:
     _write("\n".join(map(printable, lines)))
+
+
+def say_answer(answer: Sequence[Paragraph], notes: Sequence[Paragraph], files: Paragraph) -> None:
+    """Print the answer, and each of the notes that fits. They come in order of importance."""
+    shown, left_out = [*answer], 0
+    for note in notes:
+        if is_brief([*shown, note, [_left_out(len(notes)), *files]]):
+            shown.append(note)
+        else:
+            left_out += 1
+    ending = [_left_out(left_out), *files] if left_out else files
+    say_lines([*(line for lines in shown if any(lines) for line in (*lines, "")), *ending])
+
+
+def is_brief(paragraphs: Iterable[Paragraph]) -> bool:
+    return sum(len(line.split()) for lines in paragraphs for line in lines) <= ANSWER_WORDS
+
+
+def _left_out(notes: int) -> str:
+    return f"The report has {count(notes, 'more note')}."
 
 
 def warn(text: str, label: str = "warning") -> None:
