@@ -65,10 +65,14 @@ class PluginInfo(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def package(self) -> str:
-        """What the user installed. A lone file has only its own name."""
+        """Its one name for people: what the user installed. All parts of a package share it.
+
+        A lone file and a part of DSH have only the name that they export.
+        """
         if self.part_of and not self.is_of_a_preset:
             return self.part_of
-        if self.version is None:
+        is_lone_file = self.version is None and "/" not in self.module
+        if is_lone_file or not self.is_foreign:
             return self.name
         return "/".join(self.module.split("/")[: 1 + self.module.startswith("@")])
 
@@ -257,6 +261,11 @@ class ProcessTrace(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True
     @property
     def retained_mib(self) -> float:
         return max((wait.retained_mib or 0 for wait in self.waits), default=0)
+
+    @property
+    def packages(self) -> dict[str, str]:
+        """What to call each plugin, by its key."""
+        return {plugin.key: plugin.package for plugin in self.plugins}
 
     def asked_for(self, *kinds: str) -> set[str]:
         return {key for wait in self.waits for key in wait.asked_for(*kinds)}
