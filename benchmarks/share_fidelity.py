@@ -2,13 +2,15 @@
 
 python benchmarks/share_fidelity.py accept PATH...   every log under the paths, on each release
 python benchmarks/share_fidelity.py wait [LOG...]    the cold wait under the read-event plugin
-python benchmarks/share_fidelity.py speed            `share` on logs of 100,000 and 1,000,000 seq
+python benchmarks/share_fidelity.py speed            `share` on logs of 1,000,000 seq
+
+Each writes its line of docs/share.md.
 """
 
 import subprocess
 import sys
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from itertools import product
 from pathlib import Path
 from statistics import median
@@ -20,9 +22,11 @@ from dshlab.engine.process import play
 from dshlab.engine.scheduler import Scheduler
 from dshlab.engine.script import Script
 from dshlab.harness import RELEASES, Harness, LogRefused, OperationFailed
+from dshlab.log.reader import LogReader
 from dshlab.log.text import LogText
 from dshlab.scratch import scratch_folder
 from dshlab.sharing import share
+from manual import put_table
 
 WAIT_BLOCKS = 5
 
@@ -48,20 +52,23 @@ def fate(dsh, log):
 
 def accept(paths, folder):
     pairs = twins(find_logs(paths), folder)
+    alike, total, worst = 0, 0, 0.0
     for release in RELEASES.values():
         readable = [log for log in pairs if LogText(log).header.version <= release.log_format]
-        outcomes, worst = Counter(), 0.0
+        total += len(readable)
         setup = Setup(release=release.version, stock_node=True)
         with Harness(setup) as for_sources, Harness(setup) as for_twins:
             for log in readable:
                 source, twin = fate(for_sources, log), fate(for_twins, pairs[log])
                 if source[:2] == twin[:2]:
-                    outcomes[f"both {source[0]}"] += 1
+                    alike += 1
                     worst = max(worst, abs(twin[2] - source[2]) / (source[2] or 1))
                 else:
-                    outcomes["different"] += 1
                     print(f"  {log}: the source {source}, the twin {twin}")
-        print(f"{release.version}: {dict(outcomes)}; surface tokens differ by at most {worst:.2%}")
+    return (
+        f"in {alike} of {total} pairs of a log and a release, the twin had the same outcome and "
+        f"node count. Tokens differed by at most {worst:.1%}."
+    )
 
 
 def wait(paths, folder):
@@ -78,34 +85,41 @@ def wait(paths, folder):
     waits = defaultdict(list)
     for trial in Scheduler("wait").blocks(list(product(logs, (False, True))), run, WAIT_BLOCKS):
         waits[trial.arm].append(trial.result)
+    gaps = []
     for log in logs:
-        source_ms, twin_ms = median(waits[log, False]), median(waits[log, True])
-        print(
-            f"{LogText(log).header.id}: source {source_ms:,.0f} ms, twin {twin_ms:,.0f} ms, "
-            f"{twin_ms / source_ms - 1:+.1%} (medians of {WAIT_BLOCKS})"
-        )
+        reader = LogReader(log)
+        reader.fold()
+        gap = median(waits[log, True]) / median(waits[log, False]) - 1
+        gaps.append(f"{gap:+.0%} (v{reader.header.version}, {reader.event_count:,} seq)")
+    return (
+        f"under the read-event plugin, the twin's cold preStep differed by {' and '.join(gaps)}. "
+        f"Each is a median of {WAIT_BLOCKS} runs."
+    )
 
 
 def speed(_, folder):
-    for log_format, seq in product((0, 4), (100_000, 1_000_000)):
+    seq, times, peak_bytes = 1_000_000, [], 0
+    for log_format in (0, 4):
         log = generate(Recipe(seq, log_format), folder / f"{log_format}-{seq}").path
-        started_s = time.process_time()
         plain_bytes = sum(map(len, LogText(log).blocks()))
-        floor_s = time.process_time() - started_s
         output = folder / f"{log_format}-{seq}.zip"
         command = [sys.executable, "-m", "dshlab", "share", log, "-o", output]
-        started_s, peak_bytes = time.perf_counter(), 0
+        started_s = time.perf_counter()
         with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as child:
             while child.poll() is None:
                 peak_bytes = max(peak_bytes, child.memory_info().rss)
                 time.sleep(0.02)
-        print(
-            f"v{log_format}, {seq:,} seq, {plain_bytes / 1e6:,.0f} MB: "
-            f"{time.perf_counter() - started_s:.1f} s (decompressing: {floor_s:.2f} s), "
-            f"{peak_bytes / 2**20:.0f} MiB, a zip of {output.stat().st_size / 1e6:.1f} MB"
-        )
+        took_s = time.perf_counter() - started_s
+        times.append(f"{took_s:.1f} s in v{log_format} ({plain_bytes / 1e6:,.0f} MB)")
+    return (
+        f"a log of {seq:,} seq took {' and '.join(times)}, "
+        f"with at most {peak_bytes / 2**20:.0f} MiB of memory."
+    )
 
 
 if __name__ == "__main__":
+    check, *given = sys.argv[1:]
     with scratch_folder() as scratch:
-        {"accept": accept, "wait": wait, "speed": speed}[sys.argv[1]](sys.argv[2:], scratch)
+        sentence = {"accept": accept, "wait": wait, "speed": speed}[check](given, scratch)
+    print(sentence)
+    put_table("share.md", check, [f"- `{check}`: {sentence}"])
