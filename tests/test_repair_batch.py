@@ -15,6 +15,7 @@ from dshlab.diagnosis.verification import Verification
 from dshlab.log.processes import is_dsh
 from dshlab.log.rewriter import FrameWriter, encode_row
 from dshlab.repair.lock import semaphore_names
+from dshlab.text import shell_word
 from repair_faults import Faulty
 from repair_sessions import SECRET, stored_rows
 
@@ -60,6 +61,20 @@ def test_a_home_is_repaired_in_one_batch_and_a_failure_stops_nothing(cli, tmp_pa
     assert (outcomes[gap]["refused"][0]["code"], outcomes[healthy]["changes"]) == ("seq-break", [])
     assert (run.status, "a-garbage" in run.err) == (1, True)
     assert (cli("repair", home, "--undo").status, files()) == (0, before)
+
+
+def test_a_note_names_its_sessions_and_gives_the_whole_command(cli, tmp_path):
+    home = tmp_path / "home"
+    for name in "ab":
+        put(home, name, lambda s: s.add_faults("old descriptor"))
+    newer = Faulty(4, id="c", cwd="/ws").whole_turn()
+    newer.add("some/plugin")
+    log = newer.write(home / "sessions/--ws--/c/session.v4.jsonl.zstd")
+    run = cli("repair", home, "--verify")
+    assert "Note: a and 1 more: Release" in run.out and "Note: c: An event" in run.out
+    assert f"dshlab repair {shell_word(home)} --release 0.2.1rc2\n" in run.out
+    assert f"dshlab repair {shell_word(log)} --mark-ignorable\n" in run.out
+    assert f"dshlab scan {shell_word(home)} --verify\n" in run.err
 
 
 def test_a_batch_verifies_only_the_logs_that_change(tmp_path, monkeypatch):
@@ -167,7 +182,8 @@ def test_an_export_is_read_and_never_written(cli, tmp_path):
         archive.writestr("session.jsonl", b"".join(session.lines()))
         archive.writestr("subagents/b/session.jsonl", b"".join(session.lines()))
     before = export.read_bytes()
-    assert "/subagents" in cli("repair", export, "--json").json["notes"][0]
+    assert str(export / "subagents") in cli("repair", export, "--json").json["notes"][0]
+    assert "dshlab repair handmade\n" in cli("repair", export).out
     assert all("--output" in cli("repair", path).out for path in (export, export / "subagents"))
     for flag in ("--apply", "--undo"):
         run = cli("repair", export, flag)

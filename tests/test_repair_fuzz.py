@@ -70,11 +70,12 @@ def test_mutated_logs(cli, tmp_path, mutate):
         before = log.read_bytes()
         scanned = cli("scan", log, *["--json"] * (seed % 2))
         planned = cli("repair", log, *upgrade)
+        compacted = cli("repair", log, "--keep-turns", "0")
         run = cli("repair", log, "--apply", *["--json"] * (seed % 2), *upgrade)
         statuses.add(run.status)
         assert planned.status == run.status, seed
-        said = scanned.out + scanned.err + run.out + run.err
-        assert SECRET not in said, seed
+        said = "".join(each.out + each.err for each in (scanned, compacted, run))
+        assert SECRET not in said and "draft-" not in said, seed
         if run.status:
             assert log.read_bytes() == before, seed
         else:

@@ -288,3 +288,28 @@ def test_a_repaired_log_keeps_its_access_list(tmp_path):
     os.setxattr(log, name, listed)
     assert dshlab.repair_log(log, apply=True).backup
     assert os.getxattr(log, name) == listed
+
+
+@pytest.mark.parametrize("then", ["--undo", "--apply"])
+def test_a_backup_that_a_failed_swap_could_not_remove_is_not_taken_for_one(runs, monkeypatch, then):
+    """As on Windows, when a program opens the log just after the check."""
+    log, upgrade = runs.logs[0], ("--release", "0.2.1rc2")
+    original, first = runs.state(), runs.apply(log)
+
+    def refusing(real, is_open):
+        def call(*paths, **options):
+            if is_open(*map(str, paths)):
+                raise PermissionError
+            return real(*paths, **options)
+
+        return call
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", refusing(os.replace, lambda _, to: to == str(log)))
+        patch.setattr(os, "unlink", refusing(os.unlink, lambda path: path.endswith(".bak")))
+        assert runs.cli("repair", log, *upgrade, "--apply").status == 2
+    assert files.backups(log)[2].samefile(log)
+    if then == "--apply":
+        runs.apply(log, *upgrade)
+        assert runs.undo(log) == (0, first)
+    assert (runs.undo(log), files.backups(log)) == ((0, original), {})

@@ -15,6 +15,7 @@ from dshlab.meter import TokenMeter, measure_log
 from dshlab.repair import undo_repair
 from dshlab.repair.keeping import NOTE
 from handmade import text
+from repair_faults import Faulty, second_writer
 from repair_sessions import SECRET, Session, stored_rows
 
 
@@ -109,6 +110,24 @@ def test_it_can_go_further_and_be_undone_step_by_step(log):
     for _ in range(3):
         assert undo_repair(log).restored
     assert log.read_bytes() == before
+
+
+@pytest.mark.parametrize("version", [0, 4])
+def test_after_a_split_only_the_branch_that_keeps_the_id_is_compacted(version, tmp_path):
+    session = Faulty(version, id="a", cwd="/ws").whole_turn("old-prompt")
+    at = len(session.rows)
+    session.strays.append((at, second_writer(session, at, lambda s: s.whole_turn("theirs"))))
+    log = session_folder(tmp_path, "/ws", "a") / session.format.file_name
+    before = session.whole_turn("ours").write(log).read_bytes()
+    assert dshlab.repair_log(log, keep_turns=1, apply=True).refused
+    repair = dshlab.repair_log(log, keep_turns=1, split=True, apply=True)
+    own, other = ("".join(seen(branch.written)) for branch in repair.branches)
+    words = (NOTE, "old-prompt", "ours", "theirs")
+    assert [word for word in words if word in own] == [NOTE, "ours"]
+    assert [word for word in words if word in other] == ["old-prompt", "theirs"]
+    assert repair.compacted.tokens_after == measure_log(log).total_tokens
+    assert not any(Diagnosis(branch.written).refusals for branch in repair.branches)
+    assert undo_repair(log).restored and log.read_bytes() == before
 
 
 def test_undo_is_refused_once_the_session_went_on(log):

@@ -210,3 +210,8 @@ def test_verify_is_as_strict_as_the_endpoint_and_sends_the_images(tmp_path, monk
         home = tmp_path / "home"
         assert verifier.verify(mended(with_images(home, 4, GONE, KEPT), tmp_path), home).passed
     assert json.dumps(sent[-1]).count('"base64"') == 1
+
+
+def test_the_plan_of_a_home_counts_the_calls_that_get_a_new_id(cli, tmp_path):
+    rejected(4, "id of an earlier step").write(tmp_path / "home/a/session.v4.jsonl.zstd")
+    assert "1 time: Give a new id to a call that repeats" in cli("repair", tmp_path / "home").out

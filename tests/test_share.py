@@ -26,6 +26,7 @@ from dshlab.sharing.stand_ins import (
     flattened,
     json_text,
 )
+from dshlab.text import shell_word
 from every_event import FILE, IMAGE, WORDS, every_event
 from handmade import Handmade, text
 
@@ -382,6 +383,13 @@ def test_a_bundle_lists_the_plugins_of_the_sessions_home_and_holds_its_subagents
     main, *children = (LogText(session.path).header for session in scan(path).sessions)
     assert len(children) == 2
     assert {child.parent_session for child in children} < {main.id, *(c.id for c in children)}
+
+
+def test_the_blame_command_to_run_first_has_the_session_and_the_profile(cli, home, monkeypatch):
+    monkeypatch.setenv("DSH_HOME", str(home))
+    [profile] = (home / "profiles").iterdir()
+    done = cli("share", "main", "--profile", profile.name)
+    assert f"first run: dshlab blame main --profile {shell_word(profile)}\n" in done.out
 
 
 @pytest.fixture

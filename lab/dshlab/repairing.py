@@ -50,7 +50,7 @@ def repair_log(
     if archive_of(repair.path) and (others := len(find_logs(log)) - 1):
         repair.notes.append(
             f"The export also holds the logs of {count(others, 'subagent')}, which are left out. "
-            "Name the zip with /subagents after it to see their plan."
+            f"For their plan, name {repair.path.parent / 'subagents'}"
         )
     return repair
 

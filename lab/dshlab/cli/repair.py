@@ -26,10 +26,17 @@ from dshlab.log.files import archive_of
 from dshlab.log.homes import find_homes, home_holding
 from dshlab.parallel import usable_cores
 from dshlab.repair import Change, Repair, Repairs, undo_repair
+from dshlab.repair.cautions import BEFORE_AN_UPGRADE, OPTIONS_FOR
 from dshlab.repairing import repair_log, repair_logs, undo_repairs
 from dshlab.text import count, shell_word
 
 _MAX_LISTED_CALLS = 5
+_OF_MANY_CALLS = {
+    "insert-result": "Answer a tool call that has no result.",
+    "move-result": "Move a result into the step of its call.",
+    "add-call-id": "Give an id to a tool call and its result.",
+    "rename-call": "Give a new id to a call that repeats an id, and to its result.",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -100,10 +107,11 @@ def run(args: argparse.Namespace) -> int:
             for found in repair.refused:
                 warn(f"{repair.path}: {found.code}: {found.message}", label="refused")
     else:
-        _print_batch(result) if isinstance(result, Repairs) else _print_repair(result, args)
+        _print_batch(result, args) if isinstance(result, Repairs) else _print_repair(result, args)
         _print_next_step(sessions, args)
     if args.verify and isinstance(result, Repairs):
-        warn("Only the logs that change are run. `dshlab scan --verify` runs all.", label="note")
+        scan = f"dshlab scan {_paths_given(args)}{_build_given(args)} --verify"
+        warn(f"Only the logs that change are run. To run all: {scan}", label="note")
     for repair in sessions:
         if repair.error:
             warn(repair.error, label="error")
@@ -145,6 +153,15 @@ def _id_given(args: argparse.Namespace, repair: Repair) -> str | None:
     return repair.session_id if is_id else None
 
 
+def _paths_given(args: argparse.Namespace) -> str:
+    return " ".join(map(shell_word, args.paths or find_homes()))
+
+
+def _build_given(args: argparse.Namespace) -> str:
+    given = {"--release": args.release, "--dsh": args.dsh}
+    return "".join(f" {flag} {shell_word(value)}" for flag, value in given.items() if value)
+
+
 def _print_repair(repair: Repair, args: argparse.Namespace) -> None:
     name = _id_given(args, repair) or repair.path
     if repair.refused:
@@ -163,8 +180,7 @@ def _print_repair(repair: Repair, args: argparse.Namespace) -> None:
     if repair.left:
         say("Left as it is:")
         print_findings(repair.left)
-    for note in repair.notes:
-        print_paragraph(note, "Note: ")
+    _print_notes([repair], args)
     if repair.verification:
         _print_verification(repair.verification)
     if repair.backup:
@@ -175,7 +191,7 @@ def _print_repair(repair: Repair, args: argparse.Namespace) -> None:
         say("Nothing was written.")
 
 
-def _print_batch(batch: Repairs) -> None:
+def _print_batch(batch: Repairs, args: argparse.Namespace) -> None:
     sessions = batch.sessions
     changed = [r for r in sessions if (r.changes or r.restored) and not r.failed]
     failed = [repair for repair in sessions if repair.failed]
@@ -190,8 +206,7 @@ def _print_batch(batch: Repairs) -> None:
     if changes := [change for repair in changed for change in repair.changes]:
         say("In all:")
         _print_changes(changes, with_seqs=False)
-    for note in dict.fromkeys(note for repair in sessions for note in repair.notes):
-        print_paragraph(note, "Note: ")
+    _print_notes(sessions, args)
     for repair in failed:
         say(f"{repair.path} was left as it is.")
         print_findings(repair.refused)
@@ -221,7 +236,7 @@ def _print_changes(changes: Iterable[Change], *, with_seqs: bool = True) -> None
         if change.call_id:
             calls_listed[change.kind] = listed = calls_listed.get(change.kind, 0) + 1
             if listed > _MAX_LISTED_CALLS or not with_seqs:
-                description = _OF_MANY_CALLS[change.kind]
+                description = _OF_MANY_CALLS.get(change.kind, description)
         groups.setdefault((change.kind, description), []).append(change)
     for (_, description), (first, *more) in groups.items():
         place = "file" if first.seq is None else f"seq {first.seq}"
@@ -234,11 +249,19 @@ def _print_changes(changes: Iterable[Change], *, with_seqs: bool = True) -> None
         say("  What is set aside stays in the old log, which --apply keeps as a backup.")
 
 
-_OF_MANY_CALLS = {
-    "insert-result": "Answer a tool call that has no result.",
-    "move-result": "Move a result into the step of its call.",
-    "add-call-id": "Give an id to a tool call and its result.",
-}
+def _print_notes(sessions: list[Repair], args: argparse.Namespace) -> None:
+    """Each once, with the first session that it is about."""
+    about: dict[str, list[Repair]] = {}
+    for repair in sessions:
+        for note in repair.notes:
+            about.setdefault(note, []).append(repair)
+    for note, (first, *more) in about.items():
+        whose = f"{first.session_id}{f' and {len(more):,} more' if more else ''}: "
+        print_paragraph(note if len(sessions) == 1 else whose + note, "Note: ")
+        if note in OPTIONS_FOR:  # Only an upgrade is meant for every session.
+            is_for_all = note == BEFORE_AN_UPGRADE or _id_given(args, first)
+            what = _paths_given(args) if is_for_all else shell_word(first.path)
+            say(f"      dshlab repair {what} {OPTIONS_FOR[note]}")
 
 
 def _print_branches(repair: Repair) -> None:
@@ -259,20 +282,19 @@ def _print_verification(check: Verification) -> None:
 
 
 def _print_next_step(sessions: list[Repair], args: argparse.Namespace) -> None:
-    flags = f" --release {shell_word(args.release)}" if args.release else ""
-    flags += f" --dsh {shell_word(args.dsh)}" if args.dsh else ""
-    flags += " --mark-ignorable" * args.mark_ignorable
+    flags = _build_given(args) + " --mark-ignorable" * args.mark_ignorable
     flags += "" if args.keep_turns is None else f" --keep-turns {args.keep_turns}"
-    paths = " ".join(map(shell_word, args.paths or find_homes()))
+    paths = _paths_given(args)
     if not args.split and any(repair.branches for repair in sessions):
         say("To see the plan with a session for each branch:")
         say(f"  dshlab repair {paths}{flags} --split")
     planned = [r for r in sessions if r.changes and not r.written and not r.failed]
     flags += " --split" * args.split
     if planned and all(archive_of(repair.path) for repair in planned):
-        say("This is only the plan, and a zip is never changed. Repair the session in your DSH")
-        say("home, by its id. Or write a repaired copy:")
         log = planned[0].path
+        say("This is only the plan, and a zip is never changed. For the session in your DSH home:")
+        say(f"  dshlab repair {shell_word(planned[0].session_id)}{flags}")
+        say("Or, to write a repaired copy:")
         say(f"  dshlab repair {shell_word(log)}{flags} --output {shell_word(log.name)}")
     elif planned:
         if len(sessions) == 1 and not _id_given(args, planned[0]):

@@ -13,9 +13,10 @@ import argparse
 
 from dshlab.cli import harness_options, options
 from dshlab.cli.output import print_json, say
+from dshlab.harness import Setup
 from dshlab.log.discovery import resolve_log
 from dshlab.sharing import Bundle, share
-from dshlab.text import count, file_size
+from dshlab.text import count, file_size, shell_word
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,11 +45,11 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(bundle)
     else:
-        _print(bundle)
+        _print(bundle, _blame_command(args, setup))
     return 0
 
 
-def _print(bundle: Bundle) -> None:
+def _print(bundle: Bundle, blame_command: str) -> None:
     subagents = f" and of {count(bundle.subagents, 'subagent')}" if bundle.subagents else ""
     assumed = " (assumed from the log's format)" if bundle.release_is_assumed else ""
     plugins = [f"{plugin.name} {plugin.version or ''}".strip() for plugin in bundle.plugins]
@@ -59,7 +60,14 @@ def _print(bundle: Bundle) -> None:
     if bundle.blame:
         say(f"  the blame result from {bundle.blame_folder}")
     else:
-        say("  no blame result. To add one, run `dshlab blame` on the session first")
+        say(f"  no blame result. To add one, first run: {blame_command}")
     say(f"  the command that reproduces it: {bundle.command}")
     for note in bundle.notes:
         say(note)
+
+
+def _blame_command(args: argparse.Namespace, setup: Setup) -> str:
+    given = [("--release", args.release), ("--dsh", args.dsh), ("--profile", setup.profile)]
+    given += [("--plugin", plugin.path) for plugin in setup.plugins]
+    flags = "".join(f" {flag} {shell_word(value)}" for flag, value in given if value)
+    return f"dshlab blame {shell_word(args.log)}{flags}"

@@ -10,6 +10,25 @@ from dshlab.repair.curing import Patient
 from dshlab.repair.places import homes_of
 from dshlab.repair.renumbering import KNOWN_PLUGIN_TYPES
 
+_UNFAMILIAR_FIELD = (
+    "An unfamiliar field or value is left alone, as a newer DSH may have written it. "
+    f"Only if you must go back to the older DSH {NEWEST_RELEASE}, repair this log alone "
+    f"with --release {NEWEST_RELEASE}."
+)
+_UNFAMILIAR_EVENT = (
+    "An event of an unfamiliar type is left alone, as a newer DSH may have written it. "
+    "If a plugin did, and the session does not open, add --mark-ignorable."
+)
+BEFORE_AN_UPGRADE = (
+    f"Release {NEWEST_RELEASE} would still refuse the log. Before you upgrade, repair it "
+    f"with --release {NEWEST_RELEASE}."
+)
+OPTIONS_FOR = {
+    _UNFAMILIAR_FIELD: f"--release {NEWEST_RELEASE}",
+    _UNFAMILIAR_EVENT: "--mark-ignorable",
+    BEFORE_AN_UPGRADE: f"--release {NEWEST_RELEASE}",
+}
+
 
 def cautions(patient: Patient) -> Iterator[str]:
     reader = patient.original.reader
@@ -20,21 +39,11 @@ def cautions(patient: Patient) -> Iterator[str]:
     if any(store_in(home / "sessions") for home in homes_of(log)):
         yield "This home has a SQLite store. If the session is in it, DSH ignores this file."
     if any(found.code == "unknown-field" for found in patient.left):
-        yield (
-            "An unfamiliar field or value is left alone, as a newer DSH may have written it. "
-            f"Only if you must go back to the older DSH {NEWEST_RELEASE}, repair this log alone "
-            f"with --release {NEWEST_RELEASE}."
-        )
+        yield _UNFAMILIAR_FIELD
     if any(found.code == "unknown-event" for found in patient.left):
-        yield (
-            "An event of an unfamiliar type is left alone, as a newer DSH may have written it. "
-            "If a plugin did, and the session does not open, add --mark-ignorable."
-        )
+        yield _UNFAMILIAR_EVENT
     elif version < max(FORMATS) and patient.is_refused_by(NEWEST_RELEASE):
-        yield (
-            f"Release {NEWEST_RELEASE} would still refuse the log. Before you upgrade, repair it "
-            f"with --release {NEWEST_RELEASE}."
-        )
+        yield BEFORE_AN_UPGRADE
     if patient.renumbered_from is None:
         return
     for name, last_seq in patient.original.last_seq_of_unknown.items():

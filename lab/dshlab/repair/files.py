@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from dshlab.log.errors import LabError
+from dshlab.log.errors import LabError, LogError
 from dshlab.log.files import archive_of
 from dshlab.log.homes import PROJECT_KEY, expanded, find_homes
 from dshlab.log.long_paths import reachable
@@ -81,6 +81,8 @@ def reading(log: Path) -> Iterator[None]:
     before = inode()
     try:
         yield
+    except LogError as error:  # It may name a draft, which means nothing to the user.
+        raise type(error)(log, error.cause, error.seq) from None
     finally:
         if inode() != before:
             raise LogInUseError(log, _CHANGED)
@@ -150,6 +152,17 @@ def backups(log: Path, ending: str = "bak") -> dict[int, Path]:
     name = re.compile(rf"{re.escape(log.name)}(?:\.([1-9][0-9]*))?\.{ending}")
     found = (name.fullmatch(path.name) for path in log.parent.iterdir())
     return {int(match[1] or 1): log.with_name(match[0]) for match in found if match}
+
+
+def drop_false_backups(log: Path) -> None:
+    """Remove each that is only a second name of the log, and would hide the real ones from an undo.
+
+    A kill before the swap leaves one. So does a program that opens the log just then on Windows.
+    """
+    own = log.lstat()
+    for backup in backups(log).values() if own.st_nlink > 1 else ():
+        if os.path.samestat(backup.lstat(), own):
+            backup.unlink()
 
 
 def next_backup(log: Path, ending: str = "bak") -> Path:

@@ -31,7 +31,10 @@ _AUTHOR = {"provider": "dshlab", "model": "keep-turns"}
 
 
 def keep_last_turns(patient: Patient, turns: int) -> Compacted | None:
-    """Compact a log that is cured already. None if the model sees no more than those turns."""
+    """Compact a log that is cured already. None if the model sees no more than those turns.
+
+    The token counts are estimates until the next reply, and a migration can change them a little.
+    """
     home = attachments.home_of(patient.original.reader.path)
     try:
         end = _LogEnd(patient.path, home)

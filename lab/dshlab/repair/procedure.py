@@ -15,11 +15,10 @@ from dshlab.log.discovery import resolve_log
 from dshlab.log.errors import EventError, LabError, LogError
 from dshlab.log.files import open_log
 from dshlab.log.homes import session_folder
-from dshlab.log.rewriter import decode_row, header_line
 from dshlab.log.text import LogText
 from dshlab.repair import files, runs
 from dshlab.repair.cautions import cautions
-from dshlab.repair.cures import Cure
+from dshlab.repair.cures import Cure, header_with
 from dshlab.repair.cures.branches import RowTree
 from dshlab.repair.curing import Aim, Patient
 from dshlab.repair.drafts import Drafts
@@ -93,6 +92,7 @@ def rewrite_log(
                 branch.written = place or destination.with_name(name)
                 _publish_branch(patient.path, branch.written, path)
             if apply:
+                files.drop_false_backups(destination)
                 repair.backup = files.next_backup(destination)
                 with runs.marking(repair.backup, run or runs.new_run()):
                     files.swap_in(staged, destination, repair.backup, before, caches)
@@ -156,7 +156,7 @@ def _cured_branch(
 ) -> Patient:
     """Under the first id that is free, or that an earlier run gave to this very branch."""
     while True:
-        header = (decode_row(header_line(log)) or {}) | {"id": next(ids)}
+        header = header_with(log, id=next(ids))
         patient = Patient(log.path, aim, drafts)
         patient.treat(replace(cure, header=header))
         taken = _session_beside(log.path, header["id"])

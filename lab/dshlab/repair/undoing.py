@@ -36,6 +36,7 @@ def undo_repair(log: Path | str, only: Path | None = None) -> Repair:
         before = files.fingerprint(target)
         current = LogText(target)
         repair = Repair(path, current.header.id)
+        files.drop_false_backups(target)
         backups = files.backups(target)
         if not backups and not any(map(Path.exists, runs.last_run([target]).values())):
             raise LabError(f"There is no backup beside {target}, so there is nothing to undo.")

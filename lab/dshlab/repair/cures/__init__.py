@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from dshlab.log.rewriter import BlockEdit, Event
+from dshlab.log.rewriter import BlockEdit, Event, decode_row, header_line
+from dshlab.log.text import LogText
 from dshlab.repair.outcome import Change
 
 
@@ -18,6 +19,10 @@ class Cure:
     old_seq: Callable[[int], int] | None = None  # From new seqs to old, if it renumbers.
     # False if no fault can be left, so that a mere copy need not be scanned again.
     needs_check: bool = True
+
+
+def header_with(log: LogText, **changed: object) -> Event:
+    return (decode_row(header_line(log)) or {}) | changed
 
 
 def blank_event(event: Event) -> None:

@@ -12,9 +12,9 @@ from dshlab.diagnosis.fields import field_refusals
 from dshlab.diagnosis.findings import quoted
 from dshlab.diagnosis.refusals import Refusal
 from dshlab.log.formats import Format
-from dshlab.log.rewriter import Event, by_rows, decode_row, each_event, header_line
+from dshlab.log.rewriter import Event, by_rows, each_event
 from dshlab.log.text import LogText
-from dshlab.repair.cures import Cure, blank_event, plugin_source
+from dshlab.repair.cures import Cure, blank_event, header_with, plugin_source
 from dshlab.repair.outcome import Change
 from dshlab.repair.renumbering import current_type, field_of, first_seq, row_seq
 from dshlab.repair.results import NOT_STARTED, wrap_bare_content
@@ -84,7 +84,7 @@ class _Editor:
         self._type = "session"
 
     def cured_header(self, log: LogText, refusals: list[Refusal]) -> Event | None:
-        header = decode_row(header_line(log)) or {}
+        header = header_with(log)
         for refusal in refusals:
             key = refusal.path[0] if refusal.path else None
             if refusal.problem == "unexpected" or key in ("origin", "agentPreset"):

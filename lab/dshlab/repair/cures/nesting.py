@@ -13,9 +13,9 @@ from typing import Any
 
 from dshlab.diagnosis.reading import CHUNK_TYPES
 from dshlab.log.errors import EventError
-from dshlab.log.rewriter import Event, by_rows, decode_row, header_line
+from dshlab.log.rewriter import Event, by_rows, decode_row
 from dshlab.log.text import LogText
-from dshlab.repair.cures import Cure, blank_event, plugin_source
+from dshlab.repair.cures import Cure, blank_event, header_with, plugin_source
 from dshlab.repair.outcome import Change
 from dshlab.repair.renumbering import (
     current_type,
@@ -44,7 +44,7 @@ def nesting_cure(log: LogText, *, migrates: bool, lacks_system_message: bool) ->
     if log.header.seed_length:
         trial, cut = _Nesting(log, migrates, lacks_system_message), log.header.seed_length
         deque(trial.edit(takewhile(lambda line: row_seq(line) <= cut, log.lines()), False), 0)
-        header = (decode_row(header_line(log)) or {}) | {"seedLength": trial.new_seq(cut)}
+        header = header_with(log, seedLength=trial.new_seq(cut))
     nesting = _Nesting(log, migrates, lacks_system_message)
     return Cure(by_rows(nesting.edit), nesting.changes, header, old_seq=nesting.old_seq)
 
@@ -281,7 +281,7 @@ class _Nesting:
         self._note("add-system-message", "Add the empty system message that must come first.")
 
     def _convert_replacing_reply(self, event: Event) -> str:
-        """Only a user message may replace others. The model is not sent an empty one."""
+        """Only a user message may replace others. Releases before 0.2.1 send it, though empty."""
         message = field_of(event["data"], "message", event["data"])
         empty = {
             "role": "user",

@@ -6,10 +6,10 @@ from itertools import chain, dropwhile
 
 from dshlab.diagnosis.examination import Diagnosis
 from dshlab.diagnosis.findings import quoted
-from dshlab.log.rewriter import Event, decode_row, header_line
+from dshlab.log.rewriter import Event
 from dshlab.log.text import LogText, split_lines
 from dshlab.repair import results
-from dshlab.repair.cures import Cure
+from dshlab.repair.cures import Cure, header_with
 from dshlab.repair.cures.slices import SurfaceHistory, set_slice
 from dshlab.repair.outcome import Change
 from dshlab.repair.renumbering import first_seq, renumber_blocks, renumber_event, row_seq
@@ -57,7 +57,7 @@ def poison_cure(diagnosis: Diagnosis, surface: SurfaceHistory) -> Cure:
     changes += [Change("adjust-compaction", seq, what) for seq in slices]
     cut, header = log.header.seed_length, None
     if log_format.cut_in_header and seq_map.new_cut(cut) != cut:
-        header = (decode_row(header_line(log)) or {}) | {"seedLength": seq_map.new_cut(cut)}
+        header = header_with(log, seedLength=seq_map.new_cut(cut))
     others = (each for each in diagnosis.refusals if each.code != "dangling-tool-call")
     is_all_settled = all(each.problem == "shadowed-seqs" and each.seq in slices for each in others)
     return Cure(

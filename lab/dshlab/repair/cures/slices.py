@@ -103,11 +103,8 @@ class _NewSurface:
             self._results[message] ^= {nodes[0], seq}
 
     def slice_holding(self, nodes: list[int], span: _Span) -> list[int]:
-        wanted = nodes
-        if span.type not in (
-            "compaction/prune",
-            "tool/result",
-        ):  # A prune only shortens one result.
+        wanted = nodes  # A prune only shortens one result.
+        if span.type not in ("compaction/prune", "tool/result"):
             wanted = [node for node in nodes if node not in self._owners]
             wanted += [result for node in nodes for result in self._results.get(node, ())]
         found = (
@@ -121,6 +118,7 @@ class _NewSurface:
 
 
 def set_slice(event: Event, nodes: list[int], log_format: Format) -> None:
+    """A compaction's `shadowedTokenCount` stays as it was."""
     if "surfaceOp" in event:
         event["surfaceOp"] |= zip(log_format.replace_keys, (nodes[0], nodes[-1]), strict=True)
         shadowed = set(nodes)
