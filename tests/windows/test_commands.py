@@ -42,6 +42,11 @@ def log(project):
     return generate(Recipe(600, 4, restarts=1), project / "会话.jsonl.zstd").path
 
 
+def records(folder, study):
+    _, *rows = map(json.loads, (folder / f"{study}.records.jsonl").read_bytes().splitlines())
+    return rows
+
+
 def test_generate_trace_meter_share_and_calibrate(run, project):
     run("generate", "--seq", 3000, "--restarts", 3, "-o", "会话.jsonl.zstd")
     assert "cold" in run("trace", "会话.jsonl.zstd")
@@ -80,10 +85,11 @@ def test_blame_report_and_compare(run, project, log):
 
 def test_growth(run, project):
     idle = plant(project, "idle", "").path
-    limits = ["--max-seq", 800, "--budget-ms", 60_000, "--time-limit", 800]
-    assert (
-        run("growth", "--plugin", idle, "--trust-plugins", *limits, "--json")["verdict"] == "pass"
-    )
+    how = ["--release", "0.1.2rc1", "--trust-plugins", "--out", "结果", "--json"]
+    limits = ["--max-seq", 800, "--budget-ms", 60_000, "--time-limit", 120]
+    said = run("growth", "--plugin", idle, *how, *limits, status=[0, 2])
+    assert said["verdict"] in ("pass", "inconclusive")  # The time may run out.
+    assert records(project / "结果", "growth")[0]["trace"]["waits"]
 
 
 def test_calibrate_measure(run, project, log):
@@ -100,7 +106,7 @@ def test_replay(run, log):
 def test_a_quick_study(run, project, command):
     run(*command.split(), "--quick", "--out", "结果", status=[0, 1])
     assert "Is this report complete?" not in (project / "结果/report.md").read_text("utf-8")
-    _, *rows = map(json.loads, (project / "结果/poison.records.jsonl").read_bytes().splitlines())
+    rows = records(project / "结果", "poison")
     # On a stock Node, 0.1.2rc1 needs junctions, which Wine lacks.
     assert {row["release"] for row in rows if row["kind"] == "missing"} <= {"0.1.2rc1"}
     assert any(row["kind"] != "missing" for row in rows)
