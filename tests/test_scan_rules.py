@@ -105,7 +105,7 @@ CASES = {
     "v0 surrogate": (0, lambda s: s.whole_turn("\ud83d"), "lone-surrogate", "warning", [], _PLAIN),
     "v4 surrogate": (4, lambda s: s.whole_turn("\ud83d"), "lone-surrogate", "warning", [], _PLAIN),
     "rejected": (4, reject_turns, "failing-turns", "warning", [], None),
-    "compaction": (4, fail_compactions, "failing-compaction", "warning", [], "calibrate"),
+    "compaction": (4, fail_compactions, "failing-compaction", "warning", [], "repair --keep-turns 0"),
     "newer stock": (4, lambda s: s.add("subagent-name/bound"), "newer-event", "note", [NEW], None),
     "late in v3": (3, lambda s: s.add("workspace/changes"), "newer-event", "note", [MIDDLE], None),
     "stock or not": (4, lambda s: s.add("x/y"), "unknown-event", "warning", [NEW], None),
