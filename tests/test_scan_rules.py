@@ -84,6 +84,7 @@ def edit_a_reply(session):
 _SUMMARY = {"kind": "plugin", "plugin": "p", "form": "recall", "summary": SECRET}
 _PLAIN, _UPGRADE = "repair", "repair --release 0.2.1rc2"
 # The format, the edit, and then the code, severity, refusing releases and advice.
+_KEEP_NONE = "repair --keep-turns 0"
 CASES = {
     "second writer": (0, second_writer, "seq-break", "damage", ALL, _PLAIN),
     "live writer": (0, closers_under_a_live_writer, "seq-break", "damage", ALL, _PLAIN),
@@ -105,7 +106,7 @@ CASES = {
     "v0 surrogate": (0, lambda s: s.whole_turn("\ud83d"), "lone-surrogate", "warning", [], _PLAIN),
     "v4 surrogate": (4, lambda s: s.whole_turn("\ud83d"), "lone-surrogate", "warning", [], _PLAIN),
     "rejected": (4, reject_turns, "failing-turns", "warning", [], None),
-    "compaction": (4, fail_compactions, "failing-compaction", "warning", [], "repair --keep-turns 0"),
+    "compaction": (4, fail_compactions, "failing-compaction", "warning", [], _KEEP_NONE),
     "newer stock": (4, lambda s: s.add("subagent-name/bound"), "newer-event", "note", [NEW], None),
     "late in v3": (3, lambda s: s.add("workspace/changes"), "newer-event", "note", [MIDDLE], None),
     "stock or not": (4, lambda s: s.add("x/y"), "unknown-event", "warning", [NEW], None),
