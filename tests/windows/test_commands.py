@@ -85,7 +85,7 @@ def test_blame_report_and_compare(run, project, log):
 
 def test_growth(run, project):
     idle = plant(project, "idle", "").path
-    how = ["--release", "0.1.2rc1", "--trust-plugins", "--out", "结果", "--json"]
+    how = ["--trust-plugins", "--out", "结果", "--json"]
     limits = ["--max-seq", 800, "--budget-ms", 60_000, "--time-limit", 600]
     said = run("growth", "--plugin", idle, *how, *limits, status=[0, 2])
     assert said["verdict"] in ("pass", "inconclusive")  # The time may run out.
