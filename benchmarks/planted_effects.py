@@ -4,15 +4,19 @@ python benchmarks/planted_effects.py [--blocks 5] [--out DIR]
 
 Each arm blocks the first turn of its process for a known time. It exits 1 if a delay is missed, or
 is measured more than 10% and 25 ms off, or if the arm with no delay is called slower or faster.
+It writes its table into docs/experiment.md.
 """
 
 import argparse
+import math
 import sys
 import tempfile
 import time
 
 import dshlab
 from dshlab.cli.output import print_table, say
+from dshlab.records.machine import this_machine
+from manual import put_table
 
 PLANTED_MS = (0, 50, 150, 500, 1_500, 5_000)
 
@@ -30,6 +34,18 @@ def is_recovered(effect, planted_ms):
     return effect.verdict == expected and close
 
 
+def manual_table(effects, blocks):
+    errors_ms = {ms: abs(effect.difference - ms) for ms, effect in effects.items() if ms}
+    percent = max((100 * error / ms for ms, error in errors_ms.items() if error > 5), default=0)
+    machine = this_machine()
+    return [
+        "| Planted delays | Blocks | Largest error | Measured on |",
+        "|---|---|---|---|",
+        f"| {min(errors_ms)} to {max(errors_ms):,} ms | {blocks} | 5 ms or {math.ceil(percent)}% "
+        f"| {machine.cpu}, {machine.cores} cores |",
+    ]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--blocks", type=int, default=5)
@@ -42,6 +58,7 @@ def main():
         )
         elapsed_s = time.perf_counter() - started_s
     effects = {ms: result.effect(f"{ms} ms") for ms in PLANTED_MS}
+    put_table("experiment.md", "planted", manual_table(effects, args.blocks))
     print_table(
         ("planted (ms)", "measured", "low", "high", "noise", "verdict", "recovered"),
         [
