@@ -66,7 +66,7 @@ def test_a_report_is_titled_by_its_subject_and_replaces_one_of_any_release(resul
     (results / "report.html").write_text("<title>dshlab report</title>")
     assert titles() == ["The token meter's replay"] * 3
     shutil.copy(RECORDS / "poison.records.jsonl", results)
-    assert titles() == ["DSH: the meter's replay and failing sessions"] * 3
+    assert titles() == ["DSH: replay and failing sessions"] * 3
 
 
 def test_a_report_is_not_written_through_a_link_and_may_fetch_nothing(results, tmp_path):
