@@ -1,3 +1,5 @@
+from operator import attrgetter
+
 import pyperf
 import pytest
 
@@ -62,7 +64,7 @@ def test_growth_recovers_a_planted_line_and_a_planted_square():
     sizes = [10 * 2**n for n in range(7)]
     line = fit_growth(sizes, [[(50 + 2 * n) * k for k in (0.98, 1, 1.02)] for n in sizes])
     assert (line.fixed_ms.value, line.per_item_ms.value) == pytest.approx((50, 2))
-    assert line.exponent.high < line.exponent_large.low < 1
+    assert line.exponent.high < 1
     assert fit_growth(sizes, [[n * n] * 3 for n in sizes]).exponent.value == pytest.approx(2)
 
 
@@ -72,7 +74,9 @@ def test_every_recipe_still_gives_its_checksum(tmp_path):
 
 
 def test_the_shipped_field_turns_are_those_of_the_field_logs(shared):
-    assert read_turns_csv(FIELD_TURNS) == trace(shared / "field-logs").turns
+    shipped = attrgetter(*FIELD_TURNS.read_text(encoding="utf-8").split()[0].split(","))
+    traced = trace(shared / "field-logs").turns  # These also have phases.
+    assert list(map(shipped, read_turns_csv(FIELD_TURNS))) == list(map(shipped, traced))
 
 
 def test_replay_times_a_log_and_pyperf_opens_the_timings(cli, tmp_path):

@@ -10,7 +10,7 @@ from dshlab.studies.stall.analysis.breakdown import breakdowns
 from dshlab.studies.stall.analysis.controls import check_controls
 from dshlab.studies.stall.analysis.observed import Observed
 from dshlab.studies.stall.analysis.published import PublishedRow, compare_table
-from dshlab.studies.stall.analysis.scaling import fit_powers, fit_stock_line
+from dshlab.studies.stall.analysis.scaling import cold_points, fit_powers, fit_stock_line
 from dshlab.studies.stall.analysis.signatures import find_signatures, tells_apart
 from dshlab.studies.stall.analysis.verdicts import judge_all
 from dshlab.studies.stall.chapter.published_table import read_rows
@@ -193,9 +193,10 @@ def test_a_median_is_a_bound_only_if_a_bound_could_move_it():
 
 def test_fits_recover_the_planted_costs_despite_timeouts():
     observed = World(quadratic_us=0.01).observed()
-    powers = fit_powers(observed, QUADRATIC)
-    assert powers.censored  # Read as finished at 14 s, it would pull the power of seq down.
-    assert (powers.seq.value, powers.surface.value) == pytest.approx((2, 0), abs=0.04)
+    seq, surface = fit_powers(observed, QUADRATIC)
+    # Read as finished at 14 s, a timeout would pull the power of seq down.
+    assert any(wait.censored for _, wait in cold_points(observed, QUADRATIC))
+    assert (seq.value, surface.value) == pytest.approx((2, 0), abs=0.04)
     line = fit_stock_line(observed)
     assert line.per_item_ms.value == pytest.approx(0.0021, rel=0.05)
 

@@ -16,7 +16,6 @@ _MIN_PROCESSES = 6
 @dataclass(frozen=True, slots=True)
 class Growth:
     exponent: Estimate
-    exponent_large: Estimate  # Over the larger half of the sizes, where fixed cost matters less.
     fixed_ms: Estimate
     per_item_ms: Estimate
     residuals: list[float]  # Of the line at each size, as a fraction of the measured time.
@@ -28,19 +27,14 @@ class Growth:
 def fit_growth(sizes: Sequence[float], times_ms: Sequence[Sequence[float]]) -> Growth:
     """Fit per-size medians. `times_ms[i]` has one time per block at `sizes[i]`, which ascend."""
     size = np.asarray(sizes, dtype=float)
-    large = slice(min(len(size) // 2, len(size) - 2), None)
 
     def estimate(of_medians: Callable[[Floats], Floats]) -> Estimate:
         return bootstrap(lambda times: of_medians(np.median(times, axis=-1)), times_ms)
 
-    def power(medians: Floats, part: slice) -> Floats:
-        return np.asarray(np.polyfit(np.log(size[part]), np.log(medians[part]), 1)[0])
-
     fixed = estimate(lambda medians: _relative_line(size, medians)[..., 0])
     per_item = estimate(lambda medians: _relative_line(size, medians)[..., 1])
     return Growth(
-        exponent=estimate(lambda medians: power(medians, slice(None))),
-        exponent_large=estimate(lambda medians: power(medians, large)),
+        exponent=estimate(lambda medians: np.polyfit(np.log(size), np.log(medians), 1)[0]),
         fixed_ms=fixed,
         per_item_ms=per_item,
         residuals=(1 - (fixed.value + per_item.value * size) / np.median(times_ms, -1)).tolist(),

@@ -54,11 +54,12 @@ def load_experiment(directory: Path | str) -> Experiment:
     """Analyse an experiment's folder, finished or not, and rebuild its report."""
     folder = expanded(directory)
     readings = Readings(EXPERIMENT.require(folder))
+    results = read_results(folder)
     return Experiment(
         folder,
-        build_report(folder),
+        build_report(folder, results=results),
         RowList(find_effects(readings)),
         RowList(find_growth(readings)),
         [ProcessRow.of(row) for row in readings.rows],
-        read_results(folder, "experiment").figures,
+        results.figures,
     )

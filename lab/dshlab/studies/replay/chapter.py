@@ -96,7 +96,6 @@ def _presteps(analysis: ReplayAnalysis) -> Iterator[Figure]:
             + (" The dashed line is the time that the replay takes." if replay else "")
             + (" The published session ran on another machine." if published else ""),
             sources,
-            height_inches=4.2,
         )
 
 
@@ -154,7 +153,6 @@ def _growth(analysis: ReplayAnalysis) -> Iterator[Block]:
         [
             label,
             fit.exponent.text(),
-            fit.exponent_large.text(),
             fit.fixed_ms.text(),
             fit.per_item_ms.text(1e6),
             " ".join(f"{residual:+.0%}" for residual in fit.residuals),
@@ -164,11 +162,11 @@ def _growth(analysis: ReplayAnalysis) -> Iterator[Block]:
     ]
     if rows:
         yield Table(
-            ["growth of", "exponent", "larger half", "fixed (ms)", "per seq (ns)", "residuals"],
+            ["growth of", "exponent", "fixed (ms)", "per seq (ns)", "residuals"],
             rows,
-            "An exponent of 1 means that time grows in step with size. The residuals show how far "
-            "each size lies from the line, smallest first. They vary because a replay also "
-            "rebuilds the log's last reply.",
+            "An exponent of 1 means that time grows in step with size; a fixed cost lowers it. "
+            "The residuals show how far each size lies from the line, smallest first. They vary "
+            "because a replay also rebuilds the log's last reply.",
             ["measured here"],
         )
 

@@ -1,6 +1,5 @@
 """The replay timer, on one log or across the size ladder."""
 
-import tempfile
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from dshlab.log.errors import LabWarning, LogError
 from dshlab.log.files import stored_bytes
 from dshlab.log.text import LogText
 from dshlab.records.folder import results_folder
+from dshlab.scratch import scratch_folder
 from dshlab.stats.verdict import RULE
 from dshlab.studies.replay.analysis import ReplayAnalysis
 from dshlab.studies.replay.measuring import describe, time_replays
@@ -61,10 +61,7 @@ def time_replay(
     blocks = 3 if quick or timed.events >= _STEADY_FROM_EVENTS else 5
     settings = ReplaySettings(blocks, 3, SEED, quick, RULE)
     report = None
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        results_folder(out or scratch, "replay") as folder,
-    ):
+    with scratch_folder() as scratch, results_folder(out or scratch, "replay") as folder:
         analysis = _record(folder, settings, [(timed, path)], turns, expanded)
         if out:
             from dshlab.studies.reporting import build_report  # matplotlib is slow to import.
@@ -97,8 +94,8 @@ def record_replay_study(folder: Path, quick: bool, logs: Paths, own: "Trace") ->
     ]
     blocks, values = (3, 2) if quick else (8, 3)
     settings = ReplaySettings(blocks, values, SEED, quick, RULE, len(own.unreadable))
-    with tempfile.TemporaryDirectory() as scratch:
-        paths = [corpus.build(Path(scratch)) for corpus in ladder(quick)]
+    with scratch_folder() as scratch:
+        paths = [corpus.build(scratch) for corpus in ladder(quick)]
         timed = [(describe(path, "ladder")[0], path) for path in paths]
         rung, path = timed[_CONTROL_RUNG]
         timed.append((msgspec.structs.replace(rung, name="control", role="control"), path))

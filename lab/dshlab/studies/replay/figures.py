@@ -24,9 +24,5 @@ def plot_growth(axes: Axes, analysis: ReplayAnalysis) -> None:
             )
         if growth := analysis.growth(operation):
             axes.plot(sizes, [growth.predict_ms(size) for size in sizes], color=colour, lw=1)
-            low = growth.fixed_ms.low + growth.per_item_ms.low * sizes
-            high = growth.fixed_ms.high + growth.per_item_ms.high * sizes
-            band = low > 0
-            axes.fill_between(sizes[band], low[band], high[band], color=colour, alpha=0.15, lw=0)
     axes.set(xscale="log", yscale="log", xlabel="size (seq)", ylabel="time (ms)")
     legend_below(axes)

@@ -1,7 +1,6 @@
 """Timing the meter's replay over a set of logs, in interleaved blocks of fresh processes."""
 
-import hashlib
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -13,24 +12,14 @@ from dshlab.log.reader import LogReader
 from dshlab.log.turns import Turn, TurnTracer
 from dshlab.meter import TokenMeter
 from dshlab.studies.replay.records import ReplaySettings, ReplayTiming, TimedLog
-
-
-class _HashingReader(LogReader):
-    def __init__(self, log: Path | str) -> None:
-        super().__init__(log)
-        self.digest = hashlib.sha256()
-
-    def blocks(self, from_frame_at: int = 0) -> Generator[bytes, None, None]:
-        for block in super().blocks(from_frame_at):
-            self.digest.update(block)
-            yield block
+from dshlab.synth.corpora import content_sha256
 
 
 def describe(
     log: Path, role: Literal["ladder", "control", "user"], name: str | None = None
 ) -> tuple[TimedLog, list[Turn]]:
-    """The log's record and its turns, in one pass. Refuses a log that cannot be metered."""
-    reader = _HashingReader(log)
+    """The log's record and its turns. Refuses a log that cannot be metered."""
+    reader = LogReader(log)
     header = reader.header
     meter, tracer = TokenMeter(header.version), TurnTracer(header)
     reader.fold(meter.fold, tracer.feed)
@@ -39,9 +28,8 @@ def describe(
         meter.measure()
     except EventError as error:
         raise error.in_file(log) from None
-    checksum = reader.digest.hexdigest()
     timed = TimedLog(
-        name or header.id, header.id, role, header.version, reader.event_count, checksum
+        name or header.id, header.id, role, header.version, reader.event_count, content_sha256(log)
     )
     return timed, tracer.turns()
 

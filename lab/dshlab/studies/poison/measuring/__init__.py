@@ -5,13 +5,13 @@ from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from dshlab.engine.failure import Failure
 from dshlab.engine.scheduler import Scheduler
 from dshlab.harness import RELEASES, install
 from dshlab.log.errors import LabWarning
 from dshlab.progress import progress
+from dshlab.scratch import scratch_folder
 from dshlab.studies.poison.measuring.arms import Arms
 from dshlab.studies.poison.records import POISON, MissingArm, PoisonSettings
 
@@ -25,11 +25,11 @@ _QUICK: dict[str, Callable[[str], bool]] = {
 def record_poison(folder: Path, *, quick: bool = False) -> None:
     """Run the study into a results folder. Arms that cannot run are recorded as missing."""
     scheduler = Scheduler("poison study")
-    with TemporaryDirectory() as scratch:
+    with scratch_folder() as scratch:
         planned = {
             release: {
                 name: arm
-                for name, arm in Arms(release, Path(scratch)).by_name().items()
+                for name, arm in Arms(release, scratch).by_name().items()
                 if not quick or _QUICK[release](name)
             }
             for release in (_QUICK if quick else RELEASES)

@@ -51,12 +51,8 @@ class PoisonTrial(Harness):
         self, conditions: Conditions, arm: str, written_by: str, save: Callable[[PoisonTurn], None]
     ) -> None:
         super().__init__(conditions.setup())
-        self._conditions, self._arm, self._written_by, self._save = (
-            conditions,
-            arm,
-            written_by,
-            save,
-        )
+        self._conditions, self._save = conditions, save
+        self._arm, self._written_by = arm, written_by
         self._compaction: str | None = None
 
     def begin(self, healthy_calls: int = 0) -> None:

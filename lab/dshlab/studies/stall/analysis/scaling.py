@@ -1,7 +1,6 @@
 """How the cold preStep grows with seq and with the surface."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from dshlab.stats.bootstrap import Estimate
 from dshlab.stats.growth import Growth, fit_exponents, fit_growth
@@ -10,16 +9,6 @@ from dshlab.studies.stall.analysis.observed import Observed
 from dshlab.studies.stall.records import REPORTED_RELEASE, Arm, Cause, LogSize
 
 _MIN_SIZES = 6
-
-
-@dataclass(frozen=True, slots=True)
-class Powers:
-    """The cold preStep grows as seq to one power times surface nodes to another."""
-
-    seq: Estimate
-    surface: Estimate
-    processes: int
-    censored: int
 
 
 def cold_arms(observed: Observed, cause: Cause) -> list[Arm]:
@@ -43,15 +32,12 @@ def varies_both(sizes: Iterable[LogSize]) -> bool:
     return len(distinct) > 2 and all(len(set(axis)) > 1 for axis in zip(*distinct, strict=True))
 
 
-def fit_powers(observed: Observed, cause: Cause) -> Powers | None:
-    """A censored log-normal fit, so that a timeout counts as the lower bound that it is."""
+def fit_powers(observed: Observed, cause: Cause) -> list[Estimate] | None:
+    """The powers of seq and of surface nodes by which the cold preStep grows."""
     points = cold_points(observed, cause)
     if not varies_both(size for size, _ in points):
         return None
-    powers = fit_exponents([size for size, _ in points], [wait for _, wait in points])
-    if powers is None:
-        return None
-    return Powers(powers[0], powers[1], len(points), sum(wait.censored for _, wait in points))
+    return fit_exponents([size for size, _ in points], [wait for _, wait in points])
 
 
 def fit_stock_line(observed: Observed) -> Growth | None:

@@ -195,10 +195,10 @@ def _exponents(test: Exponents, observed: Observed) -> _Finding:
     powers = fit_powers(observed, test.cause)
     if powers is None:
         return _Finding("inconclusive", doubt="too few sizes were timed for a fit")
-    figures = f"power of seq {powers.seq.text()}, of surface {powers.surface.text()}"
-    figures += f", {powers.seq.spread}"
+    seq, surface = powers
+    figures = f"power of seq {seq.text()}, of surface {surface.text()}, {seq.spread}"
     longest_ms = max(wait.ms for _, wait in cold_points(observed, test.cause))
-    pairs = ((powers.seq, test.seq), (powers.surface, test.surface))
+    pairs = ((seq, test.seq), (surface, test.surface))
     if all(least <= power.low and power.high <= most for power, (least, most) in pairs):
         return _Finding("supported", figures, effect_ms=longest_ms)
     if any(power.high < least or most < power.low for power, (least, most) in pairs):

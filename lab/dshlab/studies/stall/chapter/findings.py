@@ -37,7 +37,7 @@ def cold_and_warm(observed: Observed, table_fit: TableFit) -> Figure | None:
         f"release {observed.arms[stock].release}. The plugins are our own test plugins. A dot is "
         "a median, and each small tick is one run.",
         ["measured here", "published by others"],
-        height_inches=0.9 + 0.9 * len(observed.causes),
+        height_inches=0.9 + 0.95 * len(observed.causes),
     )
 
 
