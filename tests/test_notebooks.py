@@ -42,6 +42,5 @@ def test_notebook_runs_and_shows_figures_and_tables(tmp_path, path, own_logs):
     shown = [kind for cell in cells for output in cell.outputs for kind in output.get("data", {})]
     assert shown.count("image/svg+xml") >= 2
     assert shown.count("text/html") >= 2
-    if not own_logs:
-        outputs = str([cell.outputs for cell in cells])
-        assert not re.search("your sessions|from your logs", outputs, re.IGNORECASE)
+    outputs = str([cell.outputs for cell in cells])
+    assert own_logs or not re.search("your sessions|from your logs", outputs, re.IGNORECASE)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from dshlab import LabError, Recipe, build_report, generate
+from dshlab import LabError, Recipe, build_report, generate, read_results
 from dshlab.records.folder import results_folder
 from dshlab.records.machine import this_machine
 
@@ -67,6 +67,12 @@ def test_a_report_is_titled_by_its_subject_and_replaces_one_of_any_release(resul
     assert titles() == ["The token meter's replay"] * 3
     shutil.copy(RECORDS / "poison.records.jsonl", results)
     assert titles() == ["DSH: replay and failing sessions"] * 3
+
+
+def test_a_notebook_shows_verdicts_in_the_words_of_the_report(results):
+    found = read_results(results)
+    assert found.to_frame().verdict[0] == "falsified"
+    assert "<td>No</td>" in found._repr_html_()
 
 
 def test_a_report_is_not_written_through_a_link_and_may_fetch_nothing(results, tmp_path):

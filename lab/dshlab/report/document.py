@@ -12,6 +12,7 @@ from markupsafe import Markup
 from dshlab.display import Tabular
 from dshlab.records.store import Records
 from dshlab.report.plotting import draw_svg
+from dshlab.text import plain_verdict
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -34,6 +35,12 @@ class Answer:
 
 
 ANSWER_COLUMNS = ("question", "verdict", "text")
+
+
+def answers_html(answers: Sequence[Answer]) -> str:
+    """For a notebook, in the report's words."""
+    rows = [(each.question, plain_verdict(each.verdict), each.text) for each in answers]
+    return Table(ANSWER_COLUMNS, rows, "", [])._repr_html_()
 
 
 @dataclass(frozen=True)

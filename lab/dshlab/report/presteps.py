@@ -26,7 +26,7 @@ def plot_presteps(
     plain = [turn for turn in turns if not turn.compacting]
     draw([t for t in plain if t.state == "warm"], "warm", "o", BLUE, 3)
     draw([t for t in plain if t.state == "cold"], "cold", "^", ORANGE, 6)
-    draw([t for t in turns if t.compacting], "waited for a compaction", "s", GREEN, 5)
+    draw([t for t in turns if t.compacting], "compacted first", "s", GREEN, 5)
     draw([t for t in published if t.state == "warm"], "published, warm", "d", GREY, 5)
     draw([t for t in published if t.state == "cold"], "published, cold", "*", "black", 9)
     stalled = [t for t in (*turns, *published) if t.outcome in ("stalled", "open")]

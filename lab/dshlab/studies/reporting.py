@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dshlab.display import Tabular
 from dshlab.records.folder import refuse_to_overwrite, results_folder
-from dshlab.report.document import ANSWER_COLUMNS, Answer
+from dshlab.report.document import ANSWER_COLUMNS, Answer, answers_html
 from dshlab.report.render import render
 from dshlab.studies.results import Results, read_results
 
@@ -23,6 +23,9 @@ class Report(Tabular):
 
     def table_columns(self) -> Sequence[str]:
         return ANSWER_COLUMNS
+
+    def _repr_html_(self) -> str:
+        return answers_html(self.answers)
 
 
 def build_report(directory: Path | str, *, results: Results | None = None) -> Report:

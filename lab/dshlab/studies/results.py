@@ -9,7 +9,16 @@ from dshlab.display import Tabular
 from dshlab.log.errors import LabError
 from dshlab.log.homes import expanded
 from dshlab.records.store import SUFFIX
-from dshlab.report.document import ANSWER_COLUMNS, Answer, Block, Chapter, Drawing, Figure, Table
+from dshlab.report.document import (
+    ANSWER_COLUMNS,
+    Answer,
+    Block,
+    Chapter,
+    Drawing,
+    Figure,
+    Table,
+    answers_html,
+)
 from dshlab.studies.registry import STUDIES
 from dshlab.text import listed
 
@@ -52,6 +61,9 @@ class Results(Tabular):
 
     def table_columns(self) -> Sequence[str]:
         return ANSWER_COLUMNS
+
+    def _repr_html_(self) -> str:
+        return answers_html(self.answers)
 
     def _blocks(self) -> list[Block]:
         return [b for c in self.chapters for b in (c.lead, *c.findings, *c.method, *c.advice) if b]
