@@ -1,7 +1,8 @@
 """Check `calibrate` against planted crossings, refusals included. Every figure is simulated.
 
 Exits 1 if the base history covers under 93%, if the base sweep gives a size that is safe and large
-enough in under 93%, or if a case with no answer gets a threshold 5% of the time or more.
+enough in under 93%, or if a case with no answer gets a threshold 5% of the time or more. With the
+default numbers of trials, it writes its tables in docs/calibrate.md.
 
     python benchmarks/calibration_coverage.py [--trials 2000] [--sweeps 200] [--only history|sweep]
 """
@@ -15,11 +16,21 @@ import numpy as np
 from dshlab.cli.output import print_table
 from dshlab.studies.calibration.analysis.history_threshold import HistoryModel
 from dshlab.studies.calibration.records import DEFAULT_BUDGETS, Budgets
+from manual import put_table
 from planted_history import PlantedHistory
 from planted_sweep import PlantedRig, PlantedSweep
 
 MIN_COVERAGE, MAX_FALSE_RATE = 0.93, 0.05
 SEED = 2027
+HISTORY_TRIALS, SWEEP_TRIALS = 2_000, 200
+IN_THE_MANUAL = {
+    "base: 10 sessions, 40 turns",
+    "affine truth, 40 sessions",
+    "no slope",
+    "base: seq times nodes, 8% noise",
+    "the same, 25% noise",
+    "seq alone",
+}
 
 BASE = PlantedHistory()
 LARGER = replace(BASE, sessions=20, turns=80)
@@ -68,6 +79,12 @@ def percent(flags: list[bool]) -> str | None:
     return f"{np.mean(flags):.1%}" if flags else None
 
 
+def to_manual(table: str, columns: list[str], rows: list[list]) -> None:
+    shown = [columns, *(row[: len(columns)] for row in rows if row[0] in IN_THE_MANUAL)]
+    head, *lines = (f"| {' | '.join(cell or '-' for cell in row)} |" for row in shown)
+    put_table("calibrate.md", table, [head, "|---" * len(columns) + "|", *lines])
+
+
 def check_histories(trials: int) -> bool:
     rows, passed = [], True
     for name, case in (HISTORIES | HISTORIES_WITHOUT_CROSSING).items():
@@ -84,6 +101,8 @@ def check_histories(trials: int) -> bool:
         width = float(np.median([high / low for low, high in given])) if given else None
         rows.append([name, f"{share:.1%}", percent(covered), percent(safe), width])
     print_table(["history", "given", "covered", "low is safe", "high/low"], rows)
+    if trials == HISTORY_TRIALS:
+        to_manual("history", ["Cold turns", "Given", "Covered", "Safe"], rows)
     return passed
 
 
@@ -116,13 +135,16 @@ def check_sweeps(trials: int) -> bool:
             share = f"{len(given) / trials:.1%}"
             rows.append([name, kind, share, percent(safe), percent(useful), cost])
     print_table(["sweep", "size", "given", "safe", "60% of largest", "budgets taken"], rows)
+    if trials == SWEEP_TRIALS:
+        of_tokens = [[name, *cells] for name, kind, *cells in rows if kind == "tokens"]
+        to_manual("sweep", ["Sweep", "Given", "Safe"], of_tokens)
     return passed
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--trials", type=int, default=2_000, help="for each history")
-    parser.add_argument("--sweeps", type=int, default=200, help="for each sweep")
+    parser.add_argument("--trials", type=int, default=HISTORY_TRIALS, help="for each history")
+    parser.add_argument("--sweeps", type=int, default=SWEEP_TRIALS, help="for each sweep")
     parser.add_argument("--only", choices=["history", "sweep"])
     args = parser.parse_args()
     checks = {"history": (check_histories, args.trials), "sweep": (check_sweeps, args.sweeps)}

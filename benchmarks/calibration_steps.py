@@ -1,6 +1,8 @@
 """Plant what context costs, and see how often the threshold from steps is right.
 
 python benchmarks/calibration_steps.py [TRIALS]
+
+With no argument, it also writes its table in docs/calibrate.md.
 """
 
 import sys
@@ -11,6 +13,7 @@ from scipy.signal import lfilter
 
 from dshlab.studies.calibration.analysis.context_cost import SUMMARY_TOKENS, fit_models
 from dshlab.studies.calibration.records import TimedStep
+from manual import put_table
 
 PROMPT_TOKENS, GROWTH_TOKENS, SUMMARY_MS, COMPACTS_AT_TOKENS = 10_000, 2_500, 20_000, 300_000
 
@@ -35,6 +38,8 @@ CASES = {
     "No slope": Case(cached_ms=0, uncached_ms=0),
     "No slope, 5 uneven sessions, strong drift": Case(5, 0, 0, unevenness=1.2, drift_ms=1_500),
 }
+TRIALS = 1_000
+IN_THE_MANUAL = ("Base: ", "5 sessions", "No slope, 5")
 
 
 def kept_tokens(threshold):
@@ -88,14 +93,18 @@ def simulate(case, trials, seed=0):
 
 def main(trials):
     print("| Steps | Given | Advised | Covered |\n|---|---|---|---|")
-    passed = True
+    passed, lines = True, ["| Steps | Advised | Covered |", "|---|---|---|"]
     for name, case in CASES.items():
         given, advised, covered = simulate(case, trials)
-        coverage = f"{covered:.1%}" if case.cached_ms else ""
+        coverage = f"{covered:.1%}" if case.cached_ms else "-"
         print(f"| {name} | {given:.1%} | {advised:.1%} | {coverage} |", flush=True)
         passed &= covered >= 0.93 if case.cached_ms else advised < 0.05
+        if name.startswith(IN_THE_MANUAL):
+            lines.append(f"| {name} | {advised:.1%} | {coverage} |")
+    if trials == TRIALS:
+        put_table("calibrate.md", "steps", lines)
     return 0 if passed else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1]) if sys.argv[1:] else 500))
+    sys.exit(main(int(sys.argv[1]) if sys.argv[1:] else TRIALS))

@@ -2,10 +2,12 @@
 
 python benchmarks/growth_gate.py constant [RUNS]   plugins whose cost does not grow; none may fail
 python benchmarks/growth_gate.py growing           a plugin for each law and each place
+python benchmarks/growth_gate.py rule              simulated; writes its table in docs/growth.md
 
 Run it on busy cores too, as a CI's are.
 """
 
+import random
 import sys
 import time
 from itertools import cycle, islice
@@ -13,7 +15,10 @@ from pathlib import Path
 
 from dshlab import Plugin, bundled_plugin
 from dshlab.scratch import scratch_folder
+from dshlab.studies.growth.analysis.costs import Added
+from dshlab.studies.growth.analysis.rule import standing
 from dshlab.studies.growth.entry import growth
+from manual import put_table
 
 PLUGIN = Path(__file__).parents[1] / "tests" / "growing-plugin.mjs"
 CONSTANT = [
@@ -41,7 +46,7 @@ GROWING = [
 ]
 
 
-def cases(kind, runs=20):
+def cases(kind, runs):
     if kind == "constant":
         configs = islice(cycle(CONSTANT), int(runs))
         return [(Plugin(PLUGIN, config), "pass", "constant") for config in configs]
@@ -53,9 +58,30 @@ def cases(kind, runs=20):
     ]
 
 
-if __name__ == "__main__":
+def simulated_ends(growth_ms, trials=2000):
+    """The share of checks that end in each standing, with a budget of 100 ms."""
+    rng, ends = random.Random(0), []
+    for _ in range(trials):
+        base, large = ([rng.gauss(ms, 40) for _ in range(6)] for ms in (900, 900 + growth_ms))
+        looks = (
+            standing(*(Added(t, t, [], {}) for t in (base[: max(runs, 2)], large[:runs])), 100)
+            for runs in range(1, 7)
+        )
+        ends.append(next((look for look in looks if look != "open"), "open"))
+    return {end: ends.count(end) / trials for end in ("within", "over", "open")}
+
+
+def write_rule_table():
+    lines = ["| True growth | Pass | Fail | Inconclusive |", "|---|---|---|---|"]
+    for name, growth_ms in {"None": 0, "The budget": 100, "Twice that": 200}.items():
+        shares = (f"{share:.1%}" for share in simulated_ends(growth_ms).values())
+        lines.append(f"| {name} | {' | '.join(shares)} |")
+    put_table("growth.md", "rule", lines)
+
+
+def check_plugins(kind, runs=20):
     right, durations_s = 0, []
-    for plugin, verdict, law in cases(*sys.argv[1:]):
+    for plugin, verdict, law in cases(kind, runs):
         started_s = time.perf_counter()
         with scratch_folder() as folder:
             check = growth(plugin, folder)
@@ -67,3 +93,10 @@ if __name__ == "__main__":
             flush=True,
         )
     print(f"{right} of {len(durations_s)} right; the longest took {max(durations_s):.0f} s")
+
+
+if __name__ == "__main__":
+    if sys.argv[1:] == ["rule"]:
+        write_rule_table()
+    else:
+        check_plugins(*sys.argv[1:])

@@ -12,7 +12,7 @@ from dshlab import LabError, Plugin, build_report, bundled_plugin
 from dshlab.harness import Harness, LaunchFailed
 from dshlab.recorder.attribution import main_calls
 from dshlab.recorder.journal import Recording
-from dshlab.recorder.trace import CallTime, PluginInfo, PluginTime, ProcessTrace, Wait
+from dshlab.recorder.trace import CallTime, PluginInfo, PluginTime, ProcessTrace, Reach, Wait
 from dshlab.recorder.windows import timeline_of
 from dshlab.studies.growth.analysis.costs import Added
 from dshlab.studies.growth.analysis.law import near_tie, telling_sizes
@@ -23,6 +23,7 @@ from dshlab.studies.growth.analysis.versions import sweep_of
 from dshlab.studies.growth.entry import growth, sizes_up_to
 from dshlab.studies.growth.migration import from_format_1
 from dshlab.studies.growth.records import GROWTH, GrowthRun, GrowthSettings
+from growth_gate import simulated_ends
 
 PLUGIN = Path(__file__).with_name("growing-plugin.mjs")
 SETTINGS = GrowthSettings(
@@ -120,16 +121,9 @@ def test_a_busy_machine_does_not_hide_growth_behind_a_constant_cost():
     ("growth_ms", "most_fails", "most_passes"), [(0, 0.005, 1), (100, 0.05, 0.35), (200, 1, 0.01)]
 )
 def test_the_rule_is_wrong_no_more_often_than_the_manual_says(growth_ms, most_fails, most_passes):
-    rng, ends = random.Random(0), []
-    for _ in range(2000):
-        base, large = ([rng.gauss(ms, 40) for _ in range(6)] for ms in (900, 900 + growth_ms))
-        looks = (
-            standing(*(Added(t, t, [], {}) for t in (base[: max(runs, 2)], large[:runs])), 100)
-            for runs in range(1, 7)
-        )
-        ends.append(next((look for look in looks if look != "open"), "open"))
-    assert ends.count("over") / len(ends) <= most_fails
-    assert ends.count("within") / len(ends) <= most_passes
+    ends = simulated_ends(growth_ms)
+    assert ends["over"] <= most_fails
+    assert ends["within"] <= most_passes
 
 
 def test_a_busy_wait_that_grows_does_not_pass_for_its_small_quiet_time():
@@ -341,6 +335,58 @@ def test_a_sweep_with_an_instrument_off_never_passes():
         "inconclusive",
         True,
     )
+
+
+@pytest.mark.parametrize(
+    ("law", "axis"),
+    [("seq", "(seq)"), ("surface", "(surface nodes)"), ("both", "seq times surface")],
+)
+def test_the_figure_plots_the_size_that_the_cost_follows(law, axis, tmp_path):
+    with GROWTH.create(tmp_path, SETTINGS) as save:
+        for run in simulated(lambda size: 400 * LAWS[law](size)):
+            save(run)
+    build_report(tmp_path)
+    assert axis in (tmp_path / "figures/growth.svg").read_text(encoding="utf-8")
+
+
+def test_the_longest_answer_has_150_words_and_names_the_package(cli, monkeypatch, tmp_path):
+    where = "f (p.mjs:1) via buildNudge > processTurn > count 68% and read > allLogMessages 27%"
+    info = PluginInfo("p", "SomeClass", "p", "file", "dsh-mine", version="1.0.0")
+
+    def wordy(run):
+        waits = [
+            amend(
+                wait,
+                shares=(amend(wait.shares[0], where=where), wait.shares[1]),
+                reaches=(Reach("p", "remote"),),
+            )
+            for wait in run.trace.waits
+        ]
+        trace = amend(run.trace, waits=waits, plugins=[info], instruments_off=("calls",))
+        return amend(run, trace=trace)
+
+    def cost_ms(size, mine):
+        return mine * 100 * (3 * LAWS["seq"](size) + LAWS["surface"](size))
+
+    check = analyse_growth(SETTINGS, list(map(wordy, with_long_turns(SETTINGS, cost_ms))))
+    check.report = check.cpuprofile = tmp_path
+    monkeypatch.setattr("dshlab.studies.growth.entry.growth", lambda *_, **__: check)
+    said = cli("growth", "--plugin", PLUGIN).out
+    assert (len(said.split()) <= 150, "SomeClass" in said) == (True, False)
+    assert said.startswith("Fail: dsh-mine,")
+    assert all(words in said for words in (where, "near tie", "Read only"))
+    assert check.plugin == "SomeClass"
+
+
+def test_advice_fits_what_was_run():
+    def advice(outcome, **settings):
+        runs = simulated(lambda _: 0, outcome=lambda size, mine, _: mine and outcome)
+        return analyse_growth(amend(SETTINGS, **settings), runs, Path("mine/p.mjs")).advice
+
+    assert "--web" in advice("did-not-load")
+    assert "--web" not in advice("did-not-load", web=True)
+    assert "`dshlab blame --plugin " in advice("hangs")
+    assert "mine" in advice("hangs")
 
 
 def test_bad_arguments_are_refused_before_anything_runs(cli):

@@ -1,5 +1,6 @@
 """`dshlab calibrate` from history, end to end."""
 
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -8,6 +9,7 @@ import pytest
 import yaml
 
 import dshlab
+from calibration_inputs import compacting_turn
 from calibration_proof import new_profile
 from dshlab import LabError, Recipe, generate
 from dshlab.diagnosis.guard_settings import load_guard_settings
@@ -49,9 +51,10 @@ def test_the_field_turns_give_no_danger_threshold(cli):
 def test_the_field_logs_agree_with_their_table(shared, tmp_path):
     from_logs = dshlab.calibrate_from_history(shared / "field-logs", tmp_path)
     assert from_logs.context_costs == [fit.result for fit in fit_models(field_steps())]
-    assert replace(from_logs, context_costs=[]) == dshlab.calibrate_from_history(
-        FIELD_TURNS, tmp_path
-    )
+    from_table = dshlab.calibrate_from_history(FIELD_TURNS, tmp_path)
+    log = re.search(r"--measure (.*) --profile", from_logs.decision.action)[1]
+    by_id = from_logs.reworded(log, from_logs.session_id)  # A table does not say where a log is.
+    assert replace(by_id, context_costs=[]) == from_table
 
 
 def test_the_report_has_a_config_that_parses_and_can_be_rebuilt(cli, planted_csv, tmp_path):
@@ -82,9 +85,9 @@ def test_budgets_and_quantile_move_the_threshold(cli, planted_csv):
 
 
 def test_a_later_refusal_withdraws_the_saved_sizes(cli, planted_csv, tmp_path):
-    assert "warnSeq" in cli("calibrate", planted_csv, "--out", "out").out
-    run = cli("calibrate", planted_csv, "--out", "out", "--format", "v4")
-    assert (run.status, "warnSeq" in run.out) == (0, False)
+    cli("calibrate", planted_csv, "--out", "out")
+    assert load_guard_settings(tmp_path / "out").warn_seq
+    assert cli("calibrate", planted_csv, "--out", "out", "--format", "v4").status == 0
     with pytest.raises(dshlab.LabError, match="gave no threshold"):
         load_guard_settings(tmp_path / "out")
 
@@ -133,18 +136,6 @@ def test_no_paths_are_not_the_home(tmp_path):
         dshlab.calibrate_from_history([], tmp_path)
 
 
-def compacting_turn(number, outcomes, tokens, session="a", **more):
-    tries = len(outcomes.split())
-    return dshlab.Turn(
-        *(session, number, 4, 10 * number, "warm", "stepped", 40, None, 0, 9),
-        context_tokens=tokens,
-        context_window=1_000_000,
-        compaction_outcomes=outcomes,
-        compaction_total_ms=20_000 * tries,
-        **more,
-    )
-
-
 @pytest.mark.parametrize(
     ("turns", "kind", "words"),
     [
@@ -176,7 +167,7 @@ def test_an_overflow_before_the_threshold_means_that_the_window_is_too_high(toke
 
 
 def test_with_little_history_it_says_what_was_seen_in_two_sentences(cli):
-    advice = cli("calibrate", FIELD_TURNS, "--json").json["advice"]
+    advice = cli("calibrate", FIELD_TURNS, "--json").json["decision"]["text"]
     turns, compactions = advice.split(". ")
     assert "102 turns in 17 sessions; 12 came just after a restart" in turns
     assert compactions == "Compaction succeeded 1 of 2 times and took 38.4 s on average."

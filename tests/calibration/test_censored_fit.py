@@ -37,7 +37,7 @@ def optimised(turns, center, start):
 
 
 @pytest.mark.parametrize(("sessions", "turns"), [(10, 40), (500, 2_500)])
-def test_fit_refits_and_held_out_scores_match_an_optimiser(sessions, turns):
+def test_fit_and_refits_match_an_optimiser(sessions, turns):
     data = drawn(sessions=sessions, turns=turns)
     fit, widening = fit_of(data), [1, 1, math.sqrt(sessions / (sessions - 2))]
     full = optimised(data, fit.center[0], [8, 1, 1])
@@ -47,8 +47,6 @@ def test_fit_refits_and_held_out_scores_match_an_optimiser(sessions, turns):
         refit = optimised(data.select(data.unit != session), fit.center[0], full) * widening
         shift = np.linalg.norm(refit - fit.estimate)
         assert np.linalg.norm(fit.refits[session] - refit) < 0.02 * shift
-        held_out = row_likelihoods(data.select(data.unit == session), fit.center[0], *refit)
-        assert fit.held_out_scores[session] == pytest.approx(held_out.mean(), abs=2e-3)
 
 
 def test_treating_bounds_as_durations_would_flatten_the_slope():

@@ -1,28 +1,18 @@
 """The threshold from every step: its statistics, and the rows that a copy must first confirm."""
 
-import numpy as np
 import pytest
 import yaml
 from msgspec import structs
 
 import dshlab
-from calibration_steps import CASES, Case, history, simulate, true_threshold
-from dshlab.diagnosis.tracing.context import Compaction
+from calibration_inputs import STEEP, planted, traced
+from calibration_steps import CASES, Case, simulate, true_threshold
 from dshlab.harness import HarnessUnavailable
-from dshlab.log.steps import Step
-from dshlab.report.trace import Trace
-from dshlab.studies.calibration.analysis.context_advice import advise
 from dshlab.studies.calibration.analysis.context_cost import fit_models
-from dshlab.studies.calibration.analysis.decision import Decision
+from dshlab.studies.calibration.analysis.from_history import analyse_history
 from dshlab.studies.calibration.measuring import history as gathering
 from dshlab.studies.calibration.measuring import rows_trial
 from dshlab.studies.calibration.measuring.limits import Limits
-
-STEEP = Case(sessions=20, cached_ms=0.04)
-
-
-def planted(case=STEEP):
-    return history(case, np.random.default_rng(0))
 
 
 def cost_of(steps):
@@ -30,26 +20,12 @@ def cost_of(steps):
     return fit.result
 
 
-def traced(timed):
-    """What `trace` would give for these steps."""
-    turns, steps, compactions = {}, [], []
-    for seq, each in enumerate(timed):
-        name = each.session_id
-        turns[name] = dshlab.Turn(name, 1, 4, 0, "first", "stepped", 9, None, 0, 0)
-        turns[name].context_window = 1_000_000
-        step = Step(name, 1, seq, 2 * seq, 0, None, each.model, each.first_token_ms, 4_000)
-        step.input_tokens, step.cache_read_tokens = each.uncached_tokens, each.cached_tokens
-        steps.append(step)
-        if each.compaction_ms:
-            compactions.append(Compaction(name, 2 * seq + 1, 1, "done", each.compaction_ms, 0, 0))
-    return Trace(list(turns.values()), compactions=compactions, steps=steps)
-
-
 @pytest.fixture
 def calibrate(monkeypatch, tmp_path):
     def run(steps):
         monkeypatch.setattr(gathering, "trace", lambda *_: traced(steps))
-        return dshlab.calibrate_from_history(tmp_path, tmp_path / "out")
+        log = dshlab.generate(dshlab.Recipe(200, 3), tmp_path / "log.zstd").path
+        return dshlab.calibrate_from_history(log, tmp_path / "out")
 
     return run
 
@@ -124,9 +100,9 @@ def test_rows_that_no_copy_confirmed_are_not_printed(calibrate, monkeypatch, thr
 
 
 def test_a_slow_plugin_comes_first_and_the_threshold_is_still_called_untried():
-    slow = Decision("unknown", "find the slow plugin", "A turn was slow.")
-    decision, _ = advise([cost_of(planted())], None, slow)
-    assert (decision.verdict, "untried" in decision.text) == (slow.verdict, True)
+    slow = dshlab.Turn("a", 2, 4, 9, "warm", "stepped", 9_000, None, 0, 0)
+    found = analyse_history([slow], context_costs=[cost_of(planted())]).calibration
+    assert (found.decision.verdict, "untried" in found.notes[0]) == ("find the slow plugin", True)
 
 
 @pytest.mark.harness

@@ -146,24 +146,20 @@ def test_formats_are_never_pooled():
 
 
 @pytest.mark.parametrize(
-    ("exponent", "surface_exponent", "best", "effect"),
-    [
-        (1, 0, "seq", "does not help"),
-        (1, 1, "surface", "helps"),
-        (2, 1, "seq and surface", "helps"),
-    ],
+    ("exponent", "surface_exponent", "effect"),
+    [(1, 0, "does not help"), (1, 1, "helps"), (2, 1, "helps")],
 )
-def test_the_planted_predictor_wins(exponent, surface_exponent, best, effect):
+def test_compaction_helps_only_if_the_wait_follows_the_surface(exponent, surface_exponent, effect):
     case = replace(AMPLE, exponent=exponent, surface_exponent=surface_exponent, surface_noise=0.8)
     result = calibrated(case.draw_turns(0))
-    assert (result.predictors.best, result.compaction.verdict) == (best, effect)
+    assert result.compaction.verdict == effect
     assert result.config.enabled == (effect == "helps")
     assert ("cannot help" in result.recommendation()[0]) == (effect != "helps")
 
 
 def test_a_surface_tied_to_seq_settles_nothing():
     result = calibrated(replace(AMPLE, surface_noise=0).draw_turns(0))
-    assert (result.predictors.best, result.compaction.verdict) == ("seq", "unknown")
+    assert result.compaction.verdict == "unknown"
 
 
 def test_an_uncalibrated_danger_size_is_marked_and_never_below_warn():

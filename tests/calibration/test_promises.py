@@ -76,7 +76,7 @@ def test_rows_that_leave_too_little_room_are_a_second_choice(rig, room_tokens, t
     settings = structs.replace(rig.settings, outlook=structs.replace(outlook, pace=pace))
     found = analyse_sweep(settings, rows).calibration
     assert (found.decision.kind, found.first_choice()) == ("too-little-context", None)
-    assert found.other_choices()[0][1] == found.stock.paste
+    assert found.second_choice()[1] == found.stock.paste
 
 
 def test_a_size_that_fresh_runs_did_not_confirm_is_not_calibrated(rig):
@@ -86,6 +86,14 @@ def test_a_size_that_fresh_runs_did_not_confirm_is_not_calibrated(rig):
 def test_a_session_is_not_called_healthy_without_one_of_its_plugins():
     (rig := PlantedRig(PlantedSweep(ms_at_present=100), 0)).calibrate()
     assert with_runs_changed(rig, plugins_left_out=("x",)).decision.kind == "unknown"
+
+
+def test_what_this_dsh_gave_no_way_to_measure_is_said(rig):
+    off = {"instruments_off": ("loading",)}
+    assert with_runs_changed(rig, **off).notes[0].endswith("on your DSH: loading.")
+    (healthy := PlantedRig(PlantedSweep(ms_at_present=100), 0)).calibrate()
+    decision = with_runs_changed(healthy, **off).decision
+    assert (decision.kind, decision.text.endswith("on your DSH: loading.")) == ("unknown", True)
 
 
 def test_a_turn_that_takes_nearly_the_whole_budget_is_not_healthy(rig):
@@ -110,7 +118,7 @@ def test_scattered_runs_lower_the_size():
 
 def test_the_guard_is_switched_off_where_compaction_does_not_help(rig):
     found = analyse_sweep(rig.settings, rig.rows).calibration
-    config, _ = guard_advice(found.warn, found.danger, 9, on_web=False, helps=False, gains=True)
+    config = guard_advice(found.warn, found.danger, 9, on_web=False, helps=False, gains=True)
     assert ("enabled: false" in config.yaml, config.advised) == (True, False)
 
 

@@ -92,7 +92,7 @@ def test_the_guard_is_offered_only_where_it_can_work_and_gains():
     def offered(truth, **settings):
         (rig := PlantedRig(truth, 0)).calibrate()
         found = analyse_sweep(structs.replace(rig.settings, **settings), rig.rows).calibration
-        return any("warnSeq" in lines for _, lines in found.other_choices())
+        return found.guard_choice()
 
     gaining = replace(BY_NODES, warm_share=1)
     assert offered(gaining)

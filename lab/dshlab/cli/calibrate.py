@@ -2,7 +2,7 @@
 
 From history, it finds what context costs in waiting on each model, and the threshold that waits
 least. --measure runs copies of one session in the real harness with your plugins, and finds the
-threshold that keeps the first turn after a restart within budget. Lines to paste are tested first.
+threshold that keeps the first turn after a restart within budget. It tests that on a copy.
 
 examples:
   dshlab calibrate
@@ -17,7 +17,7 @@ from pathlib import Path
 from dshlab.cli import options
 from dshlab.cli.choosing import chosen_log
 from dshlab.cli.harness_options import add_setup
-from dshlab.cli.output import print_json, print_table, say, say_lines, warn
+from dshlab.cli.output import is_brief, print_json, say_answer, warn
 from dshlab.cli.session_setup import setup_for_session
 from dshlab.diagnosis.tracing.likeliest import likeliest_sessions
 from dshlab.diagnosis.tracing.turn_csv import TABLE_SUFFIXES
@@ -25,11 +25,12 @@ from dshlab.log.errors import LabError
 from dshlab.log.formats import FORMATS
 from dshlab.parallel import usable_cores
 from dshlab.studies.calibration.analysis.context_advice import describe
-from dshlab.studies.calibration.analysis.decision import HOW_TO_MEASURE
 from dshlab.studies.calibration.analysis.result import Calibration
 from dshlab.studies.calibration.entry import calibrate_by_measuring, calibrate_from_history
 from dshlab.studies.calibration.records import DEFAULT_BUDGETS, DEFAULT_GROWTH, Budgets
+from dshlab.text import plain_verdict
 
+_LONG_ROWS = "(They are long, so copy them from the report.)"
 _ONLY_WHEN_MEASURING = (
     *("release", "dsh", "plugin", "profile", "workspace", "run_programs", "trust_plugins"),
     *("time_limit", "growth"),
@@ -147,28 +148,18 @@ def _log_to_measure(args: argparse.Namespace) -> tuple[Path, bool]:
 
 
 def _print(calibration: Calibration) -> None:
-    decision, stock = calibration.decision, calibration.stock
-    say(f"{decision.verdict[0].upper()}{decision.verdict[1:]}. {decision.text}")
-    if decision.action:
-        say_lines(["", decision.action])
-    elif calibration.method == "history":
-        say_lines(["", HOW_TO_MEASURE])
-    if lines := calibration.first_choice():
-        say_lines(["", *lines.splitlines()])
-    for sentence, lines in calibration.other_choices():
-        say_lines(["", sentence, "", *lines.splitlines()])
-    if calibration.context_costs:
-        say_lines(["", "What context costs in waiting, with 95% intervals:"])
-        say_lines([f"- {describe(cost)}" for cost in calibration.context_costs])
-    if stock.proof:
-        say_lines(["", "The first turn after a restart, in the test of the threshold:"])
-        print_table(stock.PROOF_COLUMNS, stock.proof_rows())
-    thresholds = calibration.thresholds().items()
-    if any(each.seen.over_count or each.status == "calibrated" for _, each in thresholds):
-        say_lines(["", "The seq at which a session that is never compacted reaches each budget:"])
-        print_table(
-            ["level", "budget_ms", "status", "seq", "low", "high"],
-            [[level, t.budget_ms, t.status, t.seq, t.low, t.high] for level, t in thresholds],
-        )
-    say_lines(["", *(f"Note: {note}" for note in calibration.notes)])
-    say(f"Report: {calibration.report}")
+    decision, files = calibration.decision, [f"Report: {calibration.report}"]
+    answer = [[f"{plain_verdict(decision.verdict)}. {decision.text}"], [decision.action]]
+    if rows := calibration.first_choice():
+        fits = is_brief([*answer, rows.splitlines(), files, [_LONG_ROWS]])
+        answer.append(rows.splitlines() if fits else [_LONG_ROWS])
+    has_guard = calibration.config and calibration.config.is_installed
+    choices = [calibration.second_choice(), calibration.guard_choice() if has_guard else None]
+    notes = [[f"Note: {note}"] for note in calibration.notes]
+    notes += [[sentence, "", *lines.splitlines()] for sentence, lines in filter(None, choices)]
+    notes += [
+        [f"On {describe(cost)}"]
+        for cost in calibration.context_costs
+        if cost.status not in ("too-few", "advised")
+    ]
+    say_answer(answer, notes, files)

@@ -19,13 +19,12 @@ import msgspec
 
 from dshlab.cli import options
 from dshlab.cli.harness_options import add_build, add_consent, build_from, with_consent
-from dshlab.cli.output import print_json, print_table, say, warn
+from dshlab.cli.output import print_json, say_answer, warn
 from dshlab.harness import Plugin
 from dshlab.harness.home.config_files import read_config
 from dshlab.log.errors import LabError
 from dshlab.studies.growth import entry
 from dshlab.studies.growth.analysis.result import GrowthCheck
-from dshlab.studies.growth.analysis.wording import SIZE_COLUMNS
 
 _EXIT_STATUS = {"pass": 0, "fail": 1, "inconclusive": 2}
 _SKIP_THIS_COMMIT = 125
@@ -116,14 +115,10 @@ def _config(given: str | None) -> Mapping[str, object]:
 
 
 def _print(check: GrowthCheck) -> None:
-    say(f"{check.verdict.capitalize()}: {check.plugin}, on {check.build}.")
-    for sentence in (check.summary, check.advice, *check.notes):
-        if sentence:
-            say(sentence)
-    if check.sizes:
-        say()
-        print_table(SIZE_COLUMNS, [cost.rounded() for cost in check.sizes])
-    say()
-    say(f"Report: {check.report}")
-    if check.cpuprofile:
-        say(f"Profile: {check.cpuprofile}")
+    verdict = f"{check.verdict.capitalize()}: {check.package}, on {check.build}."
+    files = {"Report": check.report, "Profile": check.cpuprofile}
+    say_answer(
+        [[verdict, check.summary], [check.advice or ""]],
+        [[note] for note in check.notes],
+        [f"{name}: {path}" for name, path in files.items() if path],
+    )

@@ -45,7 +45,6 @@ class CensoredFit:
     refits: Floats  # One row for each of `units`.
     units: Ints
     log_likelihood: float
-    held_out_scores: Floats  # Each unit's mean log-likelihood under the fit that left it out.
 
     @property
     def covariance(self) -> Floats:
@@ -70,14 +69,12 @@ def fit_censored(sample: Sample) -> CensoredFit | None:
     estimates = np.column_stack([solutions[:, :-1], np.full(len(solutions), widening)])
     estimates /= solutions[:, -1:]
     estimates[:, 0] += sample.log_ms.mean()
-    scores = data.scores(refits[unit] / widening)
     return CensoredFit(
         center=sample.predictors.mean(axis=0),
         estimate=estimates[0],
         refits=estimates[1:],
         units=units,
         log_likelihood=float(data.scores(solution).sum()),
-        held_out_scores=np.bincount(unit, scores) / np.bincount(unit),
     )
 
 

@@ -8,6 +8,8 @@ from dshlab.log.discovery import Paths
 from dshlab.log.errors import LabError
 from dshlab.log.text import LogText
 from dshlab.records.folder import results_folder
+from dshlab.studies.calibration.analysis.guard_config import GUARD_ROW_ID
+from dshlab.studies.calibration.analysis.history import is_of_the_web_app
 from dshlab.studies.calibration.analysis.result import Calibration
 from dshlab.studies.calibration.chapter.blocks import CalibrationChapter
 from dshlab.studies.calibration.measuring.history import (
@@ -17,6 +19,11 @@ from dshlab.studies.calibration.measuring.history import (
     timed_steps,
     trial_of_advice,
 )
+from dshlab.studies.calibration.measuring.own_setup import (
+    mentions,
+    profile_behind,
+    session_argument,
+)
 from dshlab.studies.calibration.records import (
     DEFAULT_BUDGETS,
     DEFAULT_GROWTH,
@@ -24,6 +31,7 @@ from dshlab.studies.calibration.records import (
     Budgets,
     HistorySettings,
     file_in_home,
+    setup_options,
 )
 from dshlab.studies.reporting import build_report
 from dshlab.studies.results import read_results
@@ -47,13 +55,22 @@ def calibrate_from_history(
     Sizes in seq are never pooled across formats. `log_format` defaults to the newest that has a
     cold turn. If the steps advise a threshold, the harness is started to try it.
     """
-    traced = gather_history(paths, workers)
+    traced, logs = gather_history(paths, workers)
     steps = timed_steps(traced)
+    profile = profile_behind(logs, on_web=is_of_the_web_app(traced.turns))
     with results_folder(out, "calibrate") as folder:
-        trial = trial_of_advice(traced.turns, steps)
-        settings = HistorySettings(budgets, OWN_SESSIONS, "from your logs", log_format, trial)
+        trial = trial_of_advice(traced.turns, steps, profile)
+        settings = HistorySettings(
+            budgets,
+            OWN_SESSIONS,
+            "from your logs",
+            log_format,
+            trial,
+            profile.name if profile else None,
+        )
         record_history(traced.turns, folder, settings, steps)
-        return _published(folder, "history")
+        calibration = _published(folder, "history")
+    return _for_this_user(calibration, logs, profile, settings.options)
 
 
 def calibrate_by_measuring(
@@ -77,7 +94,7 @@ def calibrate_by_measuring(
     if not 1 <= growth <= _MAX_GROWTH:
         raise LabError(f"The growth ({growth:g}) must be from 1 to {_MAX_GROWTH}: 2 is doubling.")
     log = LogText(log).path
-    traced = None if history is None else gather_history(history)
+    traced = None if history is None else gather_history(history)[0]
     turns = neighbouring_turns(log) if traced is None else traced.turns
     with results_folder(out, "calibrate") as folder:
         if traced is not None:  # Only the measurement gives lines to paste.
@@ -87,22 +104,31 @@ def calibrate_by_measuring(
             log, folder, setup, budgets, time_limit_s=time_limit_s, growth=growth, history=turns
         )
         calibration = _published(folder, "measured")
-    if setup and setup.profile:
-        return _with_full_path(calibration, setup.profile.parents[1])
+    profile = setup.profile if setup else None
+    return _for_this_user(calibration, [log], profile, _options_of(setup) if setup else [])
+
+
+def _options_of(setup: "Setup") -> list[str]:
+    profile = setup.profile.name if setup.profile else None
+    options = setup_options(profile, (str(plugin.path) for plugin in setup.plugins))
+    others = {"--release": setup.release, "--dsh": setup.dsh, "--workspace": setup.workspace}
+    options += [word for name, value in others.items() if value for word in (name, str(value))]
+    return options + ["--run-programs"] * setup.run_programs
+
+
+def _for_this_user(
+    calibration: Calibration, logs: list[Path], profile: Path | None, options: list[str]
+) -> Calibration:
+    """With the paths that records and reports leave out, since those may be shared."""
+    session = session_argument(calibration.session_id, logs)
+    calibration = calibration.with_commands_for(session, options)
+    if profile and calibration.config and mentions(profile, GUARD_ROW_ID):
+        calibration = replace(calibration, config=replace(calibration.config, is_installed=True))
+    if profile and (in_home := calibration.stock.patch_file):
+        file = profile.parents[1] / in_home
+        calibration = calibration.reworded(file_in_home(in_home), f"`{file}`")
+        return replace(calibration, stock=replace(calibration.stock, patch_file=str(file)))
     return calibration
-
-
-def _with_full_path(calibration: Calibration, home: Path) -> Calibration:
-    stock, decision = calibration.stock, calibration.decision
-    if not (stock.patch_file and stock.instruction):
-        return calibration
-    file = home / stock.patch_file
-    names = file_in_home(stock.patch_file), f"`{file}`"
-    return replace(
-        calibration,
-        stock=replace(stock, patch_file=str(file), instruction=stock.instruction.replace(*names)),
-        decision=replace(decision, action=decision.action.replace(*names)),
-    )
 
 
 def _published(folder: Path, method: str) -> Calibration:

@@ -1,6 +1,6 @@
 """Records of a calibration: the turns of a history, or the runs of a measured sweep."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 import msgspec
@@ -91,6 +91,8 @@ class RowsTrial(msgspec.Struct, frozen=True):
     threshold_tokens: int | None = None
     context_window: int | None = None
     instruction: str = ""
+    patch_file: str | None = None  # This and `paste` are as in a `Proposal`.
+    paste: str | None = None
 
 
 class HistorySettings(msgspec.Struct, frozen=True):
@@ -99,6 +101,12 @@ class HistorySettings(msgspec.Struct, frozen=True):
     source: HistorySource
     format: int | None = None  # By default the newest format that has a cold turn.
     trial: RowsTrial | None = None
+    profile: str | None = None  # The name of the one that wrote the logs, if that is clear.
+
+    @property
+    def options(self) -> list[str]:
+        """With no name, `--profile` takes the user's only one, or lists them."""
+        return setup_options(self.profile, ()) or ["--profile"]
 
 
 class SessionTurns(msgspec.Struct, frozen=True):
@@ -249,6 +257,12 @@ def compared(records: Records[SweepSettings, SweepRow]) -> Iterator[tuple[str, P
 def file_in_home(patch_file: str) -> str:
     """How an instruction names a file. Records do not say where the home is."""
     return f"`{patch_file}` of your DSH home"
+
+
+def setup_options(profile: str | None, plugins: Iterable[str]) -> list[str]:
+    """The words with which a command loads them."""
+    options = ["--profile", profile] if profile else []
+    return options + [word for plugin in plugins for word in ("--plugin", plugin)]
 
 
 def history_file(study: str = HISTORY_STUDY) -> RecordFile[HistorySettings, SessionTurns]:

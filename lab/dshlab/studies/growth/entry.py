@@ -4,6 +4,7 @@ import json
 import math
 from dataclasses import replace
 from pathlib import Path
+from textwrap import shorten
 
 from dshlab.harness import Plugin, Setup
 from dshlab.harness.builds.choosing import build_of
@@ -26,6 +27,7 @@ _PROFILE = "profiles/growth.cpuprofile"  # Apart from those of `blame`, which ma
 _STEP = 5  # So a quadratic cost within the budget is at most 25 budgets at the next size.
 _SEQ_PER_NODE = 25
 _MAX_NODES = 4_000  # More would near the context window, where stock compacts.
+_CAUSE_CHARS = 300  # So that it fits in the answer, which is the only place that has it.
 _CLOSING_SHARE = 0.12  # Of the time limit, kept for a run that is late and for the report.
 
 
@@ -67,6 +69,7 @@ def growth(
         sizes=sizes,
         time_limit_s=time_limit_s * (1 - _CLOSING_SHARE),
         against=against.path.name if against else None,
+        web=setup.web,
     )
     with results_folder(out, "growth") as folder:
         profile = folder / _PROFILE
@@ -77,9 +80,9 @@ def growth(
             without = replace(setup, plugins=(against,) if against else ())
             runner = SweepRunner(settings, replace(setup, plugins=(plugin,)), without, scratch)
             runner.run(save)
-        check = analyse_growth(settings, runner.runs)
+        check = analyse_growth(settings, runner.runs, plugin.path)
         if cause := runner.causes.get(check.problem or ""):
-            check.notes += (f"The error was: {cause}",)
+            check.notes = (f"The error was: {shorten(cause, _CAUSE_CHARS)}", *check.notes)
         check.cpuprofile = _save_profile(runner, check, profile)
         check.report = build_report(folder).html
     return check

@@ -33,6 +33,7 @@ class GrowthSettings(msgspec.Struct, frozen=True):
     sizes: tuple[SessionSize, ...]  # Ascending. The others are compared with the first.
     time_limit_s: float
     against: str | None = None  # An older version. The runs "without the plugin" have that one.
+    web: bool = False
 
 
 class GrowthRun(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -5,7 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from dshlab.studies.calibration.analysis.predictors import PredictorComparison
+import numpy as np
+
+from dshlab.stats.censored_fit import Floats, fit_censored
+from dshlab.stats.crossing import slope
+from dshlab.studies.calibration.analysis.history_threshold import HistoryModel
+from dshlab.studies.calibration.analysis.threshold import Durations, log_size
 from dshlab.studies.calibration.analysis.wait_model import SMALL_SHARE
 from dshlab.studies.calibration.records import SweepRun
 from dshlab.text import count
@@ -29,13 +34,16 @@ class CompactionEffect:
     cause: Literal["seq", "fixed"] | None = None  # Of a wait that compaction leaves.
 
 
-def effect_in_history(comparison: PredictorComparison | None) -> CompactionEffect:
+def effect_in_history(cold: Durations, surface_nodes: Floats) -> CompactionEffect:
     """Read it from the exponents. This is an association; only a trial shows the cause."""
-    if comparison is None:
+    usable = cold.known & ~np.isnan(surface_nodes)
+    cold, surface_nodes = cold.select(usable), surface_nodes[usable]
+    if HistoryModel(cold).shortage:
         return CompactionEffect("unknown", "Too few cold turns to tell seq from surface.")
-    by_seq, by_surface = comparison.seq_exponent, comparison.surface_exponent
-    if by_seq is None or by_surface is None:
+    fit = fit_censored(cold.sample(log_size(cold.size), log_size(surface_nodes)))
+    if fit is None:
         return CompactionEffect("unknown", "Seq and surface never vary apart in these turns.")
+    by_seq, by_surface = slope(fit, 0), slope(fit, 1)
     evidence = (
         f"The cold wait grows with surface to the power {by_surface.text()} "
         f"and with seq to the power {by_seq.text()}."

@@ -34,6 +34,7 @@ class CompactionHistory:
     failing_from_tokens: int | None
     succeeded_at_tokens: int | None
     futile: int = 0  # The longest run of successes that freed almost nothing, if it is no accident.
+    stuck_session_id: str | None = None  # Of the longest such run of failures, else of futile ones.
 
     @property
     def keeps_failing(self) -> bool:
@@ -65,14 +66,10 @@ def summarise_compactions(turns: Sequence[Turn]) -> CompactionHistory:
     compacting = [turn for turn in turns if turn.compaction_outcomes]
     outcomes = [word for turn in compacting for word in turn.compaction_outcomes.split()]
     failures = _runs_of_failures(compacting)
-    failing_from = min(
-        (
-            run[0].context_tokens
-            for run in failures
-            if len(run) >= _FAILURES_THAT_ARE_NO_ACCIDENT and run[0].context_tokens
-        ),
-        default=None,
-    )
+    lasting = [run for run in failures if len(run) >= _FAILURES_THAT_ARE_NO_ACCIDENT]
+    failing_from = min(filter(None, (run[0].context_tokens for run in lasting)), default=None)
+    futile = _longest_futile_run(compacting)
+    stuck = max(lasting, key=len, default=futile)
     succeeded_at = [
         turn.context_tokens
         for turn in compacting
@@ -100,7 +97,8 @@ def summarise_compactions(turns: Sequence[Turn]) -> CompactionHistory:
         context_window=smallest.context_window if smallest else None,
         failing_from_tokens=failing_from,
         succeeded_at_tokens=max(filter(None, succeeded_at), default=None),
-        futile=_longest_futile_run(compacting),
+        futile=len(futile),
+        stuck_session_id=stuck[0].session_id if stuck else None,
     )
 
 
@@ -115,18 +113,16 @@ def _runs_of_failures(turns: Sequence[Turn]) -> list[list[Turn]]:
     return runs
 
 
-def _longest_futile_run(turns: Sequence[Turn]) -> int:
+def _longest_futile_run(turns: Sequence[Turn]) -> list[Turn]:
+    """The turn of each compaction in it."""
+
     def kind(turn: Turn) -> tuple[str, bool]:
         each_removed = turn.tokens_removed / turn.compaction_outcomes.count("done")
         return turn.session_id, is_futile(each_removed, turn.context_tokens)
 
-    runs = groupby((turn for turn in turns if "done" in turn.compaction_outcomes), kind)
-    lengths = [
-        sum(turn.compaction_outcomes.count("done") for turn in run)
-        for (_, futile), run in runs
-        if futile
-    ]
-    return max((length for length in lengths if length >= FUTILE_IN_A_ROW), default=0)
+    done = (turn for turn in turns for _ in range(turn.compaction_outcomes.count("done")))
+    runs = [list(run) for (_, futile), run in groupby(done, kind) if futile]
+    return max((run for run in runs if len(run) >= FUTILE_IN_A_ROW), key=len, default=[])
 
 
 def _mean_ms(turns: Sequence[Turn]) -> float | None:

@@ -1,7 +1,6 @@
 """What the cost of context means for the user: a sentence for each model, and the decision."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from dshlab.studies.calibration.analysis import context_cost as rules
 from dshlab.studies.calibration.analysis.context_cost import ContextCost
@@ -33,24 +32,24 @@ def advise(
         f"On `{cost.model}`, compacting at {cost.threshold_tokens:,} tokens would have saved about "
         f"{percent(cost.saved_share or 0)} of the wait for the model. {_LOSES_DETAIL} {outcome}"
     )
-    text, stock = f"{reason} {so_far.text}", StockAdvice(reason)
+    stock = StockAdvice(reason)
     verdict = f"compact at about {cost.threshold_tokens:,} tokens (untried)"
-    decision = Decision("untried-threshold", verdict, text)
+    decision = Decision("untried-threshold", verdict, reason)
     if trial and trial.patch:
         stock = StockAdvice(
             reason,
             trial.threshold_tokens,
             patch=trial.patch,
             instruction=trial.instruction,
-            paste=trial.patch,
+            patch_file=trial.patch_file,
+            paste=trial.paste or trial.patch,
             context_window=trial.context_window,
         )
         verdict = f"set the threshold to {trial.threshold_tokens:,} tokens"
-        decision = Decision("set-threshold", verdict, text, trial.instruction)
+        decision = Decision("set-threshold", verdict, reason, trial.instruction)
     if so_far.kind == "do-nothing" or so_far.verdict == TOO_LITTLE_HISTORY:
         return decision, stock
-    # Lines are shown with their reason, as a second choice.
-    return so_far if stock.paste else replace(so_far, text=f"{so_far.text} {reason}"), stock
+    return so_far, stock
 
 
 def describe(cost: ContextCost) -> str:

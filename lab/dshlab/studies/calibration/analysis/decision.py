@@ -5,10 +5,8 @@ from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Literal
 
-import numpy as np
-
 from dshlab.recorder.servers import time_held
-from dshlab.recorder.trace import REQUESTS
+from dshlab.recorder.trace import REQUESTS, not_measured
 from dshlab.studies.calibration.analysis.compaction_effect import USABLE_SHARE, CompactionEffect
 from dshlab.studies.calibration.analysis.compaction_history import (
     EARLY_SHARE,
@@ -18,7 +16,7 @@ from dshlab.studies.calibration.analysis.history import History
 from dshlab.studies.calibration.analysis.stock import Economy, StockAdvice
 from dshlab.studies.calibration.analysis.threshold import Threshold
 from dshlab.studies.calibration.records import Outlook, SweepRun
-from dshlab.text import count, duration, listed, number, rough_duration, rounded
+from dshlab.text import count, duration, first_few, number, rough_duration, rounded
 
 DecisionKind = Literal[
     "do-nothing",
@@ -35,19 +33,19 @@ DecisionKind = Literal[
 # With less room than this between compactions, the model forgets what it has just read.
 _COMFORTABLE_ROOM_TOKENS = 6_000
 _HELD_SHARE = 0.25  # Of the budget. A plugin that gives up on its server sooner is no problem.
+_MOST_NAMED = 5
 _NET_MS = attrgetter("net_ms")
 REMOVE_PLUGIN = "remove the slow plugin, or start a new session"
 TOO_LITTLE_HISTORY = "too little history to tell"
-BLAME = (
-    "Run `dshlab blame SESSION` with your `--profile` or `--plugin` to name the slow plugin. "
-    "Then update or remove it."
-)
-HOW_TO_MEASURE = "To test a session with your plugins, run `dshlab calibrate --measure --profile`."
+# `Calibration.with_commands_for` fills in `SESSION`.
+BLAME = "Run `dshlab blame SESSION` to name the slow plugin. Then update or remove it."
+_HOW_TO_MEASURE = "To test a session with your plugins, run `dshlab calibrate --measure SESSION`."
 _KEEP_ORDER = "Set `retainRatio` to a fifth of it: DSH refuses one that is not lower."
 _WAY_OUT = (
-    "Run `dshlab scan`. If a session is stuck, it gives a `dshlab repair --keep-turns` command, "
-    "which makes room without the model."
+    "Run `dshlab scan SESSION`. If that session is still stuck, it gives a `repair --keep-turns` "
+    "command, which makes room without the model."
 )
+_USE_A_RELEASE = "To measure all of it on a pinned release, run again with `--release`."
 _UNTRIED = "This advice was not tried on a copy."
 
 
@@ -80,8 +78,9 @@ def network_wait(runs: Sequence[SweepRun], budget_ms: float) -> str | None:
     waiting = [p for p in held.trace.plugins if held_ms.get(p.key, 0) >= _HELD_SHARE * budget_ms]
     if not waiting:
         return None
+    packages = first_few(dict.fromkeys(f"`{plugin.package}`" for plugin in waiting), _MOST_NAMED)
     return (
-        f"{listed(f'`{plugin.name}`' for plugin in waiting)} waits for the network before the turn "
+        f"{packages} waits for the network before the turn "
         f"starts. When its server does not answer, even a tiny session waits {held.length.text()}. "
         "That wait does not depend on size."
     )
@@ -107,8 +106,11 @@ def without_rows(
         )
         if left_out := plugins_left_out(runs):
             text = f"The harness did not load {left_out}. Without that: {text}"
-            action = "Run `dshlab blame SESSION` with the same options to see why."
+            action = "Run `dshlab blame SESSION` to see why."
             return Decision("unknown", "not every plugin was measured", text, action)
+        if unseen := instruments_off(runs):  # They run only to look for a wait for a server.
+            text = f"{text} But a plugin may wait for a server. {unseen}"
+            return Decision("unknown", "not everything was measured", text, _USE_A_RELEASE)
         return Decision("do-nothing", "do nothing", text)
     if is_slow and effect.verdict == "does not help":
         action = BLAME + (_new_session(warn) if effect.cause == "seq" else "")
@@ -119,7 +121,13 @@ def without_rows(
 
 
 def plugins_left_out(runs: Sequence[SweepRun]) -> str:
-    return listed(sorted({name for run in runs for name in run.trace.plugins_left_out}))
+    names = {name for run in runs for name in run.trace.plugins_left_out}
+    return first_few(sorted(names), _MOST_NAMED)
+
+
+def instruments_off(runs: Sequence[SweepRun]) -> str:
+    off = [name for run in runs for name in run.trace.instruments_off]
+    return not_measured(off) if off else ""
 
 
 def with_rows(stock: StockAdvice, economy: Economy, outlook: Outlook, warn: Threshold) -> Decision:
@@ -129,6 +137,8 @@ def with_rows(stock: StockAdvice, economy: Economy, outlook: Outlook, warn: Thre
         f"With a threshold of {stock.threshold_tokens:,} tokens, every cold turn in the test "
         f"started within {duration(warn.budget_ms)}, up to {stock.holds_until_seq:,} seq."
     )
+    if without := [turn.without for turn in stock.proof if turn.without]:
+        proved += f" Without it, one waited {max(without, key=attrgetter('ms')).text()}."
     each = duration(economy.compaction_ms)
     basis = f"We assume {each} for each, because your logs hold none."
     if outlook.pace.compaction_ms:
@@ -159,14 +169,14 @@ def decide_from_history(
     warn: Threshold,
     effect: CompactionEffect,
 ) -> Decision:
-    cold = history.durations.select(history.cold & ~history.compacting)
-    slow = int((cold.over(warn.budget_ms) | ~cold.known).sum())
-    seen = f"{_cold_turns_seen(history, slow, warn.budget_ms)} {compactions.describe()}"
-    if trouble := _compaction_trouble(compactions, seen):
+    if trouble := _compaction_trouble(compactions):
         return trouble
+    cold = history.durations.select(history.timed_cold)
+    slow = int(history.slow_cold(warn.budget_ms).sum())
+    seen = f"{_cold_turns_seen(history, slow, warn.budget_ms)} {compactions.describe()}"
     # A compaction is slow for a known reason, but the rest of its turn's wait still counts.
     waits = replace(history.durations, ms=history.durations.ms - history.compaction_ms)
-    others = waits.select(~history.cold | history.compacting)
+    others = waits.select(~history.timed_cold)
     if not slow and (slow_others := int(others.over(warn.budget_ms).sum())):
         text = (
             f"{seen} But {count(slow_others, 'other turn')} waited over {duration(warn.budget_ms)}."
@@ -174,17 +184,18 @@ def decide_from_history(
         return Decision("unknown", "find the slow plugin", text, BLAME)
     if not slow:
         if cold.finished.any():
-            return Decision("do-nothing", "do nothing", seen)
-        return Decision("unknown", TOO_LITTLE_HISTORY, seen, HOW_TO_MEASURE)
+            return Decision("do-nothing", "do nothing", seen, _HOW_TO_MEASURE)
+        return Decision("unknown", TOO_LITTLE_HISTORY, seen, _HOW_TO_MEASURE)
     if effect.verdict == "does not help":
         text = f"{seen} {effect.reason}"
         return Decision("cannot-help", "compaction cannot help", text, BLAME + _new_session(warn))
     if warn.status == "calibrated":
         seen += f" Cold turns begin to miss the budget near {warn.low:,} seq."
-    return Decision("unknown", "measure a slow session", seen, HOW_TO_MEASURE)
+    return Decision("unknown", "measure a slow session", seen, _HOW_TO_MEASURE)
 
 
-def _compaction_trouble(history: CompactionHistory, seen: str) -> Decision | None:
+def _compaction_trouble(history: CompactionHistory) -> Decision | None:
+    seen = history.describe()
     if history.overflow_tokens and history.context_window:
         text = (
             f"{seen} In {count(history.early_overflows, 'turn')} the overflow came well below the "
@@ -227,8 +238,8 @@ def _compaction_trouble(history: CompactionHistory, seen: str) -> Decision | Non
 
 
 def _cold_turns_seen(history: History, slow: int, budget_ms: float) -> str:
-    cold = history.durations.select(history.cold & ~history.compacting)
-    sessions = count(len(np.unique(history.session)), "session")
+    cold = history.durations.select(history.timed_cold)
+    sessions = count(len(history.session_ids), "session")
     opening = f"The logs hold {count(len(history), 'turn')} in {sessions}"
     if not len(cold):
         return f"{opening}, and no timed turn came just after a restart."
@@ -242,6 +253,6 @@ def _new_session(warn: Threshold) -> str:
     if warn.low is None or not (warn.status == "calibrated" or warn.seen.over_count):
         return ""
     return (
-        f" Until then, start a new session whenever one reaches {warn.low:,} seq. "
-        "`dshlab scan --all` shows the size of each. A fork does not help: it keeps the seq."
+        f" Until then, start a new session, not a fork, whenever one reaches {warn.low:,} seq. "
+        "`dshlab scan --all` shows the sizes."
     )

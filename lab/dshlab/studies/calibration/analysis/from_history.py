@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from dshlab.log.turns import Turn
-from dshlab.stats.bootstrap import Estimate
 from dshlab.stats.censored_fit import Floats
 from dshlab.stats.crossing import Curve, held_out_shifts, quantile_curve, slope
 from dshlab.studies.calibration.analysis.compaction_effect import effect_in_history
 from dshlab.studies.calibration.analysis.compaction_history import summarise_compactions
-from dshlab.studies.calibration.analysis.context_advice import advise
+from dshlab.studies.calibration.analysis.context_advice import advise, advised_model
 from dshlab.studies.calibration.analysis.context_cost import ContextCost
 from dshlab.studies.calibration.analysis.decision import decide_from_history
 from dshlab.studies.calibration.analysis.guard_config import guard_advice, guard_sizes
@@ -21,9 +20,9 @@ from dshlab.studies.calibration.analysis.history import (
     build_history,
     choose_format,
     distinct_turns,
+    is_of_the_web_app,
 )
 from dshlab.studies.calibration.analysis.history_threshold import HistoryModel
-from dshlab.studies.calibration.analysis.predictors import compare_predictors
 from dshlab.studies.calibration.analysis.result import Calibration
 from dshlab.studies.calibration.analysis.threshold import Durations, Threshold
 from dshlab.studies.calibration.records import DEFAULT_BUDGETS, Budgets, RowsTrial
@@ -31,22 +30,9 @@ from dshlab.text import count
 
 
 @dataclass(frozen=True, slots=True)
-class GroupSummary:
-    group: str
-    sessions: int
-    finished: int
-    censored: int
-    unknown: int
-    over_warn_budget: int
-    median_finished_ms: float | None
-    exponent: Estimate | None  # Of the group's own fit on seq, where it has enough turns.
-
-
-@dataclass(frozen=True, slots=True)
 class HistoryAnalysis:
     calibration: Calibration
     history: History
-    groups: list[GroupSummary]
     curve: Curve | None  # Only where a threshold rests on it.
 
 
@@ -61,41 +47,38 @@ def analyse_history(
     log_format, left_out = choose_format(turns, log_format)
     of_all_formats, turns = turns, [turn for turn in turns if turn.format == log_format]
     history = build_history(turns)
-    models = {
-        name: HistoryModel(history.durations.select(rows))
-        for name, rows in history.groups().items()
-    }
-    model = models["cold"]
+    model = HistoryModel(history.cold_turns(compacted_earlier=False))
     warn = model.threshold(budgets.warn_ms, budgets.quantile)
     danger = model.threshold(budgets.danger_ms, budgets.quantile)
 
     # Earlier compactions are what part surface from seq, so those turns belong in this comparison.
-    cold = history.cold & ~history.compacting
-    predictors = compare_predictors(history.durations.select(cold), history.surface_nodes[cold])
-    effect = effect_in_history(predictors)
+    cold = history.timed_cold
+    effect = effect_in_history(history.durations.select(cold), history.surface_nodes[cold])
     candidate = _candidate(history, model, warn, danger, budgets.quantile)
-    notes = _notes(left_out, models["cold, after a compaction"].turns, model, budgets.warn_ms)
+    notes = _notes(left_out, history.cold_turns(compacted_earlier=True), model, budgets.warn_ms)
     policies, config = None, None
     if len(history):
         policies = compare_policies(history, budgets.warn_ms, candidate, compactions.mean_ms)
     if candidate and policies:
-        on_web = 2 * sum(turn.agent_preset is not None for turn in turns) > len(turns)
-        config, remarks = guard_advice(
+        config = guard_advice(
             warn,
             danger,
             policies.min_growth_seq,
-            on_web=on_web,
+            on_web=is_of_the_web_app(turns),
             helps=effect.verdict != "does not help",
             gains=policies.policies[-1].net_saving_s_per_100_turns[0] > 0,
         )
-        notes += remarks
     # A slow turn counts whatever its format; only its seq cannot be compared.
     whole = build_history(of_all_formats) if left_out else history
-    decision = decide_from_history(whole, compactions, warn, effect)
-    decision, stock = advise(context_costs, trial, decision)
-    groups = [_summarise(name, each, budgets.warn_ms) for name, each in models.items()]
+    of_turns = decide_from_history(whole, compactions, warn, effect)
+    decision, stock = advise(context_costs, trial, of_turns)
+    if decision != of_turns:
+        notes.append(of_turns.text)
+    elif advised_model(context_costs) and not stock.paste:  # Lines are shown with their reason.
+        notes.append(stock.reason)
     calibration = Calibration(
         method="history",
+        session_id=compactions.stuck_session_id or whole.session_to_examine(budgets.warn_ms),
         format=log_format,
         quantile=budgets.quantile,
         warn=warn,
@@ -105,7 +88,6 @@ def analyse_history(
         stock=stock,
         config=config,
         policies=policies,
-        predictors=predictors,
         compaction_history=compactions,
         notes=notes,
         context_costs=list(context_costs),
@@ -114,7 +96,7 @@ def analyse_history(
     if candidate and model.fit:
         sizes = np.maximum(model.known.size, 1)
         curve = quantile_curve(model.fit, budgets.quantile, sizes.min(), sizes.max())
-    return HistoryAnalysis(calibration, history, groups, curve)
+    return HistoryAnalysis(calibration, history, curve)
 
 
 def _candidate(
@@ -131,21 +113,6 @@ def _candidate(
         return factors
 
     return Candidate(*sizes, slope(fit).value, shifts(warn), shifts(danger))
-
-
-def _summarise(name: str, model: HistoryModel, warn_ms: float) -> GroupSummary:
-    turns = model.turns
-    finished_ms = turns.ms[turns.finished]
-    return GroupSummary(
-        group=name,
-        sessions=len(np.unique(turns.unit)),
-        finished=len(finished_ms),
-        censored=len(model.known) - len(finished_ms),
-        unknown=len(turns) - len(model.known),
-        over_warn_budget=int(turns.over(warn_ms).sum()),
-        median_finished_ms=float(np.median(finished_ms)) if len(finished_ms) else None,
-        exponent=slope(model.fit) if model.fit else None,
-    )
 
 
 def _notes(

@@ -101,11 +101,10 @@ def analyse_sweep(settings: SweepSettings, rows: Sequence[SweepRow]) -> SweepAna
         _guard_growth(settings, stock, economy, sizes[0]) if sizes else (None, False)
     )
     helps = effect.verdict != "does not help"
-    config, remarks = guard_advice(
-        warn, danger, growth_seq, on_web=settings.web, helps=helps, gains=gains
-    )
+    config = guard_advice(warn, danger, growth_seq, on_web=settings.web, helps=helps, gains=gains)
     calibration = Calibration(
         method="measured",
+        session_id=settings.session_id,
         format=settings.format,
         quantile=budgets.quantile,
         decision=decision,
@@ -115,8 +114,7 @@ def analyse_sweep(settings: SweepSettings, rows: Sequence[SweepRow]) -> SweepAna
         compaction=effect,
         config=config,
         policies=None,
-        predictors=None,
-        notes=notes + remarks,
+        notes=[note for note in notes if note not in decision.text],
     )
     return SweepAnalysis(calibration, runs, model, economy)
 
@@ -189,15 +187,17 @@ def _guard_growth(
 def _notes(
     settings: SweepSettings, rows: Sequence[SweepRow], runs: Sequence[SweepRun]
 ) -> list[str]:
-    notes = [row.text for row in rows if isinstance(row, SweepNote)]
+    """What was not measured comes first, as the terminal shows only the notes that fit."""
+    notes = [unseen] if (unseen := decide.instruments_off(runs)) else []
     if left_out := decide.plugins_left_out(runs):
         notes.append(f"The harness did not load {left_out}, so that was not measured.")
+    notes += [row.text for row in rows if isinstance(row, SweepNote)]
     openings = (run.trace.wait("open") for run in runs if run.phase == "present")
     load_ms = min((opening.ms for opening in openings if opening), default=0)
     if load_ms > settings.budgets.warn_ms:
         notes.append(
             f"Opening the session took {duration(load_ms)}. That comes before the turn, and the "
-            "budget does not cover it. `dshlab blame SESSION` with the same options says why."
+            "budget does not cover it. `dshlab blame SESSION` says why."
         )
     if (spread := scatter(runs, settings.budgets.warn_ms)) > NOISY_SCATTER:
         notes.append(
@@ -208,11 +208,6 @@ def _notes(
         notes.append(
             "The log does not record the model's context window, so DeepSeek's "
             f"{settings.outlook.context_window:,} tokens are assumed."
-        )
-    if extended := sum(run.extended for run in runs):
-        notes.append(
-            f"The session has {settings.session_seq:,} seq. For {count(extended, 'run')} it was "
-            "made longer by repeating its own steps."
         )
     if settings.first_compaction_seq:
         notes.append(

@@ -5,11 +5,7 @@ from dataclasses import dataclass
 from dshlab.studies.calibration.analysis.guard import DEFAULT_LIMITS
 from dshlab.studies.calibration.analysis.threshold import Threshold
 
-_NOT_ON_WEB = (
-    "If you use the plugin dsh-session-rescue, it gets no settings: in the web and desktop apps "
-    "it cannot reach compaction."
-)
-_NO_GAIN = "If you use the plugin dsh-session-rescue, its settings are not expected to save time."
+GUARD_ROW_ID = "session-rescue"
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +15,8 @@ class GuardConfig:
     danger_seq: int
     min_growth_seq: int
     yaml: str
-    advised: bool  # Whether it is expected to save more time than it costs. Only then is it shown.
+    advised: bool  # Whether it is expected to save more time than it costs.
+    is_installed: bool = False  # In the user's profile, which records do not describe.
 
 
 def guard_sizes(warn: Threshold, danger: Threshold) -> tuple[int, int] | None:
@@ -43,13 +40,11 @@ def guard_advice(
     on_web: bool,
     helps: bool,
     gains: bool,
-) -> tuple[GuardConfig | None, list[str]]:
-    """The guard's config where it can work, and a note if it is not to be shown."""
+) -> GuardConfig | None:
+    """In the web and desktop apps, the guard cannot reach compaction."""
     sizes = guard_sizes(warn, danger)
-    if sizes is None or min_growth_seq is None:
-        return None, []
-    if on_web:
-        return None, [_NOT_ON_WEB]
+    if sizes is None or min_growth_seq is None or on_web:
+        return None
     limits = DEFAULT_LIMITS
     # A patch row replaces the plugin's whole config, so the defaults are spelled out.
     settings = [
@@ -63,9 +58,8 @@ def guard_advice(
         f"pollMs: {limits.poll_ms}",
         f"compactionTimeoutMs: {limits.compaction_timeout_ms}",
     ]
-    yaml = "\n    ".join(["- id: session-rescue\n  config:", *settings])
-    config = GuardConfig(helps, *sizes, min_growth_seq, yaml, advised=helps and gains)
-    return config, [] if config.advised else [_NO_GAIN]
+    yaml = "\n    ".join([f"- id: {GUARD_ROW_ID}\n  config:", *settings])
+    return GuardConfig(helps, *sizes, min_growth_seq, yaml, advised=helps and gains)
 
 
 def _remark(threshold: Threshold) -> str:

@@ -120,7 +120,7 @@ class _Judge:
         self.timeline = build_timeline(history)
         self.families = int(turns.unit.max(initial=-1)) + 1
         self.family_of_spell = turns.unit[self.timeline.turn]
-        self.slow = history.cold & ~history.compacting & (turns.over(budget_ms) | ~turns.known)
+        self.slow = history.slow_cold(budget_ms)
         self._history, self._slow_turns = history, turns.select(self.slow)
         self._turns_by_family = np.bincount(turns.unit).astype(np.float64)
 

@@ -1,4 +1,4 @@
-"""The turns of one log format as columns, sorted into the groups that are fitted apart."""
+"""The turns of one log format as columns."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -18,6 +18,7 @@ class History:
 
     durations: Durations  # Its unit is the family: a session and its forks.
     session: Ints
+    session_ids: list[str]  # Of each number in `session`.
     surface_nodes: Floats
     cold: Flags
     warm: Flags
@@ -36,20 +37,25 @@ class History:
         return np.asarray(np.diff(self.session, prepend=-1) != 0)
 
     @property
-    def plain_cold(self) -> Flags:
-        """The turns that thresholds rest on: cold, in sessions never yet compacted."""
-        return self.cold & ~self.compacting & ~self.compacted_earlier
+    def timed_cold(self) -> Flags:
+        """The cold turns whose wait holds no compaction."""
+        return self.cold & ~self.compacting
 
-    def groups(self) -> dict[str, Flags]:
-        """Every turn, in exactly one group."""
-        timed = ~self.compacting
-        return {
-            "cold": self.plain_cold,
-            "cold, after a compaction": self.cold & timed & self.compacted_earlier,
-            "warm": self.warm & timed,
-            "first of a session or fork": ~self.cold & ~self.warm & timed,
-            "compaction inside the window": self.compacting,
-        }
+    def cold_turns(self, *, compacted_earlier: bool) -> Durations:
+        """Sizes in seq rest on those of sessions that were never yet compacted."""
+        return self.durations.select(
+            self.timed_cold & (self.compacted_earlier == compacted_earlier)
+        )
+
+    def slow_cold(self, budget_ms: float) -> Flags:
+        """One that never returned and left no duration counts too."""
+        return self.timed_cold & (self.durations.over(budget_ms) | ~self.durations.known)
+
+    def session_to_examine(self, budget_ms: float) -> str | None:
+        """That of the slowest cold turn over the budget, else of any such turn, or the largest."""
+        net_ms = np.nan_to_num(self.durations.ms - self.compaction_ms)
+        keys = self.durations.size, net_ms * (net_ms > budget_ms), self.slow_cold(budget_ms)
+        return self.session_ids[self.session[np.lexsort(keys)[-1]]] if len(self) else None
 
 
 def choose_format(turns: Sequence[Turn], wanted: int | None) -> tuple[int | None, dict[int, int]]:
@@ -62,6 +68,11 @@ def choose_format(turns: Sequence[Turn], wanted: int | None) -> tuple[int | None
         with_cold = {turn.format for turn in turns if turn.state == "cold"}
         wanted = max(with_cold or counts, default=None)
     return wanted, {version: n for version, n in sorted(counts.items()) if version != wanted}
+
+
+def is_of_the_web_app(turns: Sequence[Turn]) -> bool:
+    """Or of the desktop app. Only their sessions have a preset."""
+    return 2 * sum(turn.agent_preset is not None for turn in turns) > len(turns)
 
 
 def distinct_turns(turns: Sequence[Turn]) -> list[Turn]:
@@ -94,6 +105,7 @@ def build_history(turns: Sequence[Turn]) -> History:
     return History(
         durations=Durations(seq, ms, finished, _families(ordered, list(number_of))[session]),
         session=session,
+        session_ids=list(number_of),
         surface_nodes=surface,
         cold=matches("state", "cold"),
         warm=matches("state", "warm"),

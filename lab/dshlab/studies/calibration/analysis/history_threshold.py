@@ -29,7 +29,7 @@ MIN_TURNS = 40
 MIN_FINISHED = 20
 # The shortest time that the author of the stall report waited before giving up.
 ASSUMED_WAIT_MS = 20_000.0
-_ADVICE = "Measure it instead: dshlab calibrate --measure SESSION."
+_ADVICE = "To measure it instead, run `dshlab calibrate --measure SESSION`."
 
 
 class HistoryModel:

@@ -1,7 +1,7 @@
 """The result of a calibration, by either path."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -12,16 +12,17 @@ from dshlab.studies.calibration.analysis.context_cost import ContextCost
 from dshlab.studies.calibration.analysis.decision import Decision
 from dshlab.studies.calibration.analysis.guard_config import GuardConfig
 from dshlab.studies.calibration.analysis.guard_policy import PolicyComparison
-from dshlab.studies.calibration.analysis.predictors import PredictorComparison
 from dshlab.studies.calibration.analysis.stock import StockAdvice
 from dshlab.studies.calibration.analysis.threshold import Threshold
 from dshlab.studies.calibration.records import Level
+from dshlab.text import shell_word
 
 
 @dataclass(frozen=True, slots=True)
 class Calibration(Tabular):
     method: Literal["history", "measured"]
     format: int | None  # Sizes are in this format's seq. None if there were no turns.
+    session_id: str | None  # The one measured, or the one that suggested commands are for.
     quantile: float
     decision: Decision
     stock: StockAdvice
@@ -30,7 +31,6 @@ class Calibration(Tabular):
     compaction: CompactionEffect
     config: GuardConfig | None
     policies: PolicyComparison | None
-    predictors: PredictorComparison | None
     notes: list[str]
     compaction_history: CompactionHistory | None = None
     report: Path | None = None
@@ -54,18 +54,44 @@ class Calibration(Tabular):
         """The lines that the decision asks the user to paste."""
         return self.stock.paste if self.decision.kind == "set-threshold" else None
 
-    def other_choices(self) -> list[tuple[str, str]]:
-        """Settings that would also work: a sentence for each, and its lines."""
-        choices = []
-        if self.stock.paste and not self.first_choice():
-            sentence = "If you keep the plugin, this threshold still keeps cold turns short."
-            if self.method == "history":
-                sentence = self.stock.reason
-            choices.append((f"{sentence} {self.stock.instruction}", self.stock.paste))
-        if self.config and self.config.advised:
-            sentence = (
-                "If you use the plugin dsh-session-rescue, these settings should save time. They "
-                "were not tried on a copy, and do not work in the web or desktop app:"
-            )
-            choices.append((sentence, self.config.yaml))
-        return choices
+    def second_choice(self) -> tuple[str, str] | None:
+        """Lines that work, though the decision asks for something else, after a sentence."""
+        if not self.stock.paste or self.first_choice():
+            return None
+        sentence = "If you keep the plugin, this threshold still keeps cold turns short."
+        if self.method == "history":
+            sentence = self.stock.reason
+        return f"{sentence} {self.stock.instruction}", self.stock.paste
+
+    def guard_choice(self) -> tuple[str, str] | None:
+        if not (self.config and self.config.advised):
+            return None
+        sentence = "For dsh-session-rescue, these settings should save time. They were not tried:"
+        return sentence, self.config.yaml
+
+    def with_commands_for(
+        self, session: Path | str | None, options: Sequence[str]
+    ) -> "Calibration":
+        """Put a session and the options that load its plugins in place of `SESSION`."""
+        if session is None:
+            return self
+        word = shell_word(session)
+        quoted = [each if each.startswith("--") else shell_word(each) for each in options]
+        for_scan = self.reworded("scan SESSION`", f"scan {word}`")
+        return for_scan.reworded(" SESSION`", f" {' '.join([word, *quoted])}`")
+
+    def reworded(self, old: str, new: str) -> "Calibration":
+        """In each sentence that can hold a command or the name of a file."""
+        instruction = self.stock.instruction
+        return replace(
+            self,
+            decision=replace(
+                self.decision,
+                text=self.decision.text.replace(old, new),
+                action=self.decision.action.replace(old, new),
+            ),
+            stock=replace(self.stock, instruction=instruction and instruction.replace(old, new)),
+            warn=replace(self.warn, reason=self.warn.reason.replace(old, new)),
+            danger=replace(self.danger, reason=self.danger.reason.replace(old, new)),
+            notes=[note.replace(old, new) for note in self.notes],
+        )

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar
 
 import numpy as np
 from msgspec import structs
@@ -31,6 +30,12 @@ class ProofTurn:
     wait_without_ms: float | None
     without_is_lower_bound: bool
 
+    @property
+    def without(self) -> Length | None:
+        if self.wait_without_ms is None:
+            return None
+        return Length(self.wait_without_ms, self.without_is_lower_bound)
+
 
 @dataclass(frozen=True, slots=True)
 class TradeOff:
@@ -56,19 +61,6 @@ class StockAdvice:
     context_window: int | None = None
     proof: list[ProofTurn] = field(default_factory=list)
     trade_off: TradeOff | None = None
-
-    PROOF_COLUMNS: ClassVar = ("seq", "With it", "Without it", "Compacted", "Context tokens")
-
-    def proof_rows(self) -> list[list[object]]:
-        return [
-            [
-                *(turn.seq, Length(turn.wait_ms).text()),
-                turn.wait_without_ms
-                and Length(turn.wait_without_ms, turn.without_is_lower_bound).text(),
-                *(turn.compacted, turn.context_tokens),
-            ]
-            for turn in self.proof
-        ]
 
 
 def proof_holds(proposal: Proposal, proof: Sequence[SweepRun], budget_ms: float) -> bool:

@@ -21,7 +21,7 @@ _EFFECTS = {
 
 @dataclass(frozen=True)
 class CalibrationChapter(Chapter):
-    calibrations: tuple[Calibration, ...] = ()
+    calibrations: tuple[Calibration, ...] = ()  # With `SESSION` still in their commands.
 
 
 def answer(calibration: Calibration, subject: str) -> Answer:
@@ -37,10 +37,12 @@ def answer(calibration: Calibration, subject: str) -> Answer:
 
 
 def remarks(calibration: Calibration) -> list[Block]:
-    found: list[Block] = []
-    for sentence, lines in calibration.other_choices():
-        found += [Text(sentence), Code(lines, "yaml")]
+    found = _choice(calibration.second_choice())
     return [*found, Bullets(calibration.notes)] if calibration.notes else found
+
+
+def _choice(choice: tuple[str, str] | None) -> list[Block]:
+    return [Text(choice[0]), Code(choice[1], "yaml")] if choice else []
 
 
 def threshold_blocks(calibration: Calibration, source: Source, ends: str) -> list[Block]:
@@ -62,4 +64,5 @@ def threshold_blocks(calibration: Calibration, source: Source, ends: str) -> lis
     return [
         Table(["Level", "Budget (ms)", "Status", "seq", "Low", "High"], rows, caption, [source]),
         Bullets(reasons),
+        *_choice(calibration.guard_choice()),
     ]

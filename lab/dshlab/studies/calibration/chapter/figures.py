@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+from msgspec.structs import astuple
 
 from dshlab.report.plotting import BLUE, GREEN, GREY, ORANGE, PINK, YELLOW, plot_unreturned
 from dshlab.stats.crossing import Curve
@@ -11,6 +12,8 @@ from dshlab.studies.calibration.analysis.guard_policy import PolicyComparison, P
 from dshlab.studies.calibration.analysis.result import Calibration
 from dshlab.studies.calibration.analysis.stock import TradeOff
 from dshlab.studies.calibration.analysis.threshold import Durations, Threshold
+from dshlab.studies.calibration.analysis.wait_model import WaitModel
+from dshlab.studies.calibration.records import Shape
 from dshlab.text import duration
 
 if TYPE_CHECKING:
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
 
 # More points than this are drawn small and as an image, which keeps the page light.
 _MANY_POINTS = 1_000
+_LINE_POINTS = 60
 
 
 def plot_turns(
@@ -39,6 +43,20 @@ def plot_turns(
         )
     bounds = zip(unreturned.size.tolist(), np.nan_to_num(unreturned.ms).tolist(), strict=True)
     plot_unreturned(axes, list(bounds), color, label)
+
+
+def plot_wait_model(
+    axes: "Axes", model: WaitModel, grown: Sequence[Shape], smaller: Sequence[Shape]
+) -> None:
+    """A line along the session as it grows, and a dash for each smaller context."""
+    sizes = np.array(sorted(set(map(astuple, grown))))
+    seqs = np.geomspace(max(1, sizes[0, 0]), sizes[-1, 0], _LINE_POINTS)
+    between = np.column_stack([np.interp(seqs, sizes[:, 0], column) for column in sizes.T])
+    line_ms = [model.ms(Shape(*size)) for size in between.tolist()]
+    axes.plot(seqs, line_ms, color=BLUE, linewidth=1, label="fit, not compacted")
+    if smaller:
+        places = [size.seq for size in smaller], list(map(model.ms, smaller))
+        axes.plot(*places, "_", color=GREEN, markersize=14, label="fit, smaller context")
 
 
 def plot_fit(axes: "Axes", calibration: Calibration, curve: Curve | None) -> None:

@@ -3,17 +3,16 @@
 from typing import TYPE_CHECKING
 
 from dshlab.records.store import Records
-from dshlab.report.document import Block, Figure, Heading, Source, Table, Text
+from dshlab.report.document import Block, Figure, Source, Text
 from dshlab.report.plotting import BLUE, GREEN, legend_below
 from dshlab.studies.calibration.analysis import history_threshold as rules
 from dshlab.studies.calibration.analysis.context_cost import fit_models
 from dshlab.studies.calibration.analysis.from_history import HistoryAnalysis, analyse_history
-from dshlab.studies.calibration.analysis.predictors import SEQ, PredictorComparison
 from dshlab.studies.calibration.chapter import blocks
 from dshlab.studies.calibration.chapter.context_blocks import METHOD, context_blocks
 from dshlab.studies.calibration.chapter.figures import plot_fit, plot_turns
 from dshlab.studies.calibration.chapter.guard_replay import replay_blocks
-from dshlab.studies.calibration.records import HistorySettings, SessionTurns
+from dshlab.studies.calibration.records import OWN_SESSIONS, HistorySettings, SessionTurns
 from dshlab.tables import FIELD_CREDIT, PUBLISHED_CREDIT
 from dshlab.text import count, duration
 
@@ -31,17 +30,16 @@ def history_chapter(records: Records[HistorySettings, SessionTurns]) -> blocks.C
     costs = [fit.result for fit in fits]
     analysis = analyse_history(turns, settings.budgets, settings.format, costs, settings.trial)
     calibration = analysis.calibration
+    if settings.subject == OWN_SESSIONS:
+        calibration = calibration.with_commands_for(calibration.session_id, settings.options)
     findings: list[Block] = [Text(_CREDITS[source])] if source in _CREDITS else []
     findings += [*context_blocks(fits, records.study, source), *blocks.remarks(calibration)]
     method: list[Block] = [METHOD] if fits else []
     method += [_FIT_METHOD, _REFUSAL_METHOD, *blocks.threshold_blocks(calibration, source, _ENDS)]
     if calibration.policies:
-        method.append(_groups_table(analysis, source))
-        if calibration.predictors:
-            method += _predictor_blocks(calibration.predictors, source)
         sources: list[Source] = list(dict.fromkeys([source, "simulated"]))
         method += replay_blocks(calibration.policies, records.study, sources)
-    has_cold_turns = (analysis.history.cold & ~analysis.history.compacting).any()
+    has_cold_turns = analysis.history.timed_cold.any()
     return blocks.CalibrationChapter(
         title=f"Compaction in the history of {settings.subject}",
         records=records,
@@ -49,65 +47,28 @@ def history_chapter(records: Records[HistorySettings, SessionTurns]) -> blocks.C
         lead=_fit_figure(analysis, records.study, source) if has_cold_turns else None,
         findings=findings,
         method=method,
-        calibrations=(calibration,),
+        calibrations=(analysis.calibration,),
     )
 
 
 def _fit_figure(analysis: HistoryAnalysis, study: str, source: Source) -> Figure:
-    history, calibration, cold = analysis.history, analysis.calibration, analysis.groups[0]
+    calibration = analysis.calibration
+    cold = analysis.history.cold_turns(compacted_earlier=False)
+    compacted = analysis.history.cold_turns(compacted_earlier=True)
 
     def draw(axes: "Axes") -> None:
-        groups, turns = history.groups(), history.durations
-        plot_turns(axes, turns.select(groups["cold"]), "cold", BLUE, "o")
-        compacted = turns.select(groups["cold, after a compaction"])
+        plot_turns(axes, cold, "cold", BLUE, "o")
         plot_turns(axes, compacted, "after a compaction", GREEN, "s", hollow=True)
         plot_fit(axes, calibration, analysis.curve)
         legend_below(axes)
 
+    given_up = (cold.known & ~cold.finished).sum()
     caption = (
-        f"{count(cold.finished + cold.censored + cold.unknown, 'cold turn')} from "
-        f"{count(cold.sessions, 'session')} in format v{calibration.format}, with no earlier "
-        f"compaction: {cold.censored:,} were given up on, and {cold.unknown:,} left no duration."
+        f"{count(len(cold), 'cold turn')} from {count(len(set(cold.unit)), 'session')} in format "
+        f"v{calibration.format}, with no earlier compaction: {given_up:,} were given up on, "
+        f"and {(~cold.known).sum():,} left no duration."
     )
-    return Figure(f"{study}-fit", draw, caption, [source], height_inches=4.6)
-
-
-def _groups_table(analysis: HistoryAnalysis, source: Source) -> Table:
-    columns = ["Turns", "Finished", "Given up", "Unknown", "Over warn", "Median (ms)", "Exponent"]
-    rows = [
-        [
-            group.group,
-            group.finished,
-            group.censored,
-            group.unknown,
-            group.over_warn_budget,
-            group.median_finished_ms,
-            group.exponent and group.exponent.text(),
-        ]
-        for group in analysis.groups
-    ]
-    caption = (
-        "Each group is fitted apart, and the thresholds rest on the first. The median is of "
-        "finished turns. The exponent is the power of seq, where there are enough turns to fit it."
-    )
-    return Table(columns, rows, caption, [source])
-
-
-def _predictor_blocks(comparison: PredictorComparison, source: Source) -> list[Block]:
-    finding = "No rival predicts held-out sessions clearly better than seq."
-    if comparison.best != SEQ:
-        finding = f"The best predictor of held-out sessions is {comparison.best}."
-    rows = [
-        [each.predictors, each.score, None if each.predictors == SEQ else each.gain_over_seq.text()]
-        for each in comparison.scores
-    ]
-    caption = (
-        f"Log-likelihood of a turn in a session left out of the fit; higher is better. "
-        f"{count(comparison.turns, 'cold turn')}, compacted earlier or not, from "
-        f"{count(comparison.sessions, 'session')}. A model that cannot be fitted is not listed."
-    )
-    table = Table(["Predictor", "Score", "Gain over seq (95%)"], rows, caption, [source])
-    return [Heading("Seq or surface"), Text(finding), table]
+    return Figure(f"{study}-fit", draw, caption, [source], height_inches=3.6)
 
 
 _FIT_METHOD = Text(

@@ -10,8 +10,20 @@ from dshlab.studies.calibration.analysis.from_sweep import SweepAnalysis, analys
 from dshlab.studies.calibration.analysis.stock import Economy, StockAdvice
 from dshlab.studies.calibration.analysis.sweep_threshold import run_durations
 from dshlab.studies.calibration.chapter import blocks
-from dshlab.studies.calibration.chapter.figures import plot_balance, plot_fit, plot_turns
-from dshlab.studies.calibration.records import OWN_SESSION, Phase, SweepRow, SweepRun, SweepSettings
+from dshlab.studies.calibration.chapter.figures import (
+    plot_balance,
+    plot_fit,
+    plot_turns,
+    plot_wait_model,
+)
+from dshlab.studies.calibration.records import (
+    OWN_SESSION,
+    Phase,
+    SweepRow,
+    SweepRun,
+    SweepSettings,
+    setup_options,
+)
 from dshlab.text import count, duration
 
 if TYPE_CHECKING:
@@ -49,6 +61,9 @@ def sweep_chapter(records: Records[SweepSettings, SweepRow]) -> blocks.Calibrati
     settings = records.settings
     analysis = analyse_sweep(settings, records.rows)
     calibration = analysis.calibration
+    if settings.subject == OWN_SESSION:
+        options = setup_options(settings.profile, settings.plugins)
+        calibration = calibration.with_commands_for(settings.session_id, options)
     figures = [_fit_figure(analysis, settings, records.study)] if analysis.runs else []
     findings: list[Block] = []
     if analysis.economy:
@@ -73,7 +88,7 @@ def sweep_chapter(records: Records[SweepSettings, SweepRow]) -> blocks.Calibrati
             *blocks.threshold_blocks(calibration, "measured here", _ENDS),
             _runs_table(analysis.runs),
         ],
-        calibrations=(calibration,),
+        calibrations=(analysis.calibration,),
     )
 
 
@@ -99,7 +114,7 @@ def _balance_figure(economy: Economy, stock: StockAdvice, study: str) -> Figure:
         "threshold gains time where the waiting saved is above the time spent compacting. It is "
         f"modelled from the measured waits, with {duration(economy.compaction_ms)} a compaction."
     )
-    return Figure(f"{study}-trade-off", draw, caption, ["measured here", "simulated"], 3.4)
+    return Figure(f"{study}-trade-off", draw, caption, ["measured here", "simulated"])
 
 
 def _proof_table(stock: StockAdvice, budget_ms: float) -> Table:
@@ -108,34 +123,48 @@ def _proof_table(stock: StockAdvice, budget_ms: float) -> Table:
         f"{duration(budget_ms)}. A turn that compacts also waits for your model's summary, which "
         "is not counted here."
     )
-    return Table(stock.PROOF_COLUMNS, stock.proof_rows(), caption, ["measured here"])
+    columns = ["seq", "With it", "Without it", "Compacted", "Context tokens"]
+    rows = [
+        [
+            *(turn.seq, duration(turn.wait_ms), turn.without and turn.without.text()),
+            *(turn.compacted, turn.context_tokens),
+        ]
+        for turn in stock.proof
+    ]
+    return Table(columns, rows, caption, ["measured here"])
 
 
 def _fit_figure(analysis: SweepAnalysis, settings: SweepSettings, study: str) -> Figure:
-    runs = analysis.runs
+    runs, model = analysis.runs, analysis.model
     grown = [run for run in runs if run.is_prefix or run.phase == "control"]
+    smaller = _of(runs, "after", "context")
 
     def draw(axes: "Axes") -> None:
         looks = [
             ("not compacted", BLUE, "o", False, grown),
-            ("smaller context", GREEN, "s", True, _of(runs, "after", "context")),
+            ("smaller context", GREEN, "s", True, smaller),
             ("with the threshold", "black", "D", False, _of(runs, "proof")),
             ("server not answering", GREY, "v", False, _of(runs, "network")),
         ]
         for label, color, marker, hollow, chosen in looks:
             plot_turns(axes, run_durations(chosen), label, color, marker, hollow=hollow)
+        if model.ms_a_unit:
+            plot_wait_model(
+                axes, model, [run.shape for run in grown], [run.shape for run in smaller]
+            )
         axes.axvline(settings.session_seq, color=GREY, linestyle=":", label="present size")
         plot_fit(axes, analysis.calibration, None)
         legend_below(axes)
 
     caption = (
         f"{count(len(runs), 'cold turn')} on copies of one v{settings.format} session; "
-        f"{sum(not run.returned for run in runs):,} were stopped at a timeout. In the fit, the "
-        f"wait grows with {analysis.model.describe()}."
+        f"{sum(not run.returned for run in runs):,} were stopped at a timeout."
     )
+    if model.ms_a_unit:
+        caption += f" In the fit, the wait grows with {model.describe()}."
     if any(run.extended for run in runs):
         caption += " Sessions past the present size were made by repeating its steps."
-    return Figure(f"{study}-fit", draw, caption, ["measured here"], height_inches=4.6)
+    return Figure(f"{study}-fit", draw, caption, ["measured here"], height_inches=3.6)
 
 
 def _of(runs: list[SweepRun], *phases: str) -> list[SweepRun]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec import structs
 
 from dshlab.diagnosis.tracing.turn_csv import TABLE_SUFFIXES, read_turns_csv
-from dshlab.log.discovery import Paths, find_logs
+from dshlab.log.discovery import Paths, Survey, find_logs
 from dshlab.log.errors import LabError, LabWarning
 from dshlab.log.homes import expanded, home_holding
 from dshlab.log.turns import Turn
@@ -28,17 +28,18 @@ from dshlab.studies.calibration.records import (
 _NEIGHBOURS = 30
 
 
-def gather_history(paths: Paths = None, workers: int | None = None) -> Trace:
-    """From CSV files, which hold only turns, and logs; by default, those of your DSH home."""
-    if paths is None:
-        return trace(None, workers)
-    given = [paths] if isinstance(paths, str | os.PathLike) else paths
-    places = [expanded(path) for path in given]
-    tables = [p for p in places if p.suffix.lower() in TABLE_SUFFIXES and not p.is_dir()]
-    logs = [place for place in places if place not in tables]
+def gather_history(paths: Paths = None, workers: int | None = None) -> tuple[Trace, list[Path]]:
+    """From CSV files, which hold only turns, and from logs, which are listed too."""
+    places, tables = None, []
+    if paths is not None:
+        given = list(map(expanded, [paths] if isinstance(paths, str | os.PathLike) else paths))
+        tables = [p for p in given if p.suffix.lower() in TABLE_SUFFIXES and not p.is_dir()]
+        places = [place for place in given if place not in tables]
     turns = [turn for table in tables for turn in read_turns_csv(table)]
-    traced = trace(logs, workers) if logs or not tables else Trace([])
-    return structs.replace(traced, turns=turns + traced.turns)
+    if tables and not places:
+        return Trace(turns), []
+    traced = trace(places, workers)
+    return structs.replace(traced, turns=turns + traced.turns), Survey(places).logs
 
 
 def neighbouring_turns(log: Path) -> list[Turn]:
@@ -80,7 +81,9 @@ def timed_steps(traced: Trace) -> list[TimedStep]:
     return [timed[place] for place in places]
 
 
-def trial_of_advice(turns: Sequence[Turn], steps: Sequence[TimedStep]) -> RowsTrial | None:
+def trial_of_advice(
+    turns: Sequence[Turn], steps: Sequence[TimedStep], profile: Path | None = None
+) -> RowsTrial | None:
     """The harness is started only if the steps advise a threshold."""
     cost = advised_model([fit.result for fit in fit_models(steps)])
     if cost is None or cost.threshold_tokens is None:
@@ -89,7 +92,7 @@ def trial_of_advice(turns: Sequence[Turn], steps: Sequence[TimedStep]) -> RowsTr
 
     used = {(step.session_id, step.turn) for step in steps if step.model == cost.model}
     own = [turn for turn in turns if (turn.session_id, turn.turn) in used]
-    return try_rows(cost.model, cost.threshold_tokens, own)
+    return try_rows(cost.model, cost.threshold_tokens, own, profile)
 
 
 def record_history(

@@ -20,10 +20,19 @@ from dshlab.studies.calibration.measuring.variants import Variant, Variants, sum
 from dshlab.studies.calibration.records import NOT_EARLIER, Proposal, Shape, SweepRun, file_in_home
 
 _JUST_OVER, _JUST_UNDER, _FAR_OVER = 1.02, 0.99, 1.2
-PASTE_WITHOUT_PROFILE = (
-    f"Add these lines at the end of `{PATCH_NAME}` in the folder of your DSH profile. If that file "
-    "holds only `[]`, replace the `[]` with them:"
+_PASTE_WITHOUT_PROFILE = (
+    f"Add these lines at the end of `{PATCH_NAME}` in your DSH profile's folder, or in place of "
+    "its `[]`:"
 )
+
+
+def where_to_paste(profile: Path | None, rows: PatchRows) -> tuple[str | None, str, str]:
+    """The file, named from the DSH home; a sentence; and the rows in that file's style."""
+    if profile is None:
+        return None, _PASTE_WITHOUT_PROFILE, rows_text(rows)
+    edit = append_edit(file_for_row(profile, ROW_ID), rows)
+    file = edit.file.relative_to(profile.parents[1]).as_posix()
+    return file, edit.instruction(file_in_home(file)), edit.text
 
 
 def earlier_rows(
@@ -112,12 +121,7 @@ class Proof:
         return variants.topped_up(ending, largest, over, within_seq=seq, pad=False)
 
     def _proposal(self, rows: PatchRows, threshold: int, largest: Shape, kept: int) -> Proposal:
-        patch = rows_text(rows)
-        file, instruction, paste = None, PASTE_WITHOUT_PROFILE, patch
-        if self._profile:
-            edit = append_edit(file_for_row(self._profile, ROW_ID), rows)
-            file = edit.file.relative_to(self._profile.parents[1]).as_posix()
-            instruction, paste = edit.instruction(file_in_home(file)), edit.text
+        file, instruction, paste = where_to_paste(self._profile, rows)
         then = "restart DSH and run `/compact` once in this session" * self._compact_first
         instruction = f"Make this change, then {then or 'restart DSH'}. {instruction}"
-        return Proposal(threshold, largest, kept, patch, file, instruction, paste)
+        return Proposal(threshold, largest, kept, rows_text(rows), file, instruction, paste)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from dshlab.engine.failure import Failure, attempt
 from dshlab.harness import Setup
@@ -10,20 +11,19 @@ from dshlab.harness.builds.choosing import choose_build
 from dshlab.harness.home.patch_edits import rows_text
 from dshlab.log.turns import Turn
 from dshlab.studies.calibration.analysis.context_cost import RETAINED_SHARE
-from dshlab.studies.calibration.measuring.engine import Engine, PatchRows
+from dshlab.studies.calibration.measuring.engine import ROW_ID, Engine, PatchRows
 from dshlab.studies.calibration.measuring.limits import Limits, observe_limits
-from dshlab.studies.calibration.measuring.proof import PASTE_WITHOUT_PROFILE, earlier_rows
+from dshlab.studies.calibration.measuring.own_setup import mentions
+from dshlab.studies.calibration.measuring.proof import earlier_rows, where_to_paste
 from dshlab.studies.calibration.measuring.search import RunFailed
 from dshlab.studies.calibration.records import RowsTrial
 
 _ROUNDING = 0.02  # Ratios are cut to three digits.
-_INSTRUCTION = (
-    "Make this change, then restart DSH. It applies to every model. If you already have a row "
-    f"`compaction-basic`, set only these two ratios in it. {PASTE_WITHOUT_PROFILE}"
-)
+_INSTRUCTION = "Make this change, which applies to every model, then restart DSH."
+_KEEP_OWN_ROW = f"If you already have a row `{ROW_ID}`, set only the two ratios in it."
 
 
-def try_rows(model: str, tokens: int, turns: Sequence[Turn]) -> RowsTrial:
+def try_rows(model: str, tokens: int, turns: Sequence[Turn], profile: Path | None) -> RowsTrial:
     """On the stock harness, with the format and window of the latest of the model's `turns`."""
 
     def untried(why: str) -> RowsTrial:
@@ -50,4 +50,8 @@ def try_rows(model: str, tokens: int, turns: Sequence[Turn]) -> RowsTrial:
     if not math.isclose(seen, tokens, rel_tol=_ROUNDING):
         return untried(f"a copy compacted at {seen:,} tokens instead")
     outcome = f"With the lines, a copy of stock DSH began to compact at {seen:,} tokens."
-    return RowsTrial(model, tokens, outcome, rows_text(rows), seen, window, _INSTRUCTION)
+    file, where, paste = where_to_paste(profile, rows)
+    may_have_row = profile is None or mentions(profile, ROW_ID)
+    instruction = " ".join([_INSTRUCTION, *[_KEEP_OWN_ROW] * may_have_row, where])
+    patch = rows_text(rows)
+    return RowsTrial(model, tokens, outcome, patch, seen, window, instruction, file, paste)

@@ -25,7 +25,7 @@ from dshlab.studies.calibration.records import (
     SweepRun,
 )
 
-_FAILED_TURN = "A turn started, but failed. `dshlab blame SESSION` with the same options says why."
+_FAILED_TURN = "A turn started, but failed. `dshlab blame SESSION` says why."
 
 
 class Runner:

@@ -32,7 +32,8 @@ class SizeCost(msgspec.Struct, frozen=True):
 
 class GrowthCheck(Tabular, msgspec.Struct, kw_only=True):
     verdict: GateVerdict
-    plugin: str
+    plugin: str  # The name that it exports.
+    package: str  # What its users install, which is its name in all text.
     against: str | None = None  # Then `growth_ms` is from that version to this.
     release: str
     build: str
@@ -57,13 +58,17 @@ class GrowthCheck(Tabular, msgspec.Struct, kw_only=True):
         return self.sizes
 
 
-def analyse_growth(settings: GrowthSettings, runs: Sequence[GrowthRun]) -> GrowthCheck:
+def analyse_growth(
+    settings: GrowthSettings, runs: Sequence[GrowthRun], path: Path | None = None
+) -> GrowthCheck:
+    """`path` is the plugin's, of which records hold only the last part."""
     sweep = sweep_of(settings, runs).as_judged()
     state = sweep.state()
-    names = (p.name for run in runs if run.with_plugin for p in run.trace.plugins if p.is_foreign)
+    loaded = [p for run in runs if run.with_plugin for p in run.trace.plugins if p.is_foreign]
     check = GrowthCheck(
         verdict=state.verdict,
-        plugin=next(names, settings.plugin),
+        plugin=loaded[0].name if loaded else settings.plugin,
+        package=loaded[0].package if loaded else settings.plugin,
         against=settings.against,
         release=settings.release,
         build=settings.build,
@@ -98,7 +103,7 @@ def analyse_growth(settings: GrowthSettings, runs: Sequence[GrowthRun]) -> Growt
         call = next((c for c in share.calls if c.count and c.ms > share.charged_ms / 2), None)
         check.call, check.where = call.call if call else share.where, share.where
     check.summary = wording.summary(sweep, state, (check.law, check.near_tie), call, check.where)
-    check.advice = wording.advice(state, check.call)
+    check.advice = wording.advice(settings, state, check.law, check.call, path or settings.plugin)
     if off := [name for run in runs for name in run.trace.instruments_off]:
         if check.verdict == "pass":
             check.verdict, check.law = "inconclusive", None
@@ -113,7 +118,7 @@ def _law(sweep: GrowthSweep, state: SweepState, wait: WaitName) -> Law | None:
         return "constant"
     costs = sweep.costs_by_size(wait)
     if state.verdict == "fail" and telling_sizes(state.size)[0] in costs:
-        return misfits(costs)[0][1]
+        return misfits(costs)[0].law
     return None
 
 

@@ -1,13 +1,15 @@
 """The sentences of the answer, the same in the terminal and in the report."""
 
+from pathlib import Path
+
 from msgspec.structs import replace as amend
 
 from dshlab.recorder.trace import FAILURE_WORDS, REQUESTS, WALL_ERRORS, CallTime
 from dshlab.studies.growth.analysis.costs import completed, long_steps, one_time_ms
 from dshlab.studies.growth.analysis.law import Law
 from dshlab.studies.growth.analysis.sweep import GrowthSweep, SweepState
-from dshlab.studies.growth.records import GrowthRun
-from dshlab.text import count, duration, rough_duration
+from dshlab.studies.growth.records import GrowthRun, GrowthSettings
+from dshlab.text import count, duration, rough_duration, shell_word
 
 WAIT_WORDS = {
     "boot": "the start of DSH",
@@ -15,15 +17,6 @@ WAIT_WORDS = {
     "later-turn": "a later turn",
     "long-turn": "a long turn",
 }
-SIZE_COLUMNS = (
-    "seq",
-    "surface",
-    "runs",
-    "start ms",
-    "first turn ms",
-    "later turn ms",
-    "long turn ms",
-)
 _QUIET = (
     "The machine was busy. The times shown are what the plugin would take with a core to itself."
 )
@@ -101,7 +94,7 @@ def summary(
 
 def notes(sweep: GrowthSweep) -> tuple[str, ...]:
     was_refused = any(run.trace.asked_for(*REQUESTS, "denied", "unwritten") for run in sweep.runs)
-    said = (_QUIET,) * sweep.shows_quiet_time + (_REFUSED,) * was_refused
+    said = (_REFUSED,) * was_refused + (_QUIET,) * sweep.shows_quiet_time
     extra_ms = {
         size: min(map(one_time_ms, completed(sweep.runs, size, True)))
         for size in sweep.measured_sizes()
@@ -112,20 +105,30 @@ def notes(sweep: GrowthSweep) -> tuple[str, ...]:
     return said
 
 
-def advice(state: SweepState, call: str | None) -> str | None:
+def advice(
+    settings: GrowthSettings,
+    state: SweepState,
+    law: Law | None,
+    call: str | None,
+    plugin: Path | str,
+) -> str | None:
     if state.verdict == "inconclusive":
-        return "Run it again. This is no evidence for the plugin or against it."
+        longer = ", with a longer `--time-limit`" * bool(state.needed)
+        return f"Run it again{longer}. This is no evidence for the plugin or against it."
     if state.verdict == "pass":
         return None
+    if state.wait is None and state.broken and state.broken.outcome == "did-not-load":
+        web = " If it needs the web app, add `--web`." * (not settings.web)
+        return f"Check the plugin's config and imports.{web}"
     if state.wait is None:
-        return (
-            "Check the plugin's config and imports. If it needs the web app, add --web."
-            if state.broken and state.broken.outcome == "did-not-load"
-            else "Run `dshlab blame` on a session with this plugin to see where it stops."
-        )
+        command = f"dshlab blame --plugin {shell_word(plugin)}"
+        return f"To see where it stops in a session of your own, run `{command}`."
     if call == "sessionQuery.readEvent":
         return "Each such call copies the whole log. Use `session.eventAt(seq)`, which does not."
-    return "Read only the events that are new, and keep what you have learned from the others."
+    if settings.against:
+        return "Look at what changed there between the two versions."
+    what = "messages" if law == "surface" else "events"
+    return f"Read only the {what} that are new, and keep what you have learned from the others."
 
 
 def _broken(run: GrowthRun, *, is_proven: bool) -> str:
