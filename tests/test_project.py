@@ -47,6 +47,8 @@ def test_reading_commands_start_without_the_scientific_stack(tmp_path, command):
     assert run.returncode in (0, 1)
     assert "msgspec" in imported
     assert not imported & {"numpy", "pandas", "scipy", "matplotlib"}
+    if command == "scan":  # Each of these costs a small scan a few percent.
+        assert not imported & {"hashlib", "statistics", "http", "dshlab.meter"}
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -12,6 +12,7 @@ from dshlab.diagnosis.examination import Diagnosis
 from dshlab.harness.model import wire
 from dshlab.harness.verification import Verifier
 from dshlab.log.homes import session_folder
+from dshlab.log.text import LogText
 from handmade import text
 from repair_sessions import ARGUMENTS, CRASH, Session, stored_rows
 
@@ -121,6 +122,25 @@ def test_a_lost_result_does_not_hide_a_shape_of_the_same_turn(tmp_path):
     session.fail_turn(CRASH).rejected_turn()
     repair = dshlab.repair_log(session.write(tmp_path / "log.zstd"))
     assert {"insert-result", "reorder-reply"} <= {change.kind for change in repair.changes}
+
+
+@pytest.mark.parametrize(("later_turns", "readings"), [(1, 1), (20, 2)])
+def test_a_poisoned_log_is_read_again_only_if_it_failed_long_before_its_end(
+    tmp_path, monkeypatch, later_turns, readings
+):
+    session = Session(4)
+    for number in range(20):
+        session.tool_turn(f"old{number}")
+    session.open_step()
+    session.reply(CALL, text("and then"))
+    session.fail_turn(CRASH)
+    for _ in range(later_turns):
+        session.rejected_turn()
+    log, read, blocks = session.write(tmp_path / "log.zstd"), [], LogText.blocks
+    monkeypatch.setattr("dshlab.log.frames.BLOCK_BYTES", 2_000)
+    monkeypatch.setattr(LogText, "blocks", lambda self: read.append(self) or blocks(self))
+    assert [fault.problem for fault in Diagnosis(log).message_faults] == ["text-after-call"]
+    assert len(read) == readings
 
 
 def id_twice(version, **header):

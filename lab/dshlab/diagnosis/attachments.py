@@ -1,12 +1,13 @@
 """The files of a log's images, which lie in its home."""
 
 import re
-from collections.abc import Generator
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from dshlab.diagnosis.reading import CheckingReader
+from dshlab.log.formats import PROVIDERS, VISION_MODELS
 from dshlab.log.homes import PROJECT_KEY, home_holding
-from dshlab.meter.attachments import PROVIDERS, VISION_MODELS
 
 _KEY = b'"attachmentId"'
 _ATTACHMENT_ID = re.compile(_KEY + rb': ?"(sha256:[0-9a-f]{64})"')
@@ -16,16 +17,18 @@ class AttachmentReader(CheckingReader):
     """Also notes the attachments that rows mention, if there is a home to look for them in."""
 
     def __init__(self, log: Path | str, home: Path | None) -> None:
-        self.attachment_ids: set[str] = set()
-        self.home = None
         super().__init__(log)
-        self.home = home or _home_around(self.path)
+        self.attachment_ids: set[str] = set()
+        self._given_home = home
 
-    def blocks(self, from_frame_at: int = 0) -> Generator[bytes, None, None]:
-        for block in super().blocks(from_frame_at):
-            if self.home and _KEY in block:
-                self.attachment_ids.update(map(bytes.decode, _ATTACHMENT_ID.findall(block)))
-            yield block
+    @cached_property
+    def home(self) -> Path | None:
+        return self._given_home or _home_around(self.path)
+
+    def decode_block(self, block: bytes) -> tuple[list[Any], str | None]:
+        if _KEY in block and self.home:
+            self.attachment_ids.update(map(bytes.decode, _ATTACHMENT_ID.findall(block)))
+        return super().decode_block(block)
 
     def ids_without_image(self) -> set[str]:
         home = self.home

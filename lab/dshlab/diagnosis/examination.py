@@ -167,9 +167,12 @@ class Diagnosis:
         self.has_strict_endpoint = is_rejected and not lost_a_result
         gone_ids = self.reader.ids_without_image() if self.may_send_images else set()
         if is_rejected or gone_ids:
-            faults = message_faults(self.reader, surface, gone_ids, is_rejected=is_rejected)
+            last_good_seq = self._streaks.end_before_streak
+            from_seq = last_good_seq + 1 if lost_a_result and not gone_ids else 0
+            lines = self.reader.lines_again(from_seq)
+            faults = message_faults(lines, surface, gone_ids, is_rejected=is_rejected)
             if lost_a_result:  # That explains the rejections, so it takes more to blame a shape.
-                faults = [each for each in faults if each.is_new(self._streaks.end_before_streak)]
+                faults = [each for each in faults if each.is_new(last_good_seq)]
             self.message_faults = faults
             self.findings += message_findings(faults)
 

@@ -6,15 +6,18 @@ This needs the token meter, and so a second reading. Only a log that shows signs
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dshlab.diagnosis.examination import Diagnosis
 from dshlab.diagnosis.findings import Finding, finding
-from dshlab.diagnosis.tracing.context import OVERFLOW_CODE, Compaction, ContextTracer
 from dshlab.log.errors import LogError
+from dshlab.log.events import OVERFLOW_CODE
 from dshlab.log.reader import LogReader
 from dshlab.log.turns import FUTILE_IN_A_ROW, is_futile
-from dshlab.meter.attachments import home_of
 from dshlab.text import rough_duration
+
+if TYPE_CHECKING:
+    from dshlab.diagnosis.tracing.context import Compaction, ContextTracer
 
 _KEPT_SHARE = 0.25
 _FULL_SHARE = 0.7  # Of the window. DSH compacts a little above this.
@@ -25,7 +28,10 @@ class FullContext:
         self._diagnosis, self._log = diagnosis, log
 
     @cached_property
-    def _tracer(self) -> ContextTracer | None:
+    def _tracer(self) -> "ContextTracer | None":
+        from dshlab.diagnosis.tracing.context import ContextTracer  # Slow to import.
+        from dshlab.meter.attachments import home_of
+
         with suppress(LogError):
             reader = LogReader(self._log)
             tracer = ContextTracer(reader.header, home_of(self._log))

@@ -35,7 +35,7 @@ class _Cache(msgspec.Struct):
 def lost_events(log: LogReader, *, is_in_turn: bool, waiting_calls: int) -> list[Finding]:
     """For a log that has been read to its end. A repair deletes the cache, so it leaves none."""
     header, home = log.header, home_holding(log.path)
-    if not home or log.discarded or log.path.absolute().parent.name != header.id:
+    if not home or log.discarded or log.path.absolute().parts[-2] != header.id:
         return []
     try:
         text = Path(home, f"storages/session_projcache/sessions/{header.id}.json").read_bytes()

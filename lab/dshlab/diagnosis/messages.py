@@ -1,13 +1,12 @@
 """Messages that the model still sees, and that fail every request. It takes a pass of its own."""
 
-from collections.abc import Collection, Container, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from dshlab.diagnosis.findings import Finding, finding
 from dshlab.diagnosis.rules import SURFACE_TYPES
 from dshlab.log.rewriter import Event, decode_row
-from dshlab.log.text import LogText
 
 _REFUSED = "The model's API rejected the last turn, and some APIs refuse that."
 _PROBLEMS = {
@@ -43,12 +42,12 @@ def message_findings(faults: list[MessageFault]) -> Iterator[Finding]:
 
 
 def message_faults(
-    log: LogText, surface: Container[int], gone_ids: Collection[str], *, is_rejected: bool
+    lines: Iterable[bytes], surface: Container[int], gone_ids: Collection[str], *, is_rejected: bool
 ) -> list[MessageFault]:
     """Only some endpoints mind a shape, so shapes count only in a log that is being rejected."""
     shapes = _Shapes()
     gone: dict[int, set[int]] = {}
-    for line in log.lines():
+    for line in lines:
         if not (is_rejected or b'"attachmentId"' in line or b'"image/offload"' in line):
             continue
         event = decode_row(line) or {}

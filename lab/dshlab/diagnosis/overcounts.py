@@ -9,8 +9,6 @@ from dshlab.log import events
 from dshlab.log.decoding import decode_raw
 from dshlab.log.errors import LogError
 from dshlab.log.reader import LogReader
-from dshlab.meter import TokenMeter
-from dshlab.meter.pricing import FEE
 
 _FAR_ABOVE = 1.5
 # Pricing reads the log again. A long one is spared that, unless a claim is unusually large.
@@ -28,6 +26,9 @@ def overcounts(log: LogReader, claims: Sequence[tuple[int, object]]) -> list[Fin
         if isinstance(tokens, int)
     ):
         return []
+    from dshlab.meter import TokenMeter  # Most scans start faster without it.
+    from dshlab.meter.pricing import FEE
+
     meter, found = TokenMeter(log.header.version), []
 
     def check(row: Any) -> None:

@@ -4,8 +4,12 @@ A row with the usual shape comes as a struct. Any other comes as a `Loose`, to b
 """
 
 import json
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache, reduce
+from math import inf
 from operator import or_
 from pathlib import Path
 from typing import Any
@@ -25,10 +29,13 @@ from dshlab.log.decoding import (
 from dshlab.log.known_types import KNOWN_TYPES
 from dshlab.log.legacy import LEGACY_TYPES
 from dshlab.log.reader import LogReader
+from dshlab.log.rewriter import decode_row
+from dshlab.log.text import split_lines
 
 CHUNK_TYPES = frozenset({"assistant/chunk", *rules.RUN_MEMBERS})
 NO_SEQ = "is malformed: it has no seq"
 TOO_DEEP = "is nested deeper than the limit"
+_KEPT_BLOCKS = 4  # About a megabyte, which holds the last few turns of most logs.
 
 
 class LooseRun(Loose):
@@ -74,14 +81,26 @@ _fast_decoder = cache(_FastDecoder)
 class CheckingReader(LogReader):
     """Like the harness, it minds an empty row, and a line that is not exactly one row."""
 
-    decode_block = LogReader.decode_by_line
-
     def __init__(self, log: Path | str) -> None:
         super().__init__(log)
         self.rows_before_empty_one: int | None = None  # Of the first.
         self.odd_rows: list[Loose] = []  # Those that are not as `rules.EXPECTED`.
         self._fast = _fast_decoder(self.header.version)
         self.run_kinds = self._fast.run_kinds
+        self._latest: deque[tuple[int, bytes]] = deque(maxlen=_KEPT_BLOCKS)  # By their first seq.
+
+    def decode_block(self, block: bytes) -> tuple[list[Any], str | None]:
+        self._latest.append((self.event_count, block))
+        return self.decode_by_line(block)
+
+    def lines_again(self, from_seq: int) -> Iterable[bytes]:
+        """From that seq or an earlier one. The log's end needs no second reading."""
+        lines: list[bytes] = []
+        for first_seq, block in reversed(self._latest):
+            lines[:0] = split_lines(block)
+            if first_seq <= from_seq:
+                return lines[bisect_left(lines, float(from_seq), key=_seq_in) :]
+        return self.lines()
 
     def usual_decoder(self) -> "msgspec.json.Decoder[Any]":
         return self._fast.decoder
@@ -114,6 +133,12 @@ class CheckingReader(LogReader):
         if not all(type(each) is list for each in lists) or len(lists[0]) + 1 != len(lists[1]):
             raise BadRowError("is malformed: its chunks and their times do not fit")
         return LooseRun(row)
+
+
+def _seq_in(line: bytes) -> float:
+    row = decode_row(line) or {}
+    seq = row.get("seq", row.get("seq0"))
+    return seq if isinstance(seq, int | float) else inf  # Only a dropped tail has such a line.
 
 
 def parse_loosely(line: bytes) -> Any:

@@ -1,7 +1,6 @@
 """Steps that were of no use: a silent model, a tool that keeps the turn waiting, an empty reply."""
 
 from itertools import takewhile
-from statistics import median
 from typing import Any
 
 from dshlab.diagnosis.findings import Finding, finding, quoted
@@ -89,6 +88,8 @@ def _every_call_waits(screen: StepScreen, own_seq: int) -> list[Finding]:
     is_uniform = len(names) > 2 and max(times_ms) < 1.2 * min(times_ms) and len(of_others) > 2
     if len(quick) < 2 and not is_uniform:
         return []
+    from statistics import median  # Slow to import.
+
     message = (
         f"Every tool call waits: each of the last {len(paying):,} took {duration(min(times_ms))} "
         f"or more, usually {duration(median(times_ms))} ({listed(map(quoted, sorted(names)))}). "

@@ -1,7 +1,6 @@
 """Turns and compactions that keep failing, up to the end of the log."""
 
 from collections import Counter
-from http import HTTPStatus
 
 from dshlab.diagnosis.findings import Finding, finding, safe_error_code
 from dshlab.diagnosis.poison import is_rejection
@@ -11,19 +10,20 @@ from dshlab.text import rough_duration
 
 # One or two failures in a row are common, and mostly the network's.
 _IN_A_ROW = 3
+_UNPROCESSABLE = 422  # An HTTP status.
 _REQUEST_REFUSED = "The model's API refuses something that the session holds, so a retry fails too."
 _MEANINGS = {
     "INVALID_REQUEST": _REQUEST_REFUSED,
-    "CONTEXT_WINDOW_EXCEEDED": "The session is too long for the model.",
+    events.OVERFLOW_CODE: "The session is too long for the model.",
 }
 _MENDED_CAUSES = ("rejected-message", "missing-attachment", "lone-surrogate")
 
 
 def is_shape_refusal(error: events.TurnError | None) -> bool:
     """Whether a request was refused for what it holds, and not for its size."""
-    if error is None or error.code == "CONTEXT_WINDOW_EXCEEDED":
+    if error is None or error.code == events.OVERFLOW_CODE:
         return False
-    return is_rejection(error) or error.status == HTTPStatus.UNPROCESSABLE_ENTITY
+    return is_rejection(error) or error.status == _UNPROCESSABLE
 
 
 class Streaks:
@@ -74,7 +74,7 @@ class Streaks:
         found = finding("failing-turns", ends[0].seq, message.strip())
         found.count, found.error_code = len(ends), code
         cause = next((each for each in others if each.code in _MENDED_CAUSES), None)
-        if cause and code != "CONTEXT_WINDOW_EXCEEDED":
+        if cause and code != events.OVERFLOW_CODE:
             found.message += (
                 f" The likely cause is the {cause.code} at seq {cause.seq}, which "
                 "`dshlab repair` mends."

@@ -12,6 +12,7 @@ from msgspec import Raw, field
 Block = dict[str, Any]
 EpochMs = Annotated[int, msgspec.Meta(ge=-(2**53), le=2**53)]  # A safe integer of JavaScript.
 ABSENT = Raw()
+OVERFLOW_CODE = "CONTEXT_WINDOW_EXCEEDED"  # Of the error that ends a turn.
 
 
 class Fields(msgspec.Struct, gc=False, rename="camel"):
@@ -112,12 +113,17 @@ class AssistantMessage(SurfaceEvent, tag="assistant/message"):
     source_event_seqs: Raw = ABSENT
 
 
+class CallRef(Fields):
+    call_id: object = None
+    name: str = ""
+
+
 class ToolCallEvent(Row, tag="tool/call"):
-    data: Raw = ABSENT
+    data: CallRef = field(default_factory=CallRef)
 
 
 class ResultMessage(Message):
-    source: Raw = ABSENT
+    source: CallRef = field(default_factory=CallRef)
 
 
 class ToolResultData(Fields):

@@ -2,6 +2,13 @@
 
 import msgspec
 
+PROVIDERS = ("deepseek-official", "deepseek-account")
+VISION_MODELS = {  # By the first format whose release lists them.
+    0: ("deepseek-v4-flash-vision-exp",),
+    3: ("deepseek-v4-flash-vision-exp", "deepseek-flash"),
+    4: ("deepseek-flash",),
+}
+
 
 class Format(msgspec.Struct, frozen=True):
     version: int

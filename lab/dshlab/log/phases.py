@@ -194,14 +194,14 @@ class PhaseTracer:
 
     def _read_stream(self, stream: msgspec.Raw, until_ms: int) -> None:
         """From v2, chunks are written after the fact, so their time may lie outside the gap."""
-        if not (extent := stream_extent(stream)):
+        if not (step := self._step) or not (extent := stream_extent(stream)):
             return
         first_ms, count = extent
-        if self._step and self._phase == "first_token":
+        if self._phase == "first_token":
             if not self._boundary_ms <= first_ms <= until_ms:
                 first_ms = min(max(first_ms, self._boundary_ms), until_ms)
             self._enter("streaming", first_ms)
-        self._count_streamed(count)
+        step.streamed_events = (step.streamed_events or 0) + count
 
     def _count_streamed(self, count: int) -> None:
         if step := self._step:
@@ -225,9 +225,9 @@ class PhaseTracer:
     def _call_tool(self, row: events.ToolCallEvent) -> None:
         if not (step := self._step):
             return
-        self._advance(row.time)
-        call = _details(row.data)
-        call_id, name = call.call_id, call.name if type(call.name) is str else ""
+        if row.time != self._boundary_ms:
+            self._advance(row.time)
+        call_id, name = row.data.call_id, row.data.name
         run = ToolRun(self._session_id, step.turn, step.step, name, row.time)
         step.tool_calls += 1
         self._tools.append(run)
@@ -239,9 +239,9 @@ class PhaseTracer:
         error = row.data.error
         if row.surface_op != "append" or (len(error) and _details(error).code in _CLOSING_ERRORS):
             return
-        source = _details(row.data.message.source)
+        answered_id = row.data.message.source.call_id
         for at, (call_id, run, since_ms) in enumerate(self._calls):
-            if call_id == source.call_id:
+            if call_id == answered_id:
                 self._advance(row.time)
                 run.ms, run.ended = self._busy_ms - since_ms, True
                 del self._calls[at]
@@ -309,7 +309,6 @@ class _Details(events.Fields):
     id: object = None
     name: object = None
     code: object = None
-    call_id: object = None
     sub_call_id: object = None
     stream: msgspec.Raw = events.ABSENT
     config: _Route = _Route()

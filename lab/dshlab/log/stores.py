@@ -1,9 +1,12 @@
 """Sessions that DSH keeps where the lab cannot read them: in SQLite, or in a fork's own format."""
 
+# pathlib here would add a tenth to the scan of a home.
+# ruff: noqa: PTH100, PTH118, PTH120, PTH208
+
 import os
 import re
 from contextlib import suppress
-from hashlib import sha256
+from os.path import abspath, dirname, join, lexists, realpath, split
 from pathlib import Path
 
 from dshlab.log.errors import UnsupportedError
@@ -34,17 +37,25 @@ def foreign_format(version: int) -> str:
 
 def refuse_if_stale(log: Path, session_id: str) -> None:
     """DSH leaves the old file behind when it moves a session, and never reads it again."""
-    # DSH writes this file for each session that it has put in the store.
-    route = f"{sha256(session_id.encode(errors='replace')).hexdigest()}.json"
-    for place in {Path(os.path.abspath(log)), Path(os.path.realpath(log))}:  # noqa: PTH100
-        if not current_log_name([place.name]):
+    for folder, name in map(split, {abspath(log), realpath(log)}):
+        if not current_log_name([name]):
             continue
-        if os.path.lexists(place.parent.parent.parent / STORE_FOLDER / route):
+        if _is_in_store(join(dirname(dirname(folder)), STORE_FOLDER), session_id):
             cause = f"this file is out of date: DSH moved the session to a SQLite store. {_EXPORT}"
             raise UnsupportedError(log, cause)
         with suppress(OSError):
-            current = current_log_name(path.name for path in place.parent.iterdir()) or ""
+            current = current_log_name(os.listdir(folder)) or ""
             version = int(found[0]) if (found := re.search("[0-9]+", current)) else 0
-            if current != place.name and version > max(FORMATS):
+            if current != name and version > max(FORMATS):
                 cause = f"this file is out of date: the session goes on in {current}, whose "
                 raise UnsupportedError(log, cause + foreign_format(version))
+
+
+def _is_in_store(store: str, session_id: str) -> bool:
+    """DSH writes a small file for each session that it has put there."""
+    if not lexists(store):
+        return False
+    from hashlib import sha256  # Slow to import.
+
+    digest = sha256(session_id.encode(errors="replace")).hexdigest()
+    return lexists(join(store, f"{digest}.json"))

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from dshlab.log.events import Block
-from dshlab.log.formats import Format
+from dshlab.log.formats import PROVIDERS, VISION_MODELS, Format
 from dshlab.log.homes import home_holding
 from dshlab.meter.image_grid import Size, as_sent
 from dshlab.meter.pricing import FEE, content_tokens, json_length, utf16_length
@@ -17,12 +17,6 @@ from dshlab.meter.pricing import FEE, content_tokens, json_length, utf16_length
 # The images and files of each surface node that has any. It is replaced, never changed.
 Attached = Mapping[int, Sequence[Block]]
 
-PROVIDERS = ("deepseek-official", "deepseek-account")
-VISION_MODELS = {  # By the first format whose release lists them.
-    0: ("deepseek-v4-flash-vision-exp",),
-    3: ("deepseek-v4-flash-vision-exp", "deepseek-flash"),
-    4: ("deepseek-flash",),
-}
 # The fixed characters of the adapter's sentences.
 _TEXT_ONLY_CHARS, _SENT_CHARS, _OFFLOADED_CHARS, _IMAGE_COPY_CHARS = 80, 28, 46, 173
 _FILE_CHARS = 327

@@ -9,13 +9,12 @@ import msgspec
 from dshlab.log import events
 from dshlab.log.decoding import decode_raw
 from dshlab.log.errors import EventError
-from dshlab.log.events import Row
+from dshlab.log.events import OVERFLOW_CODE, Row
 from dshlab.log.header import Header
 from dshlab.log.turns import CompactionOutcome, Turn
 from dshlab.meter import Measurement, TokenMeter
 from dshlab.meter.fold import Watchers
 
-OVERFLOW_CODE = "CONTEXT_WINDOW_EXCEEDED"
 _REQUEST_CONTEXT = events.kind_of("request/context")
 
 
