@@ -159,7 +159,8 @@ def test_twins_of_real_logs_keep_their_sizes_and_their_damage(shared, tmp_path):
     for log in logs:
         twin = twin_of(log, tmp_path)
         if log.parent.name != "v0-plain-text-named-zstd":  # A twin has no encoding to be wrong.
-            assert set(findings(log)) <= set(findings(twin)), log
+            lost = {code for code, _ in set(findings(log)) - set(findings(twin))}
+            assert lost <= {"slow-tool"}, log  # That one goes by the names of the tools.
         if "field-cases" not in log.parts:
             assert sizes(log) == sizes(twin), log
 

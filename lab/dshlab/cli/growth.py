@@ -105,10 +105,14 @@ def _config(given: str | None) -> Mapping[str, object]:
     if given is None:
         return {}
     try:
-        is_inline = given.lstrip().startswith("{")
-        config = msgspec.json.decode(given) if is_inline else read_config(options.path(given))
-    except msgspec.DecodeError as error:
-        raise LabError(f"--config is not valid JSON: {error}.") from None
+        if given.lstrip().startswith("{"):
+            config = msgspec.json.decode(given)
+        elif (file := options.path(given)).suffix.lower() == ".json":  # Not all JSON is YAML.
+            config = msgspec.json.decode(file.read_text(encoding="utf-8-sig"))
+        else:
+            config = read_config(file)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise LabError(f"--config is not valid JSON in UTF-8: {error}.") from None
     if not isinstance(config, dict):
         raise LabError('--config must hold an object, such as {"limit": 5}.')
     return config

@@ -70,9 +70,9 @@ def read_manifest(folder: Path, encoding: str = "utf-8-sig") -> dict[str, Any]:
     """The package.json of a profile or a package."""
     file = folder / "package.json"
     try:
-        manifest = json.loads(file.read_text(encoding))
+        manifest = json.loads(file.read_text(encoding, errors="replace"))  # As Node reads it.
     except json.JSONDecodeError as error:
-        raise LabError(f"{file} is not valid JSON: {error}.") from None
+        raise LabError(f"{file} is not valid JSON in UTF-8: {error}.") from None
     except (OSError, ValueError):
         manifest = None
     if not isinstance(manifest, dict):

@@ -28,8 +28,9 @@ class Recording:
         """A live recording has its samples and holds in `episodes`, with gaps between them."""
         self._private_folder = file.parents[1]
         self.notes: dict[str, list[Note]] = defaultdict(list)
+        self.damaged_files: set[Path] = set()
         for path in (file, *episodes):
-            for note in _notes_in(path):
+            for note in _notes_in(path, self.damaged_files):
                 self.notes[note["kind"]].append(note)
         self.sites = {note["id"]: note for note in self.notes["site"]}
         self.instruments_off = sorted({note["instrument"] for note in self.notes["off"]})
@@ -207,12 +208,15 @@ def without(windows: Iterable[Window], holes: Iterable[Window]) -> Iterator[Wind
         yield from ((a, b) for a, b in zip(edges[::2], edges[1::2], strict=True) if a < b)
 
 
-def _notes_in(file: Path) -> Iterator[Note]:
+def _notes_in(file: Path, damaged_files: set[Path]) -> Iterator[Note]:
     """A process that still runs may remove a file, and one that was killed leaves half a line."""
     with suppress(FileNotFoundError):
-        for line in file.read_bytes().splitlines():
-            with suppress(ValueError):
-                yield json.loads(line)
+        for line in file.read_bytes().splitlines(keepends=True):
+            try:
+                yield json.loads(line.decode("utf-8-sig"), parse_constant=int)  # NaN is no JSON.
+            except ValueError:
+                if line.strip() and line.endswith(b"\n"):
+                    damaged_files.add(file)
 
 
 def _unsampled(function: str) -> Note:

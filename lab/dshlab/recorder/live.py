@@ -1,5 +1,6 @@
 """The journal of a DSH that the user ran, as a trace. Its waits may overlap."""
 
+import warnings
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
@@ -10,6 +11,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace as amend
 
+from dshlab.log.errors import LabWarning
 from dshlab.recorder.attribution import attributed
 from dshlab.recorder.journal import Note, Recording, Window, joined, within, without
 from dshlab.recorder.ledger import IDLE, THEIRS
@@ -31,6 +33,9 @@ def journals_in(folder: Path) -> Iterator[Recording]:
             path for path in files if path.name.startswith(f"{file.stem}.") and path != file
         ]
         journal = Recording(file, sorted(episodes, key=lambda path: int(path.name.split(".")[1])))
+        for path in journal.damaged_files:
+            left_out = f"{path} has lines that are not JSON in UTF-8, and they are left out."
+            warnings.warn(left_out, LabWarning, stacklevel=1)
         if journal.notes["process"]:
             yield journal
 

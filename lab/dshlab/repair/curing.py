@@ -104,7 +104,9 @@ class Patient:
         except MemoryError:
             self._refuse(None, "A row is too large for the memory that this process may use.")
         except _ODD_SHAPE:
-            self._refuse(None, "A row that must change has a shape that no release writes.")
+            self._refuse(
+                None, "A row that must change is not UTF-8, or has a shape unknown to DSH."
+            )
 
     @property
     def left(self) -> list[Finding]:

@@ -67,13 +67,16 @@ def loaded_plugin(module: str, version: str | None) -> SharedPlugin:
 def plugins_of_profile(profile: Path, notes: list[str]) -> Iterator[SharedPlugin]:
     """Its bundles, and the rows that its own patch and that of its home insert."""
     modules: list[object] = []
-    with suppress(LabError):
+    try:
         modules += bundles_of(profile)
+    except LabError:
+        notes.append("The profile's package.json was not readable, so plugins may be missing.")
     for owner, patch in zip(("profile", "home"), own_patches(profile), strict=False):
-        try:
-            rows = read_config(patch) if patch.is_file() else None
-            modules += [row.get("name") for row in rows_in(rows, with_disabled=False)]
-        except (LabError, OSError):  # DSH may read it, but is never started.
+        rows = None
+        with suppress(LabError, OSError):  # DSH may read it, but is never started.
+            rows = (patch.is_file() and read_config(patch)) or []
+        modules += [row.get("name") for row in rows_in(rows, with_disabled=False)]
+        if not isinstance(rows, list):
             notes.append(f"The {owner}'s {patch.name} was not readable, so plugins may be missing.")
     for module in modules:
         if isinstance(module, str) and module and not module.startswith(_STOCK):

@@ -70,7 +70,8 @@ class Twin:
         """An edit for the log rewriter. Rows are held back until their reply is whole."""
         held: list[bytes | Event] = []
         for line in lines:
-            row = decode_row(line)
+            # DSH opens a log that was saved in another encoding, and reads U+FFFD for such bytes.
+            row = decode_row(line) or decode_row(line.decode(errors="replace").encode())
             if row is None:
                 held.append(b"x" * len(line))  # It stays a line that is not JSON.
                 continue

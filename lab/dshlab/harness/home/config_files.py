@@ -66,7 +66,8 @@ def read_config(path: Path, build: Build | None = None) -> Any:
         raise LabError(f"Cannot read {path}: {error.strerror}.") from None
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
-        parsed = Parsed(fault=f"see line {mark.line + 1}" if mark else "see its characters")
+        fault = f"see line {mark.line + 1}" if mark else "check that it is plain UTF-8 text"
+        parsed = Parsed(fault=fault)
     if build:
         parsed = parse_as_harness([path], build)[path]
     if parsed.fault:

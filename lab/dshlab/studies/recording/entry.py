@@ -77,7 +77,10 @@ def record_rows(out: Path | str | None = None) -> RecorderRows:
 
 def judge_recording(recording: Path, out: Path | str | None = None) -> Blame:
     """At any time: while DSH runs, while it hangs, or after a kill."""
-    read = list(read_processes(recording))
+    try:
+        read = list(read_processes(recording))
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise LabError(f"The journal in {recording} is not as the recorder writes it.") from error
     if not read:
         raise LabError(
             f"Nothing was recorded in {recording}. DSH must be started with the recorder: by "

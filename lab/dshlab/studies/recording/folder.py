@@ -15,7 +15,7 @@ JOURNAL = "journal"
 ROW_DAYS = 7
 ROW_PREFIX = "dshlab-record-"
 _SETTINGS, _PATCH = "recording.json", "patch.json"
-_SIGNATURE = b'{"dshlab_recording": 1'
+_SIGNATURE = b'"dshlab_recording"'
 # DSH evaluates this before it applies any row. The row stays disabled, so there is no module that
 # could fail to load.
 _ATTACH = (
@@ -25,7 +25,9 @@ _ATTACH = (
 
 
 def is_recording(path: Path) -> bool:
-    return (path / _SETTINGS).is_file() and (path / _SETTINGS).read_bytes().startswith(_SIGNATURE)
+    """By its copy of the recorder, or by its settings, however an editor has saved them."""
+    is_signed = (path / _SETTINGS).is_file() and _SIGNATURE in (path / _SETTINGS).read_bytes()
+    return is_signed or (path / RECORDER_COPY / "live.mjs").is_file()
 
 
 def new_recording(out: Path | str | None, *, days: float | None) -> Path:

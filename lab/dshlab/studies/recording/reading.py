@@ -44,7 +44,7 @@ def _whole_processes(folder: Path) -> Iterator[tuple[ObservedProcess, Path | Non
             Path(url2pathname(urlsplit(facts["profile"]).path)) if "profile" in facts else None
         )
         process = ObservedProcess(
-            started_epoch_ms=facts["epoch_ms"],
+            started_epoch_ms=round(facts["epoch_ms"], 3),
             length_ms=round(journal.last_ms, 3),
             state=_state(journal),
             profile=profile.name if profile else None,
