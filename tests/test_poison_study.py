@@ -38,6 +38,8 @@ def as_reported():
         *(seen(fix, "tools", CRASHED) for fix in ("fix-close", "fix-sanitise", "fix-repair")),
         seen("fix-close", "next", COMPLETED),
         seen("fix-sanitise", "next", COMPLETED, dangling=2),
+        seen("fix-repair", "next", REJECTED),
+        *(seen(fix, "withdrawn", REJECTED) for fix in ("fix-close", "fix-sanitise")),
         seen("fix-repair", "withdrawn", COMPLETED),
     ]
 
@@ -73,12 +75,24 @@ def test_verdicts_follow_the_observations(claim, arm, phase, change, verdict):
     assert judge_poison(changed(arm, phase, change))[claim].verdict == verdict
 
 
+def answers_to(observations, folder):
+    with POISON.create(folder, PoisonSettings({})) as save:
+        for observation in observations:
+            save(observation)
+    return chapter(folder).answers
+
+
+def test_a_fix_whose_arms_never_ran_is_not_said_to_have_failed(tmp_path):
+    failed = changed("fix-repair", "withdrawn", REJECTED)
+    assert "Repairing the log showed no sure effect" in answers_to(failed, tmp_path)[1].text
+    _, cure = answers_to([seen for seen in failed if seen.arm != "fix-repair"], tmp_path)
+    assert cure.verdict == "not fully tested"
+    assert "Repairing the log was not fully tested" in cure.text
+
+
 def test_the_report_can_say_the_opposite(tmp_path):
     def answers(observations):
-        with POISON.create(tmp_path, PoisonSettings({})) as save:
-            for observation in observations:
-                save(observation)
-        return [answer.verdict for answer in chapter(tmp_path).answers]
+        return [answer.verdict for answer in answers_to(observations, tmp_path)]
 
     assert answers(as_reported()) == ["a call with no result", "repairing the log"]
     assert answers(changed("two-copies", "tools", COMPLETED))[0] == "not as reported"

@@ -81,19 +81,22 @@ def _cause(verdicts: dict[str, Verdict]) -> Answer:
 
 
 def _cure(verdicts: dict[str, Verdict], runs: Sequence[ReleaseRuns]) -> Answer:
-    def shown(fix: str) -> list[str]:
-        tested = {e: {run.effect(fix, e) for run in runs} - {None} for e in EFFECTS}
-        return [effect for effect, results in tested.items() if results == {True}]
+    def results(fix: str, effect: str) -> set[bool | None]:
+        return {run.effect(fix, effect) for run in runs} - {None}
 
     question = "What makes such a session work again?"
     sentences = [_claim(verdicts[name]) for name in ("restart", "upgrade", "compact")]
-    sentences.append("We also tried fixes to DSH itself.")
-    cures = [fix for fix in FIXES if "cures" in shown(fix)]
+    sentences.append("The study also covers fixes to DSH itself.")
+    cures = [fix for fix in FIXES if results(fix, "cures") == {True}]
     for fix in (fix for fix in FIXES if fix not in cures):
-        effects = " and ".join(EFFECT_WORDS[effect] for effect in shown(fix))
-        sentences.append(f"{FIXES[fix]} {effects or 'showed no effect'}.")
+        effects = " and ".join(EFFECT_WORDS[e] for e in EFFECTS if results(fix, e) == {True})
+        is_tested = all(results(fix, effect) for effect in EFFECTS)
+        otherwise = "showed no sure effect" if is_tested else "was not fully tested"
+        sentences.append(f"{FIXES[fix]} {effects or otherwise}.")
     if not cures:
-        return Answer(question, "no cure was shown", " ".join(sentences))
+        is_tested = all(results(fix, "cures") for fix in FIXES)
+        verdict = "no cure was shown" if is_tested else "not fully tested"
+        return Answer(question, verdict, " ".join(sentences))
     answer = Answer(
         question, ", or ".join(FIXES[fix].lower() for fix in cures), " ".join(sentences), "good"
     )
