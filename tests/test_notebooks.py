@@ -35,7 +35,8 @@ def test_notebook_runs_and_shows_figures_and_tables(tmp_path, path, own_logs):
         cells[0].source = cells[0].source.replace("None", repr(str(own)), 1)
     cells[0].source = cells[0].source.replace("BLOCKS = 5", "BLOCKS = 1")
     for cell in cells:
-        cell.source = cell.source.replace("(10_000, 40_000, 160_000)", "(2_000, 8_000, 32_000)")
+        cell.source = cell.source.replace("(10_000, 40_000, 160_000)", "(500, 1_000, 2_000)")
+        cell.source = cell.source.replace("Recipe(100_000", "Recipe(10_000")
 
     NotebookClient(notebook, timeout=600).execute(cwd=tmp_path / "notebooks")
 

@@ -21,7 +21,7 @@ from dshlab.studies.experiment.chapter.answers import cards, largest
 from dshlab.studies.experiment.chapter.figures import plot_growth, plot_runs
 from dshlab.studies.experiment.chapter.words import NAME, OUTCOME, amount, change, spread
 from dshlab.studies.experiment.records import EXPERIMENT, MEASURES, CopyNote, Measure
-from dshlab.text import count
+from dshlab.text import count, first_few
 
 
 def chapter(directory: Path) -> Chapter:
@@ -33,7 +33,7 @@ def chapter(directory: Path) -> Chapter:
     shown = largest(measured).measure if measured else "cold_ms"
     notes = [note.text for note in records.of(CopyNote)]
     return Chapter(
-        "Your experiment",
+        f"An experiment with {first_few(readings.arms, 3)}",
         records,
         list(cards(readings, effects, fits)),
         [
