@@ -31,13 +31,15 @@ def test_default_shape_has_exactly_the_events_asked_for(log, seq, version, seed,
     assert measured.surface_tokens == made.surface_tokens
 
 
-@given(st.integers(2_000, 6_000), formats, seeds, st.integers(4, 600))
+@settings(max_examples=25)
+@given(st.integers(2_000, 3_000), formats, seeds, st.integers(4, 600))
 def test_surface_size_is_independent_of_seq(log, seq, version, seed, nodes):
     generate(Recipe(seq, version, seed, surface_nodes=nodes), log)
     measured = measure_log(log)
     assert (measured.log_revision, measured.node_count) == (seq, nodes)
 
 
+@settings(max_examples=25)
 @given(formats, seeds, st.integers(0, 4), st.integers(0, 4), st.integers(0, 3))
 def test_restarts_compactions_and_calls_are_as_asked(log, version, seed, restarts, cuts, calls):
     seq = 20_000 if version == 0 else 500

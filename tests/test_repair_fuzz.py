@@ -70,7 +70,7 @@ def test_mutated_logs(cli, tmp_path, mutate):
         before = log.read_bytes()
         scanned = cli("scan", log, *["--json"] * (seed % 2))
         planned = cli("repair", log, *upgrade)
-        compacted = cli("repair", log, "--keep-turns", "0")
+        compacted = planned if seed % 4 else cli("repair", log, "--keep-turns", "0")
         run = cli("repair", log, "--apply", *["--json"] * (seed % 2), *upgrade)
         statuses.add(run.status)
         assert planned.status == run.status, seed

@@ -8,6 +8,7 @@ import dshlab
 from dshlab.cli.growth import _config
 from dshlab.harness import Setup
 from dshlab.harness.profiles import bundles_of
+from doc_examples import ROOT
 from repair_sessions import Session
 from test_recording_answers import Journal
 
@@ -70,3 +71,11 @@ def test_the_twin_of_a_log_in_another_encoding_keeps_its_messages(tmp_path):
     nodes = dshlab.measure_log(log).node_count
     log.write_text(log.read_text("utf-8"), "gbk", newline="\n")
     assert dshlab.measure_log(dshlab.share(log, tmp_path / "b.zip").path).node_count == nodes
+
+
+def test_records_whose_keys_were_reordered_still_give_a_report(cli, tmp_path):
+    name = "speed.records.jsonl"
+    heading, _, rows = (ROOT / "results/reference" / name).read_text("utf-8").partition("\n")
+    reordered = {"comment": "x" * 2000} | json.loads(heading)
+    (tmp_path / name).write_text(f"{json.dumps(reordered)}\n{rows}", "utf-8")
+    assert cli("report", tmp_path).status == 0

@@ -79,7 +79,7 @@ def _refuse_foreign_files(folder: Path, command: str) -> None:
     for pattern, signatures in _SIGNATURES.items():
         for path in folder.glob(pattern):
             with path.open("rb") as file:
-                start = file.read(1024)
+                start = file.read(1024) + file.readline()  # A tool may sort a heading's keys.
             if start and not any(signature in start for signature in signatures):
                 raise refuse_to_overwrite(path)
     for pattern, (studies, commands) in _UNSIGNED_FILES.items():
