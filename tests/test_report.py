@@ -103,7 +103,7 @@ def test_a_line_breaks_neither_in_an_amount_nor_in_an_option(tmp_path):
     html = tmp_path / "report.html"
     html.write_text(render("report.html", "", [chapter], {}), encoding="utf-8")
     with opened(html) as (page, _, _):
-        parts = page.locator("main > p > span, main > p > code")
+        parts = page.locator("main > p span")
         assert parts.evaluate_all("all => all.map(e => e.getClientRects().length)") == [1] * 80
 
 

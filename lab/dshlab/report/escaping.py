@@ -7,7 +7,8 @@ from markupsafe import Markup, escape
 from dshlab.text import printable
 
 _CODE_SPAN = re.compile(r"`([^`]+)`")
-_AMOUNT = re.compile(r"\b\d[\d,.]* (?:[mµ]?s|MiB)\b")
+# A line breaks neither between a number and its unit, nor inside an option such as --profile.
+_WHOLE = re.compile(r"\b\d[\d,.]* (?:[mµ]?s|MiB)\b|(?<!\S)--[a-z-]{1,24}")
 # Markup characters, and the parts of a bare address that renderers turn into a link.
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]<>|#~$&!@]|(?<!\w)_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 _LIST_MARKER = re.compile(r"^(\d*)([-+=.)])(?=\s|$|[-=])")
@@ -15,13 +16,14 @@ _LIST_MARKER = re.compile(r"^(\d*)([-+=.)])(?=\s|$|[-=])")
 
 def html_text(text: str) -> Markup:
     return Markup().join(
-        Markup("<code>{}</code>").format(part) if index % 2 else _with_whole_amounts(part)
+        Markup("<code>{}</code>").format(html_plain(part)) if index % 2 else html_plain(part)
         for index, part in enumerate(_CODE_SPAN.split(printable(text)))
     )
 
 
-def _with_whole_amounts(text: str) -> Markup:
-    return Markup(_AMOUNT.sub(r'<span class="amount">\g<0></span>', str(escape(text))))
+def html_plain(text: str) -> Markup:
+    """Backticks stay as they are."""
+    return Markup(_WHOLE.sub(r'<span class="whole">\g<0></span>', str(escape(text))))
 
 
 def markdown_text(text: str, in_table: bool = False) -> str:

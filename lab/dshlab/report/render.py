@@ -30,6 +30,7 @@ _TEMPLATES.filters.update(
     cell=cell,
     code_lines=escaping.code_lines,
     html=escaping.html_text,
+    html_plain=escaping.html_plain,
     kind=lambda block: type(block).__name__,
     md=escaping.markdown_text,
     md_code=escaping.markdown_code,
