@@ -5,10 +5,10 @@ import json
 import pytest
 
 import dshlab
+from doc_examples import ROOT
 from dshlab.cli.growth import _config
 from dshlab.harness import Setup
 from dshlab.harness.profiles import bundles_of
-from doc_examples import ROOT
 from repair_sessions import Session
 from test_recording_answers import Journal
 
