@@ -18,7 +18,7 @@ from dshlab.synth.plan import plan_session
 from dshlab.synth.recipe import ID_PREFIX, Recipe
 from dshlab.synth.session import SessionWriter
 
-WORKING_DIRECTORY = "/tmp/ws"
+WORKING_DIRECTORY = "/example"
 
 
 class Generated(Tabular, msgspec.Struct, frozen=True):
