@@ -1,4 +1,4 @@
-"""The CPU time of `scan` on one core: against bare decompression, and as faults multiply.
+"""The CPU time of `scan` on one core, as faults multiply.
 
 python benchmarks/scan_scaling.py
 """
@@ -11,15 +11,12 @@ from functools import partial
 from pathlib import Path
 
 import dshlab
-from dshlab.cli.output import print_table, say
+from dshlab.cli.output import print_table
 from dshlab.scratch import scratch_folder
-from speed_floor import decompress_only
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from handmade import write_frames
 from repair_sessions import Session
-
-_SIZES = [(0, 100_000), (0, 1_000_000), (3, 200_000), (4, 10_000), (4, 200_000)]
 
 
 def cpu_ms(work: Callable[[], object]) -> float:
@@ -57,14 +54,6 @@ def main() -> None:
     if sys.platform == "linux":
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     with scratch_folder() as folder:
-        rows = []
-        for version, seq in _SIZES:
-            log = dshlab.generate(dshlab.Recipe(seq, version, 7), folder / f"{version}-{seq}").path
-            floor_ms = cpu_ms(partial(decompress_only, [Path(log)]))
-            scan_ms = cpu_ms(partial(dshlab.scan, log))
-            rows.append([f"v{version}", seq, floor_ms, scan_ms, round(scan_ms / floor_ms, 1)])
-        print_table(["format", "seq", "decompression ms", "scan ms", "ratio"], rows)
-        say()
         rows = []
         faults = (
             prunes,

@@ -15,6 +15,7 @@ from dshlab import LogReader, Recipe
 from dshlab.log.chunks import run_deltas
 from dshlab.log.rewriter import FrameWriter, encode_row
 from dshlab.synth.home import generate_into
+from own_dsh import own_dsh
 from speed_repair import lose_the_first_result
 
 Builder = Callable[[Path], Path]  # Fills a DSH home, and returns its one log or the home itself.
@@ -117,6 +118,22 @@ def exported(source: Builder) -> Builder:
     return build
 
 
+def recorded(turns: int) -> Builder:
+    """A real DSH, in sessions of 20 turns, with a plugin that holds up one turn in 50."""
+    plugin = """let turns = 0
+    export const apply = (ctx) =>
+      void ctx.on('agent/pre-step', (_, next) => (++turns % 50 || burn(700), next()))"""
+    script = f"for (let n = 0; n < {turns}; n++) {{ if (n % 20 == 0) await open(); await turn() }}"
+
+    def build(folder: Path) -> Path:
+        with own_dsh(folder) as dsh:
+            dsh.add_plugin("slow", plugin)
+            dsh.run(script, folder / "recording").check_returncode()
+        return folder / "recording"
+
+    return build
+
+
 def reference_run(folder: Path) -> Path:
     return shutil.copytree(Path(__file__).parents[1] / "results/reference", folder / "run")
 
@@ -130,34 +147,35 @@ class Input(NamedTuple):
 _READING = ("decompression", "meter", "trace", "scan")
 _ON_ONE_CORE = ("meter, one core", "trace, one core", "scan, one core")
 _REWRITING = ("repair", "repair --release", "share")
-_ALL = (*_READING, *_REWRITING, "calibrate", "replay", "generate")
+_FROM_STEPS = ("trace --out", "calibrate", "repair --keep-turns")
+_ALL = (*_READING, *_REWRITING, *_FROM_STEPS, "replay", "generate")
 _IN_HARNESS = ("bare harness", "blame", "scan --verify", "repair --verify")
 _OF_A_HOME = ("decompression", "trace", "scan", "repair (plan)", "calibrate", "meter by id")
 
 INPUTS = {
     "v0, 10k seq": Input(poisoned(10_000), _ALL, with_peers=True),
-    "v0, 100k seq": Input(poisoned(100_000), _READING, with_peers=True),
     "v0, 1M seq": Input(poisoned(1_000_000), (*_ALL, *_ON_ONE_CORE), with_peers=True),
     "v0, 10M seq": Input(poisoned(10_000_000), (*_READING, "repair")),
     "v4, 500 seq": Input(poisoned(500, 4), _ALL, with_peers=True),
-    "v4, 10k seq": Input(poisoned(10_000, 4), _ALL, with_peers=True),
-    "v4, 100k seq": Input(poisoned(100_000, 4), (*_READING, *_REWRITING)),
-    "v4, 1M seq": Input(poisoned(1_000_000, 4), (*_READING, "repair", "replay", *_ON_ONE_CORE)),
+    "v4, 10k seq": Input(poisoned(10_000, 4), _READING, with_peers=True),
+    "v4, 100k seq": Input(poisoned(100_000, 4), (*_READING, *_REWRITING, *_FROM_STEPS)),
+    "v4, 1M seq": Input(poisoned(1_000_000, 4), (*_READING, *_FROM_STEPS, "repair", "replay")),
     "v4, 1M seq, damaged early": Input(
         damaged_early(poisoned(1_000_000, 4)), ("decompression", "repair")
     ),
     "export of v0, 1M seq": Input(exported(poisoned(1_000_000)), (*_READING, *_REWRITING)),
     "export of v4, 500 seq": Input(exported(poisoned(500, 4)), (*_READING, *_REWRITING)),
     "v0, 534 sessions": Input(many_sessions(0, 534), _OF_A_HOME, with_peers=True),
-    "v0, 5,343 sessions": Input(many_sessions(0), _OF_A_HOME),
+    "v0, 5,343 sessions": Input(many_sessions(0), (*_OF_A_HOME, "trace --out")),
     "v0, 500k seq, in the harness": Input(healthy(500_000), _IN_HARNESS),
     # No headline needs the rest, which a slow machine may not reach.
+    "a recording of 50 turns": Input(recorded(50), ("blame of a recording",)),
+    "a recording of 500 turns": Input(recorded(500), ("blame of a recording",)),
     "v4, 500 seq, in the harness": Input(healthy(500, 4), (*_IN_HARNESS, "experiment")),
     "v4, 534 sessions": Input(many_sessions(4, 534), _OF_A_HOME),
     "v0, one 100 MB result": Input(one_huge_result(100), (*_READING, "repair")),
     "v0, 100k seq, one event a frame": Input(one_event_a_frame(100_000), _READING),
     "v0, 1M seq, 20,000 nodes": Input(poisoned(1_000_000, surface_nodes=20_000), _READING),
-    "v0, 1M seq, 500 compactions": Input(poisoned(1_000_000, compactions=500), _READING),
     "the reference run": Input(reference_run, ("report", "compare")),
     "a slow plugin": Input(lambda folder: folder, ("growth",)),
 }

@@ -64,11 +64,18 @@ JOBS = {
     "meter": Job("meter IN", lambda log, _: dshlab.measure_log(log)),
     "meter by id": Job("meter ID", lambda home, _: dshlab.measure_log(_session_id(home))),
     "trace": Job("trace IN --json", lambda path, _: dshlab.trace(path)),
+    "trace --out": Job(
+        "trace IN --out OUT", lambda path, out: dshlab.report_trace(dshlab.trace(path), out)
+    ),
     "scan": Job("scan IN --json", lambda path, _: dshlab.scan(path)),
     "repair": Job("repair IN -o OUT", lambda log, out: dshlab.repair_log(log, output=out)),
     "repair --release": Job(
         f"repair IN -o OUT --release {NEWEST}",
         lambda log, out: dshlab.repair_log(log, output=out, release=NEWEST),
+    ),
+    "repair --keep-turns": Job(
+        "repair IN -o OUT --keep-turns 2",
+        lambda log, out: dshlab.repair_log(log, output=out, keep_turns=2),
     ),
     "repair (plan)": Job("repair IN --json", lambda home, _: dshlab.repair_logs(home)),
     "share": Job("share IN -o OUT", lambda log, out: dshlab.share(log, out)),
@@ -82,6 +89,9 @@ JOBS = {
     ),
     "report": Job("report IN", lambda folder, _: dshlab.build_report(folder)),
     "compare": Job("compare IN IN", lambda folder, _: dshlab.compare(folder, folder)),
+    "blame of a recording": Job(
+        "blame IN --out OUT", lambda folder, out: dshlab.blame(folder, out)
+    ),
     "bare harness": Job(None, _bare_harness, True),
     "blame": Job("blame IN --out OUT", lambda log, out: dshlab.blame(log, out), True),
     "scan --verify": Job("scan IN --verify", lambda path, _: dshlab.scan(path, verify=True), True),
@@ -117,7 +127,7 @@ def main(name: str, path: str, scratch: str, small: str) -> None:
     if name == "generate":
         recipe_like(Path(path))
     if not job.in_harness:  # A first call, so that importing is not timed.
-        takes_a_log = name not in ("meter by id", "report", "compare")
+        takes_a_log = name not in ("meter by id", "report", "compare", "blame of a recording")
         job.call(Path(small if takes_a_log else path), next(outs))
     times_s: list[float] = []
     while sum(times_s) < _ENOUGH_S:

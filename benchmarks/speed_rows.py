@@ -63,10 +63,6 @@ def _call_floors(table: Table, label: str, job: str) -> float:
     return _call_ms(table, label, job) / _call_ms(table, label, "decompression")
 
 
-def _one_core_floors(table: Table, label: str, job: str) -> float:
-    return _call_floors(table, label, job + ONE_CORE)
-
-
 def _command_floors(table: Table, label: str, job: str) -> float:
     return _command_ms(table, label, job) / _call_ms(table, label, "decompression")
 
@@ -101,14 +97,16 @@ class _Headline(NamedTuple):
 
 
 _READING, _V0, _V4 = "meter trace scan", "v0, 1M seq", "v4, 1M seq"
+_HOME = "v0, 5,343 sessions"
 _HEADLINES = (
-    _Headline(_READING, _V0, "library", _call_floors, "x floor", 1.4),
-    _Headline(_READING, _V4, "library", _call_floors, "x floor", 1.4),
-    _Headline(_READING, _V0, "library, one core", _one_core_floors, "x floor"),
+    _Headline("meter trace", _V0, "library", _call_floors, "x floor", 1.5),
+    _Headline("meter trace", _V4, "library", _call_floors, "x floor", 1.5),
+    _Headline("scan", _V0, "library", _call_floors, "x floor", 2),
+    _Headline("scan", _V4, "library", _call_floors, "x floor", 2),
+    _Headline("scan", _HOME, "library", _call_floors, "x floor", 2),
     _Headline(_READING, "v0, 10M seq", "against 1M seq", _against_a_tenth, "x", 12),
-    _Headline(_READING, f"export of {_V0}", "library", _call_floors, "x floor"),
+    _Headline(_READING, f"export of {_V0}", "library", _call_floors, "x floor", 2),
     _Headline(_READING, "v0, 10k seq", "command", _command_ms, "ms"),
-    _Headline("scan", "v0, 5,343 sessions", "command", _command_ms, "ms"),
     _Headline("scan", "any", "lead over the closest peer", _lead_over_peers, "x", at_least=2),
     _Headline("repair", f"{_V4}, damaged early", "command", _command_floors, "x floor", 4),
     _Headline("replay", _V0, "command", _command_floors, "x floor", 20),

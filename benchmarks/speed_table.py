@@ -6,6 +6,8 @@ inputs, it only prints their rows. Run it on a quiet machine with two cores, for
   python -m venv peers
   peers/bin/pip install causetrace==0.3.1 'agent-trajviz[zstd]==0.3.0' agentsview==0.46.1
   python benchmarks/speed_table.py --peers peers/bin
+
+If that folder also holds a command `dsh-replay` (zoahdev/dsh-replay 0.2.0), it is timed too.
 """
 
 import argparse
@@ -30,10 +32,10 @@ from speed_rows import COLUMNS, ONE_CORE, PEER, Table, Timings, headline_rows, t
 from speed_stopwatch import time_command
 
 ROOT = Path(__file__).parents[1]
-TIME_LIMIT_S = 480  # No job starts after this.
+TIME_LIMIT_S = 450  # No job starts after this, so that the last one ends within eight minutes.
 _DSHLAB = Path(sysconfig.get_path("scripts"), "dshlab")  # As installed, like the peers.
 _BLOCKS = 3
-_EXIT_1_ON_FINDINGS = ("scan", "blame", "growth", "repair (plan)")
+_EXIT_1_ON_FINDINGS = ("scan", "blame", "growth", "repair (plan)", f"{PEER}dsh-replay")
 _REPEATED_BELOW_MS = 1_000
 _CALLED_BELOW_MS = 4_000  # Past this a command's start-up is lost in the noise.
 
@@ -45,6 +47,8 @@ def peer_commands(path: Path, peers: Path) -> dict[str, list[str | Path]]:
         commands["agent-trajviz"] = ["--json", path, "--view", "health", "-o", "OUT"]
         if header.version == 0:
             commands["causetrace"] = ["enrich-dsh", header.id]
+            if (peers / "dsh-replay").exists():
+                commands["dsh-replay"] = [path, "--health"]
     return {PEER + name: [peers / name, *words] for name, words in commands.items()}
 
 
@@ -64,13 +68,13 @@ def time_input(
             with TemporaryDirectory() as scratch:
                 env = os.environ | {"DSH_HOME": home}
                 out = Path(scratch, "out.zip")
+                statuses = (0, 1) if name.startswith(_EXIT_1_ON_FINDINGS) else (0,)
                 if job is None:  # Peers keep an index in $HOME.
                     env |= {"DO_NOT_TRACK": "1", "AGENTSVIEW_NO_DAEMON": "1", "HOME": scratch}
                     words = [out if word == "OUT" else word for word in of_peers[name]]
-                    _time_command(timed, words, env, statuses=(0,))
+                    _time_command(timed, words, env, statuses)
                     return
                 if job.words and not name.endswith(ONE_CORE):
-                    statuses = (0, 1) if name.startswith(_EXIT_1_ON_FINDINGS) else (0,)
                     _time_command(timed, [_DSHLAB, *command(job, path, out)], env, statuses)
                 if not timed.failed and max(timed.command_ms, default=0) < _CALLED_BELOW_MS:
                     _time_call(timed, name, [path, scratch, small], env)

@@ -15,13 +15,14 @@ def test_headlines_follow_the_timings_and_claim_nothing_that_failed():
             for label, given in INPUTS.items()
         }
 
-    fast, slow = ("\n".join(headline_rows(table(ms))) for ms in (13, 15))
+    fast, slow = ("\n".join(headline_rows(table(ms))) for ms in (13, 16))
     assert "not measured" not in fast
-    assert "| 1.3, 1.3, 1.3 x floor | at most 1.4 | yes |" in fast
+    assert "| 1.3, 1.3 x floor | at most 1.5 | yes |" in fast
     assert "| 3 x | at least 2 | yes |" in fast
-    assert "| 1.5, 1.5, 1.5 x floor | at most 1.4 | **no** |" in slow
+    assert "| 1.6, 1.6 x floor | at most 1.5 | **no** |" in slow
+    assert "| 1.6 x floor | at most 2 | yes |" in slow
     broken = "\n".join(headline_rows(table(13, scan=Timings([1], [1], failed=True))))
-    assert "at most 1.4" not in broken
+    assert "x floor | at most 2 |" not in broken
 
 
 def test_every_job_has_an_input():

@@ -1,8 +1,10 @@
 """Turns as a Chrome trace-event file. A session is a process, and each of its rows a thread."""
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
 from typing import Any, NamedTuple
+
+import msgspec
 
 from dshlab.log.steps import Step
 from dshlab.log.turns import Turn
@@ -23,11 +25,17 @@ class _Slice(NamedTuple):
 
 
 def trace_events(sessions: Sequence[TracedSession]) -> str:
+    """Each event is encoded as it is made, since a long session has a million of them."""
+    events = b",".join(map(msgspec.json.encode, _events(sessions)))
+    return f'{{"displayTimeUnit":"ms","traceEvents":[{events.decode()}]}}'
+
+
+def _events(sessions: Sequence[TracedSession]) -> Iterator[dict[str, Any]]:
     starts_ms = [turn.start_time_ms for session in sessions for turn in session.turns]
     zero_ms = min((ms for ms in starts_ms if ms is not None), default=0)
-    events = []
+    tids = count(len(sessions) + 1)  # Unlike any pid.
     for pid, session in enumerate(sessions, 1):
-        events.append(_name("process_name", session.turns[0].session_id, pid, 0))
+        yield _name("process_name", session.turns[0].session_id, pid, 0)
         steps = grouped(session.steps, lambda step: step.turn)
         turns = [_turn(turn, steps.get(turn.turn, [])) for turn in session.turns]
         tools = [
@@ -36,11 +44,10 @@ def trace_events(sessions: Sequence[TracedSession]) -> str:
         ]
         rows = [("turns", row) for row in _rows(filter(None, turns))]
         rows += [(f"tools {at}", row) for at, row in enumerate(_rows(tools), 1)]
-        for label, row in rows:
-            tid = len(sessions) + len(events)  # Unlike any pid, and any other tid.
-            events.append(_name("thread_name", label, pid, tid))
-            events += [e | {"pid": pid, "tid": tid} for e in _complete(row, zero_ms, 0)]
-    return json.dumps({"displayTimeUnit": "ms", "traceEvents": events})
+        for (label, row), tid in zip(rows, tids, strict=False):
+            yield _name("thread_name", label, pid, tid)
+            place = {"pid": pid, "tid": tid}
+            yield from (event | place for event in _complete(row, zero_ms, 0))
 
 
 def _name(kind: str, name: str, pid: int, tid: int) -> dict[str, Any]:
