@@ -4,6 +4,8 @@ Each case is an ending written onto a generated log of every format. With FIELD_
 endings go onto copies of real logs too, and those are also scanned as they are, taken for healthy.
 
     python benchmarks/detector_accuracy.py [FIELD_LOGS] [--seeds N] [--json]
+
+A run with FIELD_LOGS rewrites the table in docs/scan.md.
 """
 
 import argparse
@@ -19,6 +21,7 @@ from dshlab.cli.output import print_json, print_table, say
 from dshlab.log.rewriter import FrameWriter, encode_row
 from dshlab.log.text import LogText
 from dshlab.synth.recipe import WRITTEN_FORMATS
+from manual import put_table
 
 DETECTED = {"stall": "stalled-turn", "poison": "dangling-tool-call"}
 HOUR_MS = 3_600_000
@@ -144,6 +147,18 @@ def measure_accuracy(field_logs: Path | None, seeds: int) -> list[dict[str, Any]
     ]
 
 
+def manual_lines(rows: list[dict[str, Any]]) -> Iterator[str]:
+    logs = {row["history"]: row["logs"] for row in rows if row["case"] == "as it is"}
+    yield f"Measured here, on {logs['generated']} generated and {logs['field']} field logs.\n"
+    yield "| Truth | Cases | Errors | All errors are in |\n|---|--:|--:|---|"
+    for truth in dict.fromkeys(row["truth"] for row in rows):
+        own = [row for row in rows if row["truth"] == truth]
+        errors = [(row["case"], row["misses"] + row["false_alarms"]) for row in own]
+        names = "; ".join(dict.fromkeys(case for case, amount in errors if amount))
+        cases = sum(row["logs"] for row in own)
+        yield f"| {truth} | {cases} | {sum(amount for _, amount in errors)} | {names} |"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=(__doc__ or "").partition("\n")[0])
     parser.add_argument("field_logs", nargs="?", type=Path, help="a folder of healthy, real logs")
@@ -151,6 +166,8 @@ def main() -> None:
     parser.add_argument("--json", action="store_true")
     args = parser.parse_args()
     rows = measure_accuracy(args.field_logs, args.seeds)
+    if args.field_logs:
+        put_table("scan.md", "detector", manual_lines(rows))
     if args.json:
         print_json({"cases": rows})
         return

@@ -4,6 +4,8 @@ Each mutant is a healthy log with one edit. Every release that can read its form
 the answer is compared with the session's `refused_by`. LOGS adds real logs to mutate.
 
     python benchmarks/scan_agreement.py [LOGS] [--mutants N] [--seed N] [--formats 0 3 4]
+
+A run of every format rewrites the table in docs/scan.md.
 """
 
 import argparse
@@ -16,12 +18,13 @@ from typing import NamedTuple
 
 import dshlab
 from dshlab.cli.output import print_table, say
-from dshlab.diagnosis.rules import readers_of
+from dshlab.diagnosis.rules import RELEASES, readers_of
 from dshlab.harness.verification import Verifier
 from dshlab.log.formats import FORMATS
 from dshlab.log.text import LogText
 from dshlab.scratch import scratch_folder
 from dshlab.synth.recipe import WRITTEN_FORMATS
+from manual import put_table
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from mutants import mutant, varied_session
@@ -91,6 +94,17 @@ def tally(version: int, release: str, of_release: Sequence[Answer]) -> dict[str,
     }
 
 
+def manual_lines(rows: Sequence[dict], seed: int) -> Iterator[str]:
+    yield f"Measured here, with seed {seed}.\n"
+    yield "| Release | Logs refused | Found | Logs accepted | Called refused |"
+    yield "|---|--:|--:|--:|--:|"
+    for release in RELEASES:
+        own = [row for row in rows if row["release"] == release]
+        keys = ("refused", "found", "accepted", "called refused")
+        sums = (f"{sum(row[key] for row in own):,}" for key in keys)
+        yield f"| {' | '.join([release, *sums])} |"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=(__doc__ or "").partition("\n")[0])
     parser.add_argument("logs", nargs="?", type=Path, help="a folder of small, real logs")
@@ -108,6 +122,8 @@ def main() -> None:
         for release in readers_of(version):
             rows.append(tally(version, release, [a for a in given if a.release == release]))
     print_table(list(rows[0]), [list(row.values()) for row in rows])
+    if set(args.formats) == set(FORMATS):
+        put_table("scan.md", "agreement", manual_lines(rows, args.seed))
 
 
 if __name__ == "__main__":
