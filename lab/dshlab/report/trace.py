@@ -66,7 +66,7 @@ class Trace(Tabular, msgspec.Struct, frozen=True):
             plot_presteps(axes, turns, published=(), replay=())
             axes.set_title(f"Format v{log_format}")
 
-        return Figure("presteps", draw, "Cold against warm preStep.", ["from your logs"])
+        return Figure("presteps", draw, "Cold against warm preStep.", [])
 
 
 def trace(paths: Paths = None, workers: int | None = None) -> Trace:
