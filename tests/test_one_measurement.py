@@ -17,7 +17,7 @@ from dshlab.studies.stall import records as stall
 from dshlab.studies.stall.measuring import study as stall_study
 from dshlab.studies.stall.measuring.design import design_for
 
-pytestmark = pytest.mark.harness
+pytestmark = [pytest.mark.harness, pytest.mark.xdist_group("one_measurement")]
 
 WAIT_MS = {"boot": 2_500, "open": 800, "cold": 2_000, "warm": 1_200}
 BACKGROUND_MS = 700  # After the warm turn.

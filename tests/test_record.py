@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
@@ -17,7 +18,9 @@ import yaml
 from dshlab import recorder
 from dshlab.harness import Reply, ToolCall, install
 from dshlab.log.errors import LabError, LabWarning
+from dshlab.recorder.live import journals_in
 from dshlab.studies.recording import entry
+from dshlab.studies.recording.command import run_command
 from dshlab.studies.recording.entry import judge_recording, record_rows
 from own_dsh import own_dsh
 
@@ -77,14 +80,62 @@ def test_streams_status_and_environment_pass_through(tmp_path):
 
 
 @pytest.mark.posix
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-def test_a_signal_reaches_the_command(tmp_path, number):
-    script = "trap 'exit 9' TERM INT; sleep 0.2; echo ready; while :; do sleep 0.05; done"
+@pytest.mark.parametrize(("has_terminal", "status"), [(False, 8), (True, 9)])
+def test_a_signal_is_passed_on_unless_the_terminal_sends_it_too(tmp_path, has_terminal, status):
+    """The lab gets SIGINT and then SIGTERM. The status tells which reached the command first."""
+    script = "trap 'exit 8' INT; trap 'exit 9' TERM; sleep 0.5; echo; while :; do sleep 0.05; done"
+    keyboard, terminal = os.openpty()
+
+    def as_a_shell_would():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # A background job ignores it.
+        if has_terminal:
+            os.close(os.open(os.ttyname(terminal), os.O_RDWR))  # A new session takes it as its own.
+
     how = {"stdout": subprocess.PIPE, "cwd": tmp_path, "start_new_session": True}
-    with killed_after(subprocess.Popen([*RECORD, "--", "sh", "-c", script], **how)) as process:
-        process.stdout.readline()
-        process.send_signal(number)
-        assert process.wait(20) == 9
+    lab = subprocess.Popen([*RECORD, "--", "sh", "-c", script], preexec_fn=as_a_shell_would, **how)
+    with os.fdopen(keyboard), os.fdopen(terminal), killed_after(lab):
+        lab.stdout.readline()
+        lab.send_signal(signal.SIGINT)
+        with suppress(subprocess.TimeoutExpired):
+            lab.wait(0.5 if has_terminal else 20)
+        lab.send_signal(signal.SIGTERM)
+        assert lab.wait(20) == status
+
+
+def test_a_callers_signal_handlers_are_kept_and_a_thread_may_record():
+    command, before = [sys.executable, "-c", "raise SystemExit(5)"], signal.getsignal(signal.SIGINT)
+    assert run_command(command, None) == 5
+    assert signal.getsignal(signal.SIGINT) == before
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(run_command, command, None).result() == 5
+
+
+ENDINGS = {
+    "exit": ("process.exit(7)", 7),
+    "fatal signal": ("process.kill(process.pid)", -signal.SIGTERM),
+    "handled signal": (
+        "process.on('SIGTERM', () => setTimeout(process.exit, 1000, 7)).kill(process.pid)",
+        7,
+    ),
+}
+
+
+@pytest.mark.posix
+@pytest.mark.harness
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_the_recorder_ends_with_the_process_and_no_sooner(tmp_path, ending):
+    """In plain Node, which also lacks every interface of DSH."""
+    code, status = ENDINGS[ending]
+    recording = record_rows(tmp_path / "out").recording
+    [live] = recording.glob("*/live.mjs")
+    source = f"""require({json.dumps(str(live))}).attach({{}}); setTimeout(() => {{}}, 9000)
+      setTimeout(() => {{ console.log(performance.now()); {code} }}, 1000)"""
+    done = subprocess.run([node(), "-e", source], capture_output=True, text=True, timeout=20)
+    assert (done.returncode, done.stderr) == (status, "")
+    [journal] = journals_in(recording / "journal")
+    [ended] = journal.notes["ended"]
+    assert ended["at_ms"] > float(done.stdout) + 900 * (ending == "handled signal")
+    assert "turns" in journal.instruments_off
 
 
 def test_dsh_starts_before_the_scientific_stack_is_imported():
@@ -118,6 +169,7 @@ def used(tmp_path_factory):
         handle = f"""ctx.on('agent/pre-step', async (_, next) => {{
           await fetch('{dsh.env["DEEPSEEK_BASE_URL"]}/x?PRIVATE-query').catch(() => {{}})
           process.getBuiltinModule('child_process').execSync('sleep 0.1 # PRIVATE-command')
+          await sleep(1000) // A busy machine would excuse the rest, which is all work.
           const pattern = new RegExp('(a+)+PRIVATE-pattern')
           for (const end = performance.now() + 600; performance.now() < end; )
             pattern.test('a'.repeat(18) + '!'.repeat(20))
@@ -147,6 +199,7 @@ def used(tmp_path_factory):
 
 @pytest.mark.posix
 @pytest.mark.harness
+@pytest.mark.xdist_group("used")
 class TestAUsedDsh:
     def test_the_answer_goes_to_stderr(self, used):
         assert used.status == 7
