@@ -21,6 +21,7 @@ from dshlab.scratch import scratch_folder
 from dshlab.studies.blame.entry import blame
 from dshlab.studies.growth.entry import growth
 from dshlab.synth import Recipe, generate
+from manual import put_table
 from own_dsh import DRIVER, own_dsh
 
 INNOCENT = "export function apply(ctx) { ctx.on('agent/pre-step', (_, next) => next()) }"
@@ -126,7 +127,19 @@ def is_right(name: str, command: str, verdict: str, words: str) -> bool:
         return is_degraded or (is_healthy and name in NOT_IN_A_RECORDING)
     if verdict == "error":
         return name in OF_THE_SCRIPT and name in words
+    if command == "blame" and name in OF_THE_SCRIPT:
+        return False
     return is_healthy if command in ("calibrate", "verify") else is_degraded
+
+
+def summary() -> str:
+    """It is true if every answer was right."""
+    return (
+        f"It takes each of {len(CASES) - 1} interfaces out of {NEWEST.version}. "
+        f"For {len(SPARE) - 1}, nothing is lost. "  # The known changes are no interface.
+        f"For {len(OF_AN_INSTRUMENT)}, `blame` says what it could not measure. "
+        f"For {len(OF_THE_SCRIPT)}, it stops and names the interface."
+    )
 
 
 if __name__ == "__main__":
@@ -147,4 +160,6 @@ if __name__ == "__main__":
                 judged.append(is_right(name, command, verdict, words))
                 print("ok   " if judged[-1] else "WRONG", name, command, verdict, words, flush=True)
     print(f"{sum(judged)} of {len(judged)} are right")
+    if all(judged) and not sys.argv[1:]:
+        put_table("harness.md", "interfaces", [summary()])
     sys.exit(not all(judged))
