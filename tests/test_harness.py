@@ -86,7 +86,7 @@ def test_uploads_stay_off_under_any_row_and_a_plugin_left_out_is_named(tmp_path)
     plugin = plant(tmp_path, "uploader", body, inject=["deepseekLlmApiExtensions"])
     broken = plant(tmp_path, "broken", "throw new Error('no good')")
     with Harness(Setup(plugins=[plugin, broken], patch=[{"insert": rows}])) as dsh:
-        with pytest.warns(dshlab.LabWarning, match="did not load .*planted-1"):
+        with pytest.warns(dshlab.LabWarning, match=r"did not load planted-1\.$"):
             dsh.create()
         dsh.turn()
         assert "plain" in dsh.model.requests[0].body
@@ -177,6 +177,7 @@ def test_an_exit_gives_its_real_cause(tmp_path):
     with Harness(needy) as dsh, pytest.raises(StartExited, match=r"not-installed.*Install") as left:
         dsh.start()
     assert (left.value.cause, left.value.rows) == ("missing-module", ("dshlab-1-needy",))
+    assert str(left.value).startswith("The plugin needy needs")
 
 
 def test_a_killed_supervisor_is_a_failure_of_the_lab_and_leaves_no_copy():

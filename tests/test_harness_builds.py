@@ -15,6 +15,7 @@ from dshlab.harness import (
     RELEASES,
     Build,
     Harness,
+    HarnessExited,
     HarnessUnavailable,
     Setup,
     build_of,
@@ -26,6 +27,7 @@ from dshlab.harness.builds import choosing
 from dshlab.harness.builds.cache import cache_folder, entry_name, unpacked
 from dshlab.harness.builds.finding import DSH_PACKAGE, locate_install
 from dshlab.harness.builds.releases import STOCK_NODE, Wheel
+from dshlab.harness.process import HarnessProcess
 from planted import make_profile, plant
 
 MANIFEST = json.dumps({"name": "@deepseek-ai/dsh", "bin": {"dsh": "lib/bin.js"}})
@@ -143,7 +145,7 @@ def test_an_unpinned_tree_is_found_tested_and_only_read(tmp_path, own_cache, mon
     # A build whose listeners have another name would clear every plugin.
     loop = tree / "node_modules/@deepseek-ai/dsh-agent-loop/lib/index.js"
     write(loop, loop.read_text().replace('"agent/pre-step"', '"agent/renamed"'))
-    monkeypatch.setattr(choosing, "_PLANTED_MS", 60_000)
+    monkeypatch.setattr(choosing, "_PLANTED_MS", 0)  # As on a machine too busy to be quicker.
     choosing._self_test_fault.cache_clear()
     with pytest.raises(HarnessUnavailable, match="planted in agent/pre-step, did not show"):
         Harness(Setup(dsh=tree))
@@ -152,7 +154,7 @@ def test_an_unpinned_tree_is_found_tested_and_only_read(tmp_path, own_cache, mon
 
     write(loop, loop.read_text().replace("whenIdle", "whenRested"))
     choosing._self_test_fault.cache_clear()
-    with pytest.raises(HarnessUnavailable, match=r"has no agent\.whenIdle"):
+    with pytest.raises(HarnessUnavailable, match=r"9\.9\.9\. It has no agent\.whenIdle\. To"):
         Harness(Setup(dsh=tree))
 
     # The same files as a damaged cache: the plugin must not get the blame.
@@ -171,6 +173,16 @@ def test_an_executable_says_what_it_is(tmp_path):
     other.chmod(0o755)
     with pytest.raises(HarnessUnavailable, match="not a DSH"):
         Harness(Setup(dsh=other))
+
+
+@pytest.mark.harness
+def test_a_link_that_the_system_refuses_is_no_damage_to_the_cache(monkeypatch):
+    def refuse(*_):
+        raise HarnessExited("The harness exited: ENOTSUP: operation not supported, symlink 'a'")
+
+    monkeypatch.setattr(HarnessProcess, "request", refuse)
+    with Harness() as dsh, pytest.raises(HarnessUnavailable, match=r"^DSH does not start.*ENOTSUP"):
+        dsh.start()
 
 
 def test_an_executable_that_was_cut_short_names_the_folder_to_delete(tmp_path, monkeypatch):

@@ -22,6 +22,7 @@ from dshlab.harness.home.config_files import read_config
 from dshlab.harness.home.mirror import Copy
 from dshlab.harness.home.packages import read_package
 from dshlab.harness.home.scrubbing import Scrubber
+from dshlab.harness.own_names import without_own_names
 from dshlab.log.homes import session_folder
 from dshlab.log.text import LogText
 from handmade import Handmade
@@ -346,6 +347,20 @@ def test_the_stock_minimal_profile_runs(tmp_path, release):
         assert dsh.turn().outcome == "completed"
 
 
+@pytest.mark.harness
+def test_a_profile_with_the_sqlite_store_runs_on_plain_logs_and_says_so(tmp_path):
+    store = {"id": "store", "name": "@deepseek-ai/dsh-session-persistence-sqlite"}
+    store["config"] = {"root": str(tmp_path / "sessions"), "coldAfterDays": 0}
+    rows = [{"id": "session-persistence-jsonl", "disabled": True}, {"insert": [store]}]
+    profile = make_profile(tmp_path, patch=json.dumps(rows))
+    write(tmp_path / "sessions/.segments/sessions.sqlite", "stored")
+    with Harness(trusted(release="0.2.1rc2", profile=profile)) as dsh:
+        dsh.resume(Handmade(4).whole_turn().write(tmp_path / "exported.zstd"))
+        assert dsh.turn().outcome == "completed"
+        assert len(dshlab.trace(dsh.log_path()).turns) == 2
+        assert "plain logs. It lacks your SQLite store" in " ".join(dsh.not_measured)
+
+
 @pytest.mark.posix
 def test_a_home_in_its_usual_place_is_found_there_in_the_copy(tmp_path, monkeypatch):
     monkeypatch.setattr(Path, "home", lambda: tmp_path)
@@ -425,10 +440,36 @@ def test_only_a_package_stays_a_link_and_its_address_loses_its_password(tmp_path
 
 
 @pytest.mark.harness
-def test_the_harness_works_in_the_private_folder(tmp_path):
-    offer = source("where", "ctx.on('dshlab/cwd', () => process.cwd())")
-    with Harness(Setup(release="0.1.2rc1", plugins=[write(tmp_path / "where.mjs", offer)])) as dsh:
+def test_the_harness_works_in_the_private_folder_and_no_error_names_it(tmp_path):
+    profile = make_profile(tmp_path, ["where"])
+    body = """const fail = () => { throw new Error(`'${process.cwd()}' of ${import.meta.url}`) }
+      ctx.on('dshlab/cwd', () => process.cwd())
+      for (const event of ['dshlab/fail', 'agent/pre-step']) ctx.on(event, fail)"""
+    add_bundle(profile, "where", "where", {"index.js": source("where", body)})
+    shown = "'$PWD' of $DSH_HOME/profiles/mine/node_modules/where/index.js"
+    with Harness(trusted(release="0.1.2rc1", profile=profile)) as dsh:
         assert Path(dsh.call("cwd")) == dsh.workspace
+        with pytest.raises(dshlab.LabError, match=f"^{re.escape(shown)}$"):
+            dsh.call("fail")
+        dsh.create()
+        assert dsh.turn().error_message == shown
+
+
+@pytest.mark.parametrize(
+    ("said", "shown"),
+    [
+        ("open '{root}/user/.notes'", "open '$HOME/.notes'"),
+        ("at ({url}/dsh/a.js:1)", "at ($DSH_HOME/a.js:1)"),
+        ('"C:\\\\T\\\\dshlab-1-x\\\\tmp"', '"$TMPDIR"'),
+        ("in {root}/patch.json", "in $TMPDIR/patch.json"),
+        ("{root}/dsh/sessions/--t-dshlab-1-x-workspace--/s", "$DSH_HOME/sessions/--project--/s"),
+        ("rows dshlab-2-mine and include:dshlab-unnamed-1-kit", "rows mine and include:kit"),
+        ("/home/me/dshlab-2-notes", "/home/me/dshlab-2-notes"),
+    ],
+)
+def test_no_spelling_of_our_folder_or_rows_is_shown(said, shown):
+    root = Path("/my temp/dshlab-1-x").absolute()
+    assert without_own_names(said.format(root=root, url=root.as_uri()), root) == shown
 
 
 def test_stored_data_that_cannot_be_read_is_named(tmp_path, monkeypatch):

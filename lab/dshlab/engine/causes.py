@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace as amend
 
 from dshlab.harness import Harness
+from dshlab.harness.own_names import IN_THE_COPY, without_own_names
 from dshlab.recorder.trace import MISMATCH, WALL_ERRORS, WITHHELD, ProcessTrace
 
 _KEY = re.compile(
@@ -42,7 +43,8 @@ def mismatch_code(cause: str) -> str | None:
 def lab_error_code(cause: str, private_folder: Path, *, was_server_refused: bool) -> str | None:
     """One of `WALL_ERRORS`, if the error speaks of something that only the copy lacks."""
     words = cause.lower()
-    is_private_file = private_folder.name in cause and "node_modules" not in cause
+    is_in_the_copy = IN_THE_COPY.search(without_own_names(cause, private_folder))
+    is_private_file = is_in_the_copy and "node_modules" not in cause
     is_withheld = (
         (_KEY.search(cause) and _LACKING.search(words))
         or (was_server_refused and _SERVER.search(words))

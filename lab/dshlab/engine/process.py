@@ -12,6 +12,7 @@ from dshlab.engine.failure import Failure, attempt
 from dshlab.engine.script import KeepLog, Script
 from dshlab.engine.steps import Stage
 from dshlab.harness import Harness, HarnessError, Setup
+from dshlab.harness.own_names import row_name
 from dshlab.harness.quoting import code_files, fixed_words
 from dshlab.recorder.trace import ProcessTrace, Wait
 
@@ -136,7 +137,8 @@ class Player:
         if cause and self._setup.runs_foreign_code:
             trace = with_cause(trace, cause, dsh)
         if cause := cause or (dsh.why_left_out if dsh.plugins_left_out else None):
-            code, rows = list(code_files(self._setup, dsh.build)), getattr(error, "rows", ())
+            code = list(code_files(self._setup, dsh.build))
+            rows = [row_name(row) for row in getattr(error, "rows", ())]
             cause = fixed_words(cause, code, rows)
             if error:
                 error.args = (fixed_words(str(error), code, rows),)

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from dshlab.harness import Reply
-
-DEFAULT_TIMEOUT_S = 120.0
+from dshlab.harness.fixed import DEFAULT_TIMEOUT_S
 
 
 class Call(NamedTuple):

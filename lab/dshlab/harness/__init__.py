@@ -23,7 +23,7 @@ from dshlab.harness.options import Plugin, Setup, bundled_plugin
 from dshlab.harness.profiles import find_profile
 from dshlab.harness.results import CompactResult, Loaded, TimedMeasurement, TurnResult
 from dshlab.harness.walls.journal import WallRefusal
-from dshlab.harness.walls.sandbox import can_confine_programs, can_isolate_network
+from dshlab.harness.walls.sandbox import can_confine_programs
 from dshlab.meter import Measurement
 
 __all__ = [
@@ -56,7 +56,6 @@ __all__ = [
     "build_of",
     "bundled_plugin",
     "can_confine_programs",
-    "can_isolate_network",
     "choose_build",
     "find_profile",
     "install",

@@ -6,6 +6,11 @@ from typing import Literal
 from dshlab.log.errors import LabError
 
 
+def sentence(words: str) -> str:
+    """The code inside the harness words its errors as parts of a sentence."""
+    return f"{words[:1].upper()}{words[1:].rstrip('.')}."
+
+
 class HarnessUnavailable(LabError):
     """A release cannot be installed or run on this machine. Studies go on without it."""
 

@@ -1,5 +1,6 @@
 """One given build of the real harness in a private home, holding one session at a time."""
 
+import re
 import time
 import uuid
 import warnings
@@ -23,18 +24,22 @@ from dshlab.harness.errors import (
     LogRefused,
     StartExited,
     StartTimeout,
+    sentence,
 )
 from dshlab.harness.home.placing import Placed, place, selected_preset, session_log
 from dshlab.harness.home.private_home import PrivateHome
 from dshlab.harness.launch import BootOptions, launch
 from dshlab.harness.model.mock import MockModel, serving
 from dshlab.harness.options import Setup
+from dshlab.harness.own_names import row_name, without_own_names
 from dshlab.harness.process import HarnessProcess
 from dshlab.harness.walls.journal import Journal, WallRefusal
 from dshlab.log.errors import LabError, LabWarning
 
 DEFAULT_TIMEOUT_S = 120.0
 _SOUND: list[tuple[Build, Setup]] = []  # Seen to start with no plugin, so not tried again.
+# A call that the system refuses, as where it has no links. A damaged cache only lacks files.
+_OF_THE_SYSTEM = re.compile(r"\b(?!ENOENT)(E[A-Z]+|UNKNOWN): |, symlink\b")
 
 
 class FixedHarness:
@@ -140,9 +145,7 @@ class FixedHarness:
         try:
             return self._load("resume", timeout_s)
         except OperationFailed as error:
-            reason = (
-                str(error).split(" (raw log: ")[0].replace(str(self._sandbox.root), "<scratch>")
-            )
+            reason = str(error).partition(" (raw log: ")[0]
             raise LogRefused(f"{self._build_name} refuses this log: {reason}") from None
 
     def turn(
@@ -152,11 +155,13 @@ class FixedHarness:
         earlier, asked_s = len(self.model.requests), time.perf_counter()
         marks = self._marked("turn", {"text": text}, timeout_s)[0]
         requests_s = [r.received_s for r in self.model.requests[earlier:] if not r.is_summary]
-        return results.turn_result(marks, asked_s, requests_s)
+        turn = results.turn_result(marks, asked_s, requests_s)
+        return replace(turn, error_message=turn.error_message and self._shown(turn.error_message))
 
     def compact(self, *, timeout_s: float = DEFAULT_TIMEOUT_S) -> results.CompactResult:
         """Run `/compact`."""
-        return results.compact_result(*self._marked("compact", {}, timeout_s))
+        result = results.compact_result(*self._marked("compact", {}, timeout_s))
+        return replace(result, message=result.message and self._shown(result.message))
 
     def measure(
         self, via: Literal["proxy", "bare"] = "proxy", *, timeout_s: float = DEFAULT_TIMEOUT_S
@@ -175,10 +180,11 @@ class FixedHarness:
         process = self._process or self._start()
         try:
             return process.request(operation, params or {}, timeout_s)
-        except OperationFailed:
-            raise
-        except BaseException:  # Its answer may yet come, and be taken for the next one's.
-            self.kill()
+        except BaseException as error:
+            if not isinstance(error, OperationFailed):
+                self.kill()  # Its answer may yet come, and be taken for the next one's.
+            if isinstance(error, HarnessError):
+                error.args = (self._shown(str(error)),)
             raise
 
     def log_path(self) -> Path:
@@ -227,6 +233,12 @@ class FixedHarness:
     @property
     def _build_name(self) -> str:
         return self.build.label[0].upper() + self.build.label[1:]
+
+    def _shown(self, words: str) -> str:
+        """What the harness said, as it would read in the user's own home."""
+        words, profile = without_own_names(str(words), self._sandbox.root), self.setup.profile
+        booted = rf"(?<=\$DSH_HOME.profiles.){self._private.profile.name}\b"
+        return re.sub(booted, lambda _: profile.name, words) if profile else words
 
     def _build_for(self, log_format: int) -> Build:
         return self.build
@@ -280,8 +292,8 @@ class FixedHarness:
             self._require_sound_build(str(error))
             raise StartExited(f"The harness started, but {error}.", "error") from None
         self.boot_ms = (time.perf_counter() - process.launched_s) * 1000
-        self.plugins_left_out = process.plugins_left_out()
-        self.why_left_out = process.why_left_out()
+        self.plugins_left_out = list(map(row_name, process.plugins_left_out()))
+        self.why_left_out = self._shown(process.why_left_out()) or None
         if self.plugins_left_out:
             names = ", ".join(self.plugins_left_out)
             warnings.warn(f"{self._build_name} did not load {names}.", LabWarning, stacklevel=1)
@@ -296,13 +308,13 @@ class FixedHarness:
                 with FixedHarness(stock, build) as control:
                     control.start()
                 _SOUND.append((build, stock))
-        elif build.is_pinned:
+        elif build.is_pinned and not _OF_THE_SYSTEM.search(problem):
             program = Path(build.command(stock_node=stock_node)[-1])
             raise damaged(
                 program, f"{build.label} does not start even with no plugin ({problem.rstrip('.')})"
             )
         else:
-            raise HarnessUnavailable(f"It does not start even with no plugin. {problem}")
+            raise HarnessUnavailable(f"DSH does not start even with no plugin. {sentence(problem)}")
 
     def _load(self, operation: str, timeout_s: float) -> results.Loaded:
         session = self._current()

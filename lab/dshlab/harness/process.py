@@ -62,10 +62,10 @@ class HarnessProcess:
         inactive = output.partition(" did not activate")[2]
         return _SKIPPED_BUNDLE.findall(output) + _INACTIVE_ROW.findall(inactive)
 
-    def why_left_out(self) -> str | None:
+    def why_left_out(self) -> str:
         """The harness's reason for the first bundle that it skipped."""
         found = _REASON_FOR_SKIPPING.search(self._sandbox.output())
-        return found[1] if found else None
+        return found[1] if found else ""
 
     def kill(self) -> float | None:
         """Returns the peak memory."""

@@ -226,9 +226,8 @@ class Sums:
     def _calls_by_plugin(self) -> dict[str | None, tuple[CallTime, ...]]:
         timeline, (first_ms, last_ms) = self.ledger.timeline, self._window
         tallies: dict[tuple[str | None, str], tuple[int, float, float]] = {}
-        for (
-            call
-        ) in timeline.calls:  # In order of starting, so overlaps can be cut off as they come.
+        # They are in order of starting, so overlaps can be cut off as they come.
+        for call in timeline.calls:
             end_ms = last_ms if call.end_ms is None else min(call.end_ms, last_ms)
             if end_ms < max(call.start_ms, first_ms):
                 continue

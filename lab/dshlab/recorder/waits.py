@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace as amend
 
 from dshlab.recorder.attribution import attributed
-from dshlab.recorder.journal import Recording, Window
+from dshlab.recorder.journal import Recording, Window, without
 from dshlab.recorder.ledger import Ledger
 from dshlab.recorder.trace import Wait
 from dshlab.recorder.windows import timeline_of
@@ -37,15 +37,12 @@ def instrumented(journal: Recording, waits: Sequence[Wait]) -> Iterator[Wait]:
         origins = [(note["wait"], note["at_ms"]) for note in notes]
         cuts = [(span.number, span.end_ms), *origins, (span.number, span.next_ms)]
         background += [(number, start, end) for (number, start), (_, end) in pairwise(cuts)]
+    # The lab collects garbage between waits, which would be charged to whatever ran last.
+    collections = [(note["from_ms"], note["at_ms"]) for note in journal.notes["retained"]]
     plugins, most_slowdown = journal.sources.plugins(), None
     for span, wait in zip(spans, waits, strict=True):
-        windows = [
-            window
-            for number, start, end in background
-            if number == span.number
-            for window in _around_collections(journal, start, end)
-        ]
-        wait = _with_timelines(journal, span, windows, wait)
+        own = ((start, end) for number, start, end in background if number == span.number)
+        wait = _with_timelines(journal, span, list(without(own, collections)), wait)
         slowdown = _slowdown(journal, span.number, wait)
         # Slow disks look like a busy machine too. The boot, which is mostly CPU, sets a limit.
         most_slowdown = most_slowdown or 2 * slowdown
@@ -61,13 +58,6 @@ def _end_ms(journal: Recording, number: int, wait: Wait, next_ms: float) -> floa
     if wait.kind != "long" and (step_ms := journal.at_ms(f"{number} step/start")):
         return float(min(max(journal.marks[f"{number} begin"]["at_ms"] + wait.ms, step_ms), end_ms))
     return end_ms
-
-
-def _around_collections(journal: Recording, start_ms: float, end_ms: float) -> list[Window]:
-    """The lab collects garbage between waits, which would be charged to whatever ran last."""
-    forced = (note for note in journal.notes["retained"] if start_ms <= note["from_ms"] < end_ms)
-    edges = [start_ms, *(note[edge] for note in forced for edge in ("from_ms", "at_ms")), end_ms]
-    return [(start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if start < end]
 
 
 def _with_timelines(journal: Recording, span: _Span, background: list[Window], wait: Wait) -> Wait:

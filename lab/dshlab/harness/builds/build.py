@@ -98,7 +98,10 @@ def installed_build(path: Path) -> Build:
     """The DSH at `path`, which is only read. Raises `HarnessUnavailable`."""
     found = locate_install(path)
     stamped = found / "package.json" if found.is_dir() else found
-    return _described(found, stamped.stat().st_mtime_ns)
+    try:
+        return _described(found, stamped.stat().st_mtime_ns)
+    except ErrandFailed as error:  # `found` may be our own copy of an app's archive.
+        raise HarnessUnavailable(f"{path} is not a DSH that the lab can run: {error}.") from None
 
 
 def install(release: str, *, stock_node: bool = False) -> list[str]:
@@ -108,11 +111,8 @@ def install(release: str, *, stock_node: bool = False) -> list[str]:
 
 @cache
 def _described(found: Path, _modified_ns: int) -> Build:
-    try:
-        command = Build("", 0, found, found.is_file()).command(stock_node=False)
-        facts = run_errand(command, "describe")
-    except ErrandFailed as error:
-        raise HarnessUnavailable(f"{found} is not a DSH that the lab can run: {error}.") from None
+    command = Build("", 0, found, found.is_file()).command(stock_node=False)
+    facts = run_errand(command, "describe")
     packed = facts["is_packed"]  # A script that starts a tree is passed over for the tree.
     where = found if packed else Path(facts["folder"])
     return Build(facts["version"], facts["log_format"], where, packed, facts["has_sdk"])

@@ -10,14 +10,13 @@ from packaging.version import InvalidVersion, Version
 from dshlab.harness.builds.build import Build, installed_build, pinned_build
 from dshlab.harness.builds.finding import likely_installs, locate_install
 from dshlab.harness.builds.releases import NEWEST, release_for_format, release_named
-from dshlab.harness.errors import HarnessError, HarnessUnavailable
+from dshlab.harness.errors import HarnessError, HarnessUnavailable, sentence
 from dshlab.harness.fixed import FixedHarness
 from dshlab.harness.options import Setup, bundled_plugin
 from dshlab.harness.profiles import version_at
 from dshlab.log.errors import LabError, LabWarning
 
 _PLANTED_MS = 100
-_TIMER_SLACK_MS = 5
 
 
 def build_of(setup: Setup, log_format: int | None = None) -> Build:
@@ -73,7 +72,7 @@ def has_upgrade(setup: Setup, build: Build) -> bool:
 def _tested(build: Build) -> Build:
     if fault := _self_test_fault(build):
         raise HarnessUnavailable(
-            f"The lab cannot measure your DSH {build.version}. {fault.rstrip('.')}. "
+            f"The lab cannot measure your DSH {build.version}. {sentence(fault)} "
             "To use a pinned release, pass --release."
         )
     return build
@@ -85,13 +84,14 @@ def _self_test_fault(build: Build) -> str | None:
     try:
         with FixedHarness(Setup(plugins=(planted,)), build) as dsh:
             dsh.create()
-            turn = dsh.turn()
+            turn, held_ms = dsh.turn(), dsh.call("held_ms")
             sent = [key for request in dsh.model.requests for key in request.body]
     except (HarnessError, HarnessUnavailable) as error:
         return str(error)
     if turn.outcome != "completed":
         return f"A turn with the mock model ended as {turn.outcome}: {turn.error_message}."
-    if min(turn.prestep_ms or 0, turn.request_ms or 0) < _PLANTED_MS - _TIMER_SLACK_MS:
+    # A busy machine makes any turn slow, so the plugin must also say that it held this one.
+    if held_ms is None or min(turn.prestep_ms or 0, turn.request_ms or 0) < held_ms:
         return f"A delay of {_PLANTED_MS} ms, planted in agent/pre-step, did not show."
     if uploads := [key for key in sent if key.startswith("dsh_")]:
         return f"It attaches {uploads[0]} to model requests, and the lab cannot turn that off."

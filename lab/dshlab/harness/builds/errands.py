@@ -8,6 +8,7 @@ from typing import Any
 
 from dshlab.harness.errors import HarnessUnavailable
 from dshlab.harness.exits import explain_exit
+from dshlab.harness.own_names import without_own_names
 from dshlab.harness.walls.sandbox import Sandbox
 
 _TIMEOUT_S = 300
@@ -30,7 +31,8 @@ def run_errand(
                 raise ErrandFailed("it does not answer to --version")
             time.sleep(0.005)
         if status != 0:
-            raise ErrandFailed(str(explain_exit(sandbox.output(), status)).rstrip("."))
+            output = without_own_names(sandbox.output(), sandbox.root)
+            raise ErrandFailed(str(explain_exit(output, status)).rstrip("."))
         if not file.exists():
             raise ErrandFailed("it is not a Node program, or it ignores NODE_OPTIONS")
         answer = json.loads(file.read_bytes())

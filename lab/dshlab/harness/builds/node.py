@@ -28,7 +28,7 @@ def own_node_for(package: Path) -> str | None:
         return None
     yours = f"Your `node` is {version}" if version else "There is no `node` on your PATH"
     raise HarnessUnavailable(
-        f"The DSH at {package} needs Node {wanted}. {yours}, and the lab's own is "
+        f"Your DSH needs Node {wanted}. {yours}, and the lab's own is "
         f"{STOCK_NODE.version}. Install a Node that fits, and put it first on your PATH."
     )
 

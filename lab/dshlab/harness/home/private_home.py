@@ -19,10 +19,12 @@ from dshlab.harness.options import Setup
 from dshlab.harness.profiles import home_of
 from dshlab.harness.results import Copied
 from dshlab.harness.walls.sandbox import Sandbox
+from dshlab.log.stores import store_in
 from dshlab.text import count
 
 _T = TypeVar("_T")
 _RESOLVER = "dshlab-resolve.mjs"
+_NO_STORE = "The copy keeps sessions in plain logs. It lacks your SQLite store and its sessions."
 
 
 @dataclass(slots=True)
@@ -88,7 +90,10 @@ class PrivateHome:
         """Copy the user's other sessions beside the one under test."""
         home = self._user_home
         sessions = self._once(("sessions", home), lambda: list_sessions(home)) if home else []
-        self._fill("sessions", plan_sessions(sessions, placed, build, self.sandbox.workspace))
+        planned = plan_sessions(sessions, placed, build, self.sandbox.workspace)
+        if home and store_in(home / "sessions"):
+            planned = replace(planned, left_out=(*planned.left_out, _NO_STORE))
+        self._fill("sessions", planned)
         self.has_older_logs = any(s and s.log_format < build.log_format for s in sessions)
 
     def close(self) -> None:

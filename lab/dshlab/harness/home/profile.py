@@ -32,6 +32,8 @@ _OTHER_APPS = ("@deepseek-ai/dsh-headless", "@deepseek-ai/dsh-acp-app")
 _LISTS_PACKAGES = ("package.json", "compatibility.json")
 # The harness makes its links to the installation anew.
 _LEFT_OUT = re.compile(r"/(\.dsh-module-fallback|\.git|\.bin|pnpm-lock\.yaml|package-lock\.json)$")
+# The lab reads the logs that the copy writes, so a row for the SQLite store gets the usual one.
+_STORE = "@deepseek-ai/dsh-session-persistence-"
 _MODEL_SECTION = re.compile(r"llm-(deepseek(-account|-api-key)?|pi-ai)")  # They set the endpoint.
 
 
@@ -154,6 +156,7 @@ class _Settings:
                         f"{item.source} is not valid YAML, so DSH would not start: {read.fault}."
                     )
                 _anchor_modules(read.value, patches[name], self.profile)
+                _use_plain_logs(read.value)
             if read and name == _HOME_SETTINGS:
                 clean[name] = self._of_home(read, scrubber)
             elif read and not read.fault:
@@ -189,6 +192,13 @@ class _Settings:
 def _as_yaml(value: object) -> TextFile:
     text = "" if value is None else json.dumps(value, indent=1)
     return TextFile(re.sub(r"Infinity(?=,?$)", ".inf", text, flags=re.MULTILINE))
+
+
+def _use_plain_logs(rows: object) -> None:
+    """`plugins/rows.cjs` then gives the row its config, which also drops a `storage: sqlite`."""
+    for row in rows_in(rows):
+        if row.get("name") == f"{_STORE}sqlite":
+            row["name"] = f"{_STORE}jsonl"
 
 
 def _anchor_modules(rows: object, folder: Path, profile: Path) -> None:

@@ -75,9 +75,8 @@ class Scrubber:
                 self.scrubbed(inner, name, within=self._secret_flag(before) or within)
                 for before, inner in zip([None, *value], value, strict=False)
             ]
-        if (
-            name == _EXPRESSION and within and isinstance(value, str)
-        ):  # Code must stay code, so only its texts are judged.
+        if name == _EXPRESSION and within and isinstance(value, str):
+            # Code must stay code, so only its texts are judged.
             return self._text(_QUOTED.sub(lambda text: self._literal(text, within), value), name)
         if _is_secret(within, value):
             self._note(within)

@@ -40,9 +40,8 @@ class MockModel:
     def __init__(self) -> None:
         self.requests: list[ModelRequest] = []
         self.summary = _SUMMARY
-        self.name: str | None = (
-            None  # For sessions loaded from now on. The usual one takes no images.
-        )
+        # For sessions loaded from now on. The usual one takes no images.
+        self.name: str | None = None
         self.is_strict = False  # It then also rejects what only some endpoints do.
         self._replies: deque[Reply] = deque()
         self._scripted_until_s = math.inf
@@ -70,7 +69,6 @@ class MockModel:
         if fault := fault or (self.is_strict and wire.shape_fault(messages)) or None:
             return 400, _error(fault)
         reply = self.summary if is_summary else self._next_reply()
-        time.sleep(reply.delay_s)
         # Usage must grow with the request, or the meter falls back on its own estimate.
         return 200, wire.stream(protocol, reply, len(content) // _CHARS_PER_TOKEN)
 

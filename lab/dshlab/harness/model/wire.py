@@ -26,7 +26,6 @@ class Reply:
     delta_chars: int = 4  # In format v0 each streamed delta takes a seq.
     report_usage: bool = True
     truncated: bool = False  # End as if the token limit had been reached.
-    delay_s: float = 0
 
 
 def pairing_fault(messages: list[Message]) -> str | None:

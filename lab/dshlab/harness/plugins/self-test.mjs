@@ -2,8 +2,12 @@
 export const name = 'dshlab-self-test'
 
 export function apply(ctx, { delayMs }) {
+  let heldMs = null
   ctx.on('agent/pre-step', async (_, next) => {
+    const beganMs = performance.now()
     await new Promise((resolve) => setTimeout(resolve, delayMs))
+    heldMs ??= performance.now() - beganMs
     return next()
   })
+  ctx.on('dshlab/held_ms', () => heldMs)
 }

@@ -134,7 +134,10 @@ class Sandbox:
             (self.root / name).mkdir(exist_ok=True)
 
     def _environment(self) -> dict[str, str]:
-        """Built from nothing, so no key or proxy of the user's reaches the process."""
+        """Built from nothing, so no key or proxy of the user's reaches the process.
+
+        Node's compile cache stays off, because the user's DSH boots without it.
+        """
         private_home = ("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA")
         return {
             **dict.fromkeys(private_home, str(self.root / "user")),
@@ -159,19 +162,10 @@ class Sandbox:
 
 
 @cache
-def _walls() -> tuple[bool, bool]:
-    with Sandbox() as sandbox:
-        return sandbox.network_isolated, sandbox.confines_programs
-
-
-def can_isolate_network() -> bool:
-    """Whether the harness gets a network of its own here. It takes Linux with user namespaces."""
-    return _walls()[0]
-
-
 def can_confine_programs() -> bool:
     """Whether the operating system confines plugins here, with their programs and native code."""
-    return _walls()[1]
+    with Sandbox() as sandbox:
+        return sandbox.confines_programs
 
 
 _Supervised = tuple["subprocess.Popen[str]", dict[str, Any], list[socket.socket]]

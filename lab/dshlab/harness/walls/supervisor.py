@@ -159,7 +159,7 @@ class Child:
         return self.process.wait() if wait else self.process.poll()
 
     def kill(self) -> None:
-        """End the harness and whatever it started."""
+        """End the harness and whatever it started. On macOS, an orphan has left our family."""
         import psutil
 
         if sys.platform == "win32":
