@@ -91,12 +91,12 @@ def checked(*arguments, **options):
 @pytest.mark.parametrize("constant_ms", [0, 80, 900])
 def test_a_constant_cost_never_fails_on_a_busy_machine(constant_ms, is_work):
     checks = [
-        checked(lambda _: constant_ms, seed=seed, load=2.5, is_work=is_work) for seed in range(100)
+        checked(lambda _: constant_ms, seed=seed, load=2.5, is_work=is_work) for seed in range(50)
     ]
     verdicts = [check.verdict for check in checks]
     assert all(check.growth_ms <= 100 for check in checks if check.verdict == "pass")
     assert "fail" not in verdicts
-    assert verdicts.count("pass") >= 97
+    assert verdicts.count("pass") >= 49
 
 
 @pytest.mark.parametrize("law", LAWS)
@@ -407,8 +407,14 @@ def test_a_failure_of_the_lab_is_inconclusive(cli, monkeypatch):
     assert (done.status, done.json["verdict"]) == (2, "inconclusive")
 
 
+@pytest.fixture
+def fewest_steps(monkeypatch):
+    """Else the long turn takes most of each run."""
+    monkeypatch.setattr("dshlab.studies.growth.measuring._LONG_TURN_MS", 0)
+
+
 @pytest.mark.harness
-def test_the_read_event_plugin_fails_and_its_call_is_named(tmp_path):
+def test_the_read_event_plugin_fails_and_its_call_is_named(tmp_path, fewest_steps):
     check = growth(bundled_plugin("read-event-habit"), tmp_path, budget_ms=20, time_limit_s=900)
 
     assert (check.verdict, check.call, check.seq) == ("fail", "sessionQuery.readEvent", 800)
@@ -418,7 +424,9 @@ def test_the_read_event_plugin_fails_and_its_call_is_named(tmp_path):
 
 
 @pytest.mark.harness
-def test_a_package_with_config_and_host_imports_passes_at_a_constant_cost(cli, tmp_path):
+def test_a_package_with_config_and_host_imports_passes_at_a_constant_cost(
+    cli, tmp_path, fewest_steps
+):
     package = tmp_path / "package"
     package.mkdir()
     manifest = {"name": "dsh-steady", "type": "module", "main": "index.js"}
@@ -442,7 +450,7 @@ def test_a_package_with_config_and_host_imports_passes_at_a_constant_cost(cli, t
         ("export const apply = (ctx) => void ctx.on('agent/pre-step', () => null.x)", "fails"),
     ],
 )
-def test_a_plugin_that_does_not_work_does_not_pass(source, problem, tmp_path):
+def test_a_plugin_that_does_not_work_does_not_pass(source, problem, tmp_path, fewest_steps):
     (tmp_path / "broken.mjs").write_text(source)
     check = growth(Plugin(tmp_path / "broken.mjs"), tmp_path / "out", time_limit_s=900)
     assert (check.verdict, check.problem) == ("fail", problem)

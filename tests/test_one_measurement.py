@@ -54,7 +54,9 @@ def results(folder):
     arm = stall.Arm("stock", stall.LogSize(200, 8), ("cold", "warm"), blocks=(0,))
     design = replace(design_for("cheapest"), arms=(arm,), blocks=1)
     studies = {
-        "growth": lambda out: dshlab.growth(PLANTED, out, setup=STOCK, max_seq=800, budget_ms=500),
+        "growth": lambda out: dshlab.growth(
+            PLANTED, out, setup=STOCK, max_seq=800, budget_ms=500, time_limit_s=900
+        ),
         "blame": lambda out: dshlab.blame(log, out, setup=WITH_PLUGIN, remedies=False),
         "calibrate": lambda out: dshlab.calibrate_by_measuring(log, out, setup=WITH_PLUGIN),
         "experiment": lambda out: dshlab.experiment({"a": STOCK, "b": WITH_PLUGIN}, log, 1, out),

@@ -172,6 +172,6 @@ def test_rows_too_long_for_the_answer_are_left_to_the_report(measured, tmp_path)
 
 def test_the_fit_that_the_caption_cites_is_drawn(measured, tmp_path):
     measured(GAINING)
-    assert "In the fit" in (tmp_path / "out/report.md").read_text(encoding="utf-8")
+    assert "The fit grows" in (tmp_path / "out/report.md").read_text(encoding="utf-8")
     figure = (tmp_path / "out/figures/calibration-sweep-fit.svg").read_text(encoding="utf-8")
-    assert "fit, not compacted" in figure
+    assert ">fit<" in figure

@@ -23,7 +23,7 @@ export function apply() {
 """
 SLEEPS_IN_STREAM = """export const name = 'late'
 export const apply = (ctx) => void ctx.on('llm/stream', async function* (_, next) {
-  await new Promise((wake) => setTimeout(wake, 8000))
+  await new Promise((wake) => setTimeout(wake, 2000))
   yield* next()
 })
 """
@@ -91,6 +91,7 @@ def test_a_plugin_that_waits_for_its_server_is_named_and_one_that_wraps_fetch_is
     assert (run.status, run.json["recommendation"]) == (0, "compaction cannot help")
     assert run.json["stock"]["threshold_tokens"] is None
     assert run.json["stock"]["reason"].startswith("`remote` waits for the network")
+    assert "That is within the budget" in run.json["advice"]
 
 
 def test_a_wait_after_the_first_step_has_begun_counts_too(tmp_path):

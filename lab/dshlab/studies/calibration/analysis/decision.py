@@ -96,14 +96,17 @@ def without_rows(
     """`obstacle` says why there are no rows, if it turns out that they would have helped."""
     planned = min((run for run in runs if run.phase == "planned"), key=_NET_MS, default=None)
     is_slow = misses_budget(runs, warn.budget_ms)
-    if on_network and (not is_slow or effect.cause == "fixed"):
-        action = "Check that plugin's server, or remove the plugin."
-        return Decision("cannot-help", "compaction cannot help", on_network, action)
+    text = ""
     if planned and not is_slow:
         text = (
             f"Even at {planned.seq:,} seq, the first turn after a restart waits only "
             f"{planned.length.text()}. That is within the budget of {duration(warn.budget_ms)}."
         )
+    if on_network and (not is_slow or effect.cause == "fixed"):
+        text = on_network + f" Without that wait, nothing is needed. {text}" * bool(text)
+        action = "Check that plugin's server, or remove the plugin."
+        return Decision("cannot-help", "compaction cannot help", text, action)
+    if text:
         if left_out := plugins_left_out(runs):
             text = f"The harness did not load {left_out}. Without that: {text}"
             action = "Run `dshlab blame SESSION` to see why."
@@ -140,7 +143,7 @@ def with_rows(stock: StockAdvice, economy: Economy, outlook: Outlook, warn: Thre
     if without := [turn.without for turn in stock.proof if turn.without]:
         proved += f" Without it, one waited {max(without, key=attrgetter('ms')).text()}."
     each = duration(economy.compaction_ms)
-    basis = f"We assume {each} for each, because your logs hold none."
+    basis = f"We assume {each} for each, because the logs hold none."
     if outlook.pace.compaction_ms:
         basis = f"Each takes {each}, as in your logs."
     balance = (

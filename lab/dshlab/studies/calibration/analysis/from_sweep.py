@@ -93,7 +93,7 @@ def analyse_sweep(settings: SweepSettings, rows: Sequence[SweepRow]) -> SweepAna
         stock = StockAdvice(decision.text)
         if decision.kind == "do-nothing" and not (settings.plugins or settings.profile):
             decision = replace(decision, action=_ONLY_STOCK)
-    if on_network not in (None, decision.text):
+    if on_network and on_network not in decision.text:
         notes.insert(0, f"{on_network} No threshold can shorten it.")
 
     sizes = guard_sizes(warn, danger)

@@ -42,7 +42,7 @@ def plot_turns(
             rasterized=many,
         )
     bounds = zip(unreturned.size.tolist(), np.nan_to_num(unreturned.ms).tolist(), strict=True)
-    plot_unreturned(axes, list(bounds), color, label)
+    plot_unreturned(axes, list(bounds), color)
 
 
 def plot_wait_model(
@@ -53,17 +53,17 @@ def plot_wait_model(
     seqs = np.geomspace(max(1, sizes[0, 0]), sizes[-1, 0], _LINE_POINTS)
     between = np.column_stack([np.interp(seqs, sizes[:, 0], column) for column in sizes.T])
     line_ms = [model.ms(Shape(*size)) for size in between.tolist()]
-    axes.plot(seqs, line_ms, color=BLUE, linewidth=1, label="fit, not compacted")
+    axes.plot(seqs, line_ms, color=BLUE, linewidth=1, label="fit")
     if smaller:
         places = [size.seq for size in smaller], list(map(model.ms, smaller))
-        axes.plot(*places, "_", color=GREEN, markersize=14, label="fit, smaller context")
+        axes.plot(*places, "_", color=GREEN, markersize=14)
 
 
 def plot_fit(axes: "Axes", calibration: Calibration, curve: Curve | None) -> None:
     """Add the fitted quantile, the budgets and the thresholds to plotted turns."""
     axes.set(xscale="log", yscale="log", xlabel="session size (seq)", ylabel="cold wait (ms)")
     if curve:
-        label = f"fitted {calibration.quantile:g} quantile, 95% band"
+        label = f"fitted {calibration.quantile:g} quantile"
         axes.plot(curve.sizes, curve.ms, color="black", linewidth=1.2, label=label)
         axes.fill_between(
             curve.sizes, curve.low_ms, curve.high_ms, color="black", alpha=0.15, lw=0, zorder=2.5
@@ -93,7 +93,7 @@ def _plot_span(axes: "Axes", threshold: Threshold, *, labelled: bool) -> None:
     """An open end runs to the edge of the plot."""
     left, right = axes.get_xlim()
     fitted = threshold.status == "calibrated"
-    label = "where the budget is reached" if fitted else "sizes on either side of it"
+    label = "budget reached" if fitted else "sizes around budget"
     axes.plot(
         [threshold.low or left, threshold.high or right],
         [threshold.budget_ms] * 2,
@@ -146,7 +146,7 @@ def plot_balance(axes: "Axes", curve: Sequence[TradeOff], chosen: TradeOff) -> N
     axes.plot(thousands, saved_s, color=BLUE, label="waiting saved")
     axes.plot(thousands, spent_s, "--", color=ORANGE, label="time spent compacting")
     at = chosen.threshold_tokens / 1000
-    axes.axvline(at, color=GREY, linestyle=":", label="the threshold that keeps the budget")
+    axes.axvline(at, color=GREY, linestyle=":", label="tested threshold")
     axes.plot(at, chosen.wait_saved_s, "o", color=BLUE)
     axes.plot(at, chosen.compacting_s, "s", color=ORANGE)
     top_s = 1.4 * max(1.0, *saved_s, chosen.compacting_s)

@@ -66,7 +66,7 @@ def replay_blocks(
 
     def draw(axes: "Axes") -> None:
         plot_policies(axes, comparison)
-        legend_below(axes, 3)
+        legend_below(axes)
 
     blocks: list[Block] = [
         Heading("What the guard would have done"),

@@ -58,7 +58,7 @@ def _fit_figure(analysis: HistoryAnalysis, study: str, source: Source) -> Figure
 
     def draw(axes: "Axes") -> None:
         plot_turns(axes, cold, "cold", BLUE, "o")
-        plot_turns(axes, compacted, "after a compaction", GREEN, "s", hollow=True)
+        plot_turns(axes, compacted, "compacted", GREEN, "s", hollow=True)
         plot_fit(axes, calibration, analysis.curve)
         legend_below(axes)
 
@@ -68,7 +68,8 @@ def _fit_figure(analysis: HistoryAnalysis, study: str, source: Source) -> Figure
         f"v{calibration.format}, with no earlier compaction: {given_up:,} were given up on, "
         f"and {(~cold.known).sum():,} left no duration."
     )
-    return Figure(f"{study}-fit", draw, caption, [source], height_inches=3.6)
+    caption += " The band around the fit is its 95% interval." * bool(analysis.curve)
+    return Figure(f"{study}-fit", draw, caption, [source])
 
 
 _FIT_METHOD = Text(

@@ -61,7 +61,7 @@ def sweep_chapter(records: Records[SweepSettings, SweepRow]) -> blocks.Calibrati
     settings = records.settings
     analysis = analyse_sweep(settings, records.rows)
     calibration = analysis.calibration
-    if settings.subject == OWN_SESSION:
+    if is_own := settings.subject == OWN_SESSION:
         options = setup_options(settings.profile, settings.plugins)
         calibration = calibration.with_commands_for(settings.session_id, options)
     figures = [_fit_figure(analysis, settings, records.study)] if analysis.runs else []
@@ -70,13 +70,14 @@ def sweep_chapter(records: Records[SweepSettings, SweepRow]) -> blocks.Calibrati
         figures.insert(0, _balance_figure(analysis.economy, calibration.stock, records.study))
         findings.append(_proof_table(calibration.stock, settings.budgets.warn_ms))
     answer = blocks.answer(calibration, settings.subject)
-    if settings.subject != OWN_SESSION:
+    if not is_own:
         if answer.code:
             findings += [Text("These lines set that threshold:"), Code(answer.code, "yaml")]
-        answer = replace(answer, action=_ONLY_AN_EXAMPLE, code=None)
+        question = "What does `calibrate` advise for our example of a slow plugin?"
+        answer = replace(answer, question=question, action=_ONLY_AN_EXAMPLE, code=None)
     findings += blocks.remarks(calibration)
     return blocks.CalibrationChapter(
-        title=f"Compaction threshold: {settings.subject}",
+        title=f"When to compact {OWN_SESSION if is_own else 'our example'}",
         records=records,
         answers=[answer],
         lead=figures[0] if figures else None,
@@ -95,11 +96,13 @@ def sweep_chapter(records: Records[SweepSettings, SweepRow]) -> blocks.Calibrati
 def _setup(settings: SweepSettings) -> str:
     loaded = [f"`{name}`" for name in settings.plugins]
     loaded += [f"the profile `{settings.profile}`"] if settings.profile else []
+    session, plugins = f"Session `{settings.session_id}`", ", ".join(loaded) or "no added plugin"
+    if settings.subject != OWN_SESSION:  # Our own names would tell the reader nothing.
+        session, plugins = settings.subject.capitalize(), "that plugin"
     return (
-        f"Session `{settings.session_id}` ({settings.session_seq:,} seq, format "
-        f"v{settings.format}) ran on {settings.release}{' in the web app' * settings.web}, with "
-        f"{', '.join(loaded) or 'no added plugin'} and a mock model. The result holds for this "
-        "kind of session, these plugins, this release and this machine."
+        f"{session} ({settings.session_seq:,} seq, format v{settings.format}) ran on "
+        f"{settings.release}{' in the web app' * settings.web}, with {plugins} and a mock model. "
+        "The result holds for this kind of session, these plugins, this release and this machine."
     )
 
 
@@ -143,8 +146,8 @@ def _fit_figure(analysis: SweepAnalysis, settings: SweepSettings, study: str) ->
         looks = [
             ("not compacted", BLUE, "o", False, grown),
             ("smaller context", GREEN, "s", True, smaller),
-            ("with the threshold", "black", "D", False, _of(runs, "proof")),
-            ("server not answering", GREY, "v", False, _of(runs, "network")),
+            ("with threshold", "black", "D", False, _of(runs, "proof")),
+            ("silent server", GREY, "v", False, _of(runs, "network")),
         ]
         for label, color, marker, hollow, chosen in looks:
             plot_turns(axes, run_durations(chosen), label, color, marker, hollow=hollow)
@@ -158,10 +161,11 @@ def _fit_figure(analysis: SweepAnalysis, settings: SweepSettings, study: str) ->
 
     caption = (
         f"{count(len(runs), 'cold turn')} on copies of one v{settings.format} session; "
-        f"{sum(not run.returned for run in runs):,} were stopped at a timeout."
+        f"{sum(not run.returned for run in runs):,} ran into a timeout."
     )
     if model.ms_a_unit:
-        caption += f" In the fit, the wait grows with {model.describe()}."
+        caption += f" The fit grows with {model.describe()}."
+        caption += " Dashes mark it for the smaller contexts." * bool(smaller)
     if any(run.extended for run in runs):
         caption += " Sessions past the present size were made by repeating its steps."
     return Figure(f"{study}-fit", draw, caption, ["measured here"], height_inches=3.6)

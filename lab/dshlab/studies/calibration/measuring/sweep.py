@@ -135,7 +135,7 @@ def record_sweep(
             def save_and_show(row: SweepRow) -> None:
                 save(row)
                 if isinstance(row, SweepRun):
-                    bar.note = f"{row.phase} at {row.seq:,} seq"
+                    bar.note = f"the last at {row.seq:,} seq"
                     bar.update()
 
             if now.threshold_tokens is None:
