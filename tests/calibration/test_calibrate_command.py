@@ -51,10 +51,11 @@ def test_the_field_turns_give_no_danger_threshold(cli):
 def test_the_field_logs_agree_with_their_table(shared, tmp_path):
     from_logs = dshlab.calibrate_from_history(shared / "field-logs", tmp_path)
     assert from_logs.context_costs == [fit.result for fit in fit_models(field_steps())]
+    assert "no clear reason to compact earlier" in from_logs.notes[-1]
     from_table = dshlab.calibrate_from_history(FIELD_TURNS, tmp_path)
     log = re.search(r"--measure (.*) --profile", from_logs.decision.action)[1]
     by_id = from_logs.reworded(log, from_logs.session_id)  # A table does not say where a log is.
-    assert replace(by_id, context_costs=[]) == from_table
+    assert replace(by_id, context_costs=[], notes=by_id.notes[:-1]) == from_table
 
 
 def test_the_report_has_a_config_that_parses_and_can_be_rebuilt(cli, planted_csv, tmp_path):

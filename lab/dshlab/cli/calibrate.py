@@ -24,7 +24,6 @@ from dshlab.diagnosis.tracing.turn_csv import TABLE_SUFFIXES
 from dshlab.log.errors import LabError
 from dshlab.log.formats import FORMATS
 from dshlab.parallel import usable_cores
-from dshlab.studies.calibration.analysis.context_advice import describe
 from dshlab.studies.calibration.analysis.result import Calibration
 from dshlab.studies.calibration.entry import calibrate_by_measuring, calibrate_from_history
 from dshlab.studies.calibration.records import DEFAULT_BUDGETS, DEFAULT_GROWTH, Budgets
@@ -157,9 +156,4 @@ def _print(calibration: Calibration) -> None:
     choices = [calibration.second_choice(), calibration.guard_choice() if has_guard else None]
     notes = [[f"Note: {note}"] for note in calibration.notes]
     notes += [[sentence, "", *lines.splitlines()] for sentence, lines in filter(None, choices)]
-    notes += [
-        [f"On {describe(cost)}"]
-        for cost in calibration.context_costs
-        if cost.status not in ("too-few", "advised")
-    ]
     say_answer(answer, notes, files)

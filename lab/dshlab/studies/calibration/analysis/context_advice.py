@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from dshlab.studies.calibration.analysis import context_cost as rules
 from dshlab.studies.calibration.analysis.context_cost import ContextCost
 from dshlab.studies.calibration.analysis.decision import TOO_LITTLE_HISTORY, Decision
 from dshlab.studies.calibration.analysis.stock import StockAdvice
@@ -53,9 +52,10 @@ def advise(
 
 
 def describe(cost: ContextCost) -> str:
+    """For a model that has enough steps for a fit."""
     seen = f"`{cost.model}`, {count(cost.steps, 'step')} in {count(cost.sessions, 'session')}:"
-    if cost.ms_per_100k_tokens is None or cost.compaction_ms is None:
-        return f"{seen} too few. A fit needs {rules.MIN_STEPS} in {rules.MIN_SESSIONS} sessions."
+    assert cost.ms_per_100k_tokens is not None
+    assert cost.compaction_ms is not None
     slope = f"100,000 tokens of context add {cost.ms_per_100k_tokens.text(0.001, ' s')} to a step"
     if cost.status == "no-slope":
         return f"{seen} {slope}. That is no clear cost, so no change is advised."

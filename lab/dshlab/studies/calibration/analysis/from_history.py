@@ -10,7 +10,7 @@ from dshlab.stats.censored_fit import Floats
 from dshlab.stats.crossing import Curve, held_out_shifts, quantile_curve, slope
 from dshlab.studies.calibration.analysis.compaction_effect import effect_in_history
 from dshlab.studies.calibration.analysis.compaction_history import summarise_compactions
-from dshlab.studies.calibration.analysis.context_advice import advise, advised_model
+from dshlab.studies.calibration.analysis.context_advice import advise
 from dshlab.studies.calibration.analysis.context_cost import ContextCost
 from dshlab.studies.calibration.analysis.decision import decide_from_history
 from dshlab.studies.calibration.analysis.guard_config import guard_advice, guard_sizes
@@ -74,8 +74,8 @@ def analyse_history(
     decision, stock = advise(context_costs, trial, of_turns)
     if decision != of_turns:
         notes.append(of_turns.text)
-    elif advised_model(context_costs) and not stock.paste:  # Lines are shown with their reason.
-        notes.append(stock.reason)
+    elif any(cost.status != "too-few" for cost in context_costs) and not stock.paste:
+        notes.append(stock.reason)  # Lines to paste bring it with them.
     calibration = Calibration(
         method="history",
         session_id=compactions.stuck_session_id or whole.session_to_examine(budgets.warn_ms),

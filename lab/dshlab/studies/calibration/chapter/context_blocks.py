@@ -9,7 +9,7 @@ from dshlab.report.document import Block, Bullets, Figure, Source, Text
 from dshlab.report.plotting import BLUE, GREY, ORANGE, legend_below
 from dshlab.studies.calibration.analysis import context_cost as rules
 from dshlab.studies.calibration.analysis.context_advice import describe
-from dshlab.text import percent
+from dshlab.text import count, percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,7 +30,13 @@ METHOD = Text(
 
 
 def context_blocks(fits: Sequence[rules.ModelFit], study: str, source: Source) -> list[Block]:
-    blocks: list[Block] = [Bullets([describe(fit.result) for fit in fits])] if fits else []
+    told = [describe(fit.result) for fit in fits if fit.costs]
+    if too_few := len(fits) - len(told):
+        told.append(
+            f"For {count(too_few, 'model')} there are too few steps. A fit needs "
+            f"{rules.MIN_STEPS} in {rules.MIN_SESSIONS} sessions."
+        )
+    blocks: list[Block] = [Bullets(told)] if told else []
     for number, fit in enumerate(fits, 1):
         blocks += _figures(fit, f"{study}-model-{number}", source)
     return blocks

@@ -42,7 +42,7 @@ def plot_turns(
             rasterized=many,
         )
     bounds = zip(unreturned.size.tolist(), np.nan_to_num(unreturned.ms).tolist(), strict=True)
-    plot_unreturned(axes, list(bounds), color)
+    plot_unreturned(axes, list(bounds), color, "" if len(done) else label)
 
 
 def plot_wait_model(
