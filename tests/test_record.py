@@ -295,6 +295,7 @@ def without_interfaces(folder, pattern):
             ["listeners", "loading", "service calls", "the model"],
         ),
         ('_initTask|session.event(?=")', ["loading", "turns"]),
+        (r"\b_execute\b|(?<=(iber\??|this)\.)entry\b", ["listeners", "loading"]),
     ],
 )
 def test_without_an_interface_dsh_runs_and_the_answer_says_so(tmp_path, pattern, lost):
