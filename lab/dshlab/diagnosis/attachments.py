@@ -1,7 +1,6 @@
 """The files of a log's images, which lie in its home."""
 
 import re
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +18,10 @@ class AttachmentReader(CheckingReader):
     def __init__(self, log: Path | str, home: Path | None) -> None:
         super().__init__(log)
         self.attachment_ids: set[str] = set()
-        self._given_home = home
-
-    @cached_property
-    def home(self) -> Path | None:
-        return self._given_home or _home_around(self.path)
+        self.home = home or _home_around(self.path)
 
     def decode_block(self, block: bytes) -> tuple[list[Any], str | None]:
-        if _KEY in block and self.home:
+        if self.home and _KEY in block:
             self.attachment_ids.update(map(bytes.decode, _ATTACHMENT_ID.findall(block)))
         return super().decode_block(block)
 

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from dshlab.log.long_paths import plain, reachable
@@ -45,8 +46,13 @@ def find_homes() -> list[Path]:
 
 def home_holding(log: Path) -> Path | None:
     """The DSH home in which the log lies, if it lies in one. Links are not followed."""
-    folders = Path(plain(log)).parents
-    return folders[3] if len(folders) > 3 and folders[2].name.lower() == "sessions" else None
+    return _home_above(os.path.dirname(os.path.dirname(plain(log))))  # noqa: PTH120
+
+
+@lru_cache  # A home has thousands of logs in a few projects.
+def _home_above(project: str) -> Path | None:
+    sessions = Path(project).parent
+    return sessions.parent if sessions.name.lower() == "sessions" else None
 
 
 def sessions_named(name: str, homes: list[Path]) -> list[Path]:
@@ -88,7 +94,7 @@ def current_log_name(names: Iterable[str]) -> str | None:
 def session_folder(home: Path, cwd: str | None, session_id: str) -> Path:
     """The only place where the harness accepts a log with this header."""
     escaped_id = "~002E" * len(session_id) if session_id in (".", "..") else _escape(session_id)
-    return home / "sessions" / project_key(cwd) / escaped_id
+    return home.joinpath("sessions", project_key(cwd), escaped_id)
 
 
 def project_key(cwd: str | None) -> str:

@@ -26,6 +26,7 @@ class LogText:
         self.path = resolve_log(log)
         self.torn_tail: str | None = None  # What was left out; final once the lines are read.
         self.lacks_final_newline = False
+        self._is_header_alone = False  # In its frame, as far as reading the header showed.
         file, self.file_bytes = open_sized(self.path)
         with file:
             self.compressed = frames.is_zstd(file.read(4))
@@ -38,7 +39,7 @@ class LogText:
 
     def header_has_own_frame(self) -> bool:
         """The harness refuses a compressed log whose first frame is not exactly the header."""
-        if not self.compressed:
+        if not self.compressed or self._is_header_alone:
             return True
         with self.open() as file:
             return frames.first_frame(file, self._header_end + 1) == self.header_line
@@ -124,6 +125,7 @@ class LogText:
             except zstandard.ZstdError:
                 first = b""
             if first.startswith(b"{") and (end := first.find(b"\n") + 1):
+                self._is_header_alone = end == len(first) < _USUAL_HEADER_BYTES
                 return first[:end], end
         start = b""
         for piece in self._text(file):
