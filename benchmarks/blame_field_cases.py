@@ -173,7 +173,7 @@ CASES = {
     "reads-every-session-for-its-page": FieldCase(
         READ_EVERY_SESSION % "ctx.inject(['webServer'], ({ webServer }) => "
         "void webServer.register({ kind: 'exact', path: '/stats', handler: read }))",
-        lambda result: result.profile == "sdk" or f"{NAME} uses its web page" in result.summary,
+        lambda result: result.profile == "sdk" or f"{NAME} uses a web page" in result.summary,
     ),
     "works-before-every-step": FieldCase(before_step("block(100)"), named("slow", "long-turn")),
     "works-at-each-streamed-event": FieldCase(

@@ -1,7 +1,6 @@
 """Verdicts, from processes whose right answer is known."""
 
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
@@ -12,7 +11,7 @@ from dshlab.diagnosis.examination import Diagnosis
 from dshlab.engine.causes import lab_error_code, mismatch_code
 from dshlab.engine.script import LongTurn, Script
 from dshlab.engine.shaping import long_turn_like
-from dshlab.harness import RELEASES, Build, HarnessUnavailable
+from dshlab.harness import RELEASES
 from dshlab.harness.results import turn_result
 from dshlab.log.steps import Step
 from dshlab.recorder.attribution import attributed
@@ -129,7 +128,7 @@ WORLDS = {
     ),
     "a busy machine": (
         [process(working(2000, state="boot", slowdown=5))],
-        "clear",
+        "inconclusive",
         None,
         "untested",
     ),
@@ -319,18 +318,13 @@ def test_memory_that_a_slow_plugin_shares_with_others_is_still_found():
     assert (result.culprit, result.memory.culprit_mib) == ("a", 450)
 
 
-def test_the_newest_release_is_downloaded_for_a_remedy_or_the_reason_is_given(monkeypatch):
-    def offline(wheel, timeout_s):
-        raise HarnessUnavailable(f"Cannot install {wheel.version} in {timeout_s} s.")
-
-    monkeypatch.setattr(remedies, "unpacked", offline)
+def test_no_release_is_downloaded_just_to_try_it(monkeypatch, tmp_path):
+    monkeypatch.setenv("DSHLAB_CACHE", str(tmp_path / "cache"))
     runs = (process(working(3000, state="boot")), process(without="a"))
     worst = BlameCase(SETTINGS, runs).worst
-    copy = SimpleNamespace(build=Build("0.2.0", 4), setup=dshlab.Setup())
-    with pytest.warns(dshlab.LabWarning, match=r"0\.2\.1rc2 in 120 s"):
-        ((variant, missing),) = remedies.try_remedies(worst, None, copy, Script(), may_upgrade=True)
+    ((variant, missing),) = remedies.try_remedies(worst, None, None, Script(), may_upgrade=True)
     assert (variant.condition, missing.trace.failure) == ("newest", "not-installed")
-    assert not list(remedies.try_remedies(worst, None, copy, Script(), may_upgrade=False))
+    assert not list(remedies.try_remedies(worst, None, None, Script(), may_upgrade=False))
 
 
 def test_work_from_the_boot_that_lands_in_a_turn_is_said_to_be_that():
@@ -390,7 +384,7 @@ def test_a_look_at_the_workspace_matters_only_if_that_is_empty(what):
         ("read", "your project"),
         ("home", "files outside the DSH home"),
         ("unwritten", "files outside the DSH home"),
-        ("route", "its web page"),
+        ("route", "a web page"),
     ],
 )
 def test_what_the_copy_lacks_is_named_with_its_plugin_and_leads_to_a_recording(what, thing):
@@ -408,7 +402,7 @@ def test_what_the_copy_lacks_is_named_with_its_plugin_and_leads_to_a_recording(w
 def test_a_session_that_fails_for_the_user_is_never_clear(fault, command):
     result = judged(process(), log_faults=(fault,))
     assert result.verdict == "inconclusive"
-    assert result.advice[0].startswith(f"Run `dshlab {command}`")
+    assert result.advice[0].startswith(f"Run `dshlab {command} s`")
     slow = judged(process(working(3000)), process(without="a"), log_faults=(fault,))
     assert (slow.verdict, slow.advice[-1]) == ("slow", result.advice[0])
 
@@ -428,15 +422,14 @@ def test_a_fault_of_a_log_counts_if_the_release_that_runs_would_meet_it(tmp_path
 
 
 def test_a_remedy_that_was_not_tried_is_said_to_be():
-    newest = lab_failed(condition="newest", release="9.9")
+    newest = lab_failed(condition="newest", release="0.2.1rc2", failure="not-installed")
     found = (process(working(3000)), process(without="a"))
-    assert judged(*found, newest).advice[1:] == (
+    assert judged(*found, lab_failed(condition="compacted"), newest).advice[1:] == (
         "`/compact` was not tried.",
-        "Release 9.9 was not tried. `--release 9.9` tries it.",
+        "Release 0.2.1rc2 was not tried. "
+        "`dshlab blame s --profile web --release 0.2.1rc2` tries it.",
     )
-    assert "Release" not in " ".join(judged(*found).advice)
-    offline = lab_failed(condition="newest", release="9.9", failure="not-installed")
-    assert "9.9 could not be downloaded" in judged(*found, offline).advice[-1]
+    assert judged(*found).advice == ("Update a, or disable it.",)
 
 
 @pytest.mark.parametrize(

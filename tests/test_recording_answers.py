@@ -242,6 +242,7 @@ def test_a_plugin_that_waits_while_another_session_blocks_is_not_named(journal, 
     ids=["all along", "late", "once", "garbage"],
 )
 def test_memory_that_keeps_growing_is_said(journal, level_mib, grows):
+    journal.turn(1000, 1050, 1100)
     for at in range(120):
         journal.note("memory", at_ms=100 * at, rss_mib=level_mib(at), used_mib=level_mib(at))
     result = journal.answer()

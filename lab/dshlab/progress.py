@@ -1,7 +1,7 @@
 """Progress of long work, on stderr: a bar on a terminal, and now and then a line anywhere else."""
 
 import sys
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from time import monotonic
 from typing import TYPE_CHECKING, NoReturn, Self
 
@@ -40,6 +40,10 @@ class Progress:
             with suppress(OSError):  # A reader that has gone must not end the work.
                 print(f"{self._label}: {self._status()}", file=sys.stderr, flush=True)
         self._due_s = monotonic() + (0.2 if self._on_terminal else _LINE_EVERY_S)
+
+    def hidden(self) -> AbstractContextManager[object]:
+        """For printing, which would otherwise go on in the line of the bar."""
+        return nullcontext() if self._bar is None else self._bar.external_write_mode()
 
     def _status(self) -> str:
         spent_s = monotonic() - self._started_s

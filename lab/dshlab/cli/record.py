@@ -14,7 +14,7 @@ import sys
 from contextlib import redirect_stdout
 
 from dshlab.cli import options
-from dshlab.cli.blame import print_answer
+from dshlab.cli.blame_answer import AnswerPrinter
 from dshlab.cli.output import print_json, say_lines, warn
 from dshlab.log.errors import LabError
 from dshlab.studies.recording.entry import record, record_rows
@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
         if args.json:
             print_json(result)
         elif result.answer:
-            print_answer(result.answer)
+            AnswerPrinter().whole(result.answer)
     return result.status
 
 

@@ -120,6 +120,12 @@ def short_name(url: str) -> str:
     return path.rpartition("/node_modules/" if "/node_modules/" in path else "/")[2]
 
 
+def given_name(row: str) -> str:
+    """A row's id, without what the lab put before it to load a file or to name the row."""
+    unnamed = UNNAMED_ROW.match(row)
+    return unnamed[2] if unnamed else _GIVEN_ROW.sub("", row, count=1)
+
+
 def wellformed(text: str) -> str:
     """JavaScript strings may hold lone surrogates, which records cannot."""
     return text.encode("utf-8", "backslashreplace").decode()

@@ -69,6 +69,8 @@ class PluginInfo(msgspec.Struct, frozen=True, omit_defaults=True):
 
         A lone file and a part of DSH have only the name that they export.
         """
+        if self.origin == "lab":
+            return "the lab"
         if self.part_of and not self.is_of_a_preset:
             return self.part_of
         is_lone_file = self.version is None and "/" not in self.module

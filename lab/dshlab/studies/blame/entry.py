@@ -1,21 +1,21 @@
 """Finding out why DSH is slow on one session, with a report and CPU profiles."""
 
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from dshlab.diagnosis.tracing.likeliest import likeliest_sessions
 from dshlab.harness import Setup
 from dshlab.log.discovery import resolve_log
-from dshlab.log.homes import expanded
+from dshlab.log.files import archive_of
+from dshlab.log.homes import expanded, find_homes, home_holding
 from dshlab.records.folder import results_folder
 from dshlab.studies.blame.analysis.case import BlameCase
+from dshlab.studies.blame.analysis.commands import Commands
 from dshlab.studies.blame.analysis.result import Blame, answer
-from dshlab.studies.blame.chapter import chapter_of
-from dshlab.studies.blame.measuring.study import record_blame
-from dshlab.studies.blame.records import BLAME
+from dshlab.studies.blame.measuring.study import Findings, record_blame
 from dshlab.studies.recording.entry import judge_recording
 from dshlab.studies.recording.folder import is_recording
 from dshlab.studies.reporting import build_report
-from dshlab.studies.results import Results
 
 DEFAULT_TIMEOUT_S = 60.0
 
@@ -27,29 +27,60 @@ def blame(
     setup: Setup | None = None,
     timeout_s: float = DEFAULT_TIMEOUT_S,
     remedies: bool = True,
+    on_verdict: Callable[[Blame], object] | None = None,
+    on_findings: Callable[[Blame], object] | None = None,
 ) -> Blame:
-    """Start the real harness, open a copy of `log`, run two turns, and name who slows any of it.
+    """Start the real harness, open a copy of `log`, run three turns, and name who slows any of it.
 
     With no `log`, the likeliest session of the user's homes is taken. `timeout_s` bounds each wait:
     one that outlasts it is stopped, and still attributed. `remedies` tries `/compact` and the
     newest release against a confirmed culprit. If `log` is the folder of a recording, that is
     judged, and nothing runs.
+
+    While more processes are still to run, `on_verdict` gets an answer whose verdict, culprit,
+    summary and proof are final. `on_findings` gets one that lacks only the remedies.
     """
     if log is not None and is_recording(expanded(log)):
         return judge_recording(expanded(log), out)
-    log = likeliest_sessions()[0].log if log is None else resolve_log(log)
-    setup = setup or Setup()
+    path = likeliest_sessions()[0].log if log is None else resolve_log(log)
+    chosen = setup or Setup()
+
+    def answer_to(found: Findings) -> Blame:
+        is_known = _is_at_hand(home_holding(path)) and not archive_of(path)
+        session = found.settings.session_id if is_known else str(path)
+        commands = Commands(session, tuple(_options(chosen)))
+        result = answer(BlameCase(found.settings, found.processes, commands))
+        result.cause = found.cause
+        if chosen.profile:
+            result.locate(chosen.profile)
+        return result
+
     with results_folder(out, "blame") as folder:
-        cause = record_blame(log, setup, timeout_s, folder, remedies=remedies)
-        records = BLAME.require(folder)
-        case = BlameCase(records.settings, records.rows)
-        result = answer(case)
-        is_alone = list(folder.glob("*.records.jsonl")) == [BLAME.path(folder)]
-        analysed = Results([chapter_of(records, case, result)]) if is_alone else None
-        result.report = build_report(folder, results=analysed).html
-        result.cause = cause
-        if setup.profile:
-            result.locate_patch(setup.profile)
+        found = record_blame(
+            path,
+            chosen,
+            timeout_s,
+            folder,
+            remedies=remedies,
+            on_verdict=lambda early: on_verdict and on_verdict(answer_to(early)),
+            on_findings=lambda early: on_findings and on_findings(answer_to(early)),
+        )
+        result = answer_to(found)
+        result.report = build_report(folder).html
         profiles = (folder / f"{state}.cpuprofile" for state in ("cold", "open", "boot"))
-        result.cpuprofile = next((path for path in profiles if path.exists()), None)
+        result.cpuprofile = next((file for file in profiles if file.exists()), None)
     return result
+
+
+def _is_at_hand(home: Path | None) -> bool:
+    """Whether a command finds the sessions and profiles of this home by their names."""
+    return home is not None and any(home.resolve() == own.resolve() for own in find_homes())
+
+
+def _options(setup: Setup) -> Iterator[tuple[str, str]]:
+    """The setup, as the options of a command."""
+    if profile := setup.profile:
+        yield "--profile", profile.name if _is_at_hand(profile.parents[1]) else str(profile)
+    yield from (("--plugin", str(plugin.path)) for plugin in setup.plugins)
+    given = {"--workspace": setup.workspace, "--release": setup.release, "--dsh": setup.dsh}
+    yield from ((option, str(value)) for option, value in given.items() if value)

@@ -1,20 +1,23 @@
 """What a recording shows, as an answer of `blame`."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from statistics import median
 
 from dshlab.recorder.ledger import SERVER
 from dshlab.recorder.trace import CallTime, Wait, WaitKind, not_measured
+from dshlab.studies.blame.analysis.advice import to_update
 from dshlab.studies.blame.analysis.case import WAIT_NAMES
+from dshlab.studies.blame.analysis.edits import edits_for, switch_of
 from dshlab.studies.blame.analysis.parts import LoadedPlugin, MemoryBlame, WaitBlame
 from dshlab.studies.blame.analysis.reasons import BlameVerdict
 from dshlab.studies.blame.analysis.result import Blame, Stall, TurnTime
-from dshlab.studies.blame.analysis.symptoms import SLOW_FROM
+from dshlab.studies.blame.analysis.symptoms import SLOW_FROM, excused_by_load, is_noticed
+from dshlab.studies.blame.analysis.words import largest_costs
 from dshlab.studies.recording.records import ObservedProcess
 from dshlab.studies.recording.stalls import FoundStall, find_stalls, steady_growth_mib
-from dshlab.text import count, duration, mebibytes, shell_word
+from dshlab.text import count, duration, listed, mebibytes, shell_word
 
 _WHERE: dict[WaitKind, str] = {
     "boot": "at start-up",
@@ -33,14 +36,32 @@ def answer(processes: Sequence[ObservedProcess]) -> Blame:
     waits = [wait for process in processes for wait in process.trace.waits]
     grown_mib = max((steady_growth_mib(p.memory) or 0 for p in processes), default=0)
     off = sorted({name for process in processes for name in process.instruments_off})
-    doubts = list(_doubts(grown_mib, off))
+    plugins = {p.key: p for process in processes for p in process.trace.plugins if p.is_foreign}
+    packages = {key: plugin.package for key, plugin in plugins.items()}
+    doubts = [*_doubts(grown_mib, off), *(() if worst else _unsettled(waits, packages))]
     verdict: BlameVerdict = "inconclusive" if doubts else "clear"
     if worst:
         verdict = "hangs" if worst.never_ended else "slow"
     sentences = [*_sentences(stalls), *doubts] or [_all_clear(processes, waits)]
+    if time := _turn_time(waits):
+        sentences.append(
+            f"Turns took {duration(time.total_ms)}: the model {duration(time.model_ms)}, "
+            f"tools {duration(time.tools_ms)}, plugins {duration(time.plugins_ms)}."
+        )
     culprit = worst.plugin if worst else None
-    switch = worst.process.switches.get(culprit.key) if worst and culprit else None
-    plugins = {p.key: p for process in processes for p in process.trace.plugins if p.is_foreign}
+    if culprit is None:
+        sentences += largest_costs(waits, packages)
+    profile = (worst.process if worst else processes[-1]).profile
+    # One home's files are to be edited, so only the culprits of one profile count.
+    own = [(s.plugin, s.process) for s in stalls if s.plugin and s.process.profile == profile]
+    edits = edits_for(
+        (plugin.package, process.switches[plugin.key])
+        for plugin, process in own
+        if plugin.key in process.switches
+    )
+    switch = switch_of(culprit.package if culprit else None, edits)
+    culprits = [*dict.fromkeys(plugin.package for plugin, _ in own)]
+    unmeasured = [*off, *["turns"] * (time is None), "the browser", "programs that plugins start"]
     peak_mib = max((r.rss_mib for p in processes for r in p.memory), default=0)
     return Blame(
         verdict=verdict,
@@ -50,20 +71,22 @@ def answer(processes: Sequence[ObservedProcess]) -> Blame:
         evidence="observed",
         summary=sentences[0],
         explanation=tuple(sentences[1:]),
-        advice=tuple(_advice(worst, grown_mib)),
+        advice=tuple(_advice(worst, culprits, profile, waits, grown_mib)),
         not_covered=tuple(_not_covered(waits)),
+        unmeasured=f"Not measured: {listed(dict.fromkeys(unmeasured))}.",
+        edits=edits,
         patch=switch.patch if switch else None,
         patch_edit=switch,
         patch_instruction=switch.instruction_for(None) if switch else None,
         stalls=tuple(map(_stall, stalls[:_MOST_STALLS])),
-        turn_time=_turn_time(waits),
+        turn_time=time,
         waits=tuple(_longest(kind, waits, stalls) for kind in _WHERE),
         memory=MemoryBlame(
             peak_mib=max([peak_mib, *(wait.peak_mib or 0 for wait in waits)]) or None,
             keeps_growing_mib=grown_mib or None,
         ),
         session_id=worst.wait.session_id if worst else None,
-        profile=(worst.process if worst else processes[-1]).profile,
+        profile=profile,
         plugins=tuple(map(LoadedPlugin.of, plugins.values())),
         plugins_loaded=tuple(plugin.name for plugin in plugins.values()),
     )
@@ -123,24 +146,55 @@ def _doubts(grown_mib: float, instruments_off: list[str]) -> Iterator[str]:
         yield not_measured(instruments_off)
 
 
+def _unsettled(waits: Sequence[Wait], packages: Mapping[str, str]) -> Iterator[str]:
+    """Why a recording with no stall is still not clear."""
+    excused = [
+        (share, wait)
+        for wait in waits
+        for share in excused_by_load(wait, SLOW_FROM[wait.kind].plugin_ms)
+        if is_noticed(share, wait)
+    ]
+    if excused:
+        share, wait = max(excused, key=lambda pair: pair[0].charged_ms)
+        yield (
+            f"{packages.get(share.key, share.plugin)} kept you waiting for "
+            f"{duration(share.charged_ms)} {_WHERE[wait.kind]}, but the machine was busy."
+        )
+    if not any(wait.is_turn for wait in waits):
+        has_failed = bool(waits) and all(wait.kind == "boot" and not wait.works for wait in waits)
+        yield "DSH did not finish starting." if has_failed else "No turn was recorded."
+
+
 def _all_clear(processes: Sequence[ObservedProcess], waits: Sequence[Wait]) -> str:
     length = duration(sum(process.length_ms for process in processes))
     turns = count(sum(wait.is_turn for wait in waits), "turn")
     return f"Neither a plugin nor DSH kept you waiting, in {length} with {turns}."
 
 
-def _advice(worst: FoundStall | None, grown_mib: float) -> Iterator[str]:
-    if worst and worst.plugin:
-        yield f"Update {worst.plugin.package}, or disable it. This was observed, and not tested."
+def _advice(
+    worst: FoundStall | None,
+    culprits: Sequence[str],
+    profile: str | None,
+    waits: Sequence[Wait],
+    grown_mib: float,
+) -> Iterator[str]:
+    def on_a_copy(session_id: str | None) -> str:
+        session = f" {shell_word(session_id)}" if session_id else ""
+        return f"`dshlab blame{session}{f' --profile {shell_word(profile)}' if profile else ''}`"
+
+    if worst and culprits:
+        yield f"{to_update(culprits)} This was observed, and not tested."
+        asks_a_server = any(c.call == SERVER for share in worst.wait.foreign for c in share.calls)
+        if profile and worst.wait.kind != "freeze" and not asks_a_server:
+            yield f"To confirm it on a copy, run {on_a_copy(worst.wait.session_id)}."
     elif worst and (call := _costliest_call(worst)) and "list" in call.call:
         yield "DSH reads every session of your home for that. Moving old ones away may help."
-    if worst and worst.plugin and worst.wait.kind != "freeze" and worst.process.profile:
-        session = f" {shell_word(worst.wait.session_id)}" if worst.wait.session_id else ""
-        command = f"dshlab blame{session} --profile {shell_word(worst.process.profile)}"
-        if not any(call.call == SERVER for share in worst.wait.foreign for call in share.calls):
-            yield f"To confirm it on a copy, run `{command}`."
     if grown_mib:
-        yield "Run `dshlab blame` on your longest session, to see if a plugin keeps that memory."
+        sessions = Counter(wait.session_id for wait in waits if wait.session_id)
+        most_used = max(sessions, key=sessions.__getitem__, default=None)
+        yield f"To see if a plugin keeps that memory, run {on_a_copy(most_used)}."
+    if waits and not worst and not any(wait.works for wait in waits):
+        yield f"To see if a plugin stops DSH, run {on_a_copy(None)}."
 
 
 def _not_covered(waits: Sequence[Wait]) -> Iterator[str]:

@@ -96,8 +96,8 @@ def judge_recording(recording: Path, out: Path | str | None = None) -> Blame:
     except OSError as error:  # A full disk still leaves the answer.
         warnings.warn(f"The report was not saved: {error}.", LabWarning, stacklevel=2)
     for process, profile in read:
-        if profile and result.patch_edit in process.switches.values():
-            result.locate_patch(profile)
+        if profile and process.switches and process.profile == result.profile:
+            result.locate(profile)
     return result
 
 

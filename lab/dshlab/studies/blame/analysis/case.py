@@ -1,10 +1,13 @@
 """Everything that the records of one run show."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
+from dshlab.diagnosis.rules import RELEASES
 from dshlab.log.errors import LabError
+from dshlab.recorder.sources import given_name
 from dshlab.recorder.trace import PluginInfo, WaitKind
+from dshlab.studies.blame.analysis.commands import Commands
 from dshlab.studies.blame.analysis.inquiry import Conclusion, inquire
 from dshlab.studies.blame.records import BlameProcess, Recorded, RunVariant, Settings
 from dshlab.text import listed
@@ -23,8 +26,17 @@ _REPRODUCED_SHARE = 1 / 4  # Machines differ by a few times.
 
 
 class BlameCase:
-    def __init__(self, settings: Settings, processes: Sequence[BlameProcess]) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        processes: Sequence[BlameProcess],
+        commands: Commands | None = None,
+    ) -> None:
+        """`commands` may hold paths of the user's, which records and reports do not."""
         self.settings: Settings = settings
+        profile = (("--profile", settings.profile),) if settings.profile else ()
+        self.commands = commands or Commands(settings.session_id, profile)
+        self.on_newest_release = self.commands.again("--release", [*RELEASES][-1])
         self.processes = processes
         self._by_variant = {process.variant.identity: process for process in self.processes}
         first = self.process(RunVariant())
@@ -32,6 +44,7 @@ class BlameCase:
             raise LabError("These blame records hold no run. Run `dshlab blame` again.")
         self.first: BlameProcess = first
         self.conclusions = inquire(first, self.process)
+        self.seen = [found for found in self.conclusions if found.is_seen]
         self.plugins: dict[str, PluginInfo] = {}
         for process in self.processes:  # One may have ended before a plugin gave its name.
             for key, plugin in process.plugins.items():
@@ -66,10 +79,9 @@ class BlameCase:
             if not self._matches(recorded)
         ]
 
-    @property
-    def preset_keepers(self) -> list[str]:
-        """If the culprit is a row of an agent preset: the plugins that may undo an edit of it."""
-        if not (self.culprit and self.culprit.is_of_a_preset):
+    def preset_keepers(self, found: Conclusion) -> list[str]:
+        """If its culprit is a row of an agent preset: the plugins that may undo an edit of it."""
+        if not self.plugins[found.culprit or ""].is_of_a_preset:
             return []
         return [key for key in self.asked_for("presets") if not self.plugins[key].is_of_a_preset]
 
@@ -77,15 +89,26 @@ class BlameCase:
         return sorted(self.first.trace.asked_for(*kinds) & self.plugins.keys())
 
     def name(self, key: str | None) -> str | None:
+        """The one that it exports, for JSON. People get the `package`."""
         return self.plugins[key].name if key in self.plugins and key else None
 
-    def names(self, keys: Sequence[str]) -> str:
+    def package(self, key: str | None) -> str | None:
+        return self.plugins[key].package if key in self.plugins and key else None
+
+    def package_named(self, name: str | None) -> str | None:
+        return next((p.package for p in self.plugins.values() if p.name == name), name)
+
+    def packages(self, keys: Iterable[str]) -> str:
         """What is no plugin's key is its own name."""
-        return listed(dict.fromkeys(self.name(key) or key for key in keys))
+        return listed(dict.fromkeys(self.package(key) or key for key in keys))
+
+    def packages_of_rows(self, rows: Iterable[str]) -> list[str]:
+        by_row = {plugin.row: plugin.package for plugin in self.plugins.values()}
+        return [*dict.fromkeys(by_row.get(row) or given_name(row) for row in rows)]
 
     def _matches(self, recorded: Recorded) -> bool:
         wait = self.first.waits.get(recorded.state)
         if wait is None or wait.is_stuck:
             return wait is not None
-        is_slow = any(c.is_seen and c.state == recorded.state for c in self.conclusions)
+        is_slow = any(found.state == recorded.state for found in self.seen)
         return is_slow and wait.cost_ms >= _REPRODUCED_SHARE * (recorded.ms or 0)

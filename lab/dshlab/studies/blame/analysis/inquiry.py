@@ -13,15 +13,18 @@ from dshlab.recorder.trace import REQUESTS, WALL_ERRORS, Wait, WaitKind
 from dshlab.studies.blame.analysis.symptoms import (
     GONE_SHARE,
     HELD_MIB,
+    SEVERITY,
     Symptom,
     SymptomKind,
     freed_mib,
     grown_mib,
     is_relieved,
+    is_seen_twice,
     is_usual,
     rank,
     recurs,
     slow_from,
+    steps_ratio,
     symptoms,
 )
 from dshlab.studies.blame.records import WRONG_GUESS, BlameProcess, RunVariant
@@ -73,8 +76,14 @@ class Conclusion:
         return self.is_foreign and self.evidence in ("confirmed", "by-elimination")
 
 
-def inquire(first: BlameProcess, ask: Ask) -> list[Conclusion]:
-    """The worst first. Each culprit stays disabled while the next is sought, as it may hide one."""
+def inquire(
+    first: BlameProcess, ask: Ask, on_verdict: Callable[[Conclusion], object] = lambda found: None
+) -> list[Conclusion]:
+    """The worst first. Each culprit stays disabled while the next is sought, as it may hide one.
+
+    `on_verdict` gets a proven culprit at once, if no later process can put another before it.
+    """
+    lead: Conclusion | None = None  # The first that is proven, unless something was seen before.
     found: list[Conclusion] = []
     base, dismissed = first, set()
     while len(base.variant.without) < _MAX_CULPRITS:
@@ -90,11 +99,16 @@ def inquire(first: BlameProcess, ask: Ask) -> list[Conclusion]:
         conclusion = _Question(symptom, base, ask, is_first=not found).answer()
         if conclusion is None:
             continue
+        if conclusion.is_proven and not any(earlier.is_seen for earlier in found):
+            lead = conclusion
+            # Only behind a wait that did not work can something of a worse kind still hide.
+            if lead.kind == "fails" or first.trace.stopped is None:
+                on_verdict(lead)
         found.append(conclusion)
         without = conclusion.without
         if conclusion.group:  # They stay, since any of them may be the culprit of another wait.
             dismissed |= {other[:3] for other in open_symptoms if other[:2] == symptom[:2]}
-        elif conclusion.is_foreign and without and len(without.waits) >= len(base.waits):
+        elif conclusion.is_foreign and without and _gets_as_far(without, base):
             found += _also_relieved(conclusion, open_symptoms[1:], without, ask)
             base = without
             dismissed.discard(symptom[:3])
@@ -106,10 +120,17 @@ def inquire(first: BlameProcess, ask: Ask) -> list[Conclusion]:
     # A plugin that failed for want of its server is the first that may wait for it.
     doubted = (c.seen_in for c in found if c.doubt not in (None, "other-build"))
     found += _network_waits(next(doubted, base), ask)
-    return sorted(
-        map(_unless_guessed, found),
-        key=lambda c: (not c.is_seen, c.doubt == "not-repeated", rank(c.kind, c.size, c.wait)),
-    )
+
+    def order(c: Conclusion) -> tuple[object, ...]:
+        is_doubted = not c.is_seen, c.doubt == "not-repeated"
+        return *is_doubted, SEVERITY.index(c.kind), c is not lead, rank(c.kind, c.size, c.wait)
+
+    return sorted(map(_unless_guessed, found), key=order)
+
+
+def _gets_as_far(rerun: BlameProcess, base: BlameProcess) -> bool:
+    """A rerun that works may have been spared the long turn."""
+    return rerun.trace.stopped is None or len(rerun.waits) >= len(base.waits)
 
 
 def _unless_guessed(found: Conclusion) -> Conclusion:
@@ -220,12 +241,12 @@ class _Question:
         then, now = self.base.waits[state], without.waits.get(state)
         if now is None or not now.works:
             return None
-        gained_ms = now.stock_quiet_ms - then.stock_quiet_ms
+        gained_ms = steps_ratio(then, now) * now.stock_quiet_ms - then.stock_quiet_ms
         suspect = then.share(self.symptom.suspect)
         if suspect is None or gained_ms < GONE_SHARE * suspect.quiet_ms:
             return None
         leader = next((row.key for row in now.shares if row.stock), None)
-        return Symptom("slow", state, leader, now.stock_quiet_ms, is_stock=True)
+        return Symptom("slow", state, leader, then.stock_quiet_ms + gained_ms, is_stock=True)
 
     def _doubt(self, conclusion: Conclusion) -> Doubt | None:
         symptom, wait = self.symptom, self.base.waits[self.symptom.state]
@@ -240,6 +261,7 @@ class _Question:
         if conclusion.culprit in askers and row and row.wait_ms > row.cpu_ms:
             return "confined"
         is_brief = symptom.kind == "slow" and conclusion.size < REPEATED_BELOW_MS
+        is_brief = is_brief and not is_seen_twice(symptom, self.base)
         is_unexplained = symptom.kind == "hangs" and symptom.is_stock and conclusion.is_foreign
         if symptom.kind == "fails" or is_brief or is_unexplained:
             again = self.ask(RunVariant(self.base.variant.without, "again"))
@@ -271,7 +293,8 @@ def _conclusion(
     if kind == "memory" and without:
         size = freed_mib(base, without)
     elif kind == "slow" and without and evidence == "by-elimination":
-        size = base.waits[state].cost_ms - without.waits[state].cost_ms
+        then, now = base.waits[state], without.waits[state]
+        size = then.cost_ms - steps_ratio(then, now) * now.cost_ms
     group = symptom.group if culprit == symptom.suspect and evidence != "by-elimination" else ()
     return Conclusion(kind, state, culprit, size, evidence, base, without, group=group)
 

@@ -87,7 +87,9 @@ class TriedRemedy(msgspec.Struct, frozen=True):
     ms: float | None = None
     peak_mib: float | None = None
     release: str | None = None
-    reason: str | None = None  # Why it was not run: not-installed, if the download failed.
+    reason: str | None = (
+        None  # Why it was not run: not-installed, for a release that the lab lacks.
+    )
     not_loaded: tuple[str, ...] = ()
 
 
@@ -107,7 +109,7 @@ class LoadedPlugin(msgspec.Struct, frozen=True):
 
 def waits(case: BlameCase) -> Iterator[WaitBlame]:
     for state in WAITS:
-        timed = (c for c in case.conclusions if c.is_seen and c.kind != "memory")
+        timed = (c for c in case.seen if c.kind != "memory")
         found = next((c for c in timed if c.state == state), None)
         named: dict[str, Any] = (
             {"culprit": case.name(found.culprit), "evidence": found.evidence} if found else {}
@@ -121,11 +123,9 @@ def memory(case: BlameCase) -> MemoryBlame:
         return any(wait.error_code == "out-of-memory" for wait in process.waits.values())
 
     about = (
-        c
-        for c in case.conclusions
-        if c.kind == "memory" or (c.kind == "fails" and is_heap(c.seen_in))
+        c for c in case.seen if c.kind == "memory" or (c.kind == "fails" and is_heap(c.seen_in))
     )
-    found = next((c for c in about if c.is_seen), None)
+    found = next(about, None)
     clean = (found and found.without) or case.first
     booted, opened = (clean.waits[s].retained_mib if s in clean.waits else None for s in WAITS[:2])
     return MemoryBlame(
@@ -212,7 +212,7 @@ def remedies(case: BlameCase) -> Iterator[TriedRemedy]:
             outcome, wait = "plugin-not-loaded", None
             by_row = {plugin.row: plugin.name for plugin in case.plugins.values()}
             left_out = sorted(by_row.get(row, row) for row in newly_out)
-            not_loaded = tuple(left_out or [case.names([worst.culprit or ""])])
+            not_loaded = tuple(left_out or [case.name(worst.culprit) or ""])
         ms, peak_mib = wait.cost_ms if wait else None, process.trace.peak_mib or None
         yield TriedRemedy(
             name, WAIT_NAMES[state], outcome, ms, peak_mib, release, not_loaded=not_loaded

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace as amend
 
 from dshlab.display import Tabular
 from dshlab.studies.blame.analysis import advice, parts, wording
 from dshlab.studies.blame.analysis.case import BlameCase
+from dshlab.studies.blame.analysis.edits import DisablingEdit, edits_for, switch_of
 from dshlab.studies.blame.analysis.inquiry import Evidence
 from dshlab.studies.blame.analysis.prestep import NOT_RUN, TurnBlame, prestep_of
 from dshlab.studies.blame.analysis.reasons import BlameVerdict, verdict_of
@@ -41,7 +43,7 @@ class TurnTime(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Blame(Tabular, msgspec.Struct, kw_only=True):
-    """Only `cause`, `patch_file`, `report` and `cpuprofile` can hold a path or a plugin's words."""
+    """Only `cause` can hold a plugin's words. As its records rebuild it, it holds no path."""
 
     verdict: BlameVerdict
     culprit: str | None  # The name that the plugin behind the worst thing seen exports.
@@ -49,11 +51,15 @@ class Blame(Tabular, msgspec.Struct, kw_only=True):
     culprit_is_stock: bool
     evidence: Evidence
     summary: str
+    proof: str | None = None  # What a rerun showed of that. It also opens the explanation.
     cause: str | None = None  # The error's words, where something fails. They are not recorded.
     explanation: tuple[str, ...]
     advice: tuple[str, ...]
     not_covered: tuple[str, ...]
-    patch: str | None  # YAML rows that disable the culprit.
+    unmeasured: str  # The gist of that.
+    folder: Path | None = None  # Where the culprit's package is installed.
+    edits: tuple[DisablingEdit, ...]  # They disable every culprit. Make them in this order.
+    patch: str | None  # YAML rows that disable the culprit, and the others of the same edit.
     patch_file: Path | None = None
     patch_edit: Switch | None
     patch_instruction: str | None
@@ -67,7 +73,7 @@ class Blame(Tabular, msgspec.Struct, kw_only=True):
     stalls: tuple[Stall, ...] = ()
     turn_time: TurnTime | None = None
     # Of a copy:
-    preface: str | None = None  # Said first, if the user's wait is the model's or a tool's.
+    preface: str | None = None  # If the user's wait is the model's or a tool's.
     network: tuple[parts.RefusedRequest, ...] = ()
     recorded: tuple[Recorded, ...] = ()  # The longest preSteps of the user's own log.
     not_reproduced: bool = False
@@ -87,14 +93,18 @@ class Blame(Tabular, msgspec.Struct, kw_only=True):
     report: Path | None = None
     cpuprofile: Path | None = None
 
-    def package_of(self, name: str | None) -> str | None:
-        return next((plugin.package for plugin in self.plugins if plugin.name == name), name)
-
-    def locate_patch(self, profile: Path) -> None:
+    def locate(self, profile: Path) -> None:
         """Records do not say where the DSH home is."""
+        home = profile.parents[1]
+        self.edits = tuple(
+            amend(edit, instruction=edit.switch.instruction_for(str(home / edit.switch.file)))
+            for edit in self.edits
+        )
         if self.patch_edit:
-            self.patch_file = profile.parents[1] / self.patch_edit.file
+            self.patch_file = home / self.patch_edit.file
             self.patch_instruction = self.patch_edit.instruction_for(str(self.patch_file))
+        if self.package and (folder := profile / "node_modules" / self.package).is_dir():
+            self.folder = folder
 
     def table_rows(self) -> Sequence[object]:
         if self.evidence == "observed":
@@ -129,20 +139,29 @@ def answer(case: BlameCase) -> Blame:
         tuple(parts.remedies(case)),
         tuple(parts.LoadedPlugin.of(p) for p in case.plugins.values() if p.is_foreign),
     )
+    package = culprit.package if culprit and culprit.is_foreign else None
+    edits = edits_for(advice.switches(case))
+    switch, patch = switch_of(package, edits), advice.untried_patch(case)
+    instruction = patch and advice.UNTRIED_INSTRUCTION
+    if switch:
+        patch, instruction = switch.patch, switch.instruction_for(None)
     return Blame(
         verdict=verdict_of(case),
         culprit=culprit.name if culprit else None,
-        package=culprit.package if culprit and culprit.is_foreign else None,
+        package=package,
         culprit_is_stock=culprit is not None and not culprit.is_foreign,
         evidence=case.worst.evidence if case.worst else "untested",
         preface=wording.preface(case),
         summary=wording.summary(case),
+        proof=wording.proof(case),
         explanation=tuple(wording.explanation(case)),
         advice=tuple(advice.advice(case, remedies)),
         not_covered=tuple(advice.not_covered(case)),
-        patch=advice.patch(case),
-        patch_edit=advice.switch(case),
-        patch_instruction=advice.patch_instruction(case),
+        unmeasured=advice.unmeasured(case),
+        edits=edits,
+        patch=patch,
+        patch_edit=switch,
+        patch_instruction=instruction,
         waits=tuple(parts.waits(case)),
         memory=parts.memory(case),
         network=tuple(parts.requests(case)),

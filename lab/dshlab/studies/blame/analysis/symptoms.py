@@ -91,7 +91,29 @@ def is_relieved(symptom: Symptom, before: BlameProcess, after: BlameProcess) -> 
     else:
         keys = symptom.group or [symptom.suspect or ""]
         needed_ms = GONE_SHARE * sum(share.quiet_ms for share in then.shares if share.key in keys)
-    return then.quiet_ms - now.quiet_ms >= needed_ms
+    return then.quiet_ms - steps_ratio(then, now) * now.quiet_ms >= needed_ms
+
+
+def steps_ratio(then: Wait, now: Wait) -> float:
+    """Scales a time of `now` to the steps of `then`. A long turn stops early if it is slow."""
+    return then.steps / now.steps if then.kind == "long" and then.steps and now.steps else 1
+
+
+def needs_the_long_turn(first: BlameProcess) -> bool:
+    """Whether reruns must play it. It takes as long as all the other waits together."""
+    return first.trace.stopped is not None or any(
+        symptom.kind == "memory" or symptom.state == "long" for symptom in symptoms(first)
+    )
+
+
+def is_seen_twice(symptom: Symptom, process: BlameProcess) -> bool:
+    """A plugin that is slow in two waits, or at step after step, is no hiccup of the machine."""
+    if symptom.is_stock:
+        return False
+    wait = process.waits[symptom.state]
+    if symptom.state == "long" and (share := wait.share(symptom.suspect)):
+        return share.longest_ms < GONE_SHARE * share.charged_ms
+    return sum(s.kind == "slow" and s.suspect == symptom.suspect for s in symptoms(process)) > 1
 
 
 def _fails_for_another(then: Wait, now: Wait, before: ProcessTrace) -> bool:
@@ -131,6 +153,15 @@ def is_noticed(share: PluginTime, wait: Wait) -> bool:
     """A little at each of many steps adds up in a long turn, and yet nobody would feel it."""
     is_at_once = share.longest_ms >= slow_from(wait).plugin_ms
     return is_at_once or share.charged_ms >= _LEAST_SHARE * (wait.total_ms or 0)
+
+
+def excused_by_load(wait: Wait, least_quiet_ms: float) -> list[PluginTime]:
+    """Plugins that are slow by the clock, and pass only once a busy machine's part is taken out.
+
+    That part is an estimate, so it may clear nobody.
+    """
+    limit_ms = slow_from(wait).plugin_ms
+    return [s for s in wait.foreign if s.charged_ms >= limit_ms and s.quiet_ms < least_quiet_ms]
 
 
 def _has_long_overlap(wait: Wait) -> bool:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Literal
 
 from dshlab.recorder.ledger import Ledger
-from dshlab.records.store import Records
 from dshlab.report.document import Answer, Block, Bullets, Chapter, Code, Drawing, Heading, Text
 from dshlab.studies.blame.analysis.case import BlameCase
 from dshlab.studies.blame.analysis.result import Blame, answer
@@ -16,7 +15,8 @@ from dshlab.studies.blame.chapter.cpuprofile import cpuprofile
 from dshlab.studies.blame.chapter.flame import flame_graph
 from dshlab.studies.blame.chapter.palette import keys_for
 from dshlab.studies.blame.chapter.timeline import timeline
-from dshlab.studies.blame.records import BLAME, WAITS, BlameProcess, Settings
+from dshlab.studies.blame.records import BLAME, WAITS
+from dshlab.text import listed
 
 _VERDICTS: dict[str, tuple[str, Literal["good", "bad", "neutral"]]] = {
     "clear": ("No", "good"),
@@ -32,22 +32,7 @@ def chapter(directory: Path) -> Chapter | None:
     if records is None or not records.rows:
         return None
     case = BlameCase(records.settings, records.rows)
-    return chapter_of(records, case, answer(case))
-
-
-def card(question: str, blame: Blame) -> Answer:
-    verdict, tone = _VERDICTS[blame.verdict]
-    return Answer(
-        question=question,
-        verdict=verdict,
-        text=" ".join(filter(None, (blame.preface, blame.summary))),
-        tone=tone,
-        action=" ".join(filter(None, (*blame.advice[:1], blame.patch_instruction))) or None,
-        code=blame.patch_edit.text if blame.patch_edit else blame.patch,
-    )
-
-
-def chapter_of(records: Records[Settings, BlameProcess], case: BlameCase, blame: Blame) -> Chapter:
+    blame = answer(case)
     lead = Drawing(
         "blame-timeline",
         timeline(case.headline_run.trace, keys_for(case)),
@@ -56,24 +41,45 @@ def chapter_of(records: Records[Settings, BlameProcess], case: BlameCase, blame:
         tables.MEASURED,
     )
     return Chapter(
-        title=f"Session {blame.session_id}",
+        title=f"What slows session {blame.session_id}",
         records=records,
         answers=[card("Is DSH slow with this session?", blame)],
         lead=lead,
-        findings=list(_findings(blame)),
+        findings=[*beyond_the_card(blame), *_findings(case, blame)],
         method=list(_method(case, blame)),
         files={f"{state}.cpuprofile": _cpuprofile(case, state) for state in WAITS},
     )
 
 
-def _findings(blame: Blame) -> Iterator[Block]:
-    if sentences := (*blame.explanation, *blame.advice[1:]):
+def card(question: str, blame: Blame) -> Answer:
+    verdict, tone = _VERDICTS[blame.verdict]
+    instruction, code = blame.patch_instruction, blame.patch
+    if blame.edits:
+        instruction, code = blame.edits[0].instruction, blame.edits[0].switch.text
+    return Answer(
+        question=question,
+        verdict=verdict,
+        text=" ".join(filter(None, (blame.summary, blame.proof, blame.preface))),
+        tone=tone,
+        action=" ".join(filter(None, (*blame.advice[:1], instruction))) or None,
+        code=code,
+    )
+
+
+def beyond_the_card(blame: Blame) -> Iterator[Block]:
+    for edit in blame.edits[1:]:
+        yield Text(f"Then, to disable {listed(edit.packages)}: {edit.instruction}")
+        yield Code(edit.switch.text)
+    if sentences := [s for s in (*blame.explanation, *blame.advice[1:]) if s != blame.proof]:
         yield Bullets(sentences)
+
+
+def _findings(case: BlameCase, blame: Blame) -> Iterator[Block]:
     for wait in blame.waits:
         if wait.running and wait.running.stack:
             yield Text("The stack when DSH was stopped, innermost first:")
             yield Code("\n".join(wait.running.stack))
-    yield from tables.overview(blame)
+    yield from tables.overview(case, blame)
     yield Heading("Not covered")
     yield Bullets(blame.not_covered)
 
@@ -104,7 +110,7 @@ def _method(case: BlameCase, blame: Blame) -> Iterator[Block]:
             "file and time.",
             tables.MEASURED,
         )
-    yield from tables.details(blame)
+    yield from tables.details(case, blame)
     if settings.adaptations:
         yield Text("How the copy differs from the original:")
         yield Bullets(settings.adaptations)

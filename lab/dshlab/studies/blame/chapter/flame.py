@@ -39,7 +39,7 @@ def flame_graph(ledger: Ledger, keys: Mapping[str | None, Key]) -> Markup:
     root = _Box("", "", "")
     for (plugin, leaf, busy), ms in totals.items():
         name, colour = keys[plugin]
-        path = [root, root.child(plugin or "", name, name, colour)]
+        path = [root, root.child(name, name, name, colour)]
         for frame in ledger.own_stack(leaf)[:_MAX_DEPTH]:
             fill = keys[frame.plugin].colour if ledger.is_foreign(frame.plugin) else _HARNESS_FILL
             title = frame.describe()

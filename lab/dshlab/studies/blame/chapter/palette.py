@@ -22,8 +22,9 @@ def keys_for(case: BlameCase) -> dict[str | None, Key]:
     waits = case.headline_run.waits.values()
     rows = sorted((row for w in waits for row in w.shares), key=lambda r: -r.charged_ms)
     visible_ms = _VISIBLE_SHARE * sum(wait.cost_ms for wait in waits)
-    leaders = (row.key for row in rows if row.charged_ms >= visible_ms)
-    return keys_of(case.plugins.values(), coloured(leaders))
+    leaders = (case.packages([row.key]) for row in rows if row.charged_ms >= visible_ms)
+    culprits = (case.packages([found.culprit]) for found in case.seen if found.culprit)
+    return keys_of(case.plugins.values(), coloured([*culprits, *leaders]))
 
 
 def coloured(names: Iterable[str]) -> dict[str, str]:
@@ -32,8 +33,9 @@ def coloured(names: Iterable[str]) -> dict[str, str]:
 
 
 def keys_of(plugins: Iterable[PluginInfo], colours: Mapping[str, str]) -> dict[str | None, Key]:
+    """`colours` are by package."""
     keys: dict[str | None, Key] = {None: Key(UNATTRIBUTED, OTHERS)}
     for plugin in plugins:
-        name = plugin.name if plugin.is_foreign else f"{plugin.name} (part of DSH)"
-        keys[plugin.key] = Key(name, colours.get(plugin.key, OTHERS))
+        name = f"DSH's own {plugin.package}" if plugin.origin == "stock" else plugin.package
+        keys[plugin.key] = Key(name, colours.get(plugin.package, OTHERS))
     return keys

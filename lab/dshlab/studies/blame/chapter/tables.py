@@ -1,20 +1,37 @@
 """The tables of the chapter."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 
+from dshlab.recorder.trace import PluginTime
 from dshlab.report.document import Block, Heading, Source, Table
-from dshlab.studies.blame.analysis.case import WAIT_NAMES
+from dshlab.studies.blame.analysis.case import WAIT_NAMES, BlameCase
 from dshlab.studies.blame.analysis.result import Blame
-from dshlab.studies.blame.analysis.wording import wait_rows
+from dshlab.studies.blame.analysis.words import recorded_in_brief
+from dshlab.text import duration, listed
 
 MEASURED: tuple[Source] = ("measured here",)
 _SHOWN_MS = 5
 _STOCK_ROWS = 4
 
 
-def overview(blame: Blame) -> Iterator[Block]:
-    columns, rows = wait_rows(blame.waits, blame.recorded)
+def overview(case: BlameCase, blame: Blame) -> Iterator[Block]:
+    theirs = {WAIT_NAMES[one.state]: recorded_in_brief(one) for one in blame.recorded}
+    columns = ("wait", "time", "culprit", "preStep", "in your log", "peak MiB", "kept MiB")
+    rows = [
+        (
+            wait.wait,
+            "not run"
+            if wait.ms is None
+            else "over " * (wait.outcome == "timeout") + duration(wait.ms),
+            case.package_named(wait.culprit),
+            wait.prestep_ms and duration(wait.prestep_ms),
+            theirs.get(wait.wait),
+            wait.peak_mib and round(wait.peak_mib),
+            wait.retained_mib and round(wait.retained_mib),
+        )
+        for wait in blame.waits
+    ]
     log = (
         f" The session itself takes {blame.memory.log_mib:,.0f} MiB."
         if blame.memory.log_mib
@@ -26,7 +43,8 @@ def overview(blame: Blame) -> Iterator[Block]:
     )
     if blame.network:
         counts = Counter(
-            (r.plugin or "unknown", r.wait, r.target, r.awaited, r.cap_ms) for r in blame.network
+            (case.package_named(r.plugin) or "unknown", r.wait, r.target, r.awaited, r.cap_ms)
+            for r in blame.network
         )
         yield Table(
             ("plugin", "wait", "server", "waited for", "limit (ms)", "requests"),
@@ -35,33 +53,23 @@ def overview(blame: Blame) -> Iterator[Block]:
             MEASURED,
         )
     if blame.plugins:
-        rows = [
-            (p.name, p.version, f"{p.module}, part of {p.part_of}" if p.part_of else p.module)
-            for p in blame.plugins
-        ]
-        yield Table(("plugin", "version", "module"), rows, "Your own plugins.", MEASURED)
+        versions: dict[str, str | None] = {}
+        for plugin in blame.plugins:  # A part has a version of its own.
+            is_part = plugin.part_of == plugin.package
+            versions[plugin.package] = versions.get(plugin.package) if is_part else plugin.version
+        yield Table(("plugin", "version"), [*versions.items()], "Your own plugins.", MEASURED)
 
 
-def details(blame: Blame) -> Iterator[Block]:
+def details(case: BlameCase, blame: Blame) -> Iterator[Block]:
     yield Heading("Who is charged")
     yield Table(
         ("wait", "plugin", "stock", "ms", "working", "waiting", "import", "apply"),
-        [
-            (
-                wait.wait,
-                p.plugin,
-                p.stock,
-                *map(round, (p.charged_ms, p.cpu_ms, p.wait_ms, p.import_ms, p.apply_ms)),
-            )
-            for wait in blame.waits
-            for rank, p in enumerate(wait.plugins)
-            if p.charged_ms >= _SHOWN_MS and (rank < _STOCK_ROWS or not p.stock)
-        ],
+        [(wait.wait, *row) for wait in blame.waits for row in _charges(case, wait.plugins)],
         f"Time by the plugin that caused it, from {_SHOWN_MS} ms up, and the largest stock ones.",
         MEASURED,
     )
     calls = [
-        (wait.wait, plugin.plugin, call.call, call.count, call.ms)
+        (wait.wait, case.package(plugin.key), call.call, call.count, call.ms)
         for wait in blame.waits
         for plugin in wait.plugins
         for call in plugin.calls
@@ -71,14 +79,18 @@ def details(blame: Blame) -> Iterator[Block]:
         caption = "Costly service calls. Calls that overlap count once in time."
         yield Table(("wait", "caller", "call", "count", "ms"), calls, caption, MEASURED)
     if blame.cold.stage == "turn" and blame.cold.listeners:
-        yield from _prestep(blame)
+        yield from _prestep(case, blame)
     if blame.interventions:
         names = list(WAIT_NAMES.values())
         yield Heading("Reruns")
         yield Table(
             ("without", "outcome", *(f"{name} (ms)" for name in names)),
             [
-                (", ".join(i.without), i.outcome, *map(i.waits_ms.get, names))
+                (
+                    listed(dict.fromkeys(case.package_named(n) or n for n in i.without)),
+                    i.outcome,
+                    *map(i.waits_ms.get, names),
+                )
                 for i in blame.interventions
             ],
             "Each is a new process.",
@@ -86,14 +98,32 @@ def details(blame: Blame) -> Iterator[Block]:
         )
 
 
-def _prestep(blame: Blame) -> Iterator[Block]:
+def _charges(case: BlameCase, shares: Sequence[PluginTime]) -> Iterator[tuple[object, ...]]:
+    """The parts of a package in one row."""
+    parts: dict[tuple[str | None, bool], list[tuple[float, ...]]] = defaultdict(list)
+    for rank, p in enumerate(shares):
+        if rank < _STOCK_ROWS or not p.stock:
+            times_ms = p.charged_ms, p.cpu_ms, p.wait_ms, p.import_ms, p.apply_ms
+            parts[case.package(p.key), p.stock].append(times_ms)
+    for who, own in parts.items():
+        sums_ms = [round(sum(column)) for column in zip(*own, strict=True)]
+        if sums_ms[0] >= _SHOWN_MS:
+            yield *who, *sums_ms
+
+
+def _prestep(case: BlameCase, blame: Blame) -> Iterator[Block]:
     cold, warm = blame.cold, blame.warm
     warm_self_ms = {row.plugin: row.self_ms for row in warm.listeners}
     yield Heading("Inside the preStep")
     yield Table(
         ("listeners of", "cold (ms)", "charged to others", "warm (ms)"),
         [
-            (row.plugin, row.self_ms, row.others_ms, warm_self_ms.get(row.plugin))
+            (
+                case.package_named(row.plugin),
+                row.self_ms,
+                row.others_ms,
+                warm_self_ms.get(row.plugin),
+            )
             for row in cold.listeners
             if row.self_ms >= _SHOWN_MS or row is cold.listeners[0]
         ],

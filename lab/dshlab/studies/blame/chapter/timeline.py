@@ -1,4 +1,4 @@
-"""The four waits, one after another on one time axis."""
+"""The waits, one after another on one time axis."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -43,7 +43,7 @@ def timeline(process: ProcessTrace, keys: Mapping[str | None, Key]) -> Markup:
                 box(x + start_ms * px_per_ms, y + _BAR_HEIGHT + 1, width_px, 3, "#000", 1)
             )
         x += wait.cost_ms * px_per_ms
-    legend = [(key.name, key.colour, True, 11) for key in keys.values() if key.colour != OTHERS]
+    legend = [(*key, True, 11) for key in dict.fromkeys(keys.values()) if key.colour != OTHERS]
     legend += [("the rest of DSH, and all other plugins", OTHERS, True, 11)]
     legend += [("pale: waiting, not working", OTHERS, False, 11), ("the preStep", "#000", True, 3)]
     y = len(waits) * _ROW_HEIGHT

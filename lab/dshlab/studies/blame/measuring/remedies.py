@@ -1,6 +1,5 @@
 """Running a session with its culprit still there: after `/compact`, and on the newest release."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -11,19 +10,18 @@ from dshlab.engine.failure import Failure
 from dshlab.engine.process import Run, play
 from dshlab.engine.scheduler import Scheduler
 from dshlab.engine.script import Instruments, KeepLog, Script
-from dshlab.harness import HarnessError, HarnessUnavailable, Setup
-from dshlab.harness.builds.cache import unpacked
+from dshlab.harness import HarnessError, Setup
+from dshlab.harness.builds.cache import cache_folder, entry_name
 from dshlab.harness.builds.choosing import has_upgrade
 from dshlab.harness.builds.releases import NEWEST
 from dshlab.harness.copies import PreparedCopy, prepared_copy
-from dshlab.log.errors import LabWarning, LogError
+from dshlab.log.errors import LogError
 from dshlab.studies.blame.analysis.inquiry import Conclusion, remedies_for
 from dshlab.studies.blame.measuring.recorded import has_plugin_events
 from dshlab.studies.blame.measuring.reopening import play_and_reopen
 from dshlab.studies.blame.records import WAITS, RunVariant
 
 LIMIT_S = 120
-DOWNLOAD_LIMIT_S = 120
 
 
 def is_behind_newest(diagnosis: Diagnosis, copy: PreparedCopy) -> bool:
@@ -52,16 +50,12 @@ def try_remedies(
         yield RunVariant(without, "compacted"), run(log, copy.setup) if log else not_tried
     if "newest" in wanted and may_upgrade:
         seen = not_tried
-        if (left_s := scheduler.left_s) > 0:  # The download has a limit of its own.
+        if not (cache_folder() / entry_name(NEWEST.wheel)).is_dir():  # Only `--release` downloads.
+            seen = Run.failed(Failure("not-installed", HarnessError("It is not in the cache.")))
+        elif scheduler.left_s > 0:
             newest = replace(copy.setup, release=NEWEST.version, dsh=None)
-            try:
-                unpacked(NEWEST.wheel, DOWNLOAD_LIMIT_S)
-                scheduler = Scheduler("remedies", time_limit_s=left_s)
-                with suppress(LogError), prepared_copy(original, newest) as new:
-                    seen = run(new.path, new.setup)
-            except HarnessUnavailable as error:
-                warnings.warn(str(error), LabWarning, stacklevel=1)
-                seen = Run.failed(Failure("not-installed", error))
+            with suppress(LogError), prepared_copy(original, newest) as new:
+                seen = run(new.path, new.setup)
         yield RunVariant(without, "newest"), seen
 
 

@@ -1,8 +1,9 @@
 """The processes behind one answer. `analysis.inquiry` says which are needed."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace as amend
 
@@ -19,7 +20,8 @@ from dshlab.recorder.sources import wellformed
 from dshlab.recorder.trace import MISMATCH, PluginInfo, ProcessTrace
 from dshlab.report.time_use import parts_of
 from dshlab.report.trace import trace as trace_log
-from dshlab.studies.blame.analysis.inquiry import Conclusion, inquire
+from dshlab.studies.blame.analysis.inquiry import Conclusion, inquire, remedies_for
+from dshlab.studies.blame.analysis.symptoms import needs_the_long_turn
 from dshlab.studies.blame.measuring.recorded import has_plugin_events, log_faults, recorded_waits
 from dshlab.studies.blame.measuring.remedies import is_behind_newest, try_remedies
 from dshlab.studies.blame.measuring.reopening import play_and_reopen
@@ -31,10 +33,23 @@ from dshlab.synth import Recipe, generate
 RECENT_TURNS = 20  # They stand for the wait that brought the user here.
 
 
+class Findings(NamedTuple):
+    settings: Settings
+    processes: Sequence[BlameProcess]
+    cause: str | None  # The words of the error that ended a wait. They are not recorded.
+
+
 def record_blame(
-    log: Path, setup: Setup, timeout_s: float, folder: Path, *, remedies: bool = True
-) -> str | None:
-    """Save every process as it ends. Returns the words of the error that ended a wait, if any."""
+    log: Path,
+    setup: Setup,
+    timeout_s: float,
+    folder: Path,
+    *,
+    remedies: bool,
+    on_verdict: Callable[[Findings], object],
+    on_findings: Callable[[Findings], object],
+) -> Findings:
+    """Save every process as it ends. `on_findings` is called only if remedies follow."""
     diagnosis = Diagnosis(log)
     header = diagnosis.reader.header
     is_build_chosen = bool(setup.release or setup.dsh or not setup.profile)
@@ -86,20 +101,30 @@ def record_blame(
             def ask(variant: RunVariant) -> BlameProcess:
                 return known.get(variant.identity) or keep(variant, _play(variant, copy, script))
 
-            conclusions = inquire(keep(RunVariant(), seen), ask)
-            if conclusions and remedies:
+            def findings(*conclusions: Conclusion) -> Findings:
+                failed = (found.seen_in.variant for found in conclusions if found.kind == "fails")
+                return Findings(settings, [*known.values()], causes[next(failed, RunVariant())])
+
+            def tell_verdict(worst: Conclusion) -> None:
+                with bar.hidden():
+                    on_verdict(findings(worst))
+
+            first = keep(RunVariant(), seen)
+            if not needs_the_long_turn(first):
+                script = replace(script, steps=Script().steps)
+            conclusions = inquire(first, ask, tell_verdict)
+            error = _instead_of_a_verdict(conclusions, seen, copy)
+            if remedies and not error and conclusions and remedies_for(conclusions[0]):
+                with bar.hidden():
+                    on_findings(findings(*conclusions))
                 for variant, result in try_remedies(
                     conclusions[0], log, copy, script, may_upgrade=settings.has_upgrade
                 ):
                     keep(variant, result)
-        failure = next((found for found in conclusions if found.kind == "fails"), None)
-        error = seen.error if failure and _is_no_verdict(failure) else None
-        if failure and not failure.is_foreign:
-            error = _fault_of_the_lab(copy) or error
         if error:
             BLAME.path(folder).unlink()
             raise error
-        return causes[failure.seen_in.variant] if failure else seen.cause
+        return findings(*conclusions)
 
 
 def _play(variant: RunVariant, copy: PreparedCopy, script: Script) -> Run:
@@ -151,11 +176,15 @@ def _in_context(process: BlameProcess, settings: Settings, copy: PreparedCopy) -
     return with_usual_cost(process, copy.plain_mb, migrates=migrates)
 
 
-def _is_no_verdict(failure: Conclusion) -> bool:
+def _instead_of_a_verdict(
+    conclusions: Sequence[Conclusion], first: Run, copy: PreparedCopy
+) -> Exception | None:
     """A harness that cannot start or open the log, with no plugin to blame, is an error."""
-    seen = failure.wait
-    is_explained = failure.is_foreign or failure.doubt or seen.error_code == "out-of-memory"
-    return not seen.is_turn and not is_explained
+    failure = next((found for found in conclusions if found.kind == "fails"), None)
+    if failure is None or failure.is_foreign:
+        return None
+    is_verdict = failure.wait.is_turn or failure.doubt or failure.wait.error_code == "out-of-memory"
+    return _fault_of_the_lab(copy) or (None if is_verdict else first.error)
 
 
 def _preset_note(preset: str | None, seen: Run) -> list[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from dshlab.recorder.ledger import Ledger
 from dshlab.report.document import Block, Bullets, Chapter, Drawing, Heading, Text
 from dshlab.studies.blame.analysis.case import WAIT_NAMES
-from dshlab.studies.blame.chapter import card
+from dshlab.studies.blame.chapter import beyond_the_card, card
 from dshlab.studies.blame.chapter.cpuprofile import cpuprofile
 from dshlab.studies.blame.chapter.flame import flame_graph
 from dshlab.studies.blame.chapter.palette import coloured, keys_of
@@ -30,10 +30,7 @@ def chapter(directory: Path) -> Chapter | None:
     processes = records.rows
     blame, stalls = answer(processes), find_stalls(processes)
     colours = coloured(stall.plugin.package for stall in stalls if stall.plugin)
-    findings: list[Block] = []
-    if sentences := (*blame.explanation, *blame.advice[1:]):
-        findings.append(Bullets(sentences))
-    findings += tables.findings(processes, blame)
+    findings = [*beyond_the_card(blame), *tables.findings(processes, blame)]
     files: dict[str, str | None] = dict.fromkeys(_PROFILE_FILES.values())
     for number, stall, ledger in _profiled(stalls):
         file = _PROFILE_FILES[number]
@@ -85,12 +82,11 @@ def _profile(
     number: int, stall: FoundStall, ledger: Ledger, colours: dict[str, str], file: str | None
 ) -> Iterator[Block]:
     plugins = stall.process.trace.plugins
-    own = {p.key: colours[p.package] for p in plugins if p.is_foreign and p.package in colours}
     who = stall.plugin.package if stall.plugin else tables.NO_PLUGIN
     yield Heading(f"Stall {number}: {who}, {WAIT_NAMES[stall.wait.kind]}")
     yield Drawing(
         f"recording-stall-{number}",
-        flame_graph(ledger, keys_of(plugins, own)),
+        flame_graph(ledger, keys_of(plugins, colours)),
         f"A flame graph of {duration(ledger.timeline.length_ms)}. The top row is who is charged, "
         "and each function hangs below its caller. Pale grey is DSH's own code."
         + (f" Chrome's developer tools and speedscope open `{file}`." if file else ""),
