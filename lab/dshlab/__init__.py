@@ -1,6 +1,6 @@
 """Find out why a DeepSeek Harness session stalls, when to compact it, and how to repair it."""
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 
 def __getattr__(name: str) -> object:
