@@ -87,9 +87,7 @@ class TriedRemedy(msgspec.Struct, frozen=True):
     ms: float | None = None
     peak_mib: float | None = None
     release: str | None = None
-    reason: str | None = (
-        None  # Why it was not run: not-installed, for a release that the lab lacks.
-    )
+    reason: str | None = None  # Why it was not run, such as not-installed.
     not_loaded: tuple[str, ...] = ()
 
 
