@@ -384,7 +384,8 @@ def test_a_web_profile_yields_a_patch_that_works_and_a_safe_page(cli, tmp_path, 
         ),
         "work.js": "export function work(ms) { for (const t = Date.now(); Date.now() < t + ms;); }",
     }
-    add_bundle(profile, "slow-memory", "memory: row", files)
+    row_id = "memory: <img src=x onerror=alert(1)>"
+    add_bundle(profile, "slow-memory", row_id, files)
     monkeypatch.setenv("DSH_HOME", str(tmp_path / "home"))
     session = Handmade(agentPreset="removed-since")
     session.add("agent-preset/selected", {"agentPreset": "standard"})
@@ -404,7 +405,7 @@ def test_a_web_profile_yields_a_patch_that_works_and_a_safe_page(cli, tmp_path, 
 
     result = run.json
     assert (run.status, result["culprit"], result["evidence"]) == (0, hostile, "confirmed")
-    assert yaml.safe_load(result["patch"]) == [{"id": "memory: row", "disabled": True}]
+    assert yaml.safe_load(result["patch"]) == [{"id": row_id, "disabled": True}]
     assert "BasicCompactionEngine" in [row["plugin"] for row in result["warm"]["listeners"]]
     assert "preset" not in " ".join(result["adaptations"])
     cpu = json.loads((tmp_path / result["cpuprofile"]).read_bytes())
