@@ -152,7 +152,7 @@ def test_no_name_of_the_labs_own_is_printed(capsys):
 
 
 def test_commands_name_the_session_and_repeat_the_setup():
-    commands = Commands("my log.zstd", (("--profile", "web"), ("--release", "0.1.2rc1")))
+    commands = Commands("my log.zstd", ("--profile web", "--release 0.1.2rc1"))
     result = answer(BlameCase(SETTINGS, WORLDS["an innocent beside a hang"][0], commands))
     again = "`dshlab blame 'my log.zstd' --profile web"
     assert f"{again} --release 0.1.2rc1 --timeout 300`" in result.advice[0]

@@ -26,7 +26,6 @@ from dshlab.sharing.stand_ins import (
     flattened,
     json_text,
 )
-from dshlab.text import shell_word
 from every_event import FILE, IMAGE, WORDS, every_event
 from handmade import Handmade, text
 
@@ -390,7 +389,7 @@ def test_the_blame_command_to_run_first_has_the_session_and_the_profile(cli, hom
     monkeypatch.setenv("DSH_HOME", str(home))
     [profile] = (home / "profiles").iterdir()
     done = cli("share", "main", "--profile", profile.name)
-    assert f"first run: dshlab blame main --profile {shell_word(profile)}\n" in done.out
+    assert f"first run: dshlab blame main --profile {profile.name}\n" in done.out
 
 
 @pytest.fixture

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from dshlab.cli.output import say_lines
+from dshlab.cli.output import ANSWER_WORDS, say_lines
 from dshlab.studies.blame.analysis.result import Blame
 from dshlab.text import printable
 
-ANSWER_WORDS = 150
 _OPENINGS = {
     "clear": "Clear",
     "slow": "Slow",

@@ -13,7 +13,6 @@ import argparse
 
 from dshlab.cli import harness_options, options
 from dshlab.cli.output import print_json, say
-from dshlab.harness import Setup
 from dshlab.log.discovery import resolve_log
 from dshlab.sharing import Bundle, share
 from dshlab.text import count, file_size, shell_word
@@ -45,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(bundle)
     else:
-        _print(bundle, _blame_command(args, setup))
+        _print(bundle, " ".join(["dshlab blame", shell_word(args.log), *setup.as_options()]))
     return 0
 
 
@@ -64,10 +63,3 @@ def _print(bundle: Bundle, blame_command: str) -> None:
     say(f"  the command that reproduces it: {bundle.command}")
     for note in bundle.notes:
         say(note)
-
-
-def _blame_command(args: argparse.Namespace, setup: Setup) -> str:
-    given = [("--release", args.release), ("--dsh", args.dsh), ("--profile", setup.profile)]
-    given += [("--plugin", plugin.path) for plugin in setup.plugins]
-    flags = "".join(f" {flag} {shell_word(value)}" for flag, value in given if value)
-    return f"dshlab blame {shell_word(args.log)}{flags}"

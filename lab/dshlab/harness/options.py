@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from dshlab.harness.builds.releases import release_named
-from dshlab.harness.profiles import find_profile
+from dshlab.harness.profiles import find_profile, home_of
 from dshlab.log.errors import LabError
-from dshlab.log.homes import expanded
+from dshlab.log.homes import expanded, is_usual_home
+from dshlab.text import shell_word
 
 PACKAGE = Path(__file__).resolve().parents[1]
 
@@ -89,6 +90,16 @@ class Setup:
             or not all(plugin.is_bundled for plugin in (*self.plugins, *self.preload))
             or not all(name.startswith("@deepseek-ai/") for name in names)
         )
+
+    def as_options(self) -> list[str]:
+        """The options with which a command runs this again, ready to paste."""
+        profile: Path | str | None = self.profile
+        if self.profile and is_usual_home(home_of(self.profile)):
+            profile = self.profile.name
+        given = [("--profile", profile), *(("--plugin", plugin.path) for plugin in self.plugins)]
+        given += [("--workspace", self.workspace), ("--release", self.release), ("--dsh", self.dsh)]
+        options = [f"{name} {shell_word(value)}" for name, value in given if value]
+        return options + ["--run-programs"] * self.run_programs
 
     def without_rows(self, *row_ids: str) -> Self:
         return replace(self, patch=(*self.patch, *({"id": i, "disabled": True} for i in row_ids)))

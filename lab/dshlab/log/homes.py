@@ -44,6 +44,11 @@ def find_homes() -> list[Path]:
     return list(homes.values())
 
 
+def is_usual_home(home: Path | None) -> bool:
+    """Whether a command finds the sessions and profiles of this home by their names."""
+    return home is not None and any(home.resolve() == own.resolve() for own in find_homes())
+
+
 def home_holding(log: Path) -> Path | None:
     """The DSH home in which the log lies, if it lies in one. Links are not followed."""
     return _home_above(os.path.dirname(os.path.dirname(plain(log))))  # noqa: PTH120

@@ -1,13 +1,13 @@
 """Finding out why DSH is slow on one session, with a report and CPU profiles."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 from dshlab.diagnosis.tracing.likeliest import likeliest_sessions
 from dshlab.harness import Setup
 from dshlab.log.discovery import resolve_log
 from dshlab.log.files import archive_of
-from dshlab.log.homes import expanded, find_homes, home_holding
+from dshlab.log.homes import expanded, home_holding, is_usual_home
 from dshlab.records.folder import results_folder
 from dshlab.studies.blame.analysis.case import BlameCase
 from dshlab.studies.blame.analysis.commands import Commands
@@ -46,9 +46,9 @@ def blame(
     chosen = setup or Setup()
 
     def answer_to(found: Findings) -> Blame:
-        is_known = _is_at_hand(home_holding(path)) and not archive_of(path)
+        is_known = is_usual_home(home_holding(path)) and not archive_of(path)
         session = found.settings.session_id if is_known else str(path)
-        commands = Commands(session, tuple(_options(chosen)))
+        commands = Commands(session, tuple(chosen.as_options()))
         result = answer(BlameCase(found.settings, found.processes, commands))
         result.cause = found.cause
         if chosen.profile:
@@ -70,17 +70,3 @@ def blame(
         profiles = (folder / f"{state}.cpuprofile" for state in ("cold", "open", "boot"))
         result.cpuprofile = next((file for file in profiles if file.exists()), None)
     return result
-
-
-def _is_at_hand(home: Path | None) -> bool:
-    """Whether a command finds the sessions and profiles of this home by their names."""
-    return home is not None and any(home.resolve() == own.resolve() for own in find_homes())
-
-
-def _options(setup: Setup) -> Iterator[tuple[str, str]]:
-    """The setup, as the options of a command."""
-    if profile := setup.profile:
-        yield "--profile", profile.name if _is_at_hand(profile.parents[1]) else str(profile)
-    yield from (("--plugin", str(plugin.path)) for plugin in setup.plugins)
-    given = {"--workspace": setup.workspace, "--release": setup.release, "--dsh": setup.dsh}
-    yield from ((option, str(value)) for option, value in given.items() if value)

@@ -31,7 +31,6 @@ from dshlab.studies.calibration.records import (
     Budgets,
     HistorySettings,
     file_in_home,
-    setup_options,
 )
 from dshlab.studies.reporting import build_report
 from dshlab.studies.results import read_results
@@ -105,15 +104,7 @@ def calibrate_by_measuring(
         )
         calibration = _published(folder, "measured")
     profile = setup.profile if setup else None
-    return _for_this_user(calibration, [log], profile, _options_of(setup) if setup else [])
-
-
-def _options_of(setup: "Setup") -> list[str]:
-    profile = setup.profile.name if setup.profile else None
-    options = setup_options(profile, (str(plugin.path) for plugin in setup.plugins))
-    others = {"--release": setup.release, "--dsh": setup.dsh, "--workspace": setup.workspace}
-    options += [word for name, value in others.items() if value for word in (name, str(value))]
-    return options + ["--run-programs"] * setup.run_programs
+    return _for_this_user(calibration, [log], profile, setup.as_options() if setup else [])
 
 
 def _for_this_user(

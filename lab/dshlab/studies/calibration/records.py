@@ -11,6 +11,7 @@ from dshlab.recorder.trace import ProcessTrace, Wait
 from dshlab.records.store import RecordFile, Records
 from dshlab.stats.length import Length
 from dshlab.studies.calibration.migration import from_format_1
+from dshlab.text import shell_word
 
 Level = Literal["warn", "danger"]
 Phase = Literal[
@@ -260,9 +261,9 @@ def file_in_home(patch_file: str) -> str:
 
 
 def setup_options(profile: str | None, plugins: Iterable[str]) -> list[str]:
-    """The words with which a command loads them."""
-    options = ["--profile", profile] if profile else []
-    return options + [word for plugin in plugins for word in ("--plugin", plugin)]
+    """With which a command loads them, as far as records know them."""
+    options = [f"--profile {shell_word(profile)}"] if profile else []
+    return options + [f"--plugin {shell_word(plugin)}" for plugin in plugins]
 
 
 def history_file(study: str = HISTORY_STUDY) -> RecordFile[HistorySettings, SessionTurns]:

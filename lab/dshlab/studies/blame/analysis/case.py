@@ -10,7 +10,7 @@ from dshlab.recorder.trace import PluginInfo, WaitKind
 from dshlab.studies.blame.analysis.commands import Commands
 from dshlab.studies.blame.analysis.inquiry import Conclusion, inquire
 from dshlab.studies.blame.records import BlameProcess, Recorded, RunVariant, Settings
-from dshlab.text import listed
+from dshlab.text import listed, shell_word
 
 WAIT_NAMES: dict[WaitKind, str] = {
     "boot": "boot",
@@ -34,7 +34,7 @@ class BlameCase:
     ) -> None:
         """`commands` may hold paths of the user's, which records and reports do not."""
         self.settings: Settings = settings
-        profile = (("--profile", settings.profile),) if settings.profile else ()
+        profile = (f"--profile {shell_word(settings.profile)}",) if settings.profile else ()
         self.commands = commands or Commands(settings.session_id, profile)
         self.on_newest_release = self.commands.again("--release", [*RELEASES][-1])
         self.processes = processes

@@ -9,7 +9,7 @@ _BUILD_OPTIONS = ("--release", "--dsh")
 
 class Commands(NamedTuple):
     session: str  # Its id, or the path of a log that no id would find.
-    options: tuple[tuple[str, str], ...] = ()
+    options: tuple[str, ...] = ()
 
     def of(self, command: str) -> str:
         return f"`dshlab {command} {shell_word(self.session)}`"
@@ -17,6 +17,6 @@ class Commands(NamedTuple):
     def again(self, option: str = "", value: str = "") -> str:
         """This run of `blame`, with one more option. A choice of build replaces the earlier one."""
         replaced = _BUILD_OPTIONS if option in _BUILD_OPTIONS else ()
-        kept = (f"{name} {shell_word(word)}" for name, word in self.options if name not in replaced)
+        kept = (each for each in self.options if not each.startswith(replaced))
         words = ("dshlab blame", shell_word(self.session), *kept, option, value)
         return f"`{' '.join(filter(None, words))}`"

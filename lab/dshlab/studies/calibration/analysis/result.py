@@ -75,10 +75,8 @@ class Calibration(Tabular):
         """Put a session and the options that load its plugins in place of `SESSION`."""
         if session is None:
             return self
-        word = shell_word(session)
-        quoted = [each if each.startswith("--") else shell_word(each) for each in options]
-        for_scan = self.reworded("scan SESSION`", f"scan {word}`")
-        return for_scan.reworded(" SESSION`", f" {' '.join([word, *quoted])}`")
+        for_scan = self.reworded("scan SESSION`", f"scan {shell_word(session)}`")
+        return for_scan.reworded(" SESSION`", f" {' '.join([shell_word(session), *options])}`")
 
     def reworded(self, old: str, new: str) -> "Calibration":
         """In each sentence that can hold a command or the name of a file."""

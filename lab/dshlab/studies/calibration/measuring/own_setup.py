@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dshlab.harness.profiles import own_patches, profile_names
 from dshlab.log.errors import LabError
-from dshlab.log.homes import find_homes, home_holding
+from dshlab.log.homes import home_holding, is_usual_home
 from dshlab.log.text import LogText
 
 
@@ -27,9 +27,8 @@ def mentions(profile: Path, name: str) -> bool:
 
 def session_argument(session_id: str | None, logs: Sequence[Path]) -> Path | str | None:
     """How a command can name one of these logs. An id is looked up only in the user's homes."""
-    homes = find_homes()
     for log in logs:
         with suppress(LabError, OSError):
-            if home_holding(log) not in homes and LogText(log).header.id == session_id:
+            if not is_usual_home(home_holding(log)) and LogText(log).header.id == session_id:
                 return log
     return session_id
