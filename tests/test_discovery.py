@@ -101,6 +101,7 @@ def test_a_session_is_named_by_its_id_or_a_unique_start(user, cli):
     assert resolve_log(write_frames(user / "ac", [MAIN]).name).name == "ac"
 
 
+@pytest.mark.posix
 def test_bad_links_hide_nothing_and_are_named(user):
     logs = [session(user, name) for name in "az"]
     project = logs[0].parents[1]
@@ -183,11 +184,12 @@ def test_a_zip_made_by_hand_reads_like_its_log(tmp_path, name, method):
         (lambda path: path.write_bytes(export(path.parent).read_bytes()[:-30]), "incomplete"),
         (lambda path: zipped(path, {f"{n}/session.jsonl": bytes(600) for n in "ab"}), "limit"),
         (lambda path: zipped(path, {f"media/{n}": b"" for n in range(200)}), "list of files"),
-        (os.mkfifo, "not a regular file"),
+        pytest.param(lambda path: os.mkfifo(path), "not a regular file", marks=pytest.mark.posix),
     ],
 )
 def test_what_cannot_be_read_gets_its_cause(cli, tmp_path, monkeypatch, make, cause):
-    monkeypatch.setattr(limits, "MAX_ZIP_DIRECTORY_BYTES", 5_000)
+    if cause == "list of files":
+        monkeypatch.setattr(limits, "MAX_ZIP_DIRECTORY_BYTES", 5_000)
     if cause == "limit":
         monkeypatch.setattr(limits, "MAX_PLAIN_BYTES", 1_000)
     make(tmp_path / "given")

@@ -97,6 +97,7 @@ def test_a_log_axis_has_enough_ticks_and_gives_times_in_their_own_units():
     assert {"120", "180", "size (seq)", "100 ms", "10 s", "wait"} <= texts
 
 
+@pytest.mark.posix
 def test_a_line_breaks_neither_in_an_amount_nor_in_an_option(tmp_path):
     texts = [document.Text("i" * n + " 25 s `blame --profile`") for n in range(50, 90)]
     chapter = document.Chapter("", Records("study", "", this_machine(), None, []), [], texts, [])
@@ -107,6 +108,7 @@ def test_a_line_breaks_neither_in_an_amount_nor_in_an_option(tmp_path):
         assert parts.evaluate_all("all => all.map(e => e.getClientRects().length)") == [1] * 80
 
 
+@pytest.mark.posix
 def test_a_figure_with_a_long_legend_can_be_read_whole_on_a_phone(tmp_path):
     def draw(axes):
         for words in range(1, 8):

@@ -33,7 +33,7 @@ def test_a_long_log_is_priced_only_for_a_large_claim(tmp_path, monkeypatch):
     row = next(row for row in session.rows if row["type"] == "compaction/summary")
     row["data"]["shadowedTokenCount"] = 90_000
     assert findings(session.write(tmp_path / "large.zstd"), "bad-field")
-    monkeypatch.delattr(overcounts, "TokenMeter")
+    monkeypatch.delattr("dshlab.meter.TokenMeter")
     row["data"]["shadowedTokenCount"] = 9
     assert not findings(session.write(tmp_path / "usual.zstd"), "bad-field")
 

@@ -20,6 +20,7 @@ with scratch_folder(Path(sys.argv[1])) as folder:
 """
 
 
+@pytest.mark.posix
 def test_a_scratch_folder_is_private_and_goes_without_following_links(tmp_path):
     (tmp_path / "kept").touch()
     with scratch_folder(tmp_path) as folder:
@@ -33,13 +34,14 @@ def test_a_scratch_folder_is_private_and_goes_without_following_links(tmp_path):
         pass
 
 
-@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.posix
+@pytest.mark.parametrize("ending", ["SIGTERM", "SIGKILL"])
 def test_a_scratch_folder_goes_when_its_owner_is_killed(tmp_path, ending):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "start_new_session": True}
     with subprocess.Popen([sys.executable, "-c", HOLD, tmp_path], **pipes) as owner:
         owner.stdout.readline()
         assert list(tmp_path.glob("*/copy"))
-        os.killpg(owner.pid, ending)
+        os.killpg(owner.pid, signal.Signals[ending])
     deadline = time.monotonic() + 30
     while any(tmp_path.iterdir()) and time.monotonic() < deadline:
         time.sleep(0.02)

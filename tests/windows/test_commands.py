@@ -102,10 +102,14 @@ def test_replay(run, log):
     assert run("replay", log, "--quick", "--json")["events"] == 600
 
 
-@pytest.mark.parametrize("command", ["bench", "reproduce poison"])
-def test_a_quick_study(run, project, command):
-    run(*command.split(), "--quick", "--out", "结果", status=[0, 1])
+def test_bench(run, project):
+    run("bench", "--quick", "--out", "结果")
     assert "Is this report complete?" not in (project / "结果/report.md").read_text("utf-8")
+    assert records(project / "结果", "stall")
+
+
+def test_reproduce(run, project):
+    run("reproduce", "poison", "--quick", "--out", "结果", status=[0, 1])
     rows = records(project / "结果", "poison")
     # On a stock Node, 0.1.2rc1 needs junctions, which Wine lacks.
     assert {row["release"] for row in rows if row["kind"] == "missing"} <= {"0.1.2rc1"}

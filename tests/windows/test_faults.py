@@ -126,7 +126,8 @@ def test_a_session_of_a_long_project_is_found_and_repaired(
     monkeypatch.setattr(os.path, "realpath", lambda path, **_: os.path.normpath(Path.cwd() / path))
     log = poisoned(extended(session_folder(home, project, "handmade")), cwd=project)
     before = log.read_bytes()
-    assert "dangling" in cli("scan", "--json").out
+    scanned = cli("scan", "--json")
+    assert "dangling" in scanned.out, scanned.err
     repair = dshlab.repair_log("handmade", apply=True)
     assert (repair.backup.read_bytes(), repair.left, home_holding(log)) == (before, [], home)
     assert cli("repair", plain(log), "--undo").status == 0

@@ -6,7 +6,7 @@
 import os
 import re
 from contextlib import suppress
-from os.path import abspath, dirname, join, lexists, realpath, split
+from os.path import abspath, dirname, join, lexists, split
 from pathlib import Path
 
 from dshlab.log.errors import UnsupportedError
@@ -37,7 +37,7 @@ def foreign_format(version: int) -> str:
 
 def refuse_if_stale(log: Path, session_id: str) -> None:
     """DSH leaves the old file behind when it moves a session, and never reads it again."""
-    for folder, name in map(split, {abspath(log), realpath(log)}):
+    for folder, name in map(split, {abspath(log), os.path.realpath(log)}):
         if not current_log_name([name]):
             continue
         if _is_in_store(join(dirname(dirname(folder)), STORE_FOLDER), session_id):
