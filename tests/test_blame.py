@@ -129,6 +129,17 @@ def test_a_wrapper_is_charged_only_for_work_of_its_own(log):
     assert control.wait("cold").shares[0].plugin == "BasicCompactionEngine"
 
 
+def test_a_request_is_charged_to_who_asks_and_not_to_who_wraps_fetch(log, tmp_path):
+    wraps = "const real = globalThis.fetch; globalThis.fetch = (...request) => real(...request)"
+    asks = before_step(
+        "const how = { method: 'POST', body: 'é'.repeat(2e7) }; for (let n = 0; n < 5; n++) "
+        "await fetch('http://127.0.0.1:1234/', how).catch(() => {}); return next()"
+    )
+    trace = trace_of(log(), plant(tmp_path, "wraps", wraps), plant(tmp_path, "asks", asks))
+    charged_ms = {share.plugin: share.charged_ms for share in trace.wait("cold").foreign}
+    assert charged_ms["asks"] > 5 * charged_ms.get("wraps", 0)
+
+
 def test_a_wrapper_that_only_waits_is_found_by_elimination(log, tmp_path):
     body = """
     const sessions = bare(ctx.sessions), { flush } = sessions

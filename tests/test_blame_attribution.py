@@ -40,6 +40,11 @@ def test_time_goes_to_whoever_asked_for_the_work(site, stack, culprit):
     assert charged(observed((10, site, stack))) == {culprit: 10}
 
 
+def test_the_guards_own_work_is_charged_to_no_plugin():
+    turn = observed((10, A, "a:listener lab:isOwnPort lib:read"), (3, A, "a:refuse lab:apply"))
+    assert (charged(turn), turn.unattributed_ms) == ({"a": 3}, 10)
+
+
 def test_self_time_stays_with_the_listener_while_the_charge_moves():
     turn = observed(
         (30, STOCK, "a:timer"), (5, STOCK, "gc"), (10, STOCK, "idle"), (2, None, "idle")

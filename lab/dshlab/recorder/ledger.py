@@ -16,8 +16,10 @@ SERVER = "a server"  # The label of a request.
 CORDIS = "@deepseek-ai/cordis/"
 _NEXT = "nextListener"  # The tracer's stand-in for a waterfall's `next`.
 _BLOCKING_WAITS = ("atomicsWait", "spawnSync")
+_GUARD_WORK = ("isOwnPort", "refuse", "stackHere")  # It takes up to 10 ms for a connection.
 _MODULE_LOADER = "node:internal/modules/"
-_PLUMBING = (CORDIS, "dshlab/")  # Frames that only pass a call along.
+# Frames that only pass a call along.
+_PLUMBING = (CORDIS, "dshlab/", "node:internal/async_local_storage/")
 
 
 class Slice(NamedTuple):
@@ -45,6 +47,9 @@ class Ledger:
             plugin.key: {name.rpartition(".")[2] for name in plugin.replaces} for plugin in plugins
         }
         self._is_blocked = self._under(lambda frame: frame.function in _BLOCKING_WAITS)
+        self._is_guarding = self._under(
+            lambda frame: frame.function in _GUARD_WORK and frame.file.startswith("dshlab/")
+        )
         self._has_foreign = self._under(lambda frame: frame.plugin in self._foreign)
         self.is_loading = self._under(lambda frame: frame.file.startswith(_MODULE_LOADER))
         self.responsible = cache(self._responsible)
@@ -163,6 +168,8 @@ class Ledger:
         if frame is None or self.timeline.frames[frame].function == IDLE:
             return holder, False
         busy = not self._is_blocked[frame]
+        if self._is_guarding[frame]:
+            return None, busy
         if site is not None and self.timeline.sites[site].label == "tool":
             # A plugin may supply the tool. A call from its listener or route is no part of that.
             is_apart = call is not None and self.timeline.sites[call].parent is not None

@@ -84,8 +84,9 @@ function manifest(file) {
   return manifests.get(`${file}`)
 }
 
-/** Methods that an object's class has, but whose code is not in that class. */
+/** Methods that an object's class has, but whose code is not in that class. And `fetch`. */
 export function* replacedMethods(objects) {
+  yield { service: 'globalThis', method: 'fetch', script: locate(globalThis.fetch)?.script }
   const source = (fn) => Function.prototype.toString.call(fn)
   for (const { name: service, value } of objects) {
     for (const [owner, method, found] of methods(value)) {

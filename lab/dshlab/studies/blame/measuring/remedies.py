@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from warnings import catch_warnings, filterwarnings
 
 from dshlab.diagnosis.examination import Diagnosis
 from dshlab.engine.failure import Failure
@@ -15,7 +16,7 @@ from dshlab.harness.builds.cache import cache_folder, entry_name
 from dshlab.harness.builds.choosing import has_upgrade
 from dshlab.harness.builds.releases import NEWEST
 from dshlab.harness.copies import PreparedCopy, prepared_copy
-from dshlab.log.errors import LogError
+from dshlab.log.errors import LabWarning, LogError
 from dshlab.studies.blame.analysis.inquiry import Conclusion, remedies_for
 from dshlab.studies.blame.measuring.recorded import has_plugin_events
 from dshlab.studies.blame.measuring.reopening import play_and_reopen
@@ -54,7 +55,8 @@ def try_remedies(
             seen = Run.failed(Failure("not-installed", HarnessError("It is not in the cache.")))
         elif scheduler.left_s > 0:
             newest = replace(copy.setup, release=NEWEST.version, dsh=None)
-            with suppress(LogError), prepared_copy(original, newest) as new:
+            with suppress(LogError), prepared_copy(original, newest) as new, catch_warnings():
+                filterwarnings("ignore", ".* did not load ", LabWarning)  # The answer says that.
                 seen = run(new.path, new.setup)
         yield RunVariant(without, "newest"), seen
 
