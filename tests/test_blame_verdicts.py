@@ -482,6 +482,17 @@ def test_only_the_request_that_a_wait_is_for_is_said_to_be_awaited():
     assert [(r.wait, r.awaited) for r in result.network] == [("open", False), ("cold-turn", True)]
 
 
+def test_a_request_in_a_wait_that_the_held_run_did_not_play_is_not_called_unawaited():
+    held = process(condition="held")
+    played = [seen for seen in held.trace.waits if seen.kind != "long"]
+    held = replace(held, trace=replace(held.trace, waits=played))
+    result = judged(process(ASKING, replace(ASKING, kind="long")), held)
+    assert [(r.wait, r.awaited) for r in result.network] == [
+        ("cold-turn", False),
+        ("long-turn", None),
+    ]
+
+
 @pytest.mark.parametrize(("total_ms", "verdict"), [(3080, "slow"), (50, "clear")])
 def test_a_wait_after_the_request_counts_for_as_long_as_the_turn_lasts(total_ms, verdict):
     turn = stock(40, total_ms=total_ms, background=[waiting(3000).timeline])

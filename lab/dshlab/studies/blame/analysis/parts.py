@@ -137,12 +137,12 @@ def memory(case: BlameCase) -> MemoryBlame:
 
 
 def requests(case: BlameCase) -> Iterator[RefusedRequest]:
-    held_runs = (
+    held_runs = [
         p for p in case.processes if p.variant.condition == "held" and p.trace.ran_to_the_end
-    )
-    tested = {key for process in held_runs for key in process.plugins}
-    tested -= case.first.trace.asked_for("ran", "started")  # A program's requests cannot be held.
+    ]
+    run_programs = case.first.trace.asked_for("ran", "started")  # Their requests cannot be held.
     for state, wait in case.first.waits.items():
+        tested = {key for p in held_runs if state in p.waits for key in p.plugins} - run_programs
         for reach in [r for r in wait.reaches if r.what in REQUESTS][:_MAX_REQUESTS]:
             held = _wait_for_request(case, reach.plugin, state)
             held_ms = round(held.size) if held else None
