@@ -100,7 +100,7 @@ _READING, _V0, _V4 = "meter trace scan", "v0, 1M seq", "v4, 1M seq"
 _HOME = "v0, 5,343 sessions"
 _HEADLINES = (
     _Headline("meter trace", _V0, "library", _call_floors, "x floor", 1.5),
-    _Headline("meter trace", _V4, "library", _call_floors, "x floor", 1.5),
+    _Headline("meter trace", _V4, "command", _command_floors, "x floor", 1.5),
     _Headline("scan", _V0, "library", _call_floors, "x floor", 2),
     _Headline("scan", _V4, "library", _call_floors, "x floor", 2),
     _Headline("scan", _HOME, "library", _call_floors, "x floor", 2),
