@@ -188,7 +188,7 @@ def stored(tmp_path_factory):
     ("run", "chapters", "facts"),
     [
         ("0.2.0/bench", 5, ["140 ms", "23 s", "21,600 tokens", "7.1 ms", "dsh-tools", "1,000,000"]),
-        ("0.2.0/blame", 1, ["记忆 插件", "1.67 s", "- id: jiyi"]),
+        ("0.2.0/blame", 1, ["dsh-jiyi", "1.67 s", "- id: jiyi"]),
         ("0.2.0/calibrate", 1, ["27,600 tokens", "300,000 seq"]),
         ("0.2.0/experiment", 1, ["17.1 s"]),
         ("0.2.0/growth", 1, ["per-message", "600 ms", "surface.mjs:3"]),

@@ -74,7 +74,7 @@ def test_the_twin_of_a_log_in_another_encoding_keeps_its_messages(tmp_path):
 
 
 def test_records_whose_keys_were_reordered_still_give_a_report(cli, tmp_path):
-    name = "speed.records.jsonl"
+    name = "poison.records.jsonl"
     heading, _, rows = (ROOT / "results/reference" / name).read_text("utf-8").partition("\n")
     reordered = {"comment": "x" * 2000} | json.loads(heading)
     (tmp_path / name).write_text(f"{json.dumps(reordered)}\n{rows}", "utf-8")

@@ -8,6 +8,7 @@ from dshlab.report.document import Block, Heading, Source, Table
 from dshlab.studies.blame.analysis.case import WAIT_NAMES, BlameCase
 from dshlab.studies.blame.analysis.result import Blame
 from dshlab.studies.blame.analysis.words import recorded_in_brief
+from dshlab.synth.recipe import ID_PREFIX
 from dshlab.text import duration, listed
 
 MEASURED: tuple[Source] = ("measured here",)
@@ -38,9 +39,9 @@ def overview(case: BlameCase, blame: Blame) -> Iterator[Block]:
         else ""
     )
     caption = f"A turn's wait runs from the prompt until the model has the request.{log}"
-    yield Table(
-        columns, rows, caption, (*MEASURED, "from your logs") if blame.recorded else MEASURED
-    )
+    is_generated = case.settings.session_id.startswith(ID_PREFIX)
+    of_log: Source = "simulated" if is_generated else "from your logs"
+    yield Table(columns, rows, caption, (*MEASURED, of_log) if blame.recorded else MEASURED)
     if blame.network:
         counts = Counter(
             (case.package_named(r.plugin) or "unknown", r.wait, r.target, r.awaited, r.cap_ms)
