@@ -599,3 +599,8 @@ def test_a_slow_opening_suggests_the_newest_release_only_as_an_upgrade(has_upgra
     runs = (process(stock(5000, state="open"), condition=each) for each in ("same", "again"))
     result = judged(*runs, has_upgrade=has_upgrade)
     assert any("--release 0.2.1rc2" in step for step in result.advice) is has_upgrade
+
+
+def test_work_in_no_known_function_is_still_told_from_waiting():
+    result = judged(process(stock(1500), usual_ms={"cold": 1000}))
+    assert "Most of that time is spent computing." in result.explanation

@@ -171,7 +171,10 @@ def _details(case: BlameCase, found: Conclusion) -> Iterator[str]:
 
 def _what_it_does(case: BlameCase, row: PluginTime, wait: Wait) -> Iterator[str]:
     doing = "works" if row.cpu_ms >= row.wait_ms else "waits"
-    yield f"{case.package(row.key)} mostly {doing}{f' in {row.where}' if row.where else ''}."
+    if row.where:
+        yield f"{case.package(row.key)} mostly {doing} in {row.where}."
+    else:
+        yield f"Most of that time is spent {'computing' if doing == 'works' else 'waiting'}."
     is_outside = row.outside_listeners_ms > row.charged_ms / 2
     later_ms = row.background_ms
     if later_ms > row.charged_ms / 2 and doing == "waits":
