@@ -111,6 +111,10 @@ class PluginTime(msgspec.Struct, frozen=True, kw_only=True):
     calls: tuple[CallTime, ...] = ()
     replaces: tuple[str, ...] = ()
 
+    @property
+    def is_work(self) -> bool:
+        return self.cpu_ms >= self.wait_ms
+
 
 class Running(msgspec.Struct, frozen=True):
     """The state of a process whose wait never ended."""

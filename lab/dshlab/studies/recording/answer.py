@@ -125,7 +125,7 @@ def _sentences(stalls: Sequence[FoundStall]) -> Iterator[str]:
     for package, (stall, *others) in by_culprit.items():
         time = "over " * stall.never_ended + duration(stall.ms)
         who = package or ("DSH itself" if stall.wait.busy_ms else "Something that was not seen")
-        is_work = stall.share is not None and stall.share.cpu_ms >= stall.share.wait_ms
+        is_work = stall.share is not None and stall.share.is_work
         did = "kept DSH busy" if is_work and stall.wait.kind == "freeze" else "kept you waiting"
         sentence = f"{who} {did} for {time} {_WHERE[stall.wait.kind]}"
         if stall.share and stall.share.where:

@@ -258,7 +258,7 @@ class _Question:
             return "confined"
         # It may only be retrying, or waiting for good on a connection that it asked for earlier.
         askers = (self.base.trace if symptom.kind == "hangs" else wait).asked_for(*REQUESTS)
-        if conclusion.culprit in askers and row and row.wait_ms > row.cpu_ms:
+        if conclusion.culprit in askers and row and not row.is_work:
             return "confined"
         is_brief = symptom.kind == "slow" and conclusion.size < REPEATED_BELOW_MS
         is_brief = is_brief and not is_seen_twice(symptom, self.base)

@@ -170,14 +170,14 @@ def _details(case: BlameCase, found: Conclusion) -> Iterator[str]:
 
 
 def _what_it_does(case: BlameCase, row: PluginTime, wait: Wait) -> Iterator[str]:
-    is_working = row.cpu_ms >= row.wait_ms
     if row.where:
-        yield f"{case.package(row.key)} mostly {'works' if is_working else 'waits'} in {row.where}."
+        doing = "works" if row.is_work else "waits"
+        yield f"{case.package(row.key)} mostly {doing} in {row.where}."
     else:
-        yield f"Most of that time is spent {'computing' if is_working else 'waiting'}."
+        yield f"Most of that time is spent {'computing' if row.is_work else 'waiting'}."
     is_outside = row.outside_listeners_ms > row.charged_ms / 2
     later_ms = row.background_ms
-    if later_ms > row.charged_ms / 2 and not is_working:
+    if later_ms > row.charged_ms / 2 and not row.is_work:
         yield "It does that after the model's request, or in the background."
     elif later_ms > (1 - _WORTH_MENTIONING) * row.charged_ms:
         yield "It does that in the background just afterwards, and keeps DSH busy meanwhile."
